@@ -1,0 +1,77 @@
+//! Write a stagekeep stage in Rust. Build it as a `cdylib` for `wasm32-wasip2`, with a `stage.toml`
+//! beside its `Cargo.toml`.
+//!
+//! ```ignore
+//! use stagekeep_sdk::{Finding, Input, Outcome, Result, repo};
+//!
+//! stagekeep_sdk::stage!(run);
+//!
+//! fn run(input: Input) -> Result<Outcome> {
+//!     for path in &input.files {
+//!         if repo::read(path)?.is_empty() {
+//!             Finding::error("the file is empty").file(path).report();
+//!         }
+//!     }
+//!     Ok(Outcome::pass())
+//! }
+//! ```
+
+mod input;
+mod outcome;
+pub mod repo;
+pub mod report;
+
+pub use bindings::stagekeep::stage::types::{Error as HostError, Mode, Status};
+pub use input::Input;
+pub use outcome::Outcome;
+pub use report::Finding;
+pub use serde_json::{self, json};
+
+/// Any error ends the stage with that error's message, so `?` works on everything.
+pub type Result<T, E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
+
+#[doc(hidden)]
+#[allow(unsafe_code)]
+pub mod bindings {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        world: "stage",
+        pub_export_macro: true,
+        default_bindings_module: "stagekeep_sdk::bindings",
+    });
+}
+
+/// Makes `fn(Input) -> Result<Outcome>` the stage's entry point, and embeds `stage.toml` as its
+/// manifest.
+#[macro_export]
+macro_rules! stage {
+    ($run:path) => {
+        // Natively, as under `cargo test`, there is no host to export to.
+        #[cfg(not(target_family = "wasm"))]
+        const _: fn($crate::Input) -> $crate::Result<$crate::Outcome> = $run;
+
+        #[cfg(target_family = "wasm")]
+        #[allow(unsafe_code)]
+        const _: () = {
+            const MANIFEST: &[u8] = include_bytes!(concat!(env!("CARGO_MANIFEST_DIR"), "/stage.toml"));
+
+            #[used]
+            #[unsafe(link_section = "stagekeep:manifest")]
+            static SECTION: [u8; MANIFEST.len()] = *MANIFEST.first_chunk().unwrap();
+
+            struct Stage;
+
+            impl $crate::bindings::Guest for Stage {
+                fn run(
+                    input: $crate::bindings::Input,
+                ) -> ::std::result::Result<$crate::bindings::Outcome, $crate::bindings::Failure> {
+                    $run(input.into())
+                        .map(Into::into)
+                        .map_err(|error| $crate::bindings::Failure { message: error.to_string() })
+                }
+            }
+
+            $crate::bindings::export!(Stage with_types_in $crate::bindings);
+        };
+    };
+}
