@@ -20,6 +20,7 @@ mod input;
 mod outcome;
 pub mod repo;
 pub mod report;
+pub mod text;
 
 pub use bindings::stagekeep::stage::types::{Error as HostError, Mode, Status};
 pub use input::Input;
@@ -71,7 +72,7 @@ macro_rules! stage {
                 }
             }
 
-            $crate::bindings::export!(Stage with_types_in $crate::bindings);
+    $crate::bindings::export!(Stage with_types_in $crate::bindings);
         };
     };
 }
