@@ -1,18 +1,25 @@
+//! Finds files that are too large to keep in git.
+
+mod limit;
+
 use stagekeep_sdk::{Finding, Input, Outcome, Result, repo};
+
+use crate::limit::Limit;
 
 stagekeep_sdk::stage!(run);
 
-#[derive(serde::Deserialize)]
-struct Config {
-    max_kib: Option<u64>,
-}
-
 fn run(input: Input) -> Result<Outcome> {
-    let max_kib = input.config::<Config>()?.max_kib.unwrap_or(500);
+    let limit: Limit = input.config()?;
     for path in &input.files {
-        let kib = repo::stat(path)?.size.div_ceil(1024);
-        if kib > max_kib {
-            Finding::error(format!("{kib} KiB is over the limit of {max_kib} KiB")).file(path).report();
+        if let Some(excess) = limit.excess(path, repo::stat(path)?.size) {
+            Finding::error(format!(
+                "{} KiB is over the limit of {} KiB; store it in Git LFS, or add it to `exclude` under \
+                 [stages.large-files]",
+                excess.kib, excess.max_kib
+            ))
+            .rule("too-large")
+            .file(path)
+            .report();
         }
     }
     Ok(Outcome::pass())
