@@ -1,0 +1,56 @@
+//! Removes trailing whitespace and ends each file with one newline.
+
+mod style;
+mod tidy;
+
+use stagekeep_sdk::{Finding, Input, Mode, Outcome, Result, repo, text};
+
+use crate::style::Style;
+use crate::tidy::{Flaw, Tidied};
+
+stagekeep_sdk::stage!(run);
+
+/// A file and its fixed copy have to fit in memory together.
+const MAX_MIB: u64 = 32;
+
+fn run(input: Input) -> Result<Outcome> {
+    for path in &input.files {
+        let Some(style) = Style::of(path) else { continue };
+        let Some(contents) = read_text(path)? else { continue };
+        let Some(Tidied { fixed, flaws }) = tidy::tidy(&contents, style) else { continue };
+        match input.mode {
+            Mode::Check => report(path, &flaws, ""),
+            Mode::Fix if repo::may_write(path) => repo::write(path, fixed)?,
+            Mode::Fix => report(path, &flaws, "; fix it by hand, as this stage may not write the file"),
+        }
+    }
+    Ok(Outcome::pass())
+}
+
+fn read_text(path: &str) -> Result<Option<Vec<u8>>> {
+    let start = repo::read_at(path, 0, text::BINARY_PROBE as u32)?;
+    if text::is_binary(&start) {
+        Ok(None)
+    } else if start.len() < text::BINARY_PROBE {
+        Ok(Some(start))
+    } else if repo::stat(path)?.size > MAX_MIB << 20 {
+        Finding::warning(format!("not checked: over {MAX_MIB} MiB")).rule("too-large").file(path).report();
+        Ok(None)
+    } else {
+        Ok(Some(repo::read(path)?))
+    }
+}
+
+fn report(path: &str, flaws: &[(usize, Flaw)], advice: &str) {
+    for &(line, flaw) in flaws {
+        let (rule, message) = match flaw {
+            Flaw::Trailing { lines: 1 } => ("trailing", "trailing whitespace".into()),
+            Flaw::Trailing { lines } => {
+                ("trailing", format!("trailing whitespace on {lines} lines, from here on"))
+            }
+            Flaw::NoFinalNewline => ("final-newline", "no newline at the end of the file".into()),
+            Flaw::BlankEnd => ("blank-end", "blank lines at the end of the file".into()),
+        };
+        Finding::error(message + advice).rule(rule).file(path).line(line).report();
+    }
+}
