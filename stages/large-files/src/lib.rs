@@ -11,7 +11,9 @@ stagekeep_sdk::stage!(run);
 fn run(input: Input) -> Result<Outcome> {
     let limit: Limit = input.config()?;
     for path in &input.files {
-        if let Some(excess) = limit.excess(path, repo::stat(path)?.size) {
+        if let Some(excess) = limit.excess(path, repo::stat(path)?.size)
+            && repo::attribute(path, "filter")?.as_deref() != Some("lfs")
+        {
             Finding::error(format!(
                 "{} KiB is over the limit of {} KiB; store it in Git LFS, or add it to `exclude` under \
                  [stages.large-files]",

@@ -1,0 +1,91 @@
+//! The host's own files. The repository's files go through `repo::Folder`, which follows no links.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+
+use bytesize::ByteSize;
+
+use super::{Error, IoContext, Result};
+
+/// Makes `path` and the folders above it, for this user alone.
+pub fn create_private_dir(path: &Path) -> Result<()> {
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(path).or_cannot("create", path)
+}
+
+/// Replaces `path` so that a crash leaves the old bytes or the new ones.
+pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
+    let folder = create_parent(path)?;
+    let write = || {
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(bytes)?;
+        file.as_file().sync_data()?;
+        file.persist(path)?;
+        File::open(folder)?.sync_all()
+    };
+    write().or_cannot("write", path)
+}
+
+pub fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
+    write_whole(path, &serde_json::to_vec_pretty(value).map_err(io::Error::from).or_cannot("write", path)?)
+}
+
+/// Reads a regular file of at most `limit` bytes. `None` if there is none.
+pub fn read_within(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
+    let Some(metadata) = if_present(fs::metadata(path)).or_cannot("read", path)? else { return Ok(None) };
+    if !metadata.is_file() {
+        return Err(Error::input(format!("`{}` is not a regular file", path.display())));
+    }
+    check_size(&path.display().to_string(), metadata.len(), limit)?;
+    let mut bytes = Vec::with_capacity(metadata.len() as usize);
+    File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes)).or_cannot("read", path)?;
+    Ok(Some(bytes))
+}
+
+pub fn check_size(name: &str, size: u64, limit: u64) -> Result<()> {
+    if size > limit {
+        return Err(Error::input(format!("`{name}` is over the limit of {}", ByteSize(limit))));
+    }
+    Ok(())
+}
+
+/// Opens a file whose only job is to be locked. The OS lets go of the lock when its holder dies.
+pub fn open_lock(path: &Path) -> Result<File> {
+    create_parent(path)?;
+    File::options().create(true).append(true).open(path).or_cannot("open", path)
+}
+
+/// Waits for the lock at `path`, and holds it until the file is dropped.
+pub fn wait_for_lock(path: &Path) -> Result<File> {
+    let file = open_lock(path)?;
+    while !try_lock(&file, path)? {
+        super::interrupt::check()?;
+        std::thread::sleep(super::interrupt::POLL);
+    }
+    Ok(file)
+}
+
+pub fn try_lock(file: &File, path: &Path) -> Result<bool> {
+    match file.try_lock() {
+        Ok(()) => Ok(true),
+        Err(fs::TryLockError::WouldBlock) => Ok(false),
+        Err(fs::TryLockError::Error(error)) => Err(error).or_cannot("lock", path),
+    }
+}
+
+/// `None` where the path leads to nothing.
+pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        other => other.map(Some),
+    }
+}
+
+fn create_parent(path: &Path) -> Result<&Path> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    create_private_dir(folder)?;
+    Ok(folder)
+}

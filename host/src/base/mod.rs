@@ -1,0 +1,19 @@
+//! What every other module needs, and nothing that knows about stages.
+
+mod digest;
+mod error;
+pub mod files;
+pub mod interrupt;
+pub mod text;
+pub mod toml_file;
+pub mod user_dirs;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use digest::Digest;
+pub use error::{Error, ErrorKind, IoContext, Result};
+
+/// A panic on another thread already ends the run, so poisoning adds nothing.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,59 @@
+//! Flags and arguments that several commands take.
+
+use std::path::PathBuf;
+
+use crate::base::Result;
+use crate::cli::Context;
+use crate::config::{Config, Source, Variables};
+use crate::policy::Name;
+use crate::repo::Repo;
+
+#[derive(clap::Args)]
+pub struct ConfigRef {
+    /// Take the config and its stages from this commit, which needs no trust
+    #[arg(long, value_name = "REF")]
+    pub config_ref: Option<String>,
+}
+
+impl ConfigRef {
+    pub fn to_run(&self, repo: &Repo) -> Result<Config> {
+        Config::load(repo, self.config_ref.as_deref())
+    }
+
+    pub fn to_show(&self, repo: &Repo) -> Result<Config> {
+        Config::read(Source::new(repo, self.config_ref.as_deref())?)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Vars {
+    /// Set a variable. A value that starts with `[` or `{` and is JSON is read as JSON
+    #[arg(long = "var", value_name = "K=V", value_parser = variable)]
+    vars: Vec<(Name, String)>,
+}
+
+impl Vars {
+    pub fn variables(&self) -> Variables {
+        let value = |text: &String| {
+            serde_json::from_str(text)
+                .ok()
+                .filter(|_| text.starts_with(['[', '{']))
+                .unwrap_or_else(|| text.as_str().into())
+        };
+        Variables(self.vars.iter().map(|(name, text)| (name.to_string(), value(text))).collect())
+    }
+}
+
+fn variable(text: &str) -> Result<(Name, String), String> {
+    key_and_value(text).and_then(|(name, value)| Ok((Name::parse(&name)?, value)))
+}
+
+pub fn key_and_value(text: &str) -> Result<(String, String), String> {
+    let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+/// What can't be a stage's name is a path, so a file never shadows a stage.
+pub fn stage_file(context: &Context, text: &str) -> Option<PathBuf> {
+    text.contains(['/', '.']).then(|| context.folder.join(text))
+}

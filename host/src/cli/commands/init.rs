@@ -1,0 +1,46 @@
+use serde_json::json;
+
+use super::trust::consent;
+use crate::base::toml_file::TomlFile;
+use crate::base::{IoContext, Result};
+use crate::cli::Context;
+use crate::cli::ending::Ending;
+use crate::config::{Config, Source, starter, trust};
+use crate::policy::CONFIG_PATH;
+use crate::repo::{Folder, RepoPath};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Don't ask
+    #[arg(long, short)]
+    yes: bool,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<Ending> {
+    let (repo, console) = (context.repo()?, &context.console);
+    let ended = |created: bool, next: &str| {
+        Ending::success(json!({"path": CONFIG_PATH, "created": created})).next(next)
+    };
+    if repo.root.join(CONFIG_PATH).symlink_metadata().is_ok() {
+        console.line(format!("{CONFIG_PATH} is there already, and was left as it is"));
+        return Ok(ended(false, "stagekeep trust"));
+    }
+
+    let text = starter::config();
+    let config = Config::parse(
+        Source::new(&repo, None)?,
+        Some(TomlFile { name: CONFIG_PATH.into(), text: text.clone() }),
+    )?;
+    text.lines().for_each(|line| console.quoted("config", line));
+    consent(
+        console,
+        args.yes,
+        &format!("Write this to {CONFIG_PATH}, and trust it?"),
+        "stagekeep init --yes",
+    )?;
+    trust::add(&repo, trust::Record::of(&config)?)?;
+    let path = RepoPath::root().join(CONFIG_PATH);
+    Folder::open(&repo.root)?.replace(&path, text.as_bytes(), None).or_cannot("write", CONFIG_PATH)?;
+    console.line(format!("wrote and trusted {CONFIG_PATH}; commit it, then run `stagekeep check`"));
+    Ok(ended(true, "stagekeep check"))
+}

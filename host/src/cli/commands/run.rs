@@ -1,0 +1,95 @@
+use super::flags::{self, ConfigRef, Vars, key_and_value};
+use crate::base::text::suggest;
+use crate::base::{Error, Result, interrupt};
+use crate::cli::ending::Ending;
+use crate::cli::{Context, steps};
+use crate::conductor::{Plan, Writes};
+use crate::config::{Overrides, Stage};
+use crate::policy::{Globs, Grant, Limit, LimitSettings};
+use crate::view::{Scope, Source, Tree};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A stage's name, which has its configured grant, or a .wasm file, which has only what the flags give
+    stage: String,
+    /// Let it read these paths; a glob from the repository's root
+    #[arg(long, value_name = "GLOB")]
+    read: Vec<String>,
+    /// Let it create, change and remove these paths
+    #[arg(long, value_name = "GLOB")]
+    write: Vec<String>,
+    /// Let it set the executable bit on these paths
+    #[arg(long, value_name = "GLOB")]
+    executable: Vec<String>,
+    /// Set one key of its config. The value is TOML, or else text
+    #[arg(long = "config", value_name = "K=V", value_parser = key_and_value)]
+    settings: Vec<(String, String)>,
+    /// Its wall time, such as 5s
+    #[arg(long, value_name = "TIME", value_parser = |text: &str| Limit::Timeout.parse(text))]
+    timeout: Option<u64>,
+    /// Its memory, such as 64MiB
+    #[arg(long, value_name = "SIZE", value_parser = |text: &str| Limit::Memory.parse(text))]
+    memory: Option<u64>,
+    /// Any other limit, such as written=1GiB
+    #[arg(long, value_name = "K=V", value_parser = limit)]
+    limit: Vec<(Limit, u64)>,
+    /// Show its changes as a diff, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    vars: Vars,
+    #[command(flatten)]
+    config: ConfigRef,
+    /// The stage's own arguments
+    #[arg(last = true, value_name = "ARG")]
+    args: Vec<String>,
+}
+
+fn limit(text: &str) -> Result<(Limit, u64), String> {
+    let (key, value) = key_and_value(text)?;
+    let unknown = || {
+        format!(
+            "no limit is called `{key}`; {}",
+            suggest(&key, Limit::ALL.map(Limit::key)).unwrap_or_default()
+        )
+    };
+    let limit = Limit::ALL.into_iter().find(|limit| limit.key() == key).ok_or_else(unknown)?;
+    Ok((limit, limit.parse(&value)?))
+}
+
+pub fn run(args: Args, context: &Context) -> Result<Ending> {
+    interrupt::catch_signals()?;
+    let globs = |written: Vec<String>| Globs::parse(written).map_err(Error::input);
+    let named_limits = [(Limit::Timeout, args.timeout), (Limit::Memory, args.memory)];
+    let named_limits = named_limits.into_iter().filter_map(|(limit, value)| Some((limit, value?)));
+    let overrides = Overrides {
+        grant: Grant {
+            read: globs(args.read)?,
+            write: globs(args.write)?,
+            executable: globs(args.executable)?,
+        },
+        limits: LimitSettings(args.limit.into_iter().chain(named_limits).collect()),
+        config: args.settings,
+        args: args.args,
+    };
+
+    let repo = context.recovered_repo()?;
+    let stage = match flags::stage_file(context, &args.stage) {
+        Some(_) if args.config.config_ref.is_some() => {
+            return Err(Error::input(
+                "a file takes nothing from the config, so `--config-ref` would do nothing",
+            )
+            .hint("name a stage that the config defines, or drop the flag"));
+        }
+        Some(path) => Stage::from_file(&path, &args.stage)?.with_flags(&overrides)?,
+        None => {
+            let config = args.config.to_run(&repo)?;
+            config.stage(&config.stage_name(&args.stage)?, &overrides)?
+        }
+    };
+    let tree = Tree::new(&repo, Source::Checkout, Scope::default())?;
+    let writes = if args.dry_run { Writes::Preview } else { Writes::Land };
+    let report =
+        Plan::single(stage).run(tree, writes, args.vars.variables(), steps::watcher(&context.console, true));
+    Ok(Ending::check(report, context.console.format))
+}

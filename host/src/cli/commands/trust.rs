@@ -1,0 +1,92 @@
+use serde_json::json;
+
+use crate::base::{Error, Result};
+use crate::cli::console::Console;
+use crate::cli::ending::Ending;
+use crate::cli::{Context, describe};
+use crate::config::{Config, Overrides, Source, trust};
+use crate::policy::CONFIG_PATH;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Don't ask
+    #[arg(long, short)]
+    yes: bool,
+    /// Forget every config that you trusted in this repository
+    #[arg(long, conflicts_with = "yes")]
+    revoke: bool,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<Ending> {
+    let (repo, console) = (context.repo()?, &context.console);
+    if args.revoke {
+        trust::revoke(&repo)?;
+        console.line("no config is trusted in this repository now");
+        return Ok(Ending::success(json!({"trusted": false})));
+    }
+    let config = Config::read(Source::new(&repo, None)?)?;
+    if !config.exists() {
+        console.line(format!("there is no {CONFIG_PATH}, and the bundled stages need no trust"));
+        return Ok(Ending::success(json!({"trusted": true})).next("stagekeep check"));
+    }
+
+    let record = trust::Record::of(&config)?;
+    let earlier = trust::read(&repo)?;
+    let summary = summary(&config)?;
+    let is_trusted = earlier.contains(&record);
+    let changes =
+        earlier.first().filter(|_| !is_trusted).map(|last| record.changes_since(last)).unwrap_or_default();
+    console.line(format!("{CONFIG_PATH} says:"));
+    summary.iter().for_each(|line| console.line(format!("  {line}")));
+    if !changes.is_empty() {
+        console.line("since you last trusted it:");
+        changes.iter().for_each(|line| console.line(format!("  {line}")));
+    }
+
+    let shown = json!({"digest": record.digest(), "summary": summary, "changes": changes, "trusted": false});
+    if let Err(error) =
+        consent(console, args.yes || is_trusted, "Trust this config?", "stagekeep trust --yes")
+    {
+        return Ok(Ending::error(error).with(shown));
+    }
+    trust::add(&repo, record)?;
+    console.line(if is_trusted { "you trust it already" } else { "trusted" });
+    Ok(Ending::success(shown).with(json!({"trusted": true})).next("stagekeep check"))
+}
+
+/// `Ok` only for a yes, from the flag or from the person.
+pub fn consent(console: &Console, yes: bool, question: &str, with_yes: &str) -> Result<()> {
+    match yes {
+        true => Ok(()),
+        false if !console.is_attended() => {
+            Err(Error::needs_person(format!("no terminal is there to ask: {question}"))
+                .hint(format!("if the person agrees, run `{with_yes}`"))
+                .next(with_yes))
+        }
+        false if console.confirm(question)? => Ok(()),
+        false => Err(Error::needs_person("you said no, so nothing was changed")),
+    }
+}
+
+fn summary(config: &Config) -> Result<Vec<String>> {
+    let mut lines = Vec::new();
+    for name in config.stage_names().iter().filter(|name| config.sets_stage(name)) {
+        if config.lacks_file(name)? {
+            lines.push(format!("stage `{name}` has no file yet; it will need trusting when it does"));
+            continue;
+        }
+        let stage = config.stage(name, &Overrides::default())?;
+        let digest = stage.source.as_ref().map(|_| format!(", {}", stage.program.digest)).unwrap_or_default();
+        lines.push(format!("stage `{name}` ({}{digest})", describe::origin(&stage)));
+        lines.extend(describe::powers(&stage).into_iter().map(|line| format!("  {line}")));
+    }
+    lines.extend(config.limits().0.iter().map(|(limit, &value)| {
+        format!("every stage has a `{}` limit of {}", limit.key(), limit.show(value))
+    }));
+    let own = config.routes().iter().filter(|(_, route)| route.is_the_projects);
+    lines.extend(own.map(|(name, route)| format!("route `{name}` runs {}", describe::route(route))));
+    if lines.is_empty() {
+        lines.push("nothing".into());
+    }
+    Ok(lines)
+}

@@ -1,0 +1,85 @@
+//! Stages and routes in plain words.
+
+use crate::config::{Action, Route, Stage, Step, Target};
+use crate::policy::{Limit, Limits, Right};
+
+/// Where its bytes come from.
+pub fn origin(stage: &Stage) -> String {
+    match (&stage.source, &stage.program.manifest) {
+        (Some(source), _) => source.clone(),
+        (None, Some(manifest)) if manifest.name != stage.name => format!("the bundled `{}`", manifest.name),
+        (None, _) => "bundled".into(),
+    }
+}
+
+/// What it may do, and is given, one line each.
+pub fn powers(stage: &Stage) -> Vec<String> {
+    let mut lines: Vec<_> =
+        stage.access.granted.in_words().into_iter().map(|right| format!("may {right}")).collect();
+    if lines.is_empty() {
+        lines.push("may touch no file".into());
+    }
+    if let Some(requested) = &stage.access.requested {
+        for right in [Right::Read, Right::Write, Right::Executable] {
+            let (asked, given) = (right.of(requested), right.of(&stage.access.granted));
+            match (asked.is_empty(), given.is_empty()) {
+                (false, true) => {
+                    lines.push(format!("asks for {} = {asked}, which is not granted", right.key()))
+                }
+                (true, false) => {
+                    lines.push(format!("doesn't ask for `{}`, so that grant does nothing", right.key()))
+                }
+                _ => {}
+            }
+        }
+    }
+    if !stage.context.is_empty() {
+        lines.push(format!(
+            "sees the variables {}",
+            stage.context.iter().map(|path| path.as_str()).collect::<Vec<_>>().join(", ")
+        ));
+    }
+    if !stage.args.is_empty() {
+        lines.push(format!("is given the arguments {:?}", stage.args));
+    }
+    lines.extend(stage.config.iter().map(|(key, value)| format!("is set to {key} = {value}")));
+    let changed =
+        Limit::ALL.into_iter().filter(|&limit| stage.limits.get(limit) != Limits::default().get(limit));
+    lines
+        .extend(changed.map(|limit| {
+            format!("has a `{}` limit of {}", limit.key(), limit.show(stage.limits.get(limit)))
+        }));
+    lines
+}
+
+pub fn route(route: &Route) -> String {
+    if route.steps.is_empty() {
+        "nothing".into()
+    } else {
+        route.steps.iter().map(step).collect::<Vec<_>>().join(", ")
+    }
+}
+
+fn step(step: &Step) -> String {
+    let jump = |label: &str, target: &Option<Target>| {
+        target.as_ref().map(|target| match target {
+            Target::Step(name) => format!("{label} {name}"),
+            Target::End => format!("{label} end"),
+            Target::Fail => format!("{label} fail"),
+        })
+    };
+    let notes = [
+        step.when.as_ref().map(|when| format!("only when {when}")),
+        step.for_each.as_ref().map(|(_, item)| format!("for each {item}")),
+        step.max_rounds.map(|rounds| format!("up to {rounds} rounds")),
+        jump("then", &step.next),
+        jump("if it fails,", &step.on_fail),
+        jump("on error,", &step.on_error),
+    ];
+    let notes: Vec<_> = notes.into_iter().flatten().collect();
+    let action = match &step.action {
+        Action::Stage(name) => name.to_string(),
+        Action::Route(name) => format!("route {name}"),
+    };
+    if notes.is_empty() { action } else { format!("{action} ({})", notes.join("; ")) }
+}

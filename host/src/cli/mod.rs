@@ -1,0 +1,117 @@
+//! Arguments in; text, JSON and an exit code out.
+
+mod commands;
+mod console;
+mod describe;
+mod ending;
+mod progress;
+mod sarif;
+mod steps;
+
+use std::ffi::OsString;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+use self::commands::Command;
+use self::console::{Console, Format};
+use self::ending::LastLine;
+use crate::base::{Error, IoContext, Result};
+use crate::repo::Repo;
+use crate::{sandbox, view};
+
+/// Runs stages that nobody has to trust, and gives a verdict on the repository
+#[derive(Parser)]
+#[command(name = "stagekeep", version, max_term_width = 110)]
+struct Cli {
+    /// Run as if started in DIR
+    #[arg(short = 'C', global = true, value_name = "DIR")]
+    folder: Option<PathBuf>,
+    /// Print one JSON object, errors included
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+/// What every command has.
+struct Context {
+    console: Console,
+    /// Canonical.
+    folder: PathBuf,
+}
+
+impl Context {
+    fn repo(&self) -> Result<Repo> {
+        Repo::discover(&self.folder)
+    }
+
+    /// For a command that is about to read the tree.
+    fn recovered_repo(&self) -> Result<Repo> {
+        let repo = self.repo()?;
+        if view::recover(&repo)? {
+            self.console.note("an earlier run was killed while it wrote its changes; they have been undone");
+        }
+        Ok(repo)
+    }
+}
+
+pub fn main() -> ExitCode {
+    let args: Vec<OsString> = std::env::args_os().collect();
+    if let Some(code) = commands::internal::run(&args[1..]) {
+        return code;
+    }
+    match Cli::try_parse_from(&args) {
+        Ok(cli) => run(cli),
+        Err(error) => refuse_usage(&args, &error),
+    }
+}
+
+fn run(cli: Cli) -> ExitCode {
+    let console = Console::new(if cli.json { Format::Json } else { cli.command.format() });
+    let last_line = cli.command.last_line();
+    let execute = || {
+        let folder = cli.folder.unwrap_or_else(|| ".".into());
+        let folder = folder
+            .canonicalize()
+            .or_cannot("enter", &folder)
+            .map_err(|error| Error::input(&error.message))?;
+        cli.command.run(&Context { console: console.clone(), folder })
+    };
+    // On a thread whose stack we chose, since guests run on it.
+    let ending = std::thread::scope(|scope| {
+        let guarded = || catch_unwind(AssertUnwindSafe(execute)).ok();
+        let thread =
+            std::thread::Builder::new().stack_size(sandbox::THREAD_STACK).spawn_scoped(scope, guarded);
+        thread.ok()?.join().ok()?
+    });
+    let ending = ending.unwrap_or_else(|| Err(Error::failed("stagekeep crashed; this is a bug")));
+    ending.unwrap_or_else(|error| last_line.stopped_by(error)).print(&console)
+}
+
+/// Bad flags end as the command would have: with its last line, or as JSON.
+fn refuse_usage(args: &[OsString], error: &clap::Error) -> ExitCode {
+    if !error.use_stderr() || error.kind() == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand
+    {
+        error.exit();
+    }
+    let words: Vec<_> =
+        args[1..].iter().map(|arg| arg.to_string_lossy()).take_while(|arg| arg != "--").collect();
+    let known = Cli::command();
+    let is_command = |&(at, word): &(usize, &std::borrow::Cow<'_, str>)| {
+        (at == 0 || words[at - 1] != "-C") && known.find_subcommand(&**word).is_some()
+    };
+    let command = words.iter().enumerate().find(is_command).map_or("", |(_, word)| word);
+    let text = error.to_string();
+    let (first, rest) = text.trim_start_matches("error: ").split_once('\n').unwrap_or((&text, ""));
+    let error =
+        rest.lines().map(str::trim).filter(|line| !line.is_empty()).fold(Error::input(first), Error::detail);
+    let line = format!(" {} ", words.join(" ").replace("--format=", "--format "));
+    let formats =
+        [(" --json ", Format::Json), (" --format json ", Format::Json), (" --format sarif ", Format::Sarif)];
+    let format =
+        formats.into_iter().find(|(flag, _)| line.contains(flag)).map_or(Format::Text, |(_, format)| format);
+    LastLine::of(command).stopped_by(error).print(&Console::new(format))
+}

@@ -1,0 +1,68 @@
+//! One line on a terminal that says what is running.
+
+use std::collections::BTreeMap;
+use std::io::IsTerminal;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::base::lock;
+use crate::base::text::visible;
+use crate::policy::Name;
+
+pub struct Progress {
+    is_wanted: bool,
+    shown: Mutex<Option<(ProgressBar, BTreeMap<Name, String>)>>,
+}
+
+impl Progress {
+    pub fn new() -> Self {
+        Self { is_wanted: std::io::stderr().is_terminal(), shown: Mutex::new(None) }
+    }
+
+    pub fn show(&self, step: &Name, activity: &str) {
+        self.update(|steps| drop(steps.insert(step.clone(), activity.to_owned())));
+    }
+
+    pub fn finish(&self, step: &Name) {
+        self.update(|steps| drop(steps.remove(step)));
+    }
+
+    pub fn clear(&self) {
+        self.update(BTreeMap::clear);
+    }
+
+    /// Takes the line off the screen while `write` prints.
+    pub fn hidden<T>(&self, write: impl FnOnce() -> T) -> T {
+        match &*lock(&self.shown) {
+            Some((bar, _)) => bar.suspend(write),
+            None => write(),
+        }
+    }
+
+    fn update(&self, change: impl FnOnce(&mut BTreeMap<Name, String>)) {
+        if !self.is_wanted {
+            return;
+        }
+        let mut shown = lock(&self.shown);
+        let (bar, mut steps) = shown.take().map_or_else(Default::default, |(bar, steps)| (Some(bar), steps));
+        change(&mut steps);
+        if steps.is_empty() {
+            return bar.iter().for_each(ProgressBar::finish_and_clear);
+        }
+        let bar = bar.unwrap_or_else(spinner);
+        let activities: Vec<_> =
+            steps.iter().map(|(step, activity)| format!("{step} {activity}").trim_end().to_owned()).collect();
+        bar.set_message(visible(&activities.join(" · ")).into_owned());
+        *shown = Some((bar, steps));
+    }
+}
+
+fn spinner() -> ProgressBar {
+    let style = ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg}")
+        .expect("the template is a constant");
+    let bar = ProgressBar::new_spinner().with_style(style);
+    bar.enable_steady_tick(Duration::from_millis(100));
+    bar
+}

@@ -1,0 +1,112 @@
+//! Shows a run's steps as they happen.
+
+use std::sync::Arc;
+
+use super::console::{CYAN, Console, DIM, GREEN, RED, YELLOW};
+use crate::base::text::count;
+use crate::conductor::{StepReport, Watcher};
+use crate::policy::Name;
+use crate::sandbox::{Finding, Live, Severity, Status};
+use crate::view::ChangeKind;
+
+/// How much of a failing stage's output is shown after the fact.
+const TAIL_LINES: usize = 40;
+
+/// With `stream`, a stage's output is shown as it comes. Otherwise only the end of a failing one's is.
+pub fn watcher(console: &Console, stream: bool) -> Watcher {
+    let (for_live, console) = (console.clone(), console.clone());
+    Watcher {
+        live: Arc::new(move |step: &Name, live: Live<'_>| match live {
+            Live::Compiling => for_live.progress.show(step, "compiling"),
+            Live::Compiled => for_live.progress.finish(step),
+            Live::Started => for_live.progress.show(step, ""),
+            Live::Progress(message) => for_live.progress.show(step, message),
+            Live::Line(line) if stream => for_live.quoted(step, line),
+            Live::Line(_) => {}
+        }),
+        finished: Arc::new(move |report: &StepReport| {
+            console.progress.finish(&report.step);
+            show(&console, report, stream);
+        }),
+    }
+}
+
+pub fn show(console: &Console, report: &StepReport, was_streamed: bool) {
+    let StepReport { step, said, .. } = report;
+    if !was_streamed && !report.status.is_ok() {
+        let skipped = said.output.len().saturating_sub(TAIL_LINES);
+        if skipped > 0 {
+            console.labelled(
+                DIM,
+                &format!("{step}: {} not shown; `--json` has them", count(skipped, "earlier line")),
+                "",
+            );
+        }
+        said.output[skipped..].iter().for_each(|line| console.quoted(step, line));
+    }
+    if said.output_truncated {
+        console.labelled(
+            YELLOW,
+            &format!("{step}: "),
+            "the rest of its output was dropped at its `output` limit",
+        );
+    }
+    said.findings.iter().for_each(|finding| show_finding(console, step, finding));
+    if said.finding_count > said.findings.len() {
+        let dropped = count(said.finding_count - said.findings.len(), "more finding");
+        console.labelled(YELLOW, &format!("{step}: "), format!("{dropped} dropped at its `output` limit"));
+    }
+    for decision in &said.decisions {
+        console.labelled(
+            CYAN,
+            &format!("decision[{step}] "),
+            format!("{}: {}", decision.choice, decision.reason),
+        );
+    }
+    report
+        .diff
+        .iter()
+        .flat_map(|diff| diff.split_terminator('\n'))
+        .for_each(|line| console.quoted(step, line));
+    for change in report.changes.iter().filter(|_| report.landed) {
+        let verb = match change.kind {
+            ChangeKind::Added => "created",
+            ChangeKind::Modified => "changed",
+            ChangeKind::Removed => "removed",
+        };
+        console.labelled(CYAN, &format!("{verb}[{step}] "), change.path.as_str());
+    }
+    report.errors.iter().for_each(|error| console.error(error));
+
+    let (style, word) = match report.status {
+        Status::Pass => (GREEN, "pass"),
+        Status::Skipped => (DIM, "skip"),
+        Status::Fail => (RED, "FAIL"),
+        Status::NeedsHuman => (YELLOW, "ASK"),
+        Status::Error => (RED, "ERROR"),
+    };
+    let files = (report.files > 0).then(|| count(report.files, "file"));
+    let reason = Some(report.reason.clone()).filter(|reason| !reason.is_empty() && report.errors.is_empty());
+    let about: Vec<_> = files.into_iter().chain(reason).collect();
+    console.labelled(
+        style,
+        &format!("{word:5} "),
+        if about.is_empty() { step.to_string() } else { format!("{step}: {}", about.join(", ")) },
+    );
+}
+
+fn show_finding(console: &Console, step: &Name, finding: &Finding) {
+    let style = match finding.severity {
+        Severity::Error => RED,
+        Severity::Warning => YELLOW,
+        Severity::Note => CYAN,
+    };
+    let numbers: String =
+        [finding.line, finding.column].into_iter().flatten().map(|number| format!(":{number}")).collect();
+    let place = finding.path.as_ref().map(|path| format!("{path}{numbers}: ")).unwrap_or_default();
+    let rule = finding.rule.as_ref().map(|rule| format!(" ({rule})")).unwrap_or_default();
+    let mut lines = finding.message.lines();
+    let label = format!("{}[{step}] ", finding.severity.as_str());
+    console.labelled(style, &label, format!("{place}{}{rule}", lines.next().unwrap_or_default()));
+    lines.for_each(|line| console.quoted(step, line));
+}

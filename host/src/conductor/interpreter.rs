@@ -1,0 +1,261 @@
+//! The one route interpreter: which step runs next, and what the route comes to.
+
+use std::ops::Range;
+
+use serde_json::Value;
+
+use super::{Run, StepReport, Writes};
+use crate::base::text::{clip, count};
+use crate::base::{Result, interrupt};
+use crate::config::{Action, ForEach, Route, Step, Target, Variables};
+use crate::policy::{Name, Right};
+use crate::sandbox::{Outcome, Status};
+
+/// How often jumps may bring one pass of a route back to a step.
+const MAX_VISITS: usize = 100;
+/// For a whole run, since loops within loops multiply.
+const MAX_STEPS: usize = 1_000_000;
+
+/// The last time that a step ran in this pass of its route.
+#[derive(Clone)]
+struct Visit {
+    outcome: Outcome,
+    /// It did not pass, and `on_fail` or `on_error` took over.
+    is_handled: bool,
+    reports: Range<usize>,
+    number: usize,
+}
+
+impl Run {
+    pub(super) fn route(&mut self, route: &Route) -> Result<Outcome> {
+        let mut visits: Vec<Option<Visit>> = vec![None; route.steps.len()];
+        let mut ended_by = None;
+        let mut at = 0;
+        while at < route.steps.len() {
+            let first_report = self.reports.len();
+            let together = self.side_by_side(&route.steps[at..]);
+            let outcomes = if together.len() > 1 {
+                self.stage_steps(&together)?
+            } else {
+                vec![self.step(&route.steps[at])?]
+            };
+
+            let mut target = None;
+            for (offset, outcome) in outcomes.into_iter().enumerate() {
+                let step = &route.steps[at];
+                let did_run = outcome.is_some();
+                let outcome = outcome.unwrap_or_else(|| Outcome::new(Status::Skipped, ""));
+                self.publish(step, &outcome)?;
+                let handler = match outcome.status {
+                    Status::Fail => step.on_fail.as_ref(),
+                    Status::Error => step.on_error.as_ref(),
+                    _ => None,
+                };
+                let goes_on =
+                    outcome.status.is_ok() || (route.keep_going && outcome.status != Status::NeedsHuman);
+                let otherwise =
+                    if goes_on { step.next.as_ref().filter(|_| did_run) } else { Some(&Target::End) };
+                target = target.or(handler).or(otherwise);
+
+                let number = visits[at].as_ref().map_or(1, |earlier| earlier.number + 1);
+                if number > MAX_VISITS {
+                    return Err(step
+                        .error(format!("the route came back to step `{}` {MAX_VISITS} times", step.name))
+                        .hint("to repeat steps, put them in a route and give it `max_rounds`"));
+                }
+                let reports = if together.len() > 1 {
+                    first_report + offset..first_report + offset + 1
+                } else {
+                    first_report..self.reports.len()
+                };
+                let mut visit = Visit { outcome, is_handled: handler.is_some(), reports, number };
+                match visits[at].take() {
+                    // Not running again undoes nothing that the step found before.
+                    Some(earlier) if !did_run => visit = Visit { number, ..earlier },
+                    Some(earlier) => self.supersede(earlier.reports),
+                    None => {}
+                }
+                visits[at] = Some(visit);
+                at += 1;
+            }
+            match target {
+                None => {}
+                Some(Target::Step(name)) => at = route.position(name).unwrap_or(at),
+                Some(Target::End) => break,
+                Some(Target::Fail) => {
+                    ended_by = Some(&route.steps[at - 1].name);
+                    break;
+                }
+            }
+        }
+        Ok(self.conclude(route, visits, ended_by))
+    }
+
+    /// A handler takes over a step's failure. Error findings stand until their step runs again.
+    fn conclude(&self, route: &Route, visits: Vec<Option<Visit>>, failed_at: Option<&Name>) -> Outcome {
+        let mut whole = Outcome::new(Status::Skipped, "");
+        let mut reasons = Vec::new();
+        for (step, visit) in route.steps.iter().zip(visits) {
+            let Some(Visit { outcome, is_handled, reports, .. }) = visit else { continue };
+            let has_findings =
+                self.reports[reports].iter().any(|report| !report.superseded && report.said.error_count > 0);
+            let status = match is_handled {
+                true if has_findings || failed_at.is_some() => Status::Fail,
+                true => Status::Pass,
+                false => outcome.status,
+            };
+            whole.status = whole.status.max(status);
+            whole.results.set(&step.name, results_of(&outcome).0);
+            reasons.extend((!status.is_ok()).then_some(outcome.reason));
+        }
+        if let Some(step) = failed_at.filter(|_| whole.status.is_ok()) {
+            whole.status = Status::Fail;
+            reasons.push(format!("the route went from {step} to `fail`"));
+        }
+        Outcome { reason: clip(&reasons.join("; "), 2000), ..whole }
+    }
+
+    /// The steps at the start of `steps` that can run at the same time: stages that change nothing,
+    /// and depend on none of the others.
+    fn side_by_side<'a>(&self, steps: &'a [Step]) -> Vec<(&'a Name, &'a Name)> {
+        let mut together = Vec::new();
+        let mut being_set = std::collections::BTreeSet::new();
+        for step in steps {
+            let Action::Stage(name) = &step.action else { break };
+            let stage = &self.stages[name].stage;
+            let mut reads = stage.context.iter().chain(step.when.iter().flat_map(|when| when.variables()));
+            if step.for_each.is_some()
+                || step.max_rounds.is_some()
+                || step.targets().next().is_some()
+                || (self.writes == Writes::Land && stage.access.holds(Right::Write))
+                || reads.any(|path| being_set.contains(path.root()))
+                || !step.when.as_ref().is_none_or(|when| when.holds(&self.variables).unwrap_or(false))
+                || stage.context.iter().any(|path| self.variables.get(path).is_err())
+            {
+                break;
+            }
+            being_set.extend(step.outputs.keys().chain([&step.name]).map(Name::as_str));
+            together.push((&step.name, name));
+        }
+        together
+    }
+
+    fn stage_steps(&mut self, steps: &[(&Name, &Name)]) -> Result<Vec<Option<Outcome>>> {
+        self.steps_taken += steps.len();
+        let reports = self.run_stages(steps)?;
+        Ok(reports.into_iter().map(|report| Some(self.record(report))).collect())
+    }
+
+    pub(super) fn record(&mut self, report: StepReport) -> Outcome {
+        (self.watcher.finished)(&report);
+        let outcome = report.outcome();
+        self.reports.push(report);
+        outcome
+    }
+
+    /// `None` where its `when` doesn't hold.
+    fn step(&mut self, step: &Step) -> Result<Option<Outcome>> {
+        let in_step = |error: crate::base::Error| step.error(&error.message).hints(error.hints.clone());
+        if !step.when.as_ref().map_or(Ok(true), |when| when.holds(&self.variables)).map_err(in_step)? {
+            return Ok(None);
+        }
+        let Some((items, variable)) = &step.for_each else { return self.rounds(step).map(Some) };
+        let items = match items {
+            ForEach::Items(items) => items.clone(),
+            ForEach::Variable(path) => (self.variables.get(path).map_err(in_step)?.as_array().cloned())
+                .ok_or_else(|| step.error(format!("`for_each` needs a list, and `{path}` is not one")))?,
+        };
+        let mut whole = Outcome::new(Status::Skipped, "");
+        let mut each = Vec::new();
+        for item in items {
+            let outcome = self.with_variable(variable.as_str(), item, |run| run.rounds(step))?;
+            each.push(Value::from(results_of(&outcome).0));
+            if outcome.status > whole.status {
+                (whole.status, whole.reason) = (outcome.status, outcome.reason);
+            }
+            if !whole.status.is_ok() {
+                break;
+            }
+        }
+        whole.results.set("items", each);
+        Ok(Some(whole))
+    }
+
+    /// Repeats a step that fails, up to its `max_rounds`.
+    fn rounds(&mut self, step: &Step) -> Result<Outcome> {
+        let Some(most) = step.max_rounds else { return self.act(step) };
+        let mut round = 0;
+        loop {
+            round += 1;
+            let first_report = self.reports.len();
+            let mut outcome = self.with_variable("round", round.into(), |run| run.act(step))?;
+            outcome.results.set("rounds", round);
+            if outcome.status != Status::Fail {
+                return Ok(outcome);
+            }
+            if round == most {
+                let reason = format!("{} (after {})", outcome.reason, count(round as usize, "round"));
+                return Ok(Outcome { reason, ..outcome });
+            }
+            // The next round can see how this one ended.
+            self.variables.set(&step.name, results_of(&outcome).0);
+            self.supersede(first_report..self.reports.len());
+        }
+    }
+
+    fn act(&mut self, step: &Step) -> Result<Outcome> {
+        interrupt::check()?;
+        self.steps_taken += 1;
+        if self.steps_taken > MAX_STEPS {
+            return Err(step.error(format!("a run takes at most {MAX_STEPS} steps")));
+        }
+        match &step.action {
+            Action::Stage(stage) => {
+                let report = self.run_stages(&[(&step.name, stage)])?.remove(0);
+                Ok(self.record(report))
+            }
+            Action::Route(name) => self.route(&self.routes.clone()[name]),
+        }
+    }
+
+    /// Sets `<step>.*`, and the step's `outputs`.
+    fn publish(&mut self, step: &Step, outcome: &Outcome) -> Result<()> {
+        let results = results_of(outcome);
+        for (variable, path) in &step.outputs {
+            match results.get(path) {
+                Ok(value) => drop(self.variables.set(variable, value.clone())),
+                Err(error) if outcome.status == Status::Pass => {
+                    return Err(step
+                        .error(format!("step `{}` has no result `{path}`", step.name))
+                        .hints(error.hints.clone()));
+                }
+                // A value from an earlier round must not pass for this one's.
+                Err(_) => drop(self.variables.0.remove(variable.as_str())),
+            }
+        }
+        self.variables.set(&step.name, results.0);
+        Ok(())
+    }
+
+    fn with_variable<T>(&mut self, name: &str, value: Value, body: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = self.variables.set(name, value);
+        let result = body(self);
+        match outer {
+            Some(outer) => self.variables.set(name, outer),
+            None => self.variables.0.remove(name),
+        };
+        result
+    }
+
+    fn supersede(&mut self, reports: Range<usize>) {
+        self.reports[reports].iter_mut().for_each(|report| report.superseded = true);
+    }
+}
+
+/// The host's own go in last, so that a stage can't set its status by a result of that name.
+fn results_of(outcome: &Outcome) -> Variables {
+    let mut results = outcome.results.clone();
+    results.set("status", outcome.status.as_str());
+    results.set("reason", outcome.reason.as_str());
+    results
+}

@@ -1,0 +1,111 @@
+use serde::Serialize;
+
+use super::StepReport;
+use crate::base::text::count;
+use crate::base::{Error, ErrorKind, Result};
+use crate::sandbox::{Outcome, Status};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum Verdict {
+    Pass,
+    /// The tree was judged, and is not acceptable.
+    Fail,
+    /// The tree could not be judged.
+    Error,
+}
+
+/// What a whole run came to.
+#[derive(Debug)]
+pub struct RunReport {
+    pub status: Status,
+    pub reason: String,
+    pub steps: Vec<StepReport>,
+    /// What stopped the run short of its route's end.
+    pub error: Option<Error>,
+}
+
+impl Verdict {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Pass => "PASS",
+            Self::Fail => "FAIL",
+            Self::Error => "ERROR",
+        }
+    }
+}
+
+impl RunReport {
+    pub fn stopped(error: Error) -> Self {
+        Self::new(Err(error), Vec::new())
+    }
+
+    pub(super) fn new(outcome: Result<Outcome>, steps: Vec<StepReport>) -> Self {
+        match outcome {
+            Err(error) => {
+                Self { status: Status::Error, reason: error.message.clone(), steps, error: Some(error) }
+            }
+            Ok(Outcome { status, reason, .. }) => {
+                let report = Self { status, reason, steps, error: None };
+                if status.is_ok() { Self { reason: report.summary(), ..report } } else { report }
+            }
+        }
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        match self.status {
+            Status::Skipped | Status::Pass => Verdict::Pass,
+            Status::Fail | Status::NeedsHuman => Verdict::Fail,
+            Status::Error => Verdict::Error,
+        }
+    }
+
+    /// Whose move it is. `None` where the run passed.
+    pub fn trouble(&self) -> Option<ErrorKind> {
+        match (&self.error, self.status) {
+            (Some(error), _) => Some(error.kind),
+            (None, Status::Skipped | Status::Pass) => None,
+            (None, Status::NeedsHuman) => Some(ErrorKind::NeedsPerson),
+            (None, _) => Some(ErrorKind::Failed),
+        }
+    }
+
+    /// The steps whose results count.
+    pub fn current(&self) -> impl Iterator<Item = &StepReport> {
+        self.steps.iter().filter(|step| !step.superseded)
+    }
+
+    pub fn finding_count(&self) -> usize {
+        self.current().map(|step| step.said.finding_count).sum()
+    }
+
+    fn summary(&self) -> String {
+        let with = |wanted: fn(Status) -> bool| self.current().filter(|step| wanted(step.status)).count();
+        let changed = |landed| {
+            self.steps
+                .iter()
+                .filter(|step| step.landed == landed && (landed || step.diff.is_some()))
+                .map(|step| step.changes.len())
+                .sum()
+        };
+        let parts = [
+            (with(|status| status == Status::Pass), "stage", "passed"),
+            (with(|status| status == Status::Skipped), "stage", "had nothing to do"),
+            (with(|status| !status.is_ok()), "failure", "handled by the route"),
+            (changed(true), "file", "changed"),
+            (changed(false), "file", "would change"),
+        ];
+        let parts: Vec<_> = parts
+            .iter()
+            .filter(|(n, ..)| *n > 0)
+            .map(|(n, noun, what)| format!("{} {what}", count(*n, noun)))
+            .collect();
+        match &self.steps[..] {
+            [] => "no stage ran".to_owned(),
+            [only] if !only.reason.is_empty() => {
+                format!("{}; {}: {}", parts.join(", "), only.step, only.reason)
+            }
+            _ => parts.join(", "),
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! What the build script embedded.
+
+use crate::base::toml_file::TomlFile;
+use crate::policy::Name;
+
+static STAGES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/bundled_stages.rs"));
+
+pub fn names() -> impl Iterator<Item = Name> {
+    STAGES.iter().map(|(name, _)| Name::from_any(name))
+}
+
+pub fn bytes(name: &Name) -> Option<&'static [u8]> {
+    STAGES.iter().find(|(bundled, _)| *bundled == name.as_str()).map(|(_, bytes)| *bytes)
+}
+
+pub fn config() -> TomlFile {
+    TomlFile { name: "the bundled routes".into(), text: include_str!("../../../stages/bundled.toml").into() }
+}

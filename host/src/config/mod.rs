@@ -1,0 +1,147 @@
+//! The project's config: its stages and routes on top of the bundled ones, and whether this user
+//! trusts it.
+
+mod bundled;
+mod condition;
+mod route;
+mod shapes;
+mod source;
+mod stage;
+pub mod starter;
+pub mod trust;
+mod variables;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use condition::Condition;
+pub use route::{Action, ForEach, Route, Step, Target};
+pub use source::Source;
+pub use stage::{Overrides, Stage};
+pub use variables::{VarPath, Variables};
+
+use self::shapes::{ConfigShape, Located, StageShape};
+use crate::base::text::suggest;
+use crate::base::toml_file::TomlFile;
+use crate::base::{Error, Result};
+use crate::policy::{LimitSettings, Name};
+use crate::repo::Repo;
+
+pub struct Config {
+    source: Source,
+    /// `None` where the project has no config.
+    file: Option<Arc<TomlFile>>,
+    /// The digests that this user trusted. `None` where no trust is needed, or none was asked for.
+    trusted: Option<trust::Record>,
+    limits: LimitSettings,
+    stages: BTreeMap<Name, Located<StageShape>>,
+    routes: BTreeMap<Name, Route>,
+}
+
+impl Config {
+    /// The config that may run: from `revision` if one is named, and otherwise from the checkout,
+    /// once this user has trusted it.
+    pub fn load(repo: &Repo, revision: Option<&str>) -> Result<Self> {
+        let mut config = Self::read(Source::new(repo, revision)?)?;
+        if revision.is_none() && config.file.is_some() {
+            config.trusted = Some(trust::require(repo, &config)?);
+        }
+        Ok(config)
+    }
+
+    /// For showing a config. Run nothing from it.
+    pub fn read(source: Source) -> Result<Self> {
+        let file = source.config()?;
+        Self::parse(source, file)
+    }
+
+    pub fn parse(source: Source, file: Option<TomlFile>) -> Result<Self> {
+        let file = file.map(Arc::new);
+        let (stages, routes) = Default::default();
+        let mut config = Self {
+            source,
+            file: file.clone(),
+            trusted: None,
+            limits: LimitSettings::default(),
+            stages,
+            routes,
+        };
+        for layer in std::iter::once(Arc::new(bundled::config())).chain(file) {
+            config.add(&layer)?;
+        }
+        Ok(config)
+    }
+
+    fn add(&mut self, file: &Arc<TomlFile>) -> Result<()> {
+        let ConfigShape { limits, stages, routes } = file.parse()?;
+        self.limits = limits;
+        for (name, shape) in stages {
+            let shape = Located { file: file.clone(), span: name.span(), value: shape };
+            stage::check_shape(name.get_ref(), &shape)?;
+            self.stages.insert(name.into_inner(), shape);
+        }
+        for (name, shape) in routes {
+            let shape = Located { file: file.clone(), span: name.span(), value: shape };
+            let mut route = Route::build(shape, self.routes.remove(name.get_ref()))?;
+            route.is_the_projects = self.file.as_ref().is_some_and(|own| Arc::ptr_eq(own, file));
+            self.routes.insert(name.into_inner(), route);
+        }
+        route::check_references(&self.routes, &self.stage_names())
+    }
+
+    pub fn exists(&self) -> bool {
+        self.file.is_some()
+    }
+
+    /// The limits that the project sets for every stage.
+    pub fn limits(&self) -> &LimitSettings {
+        &self.limits
+    }
+
+    pub fn routes(&self) -> &BTreeMap<Name, Route> {
+        &self.routes
+    }
+
+    pub fn route(&self, name: &str) -> Result<&Route> {
+        let unknown =
+            || Error::input(format!("there is no route `{name}`")).hints(suggest(name, self.routes.keys()));
+        self.routes.get(name).ok_or_else(unknown)
+    }
+
+    /// Bundled and configured, sorted.
+    pub fn stage_names(&self) -> Vec<Name> {
+        let mut names: Vec<_> = bundled::names().chain(self.stages.keys().cloned()).collect();
+        names.sort();
+        names.dedup();
+        names
+    }
+
+    /// Whether the project's own file has a table for this stage.
+    pub fn sets_stage(&self, name: &Name) -> bool {
+        self.stages
+            .get(name)
+            .zip(self.file.as_ref())
+            .is_some_and(|(table, file)| Arc::ptr_eq(&table.file, file))
+    }
+
+    pub fn stage_name(&self, text: &str) -> Result<Name> {
+        let names = self.stage_names();
+        let unknown = || Error::input(format!("there is no stage `{text}`")).hints(suggest(text, &names));
+        names.iter().find(|name| name.as_str() == text).cloned().ok_or_else(unknown)
+    }
+
+    /// Every step that running `route` could reach, each once.
+    pub fn steps_under<'a>(&'a self, route: &'a Route) -> Vec<&'a Step> {
+        let mut steps: Vec<&Step> = route.steps.iter().collect();
+        let mut seen = Vec::new();
+        let mut next = 0;
+        while let Some(step) = steps.get(next) {
+            if let Some(name) = step.action.route().filter(|name| !seen.contains(name)) {
+                seen.push(name);
+                steps.extend(&self.routes[name].steps);
+            }
+            next += 1;
+        }
+        steps
+    }
+}

@@ -1,0 +1,242 @@
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::shapes::{Located, RouteShape, StepShape};
+use super::{Condition, VarPath};
+use crate::base::text::suggest;
+use crate::base::{Error, Result};
+use crate::policy::Name;
+
+const MAX_NESTING: usize = 16;
+const MAX_ROUNDS: u32 = 1000;
+const MAX_STEPS: usize = 10_000;
+
+#[derive(Debug, Clone, Default)]
+pub struct Route {
+    pub description: String,
+    /// A failure that no step handles fails the route at its end, not at once.
+    pub keep_going: bool,
+    pub steps: Vec<Step>,
+    /// The project's config defines or changes it.
+    pub is_the_projects: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Step {
+    /// What jumps and variables call it.
+    pub name: Name,
+    pub action: Action,
+    pub when: Option<Condition>,
+    pub next: Option<Target>,
+    pub on_fail: Option<Target>,
+    pub on_error: Option<Target>,
+    /// A variable, and the path in this step's results that it takes its value from.
+    pub outputs: BTreeMap<Name, VarPath>,
+    /// The items, and the variable that holds each in turn.
+    pub for_each: Option<(ForEach, Name)>,
+    pub max_rounds: Option<u32>,
+    /// `None` for a step that the command line made.
+    written: Option<Located<()>>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Action {
+    Stage(Name),
+    Route(Name),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Target {
+    Step(Name),
+    End,
+    Fail,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(untagged, expecting = "`for_each` takes a list, or the name of a variable that holds one")]
+pub enum ForEach {
+    Variable(VarPath),
+    Items(Vec<Value>),
+}
+
+impl Action {
+    pub fn stage(&self) -> Option<&Name> {
+        if let Self::Stage(name) = self { Some(name) } else { None }
+    }
+
+    pub fn route(&self) -> Option<&Name> {
+        if let Self::Route(name) = self { Some(name) } else { None }
+    }
+}
+
+impl From<Name> for Target {
+    fn from(name: Name) -> Self {
+        match name.as_str() {
+            "end" => Self::End,
+            "fail" => Self::Fail,
+            _ => Self::Step(name),
+        }
+    }
+}
+
+impl Step {
+    pub fn new(name: Name, action: Action) -> Self {
+        let (when, next, on_fail, on_error, outputs, for_each, max_rounds, written) = Default::default();
+        Self { name, action, when, next, on_fail, on_error, outputs, for_each, max_rounds, written }
+    }
+
+    /// An error that shows where the step was written.
+    pub fn error(&self, message: impl AsRef<str>) -> Error {
+        self.written
+            .as_ref()
+            .map_or_else(|| Error::input(message.as_ref()), |written| written.error(&message))
+    }
+
+    pub fn targets(&self) -> impl Iterator<Item = &Target> {
+        [&self.next, &self.on_fail, &self.on_error].into_iter().flatten()
+    }
+
+    fn build(shape: StepShape, written: Located<()>) -> Result<Self> {
+        let (default_name, action) = match (shape.stage, shape.route) {
+            (Some(stage), None) => (stage.clone(), Action::Stage(stage)),
+            (None, Some(route)) => (route.clone(), Action::Route(route)),
+            _ => return Err(written.error("a step has exactly one of `stage` and `route`")),
+        };
+        let name = shape.name.unwrap_or(default_name);
+        if !matches!(Target::from(name.clone()), Target::Step(_)) {
+            return Err(written.error(format!("`{name}` is a jump target, so give this step another `name`")));
+        }
+        if shape.max_rounds.is_some_and(|rounds| !(1..=MAX_ROUNDS).contains(&rounds)) {
+            return Err(written.error(format!("`max_rounds` is from 1 to {MAX_ROUNDS}")));
+        }
+        if shape.item.is_some() && shape.for_each.is_none() {
+            return Err(written.error("`as` names the item of a `for_each`, and this step has none"));
+        }
+        Ok(Self {
+            name,
+            action,
+            when: shape.when,
+            next: shape.next.map(Target::from),
+            on_fail: shape.on_fail.map(Target::from),
+            on_error: shape.on_error.map(Target::from),
+            outputs: shape.outputs,
+            for_each: shape
+                .for_each
+                .map(|items| (items, shape.item.unwrap_or_else(|| Name::from_any("item")))),
+            max_rounds: shape.max_rounds,
+            written: Some(written),
+        })
+    }
+}
+
+impl Route {
+    /// A route of the command line's, which runs every one of `stages`.
+    pub fn of_stages(stages: impl IntoIterator<Item = Name>) -> Self {
+        let steps = stages.into_iter().map(|name| Step::new(name.clone(), Action::Stage(name)));
+        Self { keep_going: true, steps: steps.collect(), ..Self::default() }
+    }
+
+    pub fn position(&self, name: &Name) -> Option<usize> {
+        self.steps.iter().position(|step| step.name == *name)
+    }
+
+    pub(super) fn build(shape: Located<RouteShape>, bundled: Option<Self>) -> Result<Self> {
+        let Located { file, span, value: RouteShape { description, keep_going, steps, extend } } = shape;
+        let is_bundled = bundled.is_some();
+        let mut route = bundled.unwrap_or_default();
+        route.description = description.unwrap_or(route.description);
+        route.keep_going = keep_going.unwrap_or(route.keep_going);
+        let added = match (steps, extend) {
+            (Some(_), Some(_)) => return Err(file.error(span, "a route has `steps` or `extend`, not both")),
+            (Some(steps), None) => {
+                route.steps.clear();
+                steps
+            }
+            (None, extend) if is_bundled => extend.unwrap_or_default(),
+            (None, _) => return Err(file.error(span, "no bundled route has this name, so it needs `steps`")),
+        };
+        if added.len() > MAX_STEPS {
+            return Err(file.error(span, format!("a route has at most {MAX_STEPS} steps")));
+        }
+        for step in added {
+            let written = Located { file: file.clone(), span: step.span(), value: () };
+            let mut shape = step.into_inner().0;
+            let before = shape.before.take();
+            let step = Step::build(shape, written)?;
+            let at = before.map_or(Ok(route.steps.len()), |name| route.find(&name, &step))?;
+            route.steps.insert(at, step);
+        }
+        for step in &route.steps {
+            for target in step.targets() {
+                if let Target::Step(name) = target {
+                    route.find(name, step)?;
+                }
+            }
+        }
+        Ok(route)
+    }
+
+    /// The one step that `from` means by `name`.
+    fn find(&self, name: &Name, from: &Step) -> Result<usize> {
+        let Some(at) = self.position(name) else {
+            let hint = suggest(name.as_str(), self.steps.iter().map(|step| &step.name));
+            return Err(from.error(format!("this route has no step `{name}`")).hints(hint));
+        };
+        if self.steps[at + 1..].iter().any(|step| step.name == *name) {
+            return Err(from
+                .error(format!("two steps are called `{name}`"))
+                .hint("give one of them a `name`"));
+        }
+        Ok(at)
+    }
+}
+
+/// Every step names something that exists, and no route runs itself.
+pub(super) fn check_references(routes: &BTreeMap<Name, Route>, stages: &[Name]) -> Result<()> {
+    for step in routes.values().flat_map(|route| &route.steps) {
+        match &step.action {
+            Action::Stage(name) if stages.binary_search(name).is_err() => {
+                let hint = match routes.contains_key(name) {
+                    true => Some(format!("to run the route of that name, write {{ route = \"{name}\" }}")),
+                    false => suggest(name.as_str(), stages),
+                };
+                return Err(step.error(format!("there is no stage `{name}`")).hints(hint));
+            }
+            Action::Route(name) if !routes.contains_key(name) => {
+                return Err(step
+                    .error(format!("there is no route `{name}`"))
+                    .hints(suggest(name.as_str(), routes.keys())));
+            }
+            _ => {}
+        }
+    }
+    let mut heights = BTreeMap::new();
+    routes.keys().try_for_each(|name| height(routes, name, 0, &mut heights).map(drop))
+}
+
+fn height<'a>(
+    routes: &'a BTreeMap<Name, Route>,
+    name: &'a Name,
+    depth: usize,
+    known: &mut BTreeMap<&'a Name, usize>,
+) -> Result<usize> {
+    if let Some(&height) = known.get(name) {
+        return Ok(height);
+    }
+    let mut tallest = 0;
+    for step in &routes[name].steps {
+        let Some(inner) = step.action.route() else { continue };
+        if depth < MAX_NESTING {
+            tallest = tallest.max(1 + height(routes, inner, depth + 1, known)?);
+        }
+        if depth >= MAX_NESTING || tallest > MAX_NESTING {
+            return Err(step
+                .error(format!("route `{inner}` runs itself, or routes nest more than {MAX_NESTING} deep"))
+                .hint("to repeat a route, use `max_rounds` or `for_each`"));
+        }
+    }
+    known.insert(name, tallest);
+    Ok(tallest)
+}

@@ -1,0 +1,123 @@
+//! The config file as it is written. An unknown key is an error, so that a typo can't drop a check.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde::de::{self, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use toml::Spanned;
+
+use super::{Condition, ForEach, VarPath};
+use crate::base::Error;
+use crate::base::toml_file::TomlFile;
+use crate::policy::{Globs, LimitSettings, Name};
+
+#[derive(Deserialize, Default)]
+#[serde(default, deny_unknown_fields)]
+pub struct ConfigShape {
+    pub limits: LimitSettings,
+    pub stages: BTreeMap<Spanned<Name>, StageShape>,
+    pub routes: BTreeMap<Spanned<Name>, RouteShape>,
+}
+
+#[derive(Deserialize, Default, Clone)]
+#[serde(default, deny_unknown_fields)]
+pub struct StageShape {
+    pub source: Option<Spanned<String>>,
+    #[serde(rename = "use")]
+    pub uses: Option<Spanned<Name>>,
+    pub read: Option<Globs>,
+    pub write: Option<Globs>,
+    pub executable: Option<Globs>,
+    pub exclude: Globs,
+    pub args: Vec<String>,
+    pub pass_files: bool,
+    pub limits: LimitSettings,
+    pub config: BTreeMap<Spanned<String>, toml::Value>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, deny_unknown_fields)]
+pub struct RouteShape {
+    pub description: Option<String>,
+    pub keep_going: Option<bool>,
+    pub steps: Option<Vec<Spanned<OrShort<StepShape>>>>,
+    pub extend: Option<Vec<Spanned<OrShort<StepShape>>>>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, deny_unknown_fields)]
+pub struct StepShape {
+    pub stage: Option<Name>,
+    pub route: Option<Name>,
+    pub name: Option<Name>,
+    pub when: Option<Condition>,
+    pub next: Option<Name>,
+    pub on_fail: Option<Name>,
+    pub on_error: Option<Name>,
+    pub outputs: BTreeMap<Name, VarPath>,
+    pub for_each: Option<ForEach>,
+    #[serde(rename = "as")]
+    pub item: Option<Name>,
+    pub max_rounds: Option<u32>,
+    pub before: Option<Name>,
+}
+
+impl Short for StepShape {
+    const EXPECTED: &str = r#"a stage's name, or a table such as { stage = "name" }"#;
+
+    fn from_short(text: &str) -> Result<Self, String> {
+        Ok(Self { stage: Some(Name::parse(text)?), ..Self::default() })
+    }
+}
+
+/// A table that can also be written as one string.
+pub trait Short: Sized {
+    const EXPECTED: &str;
+
+    fn from_short(text: &str) -> Result<Self, String>;
+}
+
+/// Unlike an untagged enum, this keeps the table's own errors and their positions.
+pub struct OrShort<T>(pub T);
+
+impl<'de, T: Short + Deserialize<'de>> Deserialize<'de> for OrShort<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Either<T>(PhantomData<T>);
+
+        impl<'de, T: Short + Deserialize<'de>> Visitor<'de> for Either<T> {
+            type Value = T;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(T::EXPECTED)
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
+                T::from_short(text).map_err(E::custom)
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<T, A::Error> {
+                T::deserialize(de::value::MapAccessDeserializer::new(map))
+            }
+        }
+
+        deserializer.deserialize_any(Either(PhantomData)).map(Self)
+    }
+}
+
+/// A value, and where it was written.
+#[derive(Debug, Clone)]
+pub struct Located<T> {
+    pub file: Arc<TomlFile>,
+    pub span: Range<usize>,
+    pub value: T,
+}
+
+impl<T> Located<T> {
+    pub fn error(&self, message: impl AsRef<str>) -> Error {
+        self.file.error(self.span.clone(), message)
+    }
+}

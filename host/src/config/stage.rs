@@ -1,0 +1,211 @@
+//! Puts a stage together: its bytes, what it holds, its limits and its settings.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+
+use super::shapes::{Located, StageShape};
+use super::{Config, VarPath, bundled};
+use crate::base::text::suggest;
+use crate::base::{Error, Result, files};
+use crate::policy::{Access, Globs, Grant, LimitSettings, Limits, MAX_PROGRAM_BYTES, Name, Origin, Program};
+
+/// The config key that lists the variables a stage may see. The host keeps it.
+const CONTEXT: &str = "context";
+
+pub struct Stage {
+    pub name: Name,
+    pub program: Program,
+    /// The path of its file. `None` for bytes that ship with stagekeep.
+    pub source: Option<String>,
+    pub access: Arc<Access>,
+    pub limits: Limits,
+    pub config: Map<String, Value>,
+    pub context: Vec<VarPath>,
+    pub args: Vec<String>,
+    /// The files in scope follow `args`.
+    pub pass_files: bool,
+    pub origin: Origin,
+}
+
+/// What the flags of `run` add. They are their own consent.
+#[derive(Default)]
+pub struct Overrides {
+    pub grant: Grant,
+    pub limits: LimitSettings,
+    /// Keys, and values as they were typed.
+    pub config: Vec<(String, String)>,
+    pub args: Vec<String>,
+}
+
+pub(super) fn check_shape(name: &Name, table: &Located<StageShape>) -> Result<()> {
+    match (&table.value.source, &table.value.uses) {
+        (Some(_), Some(_)) => Err(table.error("a stage has `source` or `use`, not both")),
+        (Some(source), None) if source.get_ref().contains("://") => Err(table
+            .file
+            .error(source.span(), "`source` is a path from the repository's root; a run downloads nothing")),
+        (None, Some(used)) if bundled::bytes(used.get_ref()).is_none() => Err(table
+            .file
+            .error(used.span(), format!("no bundled stage is called `{}`", used.get_ref()))
+            .hints(suggest(used.get_ref().as_str(), bundled::names()))),
+        (None, None) if bundled::bytes(name).is_none() => Err(table
+            .error(format!("no bundled stage is called `{name}`, so it needs a `source` or a `use`"))
+            .hints(suggest(name.as_str(), bundled::names()))),
+        _ if table.value.exclude.written().iter().any(|glob| glob.starts_with(['!', '@'])) => {
+            Err(table.error("`exclude` takes plain globs, with no `!` or `@` in front"))
+        }
+        _ => Ok(()),
+    }
+}
+
+impl Config {
+    /// The stage, ready to run.
+    pub fn stage(&self, name: &Name, overrides: &Overrides) -> Result<Stage> {
+        self.unchecked_stage(name)?.finish(overrides, self.stages.get(name))
+    }
+
+    /// For showing a stage: its settings have not met its schema.
+    pub fn unchecked_stage(&self, name: &Name) -> Result<Stage> {
+        let table = self.stages.get(name);
+        let no_table = StageShape::default();
+        let shape = table.map_or(&no_table, |table| &table.value);
+        let program = self.program(name)?;
+        if let Some(trusted) = self.trusted.as_ref().filter(|_| shape.source.is_some()) {
+            trusted.check_stage(name, program.digest)?;
+        }
+
+        // Under its own name, a bundled stage keeps its built-in grant for each key that the project leaves out.
+        let keeps_default = shape.source.is_none() && shape.uses.is_none();
+        let default =
+            program.manifest.as_ref().filter(|_| keeps_default).map(|manifest| manifest.requests.clone());
+        let default = default.unwrap_or_default();
+        let excluded = || shape.exclude.written().iter().map(|glob| format!("!{glob}"));
+        let globs = |set: &Option<Globs>, default: Globs| match set.clone().unwrap_or(default) {
+            globs if globs.is_empty() => Ok(globs),
+            globs => globs.with(excluded()).map_err(Error::input),
+        };
+        let granted = Grant {
+            read: globs(&shape.read, default.read)?,
+            write: globs(&shape.write, default.write)?,
+            executable: globs(&shape.executable, default.executable)?,
+        };
+
+        let mut stage = Stage::new(name.clone(), program, granted, Origin::Config);
+        stage.source = shape.source.as_ref().map(|source| source.get_ref().clone());
+        stage.limits = stage.limits.with(&self.limits).with(&shape.limits);
+        stage.args.clone_from(&shape.args);
+        stage.pass_files = shape.pass_files;
+        stage.config =
+            shape.config.iter().map(|(key, value)| (key.get_ref().clone(), to_json(value))).collect();
+        Ok(stage)
+    }
+
+    /// Whether the stage's `source` names a file that isn't there, as before its first build.
+    pub fn lacks_file(&self, name: &Name) -> Result<bool> {
+        let source = self.stages.get(name).and_then(|table| table.value.source.as_ref());
+        source.map_or(Ok(false), |source| Ok(self.source.program(source.get_ref())?.is_none()))
+    }
+
+    /// The stage's bytes, with no regard to trust.
+    pub(super) fn program(&self, name: &Name) -> Result<Program> {
+        let table = self.stages.get(name);
+        if let Some((table, source)) = table.and_then(|table| Some((table, table.value.source.as_ref()?))) {
+            let label = self.source.label(source.get_ref());
+            let Some(bytes) = self.source.program(source.get_ref())? else {
+                let error = table.file.error(source.span(), format!("`{label}` does not exist"));
+                return Err(error.hint(
+                    "`source` is a path from the repository's root; build the stage or correct the path",
+                ));
+            };
+            return Program::inspect(bytes.into())
+                .map_err(|error| error.about(format!("cannot load `{label}`")));
+        }
+        let used = table.and_then(|table| table.value.uses.as_ref()).map_or(name, |used| used.get_ref());
+        let bytes =
+            bundled::bytes(used).ok_or_else(|| Error::input(format!("there is no stage `{used}`")))?;
+        Program::inspect(bytes.into())
+    }
+}
+
+impl Stage {
+    /// A stage that holds nothing. To run it, pass it through [`Self::with_flags`].
+    pub fn from_file(path: &Path, label: &str) -> Result<Self> {
+        let bytes = files::read_within(path, MAX_PROGRAM_BYTES)?;
+        let bytes = bytes.ok_or_else(|| Error::input(format!("`{label}` does not exist")))?;
+        let program =
+            Program::inspect(bytes.into()).map_err(|error| error.about(format!("cannot load `{label}`")))?;
+        // Not the manifest's name, with which a stranger's stage could pass for one of ours.
+        let name = Name::from_any(&path.file_stem().unwrap_or_default().to_string_lossy());
+        Ok(Self {
+            source: Some(label.to_owned()),
+            ..Self::new(name, program, Grant::default(), Origin::Flags)
+        })
+    }
+
+    pub fn with_flags(self, overrides: &Overrides) -> Result<Self> {
+        self.finish(overrides, None)
+    }
+
+    fn new(name: Name, program: Program, granted: Grant, origin: Origin) -> Self {
+        let requested = program.manifest.as_ref().map(|manifest| manifest.requests.clone());
+        let (source, limits, config, context, args, pass_files) = Default::default();
+        let access = Arc::new(Access { granted, requested });
+        Self { name, program, source, access, limits, config, context, args, pass_files, origin }
+    }
+
+    fn finish(mut self, overrides: &Overrides, table: Option<&Located<StageShape>>) -> Result<Self> {
+        let granted = &mut Arc::make_mut(&mut self.access).granted;
+        *granted = granted.with(&overrides.grant).map_err(Error::input)?;
+        self.limits = self.limits.with(&overrides.limits);
+        self.args.extend_from_slice(&overrides.args);
+        let schema = self.program.manifest.as_ref().and_then(|manifest| manifest.config.as_ref());
+        for (key, text) in &overrides.config {
+            let is_text = schema.is_some_and(|schema| schema.json()["properties"][key]["type"] == "string");
+            let typed = text.parse().ok().filter(|_| !is_text);
+            self.config.insert(key.clone(), typed.as_ref().map_or_else(|| text.as_str().into(), to_json));
+        }
+
+        let name = &self.name;
+        let bad_key = |key: &str, message: String| {
+            let message = format!("bad config for stage `{name}`: {message}");
+            match table.filter(|_| overrides.config.iter().all(|(flag, _)| flag != key)) {
+                None => Error::input(message),
+                Some(table) => {
+                    let written = table.value.config.keys().find(|written| written.get_ref() == key);
+                    table.file.error(written.map_or(table.span.clone(), |written| written.span()), message)
+                }
+            }
+        };
+        if let Some(context) = self.config.remove(CONTEXT) {
+            self.context = serde_json::from_value(context)
+                .map_err(|error| bad_key(CONTEXT, format!("`{CONTEXT}` is a list of variables: {error}")))?;
+        }
+        if let Some(schema) = schema.filter(|schema| !(self.config.is_empty() && schema.accepts_empty())) {
+            let fault = schema.fault_in(&Value::Object(self.config.clone()));
+            if let Some(fault) =
+                fault.map_err(|why| Error::input(format!("bad manifest in stage `{name}`: {why}")))?
+            {
+                let known = schema.json()["properties"].as_object();
+                let unknown =
+                    self.config.keys().find(|key| known.is_some_and(|known| !known.contains_key(*key)));
+                let key = fault.at.split('/').nth(1).or(unknown.map(String::as_str)).unwrap_or_default();
+                let hint = unknown.zip(known).and_then(|(unknown, known)| suggest(unknown, known.keys()));
+                return Err(bad_key(key, fault.to_string()).hints(hint));
+            }
+        }
+        Ok(self)
+    }
+}
+
+pub(super) fn to_json(value: &toml::Value) -> Value {
+    match value {
+        toml::Value::String(text) => text.as_str().into(),
+        toml::Value::Integer(number) => (*number).into(),
+        toml::Value::Float(number) => (*number).into(),
+        toml::Value::Boolean(flag) => (*flag).into(),
+        toml::Value::Datetime(time) => time.to_string().into(),
+        toml::Value::Array(items) => items.iter().map(to_json).collect(),
+        toml::Value::Table(table) => table.iter().map(|(key, value)| (key.clone(), to_json(value))).collect(),
+    }
+}

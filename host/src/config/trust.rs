@@ -1,0 +1,151 @@
+//! A config runs nothing until this user has seen it and said yes. What they agreed to is kept in
+//! their own state folder, where no repository can put it.
+
+use std::collections::BTreeMap;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::Config;
+use crate::base::{Digest, Error, IoContext, Result, files, user_dirs};
+use crate::policy::{CONFIG_PATH, Name};
+use crate::repo::Repo;
+
+const FORMAT: u32 = 1;
+/// So that going back and forth between branches doesn't ask each time.
+const KEPT: usize = 16;
+const MAX_STORE_BYTES: u64 = 64 * bytesize::MIB;
+
+/// One config that was trusted.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    /// The parsed config, one `key = value` a line, so that comments and layout don't count.
+    settings: Vec<String>,
+    /// The bytes of each stage that has a `source`. Otherwise one stage could overwrite another's
+    /// file and run under that one's grant.
+    stages: BTreeMap<Name, Digest>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Store {
+    format: u32,
+    /// Newest first.
+    records: Vec<Record>,
+}
+
+impl Record {
+    /// What trusting `config` now would record.
+    pub fn of(config: &Config) -> Result<Self> {
+        let own_files = config.stages.iter().filter(|(_, table)| table.value.source.is_some());
+        // One that doesn't load can't run, and is asked about once it does.
+        let stages =
+            own_files.filter_map(|(name, _)| Some((name.clone(), config.program(name).ok()?.digest)));
+        Ok(Self { settings: settings(config)?, stages: stages.collect() })
+    }
+
+    pub fn digest(&self) -> Digest {
+        Digest::of(self.lines().join("\n"))
+    }
+
+    /// The lines that differ from `earlier`, each after `-` or `+`.
+    pub fn changes_since(&self, earlier: &Self) -> Vec<String> {
+        let (old, new) = (earlier.lines(), self.lines());
+        let ops = similar::capture_diff_slices(similar::Algorithm::Patience, &old, &new);
+        let changes = ops.iter().flat_map(|op| op.iter_changes(&old, &new));
+        let changed = changes.filter(|change| change.tag() != similar::ChangeTag::Equal);
+        changed.map(|change| format!("{} {}", change.tag(), change.value())).collect()
+    }
+
+    pub(super) fn check_stage(&self, name: &Name, digest: Digest) -> Result<()> {
+        if self.stages.get(name) == Some(&digest) {
+            return Ok(());
+        }
+        Err(ask_again(format!("the file of stage `{name}` is not the one that you trusted")))
+    }
+
+    fn lines(&self) -> Vec<String> {
+        let stages =
+            self.stages.iter().map(|(name, digest)| format!("the file of stage `{name}` is {digest}"));
+        self.settings.iter().cloned().chain(stages).collect()
+    }
+}
+
+/// The record that covers `config`.
+pub(super) fn require(repo: &Repo, config: &Config) -> Result<Record> {
+    let settings = settings(config)?;
+    let records = read(repo)?;
+    let matching: Vec<_> = records.iter().filter(|record| record.settings == settings).collect();
+    match (&matching[..], records.first()) {
+        ([only], _) => Ok((*only).clone()),
+        // The same config was trusted with different stage files.
+        ([newest, ..], _) => Record::of(config).map(|now| if records.contains(&now) { now } else { (*newest).clone() }),
+        ([], None) => Err(ask_again(format!("you have not trusted {CONFIG_PATH} yet"))
+            .hint("in CI, pass `--config-ref` with the base branch, so that a pull request can't choose its own checks")),
+        ([], Some(last)) => {
+            let changes = Record::of(config)?.changes_since(last).into_iter().take(20);
+            Err(changes.fold(ask_again(format!("{CONFIG_PATH} has changed since you trusted it")), Error::detail))
+        }
+    }
+}
+
+/// What this user has trusted in `repo`, newest first.
+pub fn read(repo: &Repo) -> Result<Vec<Record>> {
+    let path = store_path(repo)?;
+    let Some(bytes) = files::read_within(&path, MAX_STORE_BYTES)? else { return Ok(Vec::new()) };
+    let store = serde_json::from_slice::<Store>(&bytes).ok().filter(|store| store.format == FORMAT);
+    store.map(|store| store.records).ok_or_else(|| {
+        Error::input(format!("`{}` is damaged, or was written by a newer stagekeep", path.display()))
+            .hint("upgrade stagekeep, or run `stagekeep trust --revoke` and trust the config again")
+    })
+}
+
+pub fn add(repo: &Repo, record: Record) -> Result<()> {
+    let mut records = read(repo)?;
+    records.retain(|earlier| *earlier != record);
+    records.insert(0, record);
+    records.truncate(KEPT);
+    files::write_json(&store_path(repo)?, &Store { format: FORMAT, records })
+}
+
+pub fn revoke(repo: &Repo) -> Result<()> {
+    let path = store_path(repo)?;
+    files::if_present(std::fs::remove_file(&path)).map(drop).or_cannot("remove", &path)
+}
+
+fn store_path(repo: &Repo) -> Result<PathBuf> {
+    let folder = user_dirs::state()?.join("trust");
+    if user_dirs::is_inside(&folder, &repo.root) {
+        return Err(Error::input(format!(
+            "`{}` is inside this repository, which could then trust itself",
+            folder.display()
+        ))
+        .hint("set XDG_STATE_HOME to a folder outside the repository"));
+    }
+    Ok(folder.join(format!("{}.json", Digest::of(repo.common_dir.as_os_str().as_bytes()).hex())))
+}
+
+fn ask_again(message: String) -> Error {
+    Error::needs_person(message)
+        .hint("run `stagekeep trust` to see what it may do, and agree to it")
+        .next("stagekeep trust")
+}
+
+fn settings(config: &Config) -> Result<Vec<String>> {
+    let mut lines = Vec::new();
+    if let Some(file) = &config.file {
+        flatten("", &file.parse()?, &mut lines);
+    }
+    Ok(lines)
+}
+
+fn flatten(prefix: &str, table: &toml::Table, lines: &mut Vec<String>) {
+    for (key, value) in table {
+        let key =
+            if Name::parse(key).is_ok() { format!("{prefix}{key}") } else { format!("{prefix}{key:?}") };
+        match value {
+            toml::Value::Table(inner) if !inner.is_empty() => flatten(&format!("{key}."), inner, lines),
+            _ => lines.push(format!("{key} = {}", super::stage::to_json(value))),
+        }
+    }
+}

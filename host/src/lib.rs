@@ -1,0 +1,19 @@
+//! The stagekeep host. Each module uses only those declared above it; a test holds that.
+
+pub mod base;
+
+pub mod process;
+
+pub mod repo;
+
+pub mod policy;
+
+pub mod config;
+
+pub mod view;
+
+pub mod sandbox;
+
+pub mod conductor;
+
+pub mod cli;

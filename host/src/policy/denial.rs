@@ -1,0 +1,79 @@
+use std::borrow::Cow;
+
+use super::{Access, CONFIG_PATH, Globs, Name, Right};
+use crate::base::text::{clip, shell_word};
+use crate::base::{Error, ErrorKind};
+
+/// Why a path was refused.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Refusal {
+    NotGranted,
+    /// The grant's own `!` glob leaves it out.
+    Excluded,
+    NotRequested,
+    /// A broad glob doesn't cover it, for this reason.
+    NotNamed(&'static str),
+    /// No grant could allow it, for this reason.
+    Never(Cow<'static, str>),
+}
+
+/// Where a stage's grant and limits come from, and so where to change them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    Config,
+    Flags,
+}
+
+/// Something that a stage tried and may not do.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Denial {
+    pub right: Right,
+    /// As the stage gave it, so perhaps not a valid path. A folder ends in `/`.
+    pub path: String,
+    pub refusal: Refusal,
+}
+
+impl Denial {
+    pub fn new(right: Right, path: &str, refusal: Refusal) -> Self {
+        Self { right, path: clip(path, 4096), refusal }
+    }
+
+    pub fn to_error(&self, stage: &Name, access: &Access, origin: Origin) -> Error {
+        let key = self.right.key();
+        let verb = if self.right == Right::Executable { "change the executable bit of" } else { key };
+        let error = Error::new(ErrorKind::Denied, format!("stage `{stage}` may not {verb} `{}`", self.path));
+        let granted = format!("granted: {key} = {}", self.right.of(&access.granted));
+        let glob = match self.path.ends_with('/') {
+            true => format!("{}**", Globs::literal(&self.path)),
+            false => Globs::literal(&self.path),
+        };
+        let allow = match origin {
+            Origin::Flags => format!("to allow it, pass `--{key} {}`", shell_word(&glob)),
+            Origin::Config => format!(
+                "to allow it, add {glob:?} to `{key}` under [stages.{stage}] in {CONFIG_PATH}, then run `stagekeep trust`"
+            ),
+        };
+        match &self.refusal {
+            Refusal::NotGranted => error.detail(granted).hint(allow),
+            Refusal::Excluded => {
+                error.detail(granted).hint("to allow it, remove the `!` glob that leaves it out")
+            }
+            Refusal::NotNamed(why) => {
+                error.detail(granted).detail(format!("{why}, so a grant has to name it")).hint(allow)
+            }
+            Refusal::Never(why) => error.detail(format!("no grant allows this: {why}")),
+            Refusal::NotRequested => {
+                let requested =
+                    access.requested.as_ref().map(|grant| self.right.of(grant).clone()).unwrap_or_default();
+                let error = error.detail(format!("its manifest requests: {key} = {requested}")).hint(
+                    format!("its author has to add {glob:?} to `{key}` under [requests] in its stage.toml"),
+                );
+                if self.right.of(&access.granted).covers(&self.path) {
+                    error
+                } else {
+                    error.detail(granted).hint(allow)
+                }
+            }
+        }
+    }
+}

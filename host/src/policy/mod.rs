@@ -1,0 +1,28 @@
+//! What a stage may do: its manifest, its grant and its limits.
+
+mod access;
+mod denial;
+mod globs;
+mod grant;
+mod limits;
+mod manifest;
+mod meter;
+mod name;
+mod places;
+mod program;
+mod schema;
+
+pub use access::{Access, Right};
+pub use denial::{Denial, Origin, Refusal};
+pub use globs::Globs;
+pub use grant::Grant;
+pub use limits::{Breach, Limit, LimitSettings, Limits};
+pub use manifest::Manifest;
+pub use meter::Meter;
+pub use name::Name;
+pub use places::Place;
+pub use program::{CONTRACT, MAX_PROGRAM_BYTES, Program, Shape};
+pub use schema::Schema;
+
+/// The project's config, from the repository's root.
+pub const CONFIG_PATH: &str = ".flow/stagekeep.toml";

@@ -1,0 +1,138 @@
+//! Places that a broad glob doesn't cover.
+
+use unicode_normalization::UnicodeNormalization;
+
+/// Something in a path that calls for a grant that names it.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Place {
+    mark: Mark,
+    /// Reading it needs naming too, not only writing.
+    pub is_secret: bool,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+enum Mark {
+    File(&'static str),
+    FilePrefix(&'static str),
+    FileSuffix(&'static str),
+    /// One or more names in a row, at any depth.
+    Folder(&'static str),
+}
+
+const fn secret(mark: Mark) -> Place {
+    Place { mark, is_secret: true }
+}
+
+const fn runs_later(mark: Mark) -> Place {
+    Place { mark, is_secret: false }
+}
+
+use Mark::{File, FilePrefix, FileSuffix, Folder};
+
+pub(super) const SECRETS: &[Place] = &[
+    secret(FilePrefix(".env")),
+    secret(FileSuffix(".env")),
+    secret(FileSuffix(".pem")),
+    secret(FileSuffix(".key")),
+    secret(FileSuffix(".p8")),
+    secret(FileSuffix(".p12")),
+    secret(FileSuffix(".pfx")),
+    secret(FileSuffix(".ppk")),
+    secret(FileSuffix(".jks")),
+    secret(FileSuffix(".keystore")),
+    secret(FileSuffix(".tfstate")),
+    secret(File("id_rsa")),
+    secret(File("id_dsa")),
+    secret(File("id_ecdsa")),
+    secret(File("id_ed25519")),
+    secret(File(".netrc")),
+    secret(File(".npmrc")),
+    secret(File(".pypirc")),
+    secret(File(".git-credentials")),
+    secret(Folder(".ssh")),
+    secret(Folder(".aws")),
+    secret(Folder(".gnupg")),
+];
+
+const RUN_LATER: &[Place] = &[
+    // CI
+    runs_later(Folder(".github/workflows")),
+    runs_later(Folder(".github/actions")),
+    runs_later(Folder(".gitea/workflows")),
+    runs_later(Folder(".forgejo/workflows")),
+    runs_later(Folder(".circleci")),
+    runs_later(Folder(".buildkite")),
+    runs_later(Folder(".woodpecker")),
+    runs_later(File(".gitlab-ci.yml")),
+    runs_later(File(".travis.yml")),
+    runs_later(File(".drone.yml")),
+    runs_later(File("azure-pipelines.yml")),
+    runs_later(File("bitbucket-pipelines.yml")),
+    runs_later(File("jenkinsfile")),
+    // Git and its hooks
+    runs_later(File(".gitattributes")),
+    runs_later(File(".gitignore")),
+    runs_later(File(".gitmodules")),
+    runs_later(File(".lfsconfig")),
+    runs_later(Folder(".githooks")),
+    runs_later(Folder(".husky")),
+    runs_later(FilePrefix(".pre-commit-config.")),
+    runs_later(File("prek.toml")),
+    runs_later(FilePrefix("lefthook.")),
+    runs_later(FilePrefix(".lefthook.")),
+    // Agents and editors
+    runs_later(Folder(".claude")),
+    runs_later(Folder(".codex")),
+    runs_later(Folder(".cursor")),
+    runs_later(Folder(".gemini")),
+    runs_later(Folder(".opencode")),
+    runs_later(Folder(".pi")),
+    runs_later(File(".mcp.json")),
+    runs_later(FilePrefix("opencode.json")),
+    runs_later(Folder(".devcontainer")),
+    runs_later(Folder(".idea")),
+    runs_later(Folder(".vscode")),
+    runs_later(Folder(".zed")),
+];
+
+impl Place {
+    /// The places that `path` lies in, under any letter case. With `secrets_only`, just those.
+    pub(super) fn all_in(path: &str, secrets_only: bool) -> impl Iterator<Item = &'static Self> {
+        let folded = Self::fold(path);
+        let run_later = if secrets_only { &[] } else { RUN_LATER };
+        let name_at = folded.rfind('/').map_or(0, |slash| slash + 1);
+        let has_dot_folder = folded[..name_at].contains('.') || folded[name_at..].starts_with('.');
+        SECRETS.iter().chain(run_later).filter(move |place| {
+            (has_dot_folder || !matches!(place.mark, Folder(_))) && place.is_in(&folded, &folded[name_at..])
+        })
+    }
+
+    /// A glob names a place when its own text, read as a path, lies in that place: `**/.env*` and
+    /// `certs/*.pem` do, `**` and `certs/**` don't.
+    pub(super) fn is_named_by(&self, glob: &str) -> bool {
+        let folded = Self::fold(glob);
+        self.is_in(&folded, folded.rsplit('/').next().unwrap_or_default())
+    }
+
+    /// The form under which file systems that ignore case and normalisation compare names.
+    pub fn fold(path: &str) -> String {
+        if path.is_ascii() {
+            return path.to_ascii_lowercase();
+        }
+        // HFS+ skips these.
+        let counts = |c: &char| !matches!(c, '\u{200c}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{206a}'..='\u{206f}' | '\u{feff}');
+        path.nfd().filter(counts).flat_map(char::to_uppercase).flat_map(char::to_lowercase).nfd().collect()
+    }
+
+    fn is_in(&self, path: &str, name: &str) -> bool {
+        match self.mark {
+            File(file) => name == file,
+            FilePrefix(prefix) => name.starts_with(prefix),
+            FileSuffix(suffix) => name.ends_with(suffix),
+            Folder(folder) => path.match_indices(folder).any(|(at, _)| {
+                let (before, after) = (&path[..at], &path[at + folder.len()..]);
+                (before.is_empty() || before.ends_with('/')) && (after.is_empty() || after.starts_with('/'))
+            }),
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! What can be learned about a stage from its bytes, without running or compiling it.
+
+use std::borrow::Cow;
+
+use serde::Serialize;
+use wasmparser::{BinaryReaderError, Chunk, Encoding, Parser, Payload};
+
+use super::Manifest;
+use crate::base::{Digest, Error, Result};
+
+/// The version of `stagekeep:stage` that this host implements.
+pub const CONTRACT: &str = "0.1.0";
+
+/// About ten times a Python stage, interpreter included.
+pub const MAX_PROGRAM_BYTES: u64 = 256 * bytesize::MIB;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Shape {
+    /// Exports the contract's `run`.
+    Stage,
+    /// A plain WASI 0.2 command.
+    Command,
+    /// A plain WASI preview 1 module.
+    Module,
+}
+
+#[derive(Debug)]
+pub struct Program {
+    pub bytes: Cow<'static, [u8]>,
+    pub digest: Digest,
+    pub shape: Shape,
+    pub manifest: Option<Manifest>,
+    pub imports: Vec<String>,
+}
+
+#[derive(Default)]
+struct Survey<'a> {
+    is_module: bool,
+    imports: Vec<String>,
+    exports: Vec<&'a str>,
+    manifests: Vec<&'a [u8]>,
+}
+
+impl Program {
+    pub fn inspect(bytes: Cow<'static, [u8]>) -> Result<Self> {
+        if !bytes.starts_with(b"\0asm") {
+            let hint = match bytes.starts_with(b"version https://git-lfs") {
+                true => "it is a Git LFS pointer: run `git lfs pull`",
+                false => "a stage is a `.wasm` file, such as `cargo build --target wasm32-wasip2` makes",
+            };
+            return Err(Error::input("it is not WebAssembly").hint(hint));
+        }
+        let survey = survey(&bytes).map_err(|error| {
+            Error::input(format!("it is damaged or cut short: {error}")).hint("build or download it again")
+        })?;
+        survey.imports.iter().try_for_each(|import| check_version(import))?;
+        let exports = |wanted: &str| survey.exports.iter().any(|name| name.split('@').next() == Some(wanted));
+        let shape = match survey.is_module {
+            true if exports("_start") => Shape::Module,
+            false if exports("run") => Shape::Stage,
+            false if exports("wasi:cli/run") => Shape::Command,
+            _ => {
+                return Err(Error::input("it has nothing to run").hint(
+                    "a stage exports `run` (see `stagekeep_sdk::stage!`), or is a WASI command with a `main`",
+                ));
+            }
+        };
+        let manifest = match survey.manifests[..] {
+            [] => None,
+            [only] => Some(Manifest::parse(only).map_err(|error| {
+                error.hint("its author has to fix that; if the stage is newer than this stagekeep, upgrade stagekeep")
+            })?),
+            _ => return Err(Error::input("it has more than one manifest").hint("build it with one `stage.toml`")),
+        };
+        let imports = survey.imports;
+        Ok(Self { digest: Digest::of(&bytes), bytes, shape, manifest, imports })
+    }
+
+    pub fn is_per_file(&self) -> bool {
+        self.shape == Shape::Stage && self.manifest.as_ref().is_some_and(|manifest| manifest.per_file)
+    }
+}
+
+fn survey(bytes: &[u8]) -> Result<Survey<'_>, BinaryReaderError> {
+    let mut survey = Survey::default();
+    let mut parser = Parser::new(0);
+    let mut outer = Vec::new();
+    let mut rest = bytes;
+    while let Chunk::Parsed { consumed, payload } = parser.parse(rest, true)? {
+        rest = &rest[consumed..];
+        match payload {
+            Payload::Version { encoding, .. } if outer.is_empty() => {
+                survey.is_module = encoding == Encoding::Module
+            }
+            Payload::ModuleSection { parser: inner, .. }
+            | Payload::ComponentSection { parser: inner, .. } => {
+                outer.push(std::mem::replace(&mut parser, inner));
+            }
+            Payload::CodeSectionStart { size, .. } if size as usize <= rest.len() => {
+                parser.skip_section();
+                rest = &rest[size as usize..];
+            }
+            Payload::CustomSection(section) if section.name() == Manifest::SECTION => {
+                survey.manifests.push(section.data())
+            }
+            Payload::ComponentImportSection(section) if outer.is_empty() => {
+                for import in section {
+                    survey.imports.push(import?.name.name.to_owned());
+                }
+            }
+            Payload::ComponentExportSection(section) if outer.is_empty() => {
+                for export in section {
+                    survey.exports.push(export?.name.name);
+                }
+            }
+            Payload::ExportSection(section) if outer.is_empty() => {
+                for export in section {
+                    survey.exports.push(export?.name);
+                }
+            }
+            Payload::End(_) => match outer.pop() {
+                Some(resumed) => parser = resumed,
+                None => break,
+            },
+            _ => {}
+        }
+    }
+    Ok(survey)
+}
+
+/// Says which side to upgrade, where the linker would only say that something is missing.
+fn check_version(import: &str) -> Result<()> {
+    let Some((interface, version)) = import.split_once('@') else { return Ok(()) };
+    let numbers = |version: &str| -> Vec<u64> {
+        version.split(['.', '-']).map_while(|part| part.parse().ok()).collect()
+    };
+    let (theirs, ours) = (numbers(version), numbers(CONTRACT));
+    if interface.starts_with("stagekeep:stage/") {
+        let built_for =
+            format!("it was built for contract {version}, and this stagekeep implements {CONTRACT}");
+        if theirs > ours {
+            return Err(Error::input(built_for).hint("upgrade stagekeep"));
+        }
+        if theirs.get(..2) != ours.get(..2) {
+            return Err(Error::input(built_for).hint("upgrade the stage, or rebuild it with the current SDK"));
+        }
+    } else if interface.starts_with("wasi:") && theirs.get(..2) != Some(&[0, 2]) {
+        return Err(Error::input(format!("it imports `{import}`, and stagekeep implements WASI 0.2"))
+            .hint("rebuild the stage for `wasm32-wasip2`"));
+    }
+    Ok(())
+}

@@ -1,0 +1,243 @@
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{self, Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
+
+use crate::base::{Error, Result, interrupt};
+
+/// A program to run in a process group of its own, which is killed when we stop waiting for it.
+/// It never inherits our stdin or stdout.
+pub struct Child {
+    command: Command,
+    stdin: Vec<u8>,
+    timeout: Option<Duration>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    Exited(ExitStatus),
+    TimedOut,
+}
+
+pub struct Output {
+    pub ending: Ending,
+    pub stdout: Vec<u8>,
+    pub stderr: String,
+}
+
+impl Ending {
+    pub fn code(self) -> Option<i32> {
+        match self {
+            Self::Exited(status) => status.code(),
+            Self::TimedOut => None,
+        }
+    }
+}
+
+impl Child {
+    pub fn new(program: impl AsRef<OsStr>) -> Self {
+        #[expect(clippy::disallowed_methods)]
+        let mut command = Command::new(program);
+        command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        Self { command, stdin: Vec::new(), timeout: None }
+    }
+
+    pub fn args<S: AsRef<OsStr>>(mut self, args: impl IntoIterator<Item = S>) -> Self {
+        self.command.args(args);
+        self
+    }
+
+    pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    pub fn env_remove(mut self, name: impl AsRef<OsStr>) -> Self {
+        self.command.env_remove(name);
+        self
+    }
+
+    pub fn env_clear(mut self) -> Self {
+        self.command.env_clear();
+        self
+    }
+
+    pub fn current_dir(mut self, folder: &Path) -> Self {
+        self.command.current_dir(folder);
+        self
+    }
+
+    pub fn stdin(mut self, bytes: impl Into<Vec<u8>>) -> Self {
+        self.stdin = bytes.into();
+        self
+    }
+
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = Some(timeout);
+        self
+    }
+
+    /// Runs it to its end and keeps all that it printed. Only for programs that we trust to stop.
+    pub fn output(self) -> Result<Output> {
+        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        let ending = self.stream(|stream, bytes| match stream {
+            Stream::Stdout => stdout.extend_from_slice(bytes),
+            Stream::Stderr => stderr.extend_from_slice(bytes),
+        })?;
+        Ok(Output { ending, stdout, stderr: String::from_utf8_lossy(&stderr).into_owned() })
+    }
+
+    /// Runs it to its end, handing over its output as it comes.
+    pub fn stream(mut self, mut sink: impl FnMut(Stream, &[u8])) -> Result<Ending> {
+        let deadline = self.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        let mut group = self.spawn()?;
+        let program = self.command.get_program().display();
+        let lost = |error: io::Error| Error::failed(format!("lost contact with `{program}`: {error}"));
+        let mut pipes = Pipes::take(&mut group.0, &self.stdin).map_err(lost)?;
+        let mut pause = Duration::from_micros(25);
+        // The program's exit ends the wait, not the end of its output: a background job may hold the pipes.
+        while !group.leader_has_exited() {
+            interrupt::check()?;
+            if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                return Ok(Ending::TimedOut);
+            }
+            if pipes.outputs.is_empty() {
+                pause = (pause * 2).min(interrupt::POLL);
+            }
+            let wait = if pipes.outputs.is_empty() { pause } else { interrupt::POLL };
+            pipes.pump(wait, &mut sink).map_err(lost)?;
+        }
+        group.kill();
+        // A pipe holds at most 1 MiB. The bound is for a writer that left the group.
+        for _ in 0..64 {
+            if !pipes.pump(Duration::ZERO, &mut sink).map_err(lost)? {
+                break;
+            }
+        }
+        group.0.wait().map(Ending::Exited).map_err(lost)
+    }
+
+    /// Starts it for a conversation over its stdin and stdout.
+    pub fn converse(mut self) -> Result<Conversation> {
+        self.command.stderr(Stdio::null());
+        let mut group = self.spawn()?;
+        match (group.0.stdin.take(), group.0.stdout.take()) {
+            (Some(requests), Some(answers)) => {
+                Ok(Conversation { requests, answers: io::BufReader::new(answers), _group: group })
+            }
+            _ => unreachable!("`new` pipes both"),
+        }
+    }
+
+    fn spawn(&mut self) -> Result<Group> {
+        self.command.spawn().map(Group).map_err(|error| {
+            let program = self.command.get_program().display();
+            match error.kind() {
+                io::ErrorKind::NotFound => {
+                    Error::input(format!("cannot start `{program}`: it was not found"))
+                        .hint(format!("install `{program}` and put it on PATH"))
+                }
+                _ => Error::failed(format!("cannot start `{program}`: {error}")),
+            }
+        })
+    }
+}
+
+pub struct Conversation {
+    pub requests: process::ChildStdin,
+    pub answers: io::BufReader<process::ChildStdout>,
+    _group: Group,
+}
+
+struct Group(process::Child);
+
+impl Group {
+    /// Leaves the leader unreaped, so that its id can't pass to a stranger before we signal the group.
+    fn leader_has_exited(&self) -> bool {
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        !matches!(waitid(WaitId::Pid(Pid::from_child(&self.0)), options), Ok(None))
+    }
+
+    fn kill(&self) {
+        let _ = kill_process_group(Pid::from_child(&self.0), Signal::KILL);
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        if let Ok(None) = self.0.try_wait() {
+            self.kill();
+            let _ = self.0.wait();
+        }
+    }
+}
+
+struct Pipes<'a> {
+    input: Option<File>,
+    unsent: &'a [u8],
+    outputs: Vec<(Stream, File)>,
+    buffer: Vec<u8>,
+}
+
+impl<'a> Pipes<'a> {
+    fn take(child: &mut process::Child, unsent: &'a [u8]) -> io::Result<Self> {
+        let open = |pipe: OwnedFd| rustix::io::ioctl_fionbio(&pipe, true).map(|()| File::from(pipe));
+        let input = child.stdin.take().filter(|_| !unsent.is_empty()).map(|pipe| open(pipe.into()));
+        let mut outputs = Vec::new();
+        let stdout = child.stdout.take().map(|pipe| (Stream::Stdout, pipe.into()));
+        let stderr = child.stderr.take().map(|pipe| (Stream::Stderr, pipe.into()));
+        for (stream, pipe) in stdout.into_iter().chain(stderr) {
+            outputs.push((stream, open(pipe)?));
+        }
+        Ok(Self { input: input.transpose()?, unsent, outputs, buffer: vec![0; 64 * 1024] })
+    }
+
+    /// Moves what is ready within `wait`, and says whether any output came.
+    fn pump(&mut self, wait: Duration, sink: &mut impl FnMut(Stream, &[u8])) -> io::Result<bool> {
+        let readers = self.outputs.iter().map(|(_, pipe)| PollFd::new(pipe, PollFlags::IN));
+        let mut fds: Vec<_> =
+            readers.chain(self.input.iter().map(|pipe| PollFd::new(pipe, PollFlags::OUT))).collect();
+        match poll(&mut fds, Timespec::try_from(wait).ok().as_ref()) {
+            Ok(_) | Err(rustix::io::Errno::INTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+        let must_wait = |error: &io::Error| {
+            matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted)
+        };
+        if let Some(input) = &mut self.input {
+            match input.write(self.unsent) {
+                Ok(sent) => self.unsent = &self.unsent[sent..],
+                Err(error) if must_wait(&error) => {}
+                // The child doesn't want the rest.
+                Err(_) => self.unsent = &[],
+            }
+            if self.unsent.is_empty() {
+                self.input = None;
+            }
+        }
+        let mut came = false;
+        self.outputs.retain_mut(|(stream, pipe)| match pipe.read(&mut self.buffer) {
+            Ok(0) => false,
+            Ok(length) => {
+                sink(*stream, &self.buffer[..length]);
+                came = true;
+                true
+            }
+            Err(error) => must_wait(&error),
+        });
+        Ok(came)
+    }
+}

@@ -1,0 +1,5 @@
+//! The one way to start a child. Clippy bans `Command::new` everywhere else.
+
+mod child;
+
+pub use child::{Child, Conversation, Ending, Output, Stream};

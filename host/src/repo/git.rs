@@ -1,0 +1,138 @@
+use std::ffi::OsStr;
+
+use super::{Repo, RepoPath};
+use crate::base::{Error, Result};
+use crate::process::{Child, Conversation};
+
+/// Each of these would let the repository's contents start a program.
+const SETTINGS: [&str; 5] = [
+    "core.fsmonitor=false",
+    "core.hooksPath=/dev/null",
+    "log.showSignature=false",
+    "submodule.recurse=false",
+    "diff.ignoreSubmodules=all",
+];
+
+/// Inherited from a hook or a shell, these would point git at another repository or change what a
+/// path means.
+const UNSET: [&str; 10] = [
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_EXTERNAL_DIFF",
+    "GIT_GLOB_PATHSPECS",
+    "GIT_ICASE_PATHSPECS",
+    "GIT_INDEX_FILE",
+    "GIT_NAMESPACE",
+    "GIT_NOGLOB_PATHSPECS",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+];
+
+/// One call to git: an explicit git folder, no hooks, no prompts, and paths taken literally.
+pub struct Git {
+    child: Child,
+    subcommand: &'static str,
+}
+
+impl Repo {
+    pub fn git(&self, subcommand: &'static str) -> Git {
+        self.git_with(&[], subcommand)
+    }
+
+    /// For a call that compares files on disk, where `.gitattributes` could choose a filter to run.
+    pub fn git_without_filters(&self, subcommand: &'static str) -> Result<Git> {
+        let filters =
+            self.git("config").args(["-z", "--name-only", "--get-regexp", r"^filter\."]).optional()?;
+        let filters = String::from_utf8_lossy(filters.as_deref().unwrap_or_default()).into_owned();
+        let off = |key: &str| format!("{key}={}", if key.ends_with(".required") { "false" } else { "" });
+        Ok(self.git_with(&filters.split_terminator('\0').map(off).collect::<Vec<_>>(), subcommand))
+    }
+
+    fn git_with(&self, settings: &[String], subcommand: &'static str) -> Git {
+        let settings = SETTINGS.into_iter().chain(settings.iter().map(String::as_str));
+        let mut child = UNSET
+            .into_iter()
+            .fold(Child::new("git"), Child::env_remove)
+            .current_dir(&self.root)
+            .env("GIT_DIR", &self.git_dir)
+            .env("GIT_WORK_TREE", &self.root)
+            .env("GIT_LITERAL_PATHSPECS", "1")
+            .env("GIT_NO_REPLACE_OBJECTS", "1")
+            .env("GIT_OPTIONAL_LOCKS", "0")
+            .env("GIT_TERMINAL_PROMPT", "0")
+            .env("LC_ALL", "C")
+            .args(settings.flat_map(|setting| ["-c", setting]))
+            .args([subcommand]);
+        if let Some(index) = &self.index {
+            child = child.env("GIT_INDEX_FILE", index);
+        }
+        Git { child, subcommand }
+    }
+}
+
+impl Git {
+    pub fn args<S: AsRef<OsStr>>(mut self, args: impl IntoIterator<Item = S>) -> Self {
+        self.child = self.child.args(args);
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.child = self.child.env(name, value);
+        self
+    }
+
+    /// Limits the call to these files and folders. None means all.
+    pub fn within(self, paths: &[RepoPath]) -> Self {
+        if paths.iter().any(RepoPath::is_root) {
+            return self;
+        }
+        self.args(["--"]).args(paths.iter().map(RepoPath::to_path))
+    }
+
+    pub fn stdin(mut self, bytes: impl Into<Vec<u8>>) -> Self {
+        self.child = self.child.stdin(bytes);
+        self
+    }
+
+    pub fn bytes(self) -> Result<Vec<u8>> {
+        Ok(self.run(false)?.unwrap_or_default())
+    }
+
+    pub fn line(self) -> Result<String> {
+        Ok(to_line(&self.bytes()?))
+    }
+
+    /// For a query where exit status 1 means "none".
+    pub fn optional(self) -> Result<Option<Vec<u8>>> {
+        self.run(true)
+    }
+
+    pub fn optional_line(self) -> Result<Option<String>> {
+        Ok(self.optional()?.as_deref().map(to_line))
+    }
+
+    pub(super) fn converse(self) -> Result<Conversation> {
+        self.child.converse()
+    }
+
+    fn run(self, may_be_none: bool) -> Result<Option<Vec<u8>>> {
+        let output = self.child.output()?;
+        match output.ending.code() {
+            Some(0) => Ok(Some(output.stdout)),
+            Some(1) if may_be_none => Ok(None),
+            _ => {
+                let (first, rest) = output.stderr.split_once('\n').unwrap_or((&output.stderr, ""));
+                Err(Error::failed(format!("`git {}` failed: {first}", self.subcommand)).quote("git | ", rest))
+            }
+        }
+    }
+}
+
+fn to_line(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).trim_end().to_owned()
+}
+
+/// The records of output that was asked for with `-z`.
+pub(super) fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split_inclusive(|&byte| byte == 0).map(|record| record.strip_suffix(b"\0").unwrap_or(record))
+}

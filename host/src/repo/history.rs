@@ -1,0 +1,85 @@
+//! Commits and tags.
+
+use super::git::records;
+use super::{ObjectId, Repo, RepoPath};
+use crate::base::{Error, Result};
+
+pub struct Commit {
+    pub id: String,
+    pub author: String,
+    pub time: i64,
+    pub message: String,
+    pub files: Vec<RepoPath>,
+}
+
+pub struct Tag {
+    pub name: String,
+    pub commit: String,
+}
+
+/// `None` before the first commit.
+pub fn head(repo: &Repo) -> Result<Option<ObjectId>> {
+    find_commit(repo, "HEAD")
+}
+
+pub fn find_commit(repo: &Repo, revision: &str) -> Result<Option<ObjectId>> {
+    let git = repo.git("rev-parse").args([
+        "--verify",
+        "--quiet",
+        "--end-of-options",
+        &format!("{revision}^{{commit}}"),
+    ]);
+    git.optional_line()?.as_deref().map(ObjectId::parse).transpose()
+}
+
+/// The commit that the person named.
+pub fn commit(repo: &Repo, revision: &str) -> Result<ObjectId> {
+    find_commit(repo, revision)?.ok_or_else(|| {
+        Error::input(format!("`{revision}` names no commit in this clone"))
+            .hint("check the spelling, or fetch it: CI checkouts often hold one branch only")
+    })
+}
+
+/// Where the checked-out history left `revision`.
+pub fn merge_base(repo: &Repo, revision: &str) -> Result<ObjectId> {
+    let other = commit(repo, revision)?;
+    let found =
+        repo.git("merge-base").args([other.as_str(), commit(repo, "HEAD")?.as_str()]).optional_line()?;
+    ObjectId::parse(&found.ok_or_else(|| {
+        Error::input(format!("`{revision}` and HEAD have no commit in common"))
+            .hint("if this is a shallow clone, run `git fetch --unshallow`")
+    })?)
+}
+
+/// The last `depth` commits up to `head`, newest first.
+pub fn log(repo: &Repo, head: &ObjectId, depth: u32) -> Result<Vec<Commit>> {
+    // An empty record opens each commit. No path is empty, so a file can't pass for one.
+    let format = "--format=%x00%H%x00%an%x00%at%x00%B";
+    let flags = ["-z", "--name-only", "--no-renames", "--no-notes", "--no-ext-diff", "--root", format];
+    let output =
+        repo.git("log").args(flags).args([&format!("--max-count={depth}"), head.as_str(), "--"]).bytes()?;
+    let mut fields = records(&output).peekable();
+    let mut commits = Vec::new();
+    while fields.next().is_some() {
+        let [id, author, time, message] =
+            [(); 4].map(|()| String::from_utf8_lossy(fields.next().unwrap_or_default()).into_owned());
+        let mut files = Vec::new();
+        let mut gap = b"\n".as_slice();
+        while let Some(name) = fields.next_if(|field| !field.is_empty()) {
+            files.extend(RepoPath::from_bytes(name.strip_prefix(std::mem::take(&mut gap)).unwrap_or(name)));
+        }
+        commits.push(Commit { id, author, time: time.parse().unwrap_or(0), message, files });
+    }
+    Ok(commits)
+}
+
+/// Highest version first.
+pub fn tags(repo: &Repo) -> Result<Vec<Tag>> {
+    let format = "--format=%(refname:strip=2) %(objectname) %(*objectname)";
+    let output = repo.git("for-each-ref").args(["--sort=-version:refname", format, "refs/tags"]).line()?;
+    let tag = |line: &str| {
+        let mut fields = line.split(' ').filter(|field| !field.is_empty());
+        Some(Tag { name: fields.next()?.to_owned(), commit: fields.next_back()?.to_owned() })
+    };
+    Ok(output.lines().filter_map(tag).collect())
+}

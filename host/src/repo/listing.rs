@@ -1,0 +1,193 @@
+//! Which files git sees, in the checkout, the index or a commit.
+
+use std::collections::{HashMap, HashSet};
+
+use rayon::prelude::*;
+
+use super::git::records;
+use super::{Folder, ObjectId, Repo, RepoPath, Stamp, Stat};
+use crate::base::{Error, IoContext, Result};
+
+/// Fewer files than this are quicker to look at than threads are to start.
+const STAT_BATCH: usize = 1024;
+
+/// A regular file or a symlink. Submodules are not listed.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Entry {
+    pub path: RepoPath,
+    pub stat: Stat,
+    /// Where the bytes are, if not on disk.
+    pub blob: Option<ObjectId>,
+}
+
+/// Tracked files, and untracked ones that are not ignored, as they are on disk. Sorted.
+pub fn checkout(repo: &Repo, within: &[RepoPath]) -> Result<Vec<Entry>> {
+    let list = |flags: &[&str]| repo.git("ls-files").args(["-z"]).args(flags).within(within).bytes();
+    let stat = |output: Vec<u8>| stat_all(repo, records(&output).filter_map(RepoPath::from_bytes).collect());
+    let mut entries = if within.is_empty() {
+        // Looking for untracked files is the slow half, so look at the tracked ones meanwhile.
+        let (tracked, untracked) =
+            rayon::join(|| stat(list(&["--cached"])?), || stat(list(&["--others", "--exclude-standard"])?));
+        let mut tracked = tracked?;
+        tracked.extend(untracked?);
+        tracked
+    } else {
+        stat(list(&["--cached", "--others", "--exclude-standard"])?)?
+    };
+    entries.sort_by(|a, b| a.path.cmp(&b.path));
+    // A file in conflict is in the index up to three times.
+    entries.dedup_by(|a, b| a.path == b.path);
+    Ok(entries)
+}
+
+fn stat_all(repo: &Repo, paths: Vec<RepoPath>) -> Result<Vec<Entry>> {
+    let root = Folder::open(&repo.root)?;
+    let stat_batch = |paths: &[RepoPath]| -> Result<Vec<Entry>> {
+        let mut folder = root.clone();
+        let mut entries = Vec::with_capacity(paths.len());
+        for path in paths {
+            let stat = folder.stat(path).or_cannot("read", path.as_str())?;
+            let listed = stat.filter(|stat| stat.is_file() || stat.is_link());
+            entries.extend(listed.map(|stat| Entry { path: path.clone(), stat, blob: None }));
+        }
+        Ok(entries)
+    };
+    if paths.len() <= STAT_BATCH {
+        return stat_batch(&paths);
+    }
+    let batches: Vec<_> = paths.par_chunks(STAT_BATCH).map(stat_batch).collect::<Result<_>>()?;
+    Ok(batches.into_iter().flatten().collect())
+}
+
+/// What the next commit would hold. Sorted.
+pub fn index(repo: &Repo, only: Option<&HashSet<RepoPath>>) -> Result<Vec<Entry>> {
+    let output = repo.git("ls-files").args(["-z", "--stage"]).bytes()?;
+    let mut entries = Vec::new();
+    for (fields, path) in records(&output).filter_map(split_record) {
+        let [mode, id, stage] = fields[..] else { continue };
+        if stage != "0" {
+            return Err(Error::input(format!(
+                "`{path}` has an unresolved conflict, so nothing is staged for it"
+            ))
+            .hint("resolve it and `git add` it, or check without `--staged`"));
+        }
+        if only.is_none_or(|only| only.contains(&path)) {
+            entries.extend(stored(path, mode, id, "0")?);
+        }
+    }
+    let ids: String = entries.iter().flat_map(|entry| &entry.blob).map(|id| format!("{id}\n")).collect();
+    let sizes = repo.git("cat-file").args(["--batch-check=%(objectsize)", "--buffer"]).stdin(ids).line()?;
+    for (entry, size) in entries.iter_mut().zip(sizes.lines()) {
+        let missing = || Error::failed(format!("the staged bytes of `{}` are not in this clone", entry.path));
+        entry.stat.size = size.parse().map_err(|_| missing())?;
+    }
+    entries.sort_by(|a, b| a.path.cmp(&b.path));
+    Ok(entries)
+}
+
+/// The paths of the submodules, whether or not they are checked out.
+pub fn submodules(repo: &Repo) -> Result<HashSet<RepoPath>> {
+    let output = repo.git("ls-files").args(["-z", "--stage"]).bytes()?;
+    Ok(records(&output)
+        .filter(|record| record.starts_with(b"160000"))
+        .filter_map(split_record)
+        .map(|(_, path)| path)
+        .collect())
+}
+
+/// The files of a commit or a tree. Sorted.
+pub fn tree(repo: &Repo, id: &ObjectId, within: &[RepoPath]) -> Result<Vec<Entry>> {
+    let output = repo
+        .git("ls-tree")
+        .args(["-r", "-z", "--long", "--full-tree", id.as_str()])
+        .within(within)
+        .bytes()?;
+    let mut entries = Vec::new();
+    for (fields, path) in records(&output).filter_map(split_record) {
+        if let [mode, "blob", id, size] = fields[..] {
+            entries.extend(stored(path, mode, id, size)?);
+        }
+    }
+    entries.sort_by(|a, b| a.path.cmp(&b.path));
+    Ok(entries)
+}
+
+fn split_record(record: &[u8]) -> Option<(Vec<&str>, RepoPath)> {
+    let tab = memchr::memchr(b'\t', record)?;
+    Some((
+        str::from_utf8(&record[..tab]).ok()?.split_whitespace().collect(),
+        RepoPath::from_bytes(&record[tab + 1..])?,
+    ))
+}
+
+fn stored(path: RepoPath, mode: &str, id: &str, size: &str) -> Result<Option<Entry>> {
+    let (Ok(mode), Ok(size)) = (u32::from_str_radix(mode, 8), size.parse()) else {
+        return Err(Error::failed(format!("the bytes of `{path}` are not in this clone")));
+    };
+    let stat = Stat { mode, size, stamp: Stamp::default() };
+    let blob = Some(ObjectId::parse(id)?);
+    Ok((stat.is_file() || stat.is_link()).then_some(Entry { path, stat, blob }))
+}
+
+/// The paths where the index differs from `base`. With no base, all of them.
+pub fn staged_since(repo: &Repo, base: Option<&ObjectId>) -> Result<HashSet<RepoPath>> {
+    let git = match base {
+        Some(base) => repo.git("diff-index").args([
+            "-z",
+            "--cached",
+            "--name-only",
+            "--no-renames",
+            base.as_str(),
+            "--",
+        ]),
+        None => repo.git("ls-files").args(["-z"]),
+    };
+    Ok(paths(&git.bytes()?))
+}
+
+/// The tracked paths where the checkout differs from `base`, or else from the index, and some that
+/// were only touched.
+pub fn possibly_edited_since(repo: &Repo, base: Option<&ObjectId>) -> Result<HashSet<RepoPath>> {
+    let git = repo.git_without_filters(if base.is_some() { "diff-index" } else { "diff-files" })?;
+    let git = git
+        .args(["-z", "--name-only", "--no-renames", "--ignore-submodules"])
+        .args(base.map(ObjectId::as_str));
+    let mut edited = paths(&git.args(["--"]).bytes()?);
+    // Git doesn't look at files marked `assume-unchanged` or `skip-worktree`.
+    let tagged = repo.git("ls-files").args(["-z", "-v"]).bytes()?;
+    let unwatched = records(&tagged).filter(|record| !record.starts_with(b"H"));
+    let unwatched = unwatched.filter_map(|record| RepoPath::from_bytes(record.get(2..)?)).collect();
+    edited.extend(stat_all(repo, unwatched)?.into_iter().map(|entry| entry.path));
+    Ok(edited)
+}
+
+/// Those of `candidates` that git ignores. They need not exist.
+pub fn ignored(repo: &Repo, candidates: &[RepoPath]) -> Result<HashSet<RepoPath>> {
+    if candidates.is_empty() {
+        return Ok(HashSet::new());
+    }
+    // This command refuses the literal switch. A leading `./` keeps a name from being read as magic.
+    let request: Vec<u8> =
+        candidates.iter().flat_map(|path| [b"./", &*path.to_bytes(), b"\0"].concat()).collect();
+    let git =
+        repo.git("check-ignore").env("GIT_LITERAL_PATHSPECS", "0").args(["-z", "--stdin", "--no-index"]);
+    let output = git.stdin(request).optional()?.unwrap_or_default();
+    Ok(records(&output).filter_map(|record| RepoPath::from_bytes(record.strip_prefix(b"./")?)).collect())
+}
+
+/// The value of the git attribute `name`, for those of `entries` that have one.
+pub fn attribute(repo: &Repo, name: &str, entries: &[Entry]) -> Result<HashMap<RepoPath, String>> {
+    let request: Vec<u8> =
+        entries.iter().flat_map(|entry| [&*entry.path.to_bytes(), b"\0"].concat()).collect();
+    let output = repo.git("check-attr").args(["-z", "--stdin", name]).stdin(request).bytes()?;
+    let fields: Vec<_> = records(&output).collect();
+    let specified = fields.as_chunks().0.iter().filter(|[_, _, value]| *value != b"unspecified");
+    let pair = |[path, _, value]: &[&[u8]; 3]| {
+        Some((RepoPath::from_bytes(path)?, String::from_utf8_lossy(value).into()))
+    };
+    Ok(specified.filter_map(pair).collect())
+}
+
+fn paths(output: &[u8]) -> HashSet<RepoPath> {
+    records(output).filter_map(RepoPath::from_bytes).collect()
+}

@@ -1,0 +1,264 @@
+//! Runs components. This is the only module that knows Wasmtime.
+
+mod bindings;
+mod clock;
+mod compile;
+mod filesystem;
+mod guest;
+mod memory;
+mod repo;
+mod report;
+mod stdio;
+mod streams;
+mod transcript;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use wasmtime::component::{HasSelf, InstancePre, Linker};
+use wasmtime::{Engine, Store, Trap, UpdateDeadline, WasmBacktrace};
+use wasmtime_wasi::I32Exit;
+use wasmtime_wasi::p2::bindings::sync::Command;
+
+pub use compile::{COMPILE_COMMAND, compile_stdin};
+pub use transcript::{Decision, Finding, Listener, Live, Said, Severity, Transcript};
+
+use self::bindings::stagekeep::stage::types;
+use self::compile::Compiler;
+use self::guest::Guest;
+use crate::base::text::clip;
+use crate::base::{Error, Result, interrupt};
+use crate::config::{Stage, Variables};
+use crate::policy::{Breach, Limit, Meter, Shape};
+use crate::repo::RepoPath;
+use crate::view::View;
+
+/// What a thread that runs guests needs: their stack, and room for the host's calls on top.
+pub const THREAD_STACK: usize = 8 << 20;
+const MAX_REASON: usize = 2000;
+const FRAMES_SHOWN: usize = 16;
+
+pub struct Sandbox {
+    linker: Linker<Guest>,
+    compiler: Compiler,
+}
+
+/// A stage that is compiled and linked.
+pub struct Compiled(InstancePre<Guest>);
+
+/// One call of one stage.
+pub struct Call<'a> {
+    pub stage: &'a Stage,
+    pub view: View,
+    pub meter: Arc<Meter>,
+    pub transcript: Arc<Transcript>,
+    pub input: &'a Input,
+    pub files: Vec<RepoPath>,
+}
+
+/// What is the same for every instance of a stage.
+#[derive(Debug, Clone, Default)]
+pub struct Input {
+    pub config: String,
+    pub variables: String,
+    pub fix: bool,
+    pub base: Option<String>,
+    pub head: Option<String>,
+    pub spec: Option<String>,
+}
+
+/// How a step ended, from best to worst.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    Skipped,
+    Pass,
+    Fail,
+    NeedsHuman,
+    /// It crashed, gave up, was denied or broke a limit, so it has no opinion on the tree.
+    Error,
+}
+
+#[derive(Debug, Clone)]
+pub struct Outcome {
+    pub status: Status,
+    pub reason: String,
+    pub results: Variables,
+}
+
+/// Why a call gave no outcome.
+#[derive(Debug)]
+pub enum Fault {
+    Breach(Breach),
+    Other(Error),
+}
+
+impl Status {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Skipped => "skipped",
+            Self::Pass => "pass",
+            Self::Fail => "fail",
+            Self::NeedsHuman => "needs-human",
+            Self::Error => "error",
+        }
+    }
+
+    pub fn is_ok(self) -> bool {
+        self <= Self::Pass
+    }
+}
+
+impl Outcome {
+    pub fn new(status: Status, reason: impl Into<String>) -> Self {
+        Self { status, reason: reason.into(), results: Variables::default() }
+    }
+}
+
+impl Sandbox {
+    /// No compiled code is kept under `repo_root`, where the repository could replace it.
+    pub fn new(repo_root: &Path) -> Result<Self> {
+        let engine = compile::engine()?;
+        let linker =
+            link(&engine).map_err(|error| Error::failed(format!("cannot set up the sandbox: {error:#}")))?;
+        let ticking = engine.weak();
+        std::thread::spawn(move || {
+            while ticking.upgrade().map(|engine| engine.increment_epoch()).is_some() {
+                std::thread::sleep(interrupt::POLL);
+            }
+        });
+        Ok(Self { compiler: Compiler::new(engine, repo_root), linker })
+    }
+
+    /// Calls `on_compile` first if the stage's code is not in the cache.
+    pub fn load(&self, stage: &Stage, on_compile: impl FnOnce()) -> Result<Compiled> {
+        let component = self.compiler.load(stage, on_compile)?;
+        let mismatch = |error: wasmtime::Error| {
+            Error::input(format!("stage `{}` doesn't fit this host: {error:#}", stage.name))
+                .hint("stagekeep provides its own interfaces and WASI 0.2 without `wasi:http`")
+                .hint("rebuild the stage for those with the current SDK or, if the stage is the newer, upgrade stagekeep")
+        };
+        let linked = self.linker.instantiate_pre(&component).map_err(mismatch)?;
+        if stage.program.shape == Shape::Stage {
+            bindings::StageIndices::new(&linked).map_err(mismatch)?;
+        }
+        Ok(Compiled(linked))
+    }
+}
+
+fn link(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
+    let mut linker = Linker::new(engine);
+    wasmtime_wasi::p2::add_to_linker_sync(&mut linker)?;
+    linker.allow_shadowing(true);
+    filesystem::add_to_linker(&mut linker)?;
+    clock::add_to_linker(&mut linker)?;
+    bindings::Stage::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
+    Ok(linker)
+}
+
+impl Compiled {
+    /// Runs the stage in an instance of its own, and gives back the view with what it staged.
+    pub fn run(&self, call: Call<'_>) -> (View, Result<Outcome, Fault>) {
+        let Call { stage, view, meter, transcript, input, files } = call;
+        let mut args = stage.args.clone();
+        if stage.pass_files {
+            args.extend(
+                files
+                    .iter()
+                    .map(|path| format!("{}{path}", if path.as_str().starts_with('-') { "./" } else { "" })),
+            );
+        }
+        let mut store =
+            Store::new(self.0.engine(), Guest::new(&stage.name, &args, view, meter.clone(), transcript));
+        store.limiter(|guest| &mut guest.memory);
+        // Bounds what one call can make us copy out of the guest.
+        store.set_hostcall_fuel(usize::try_from(meter.limits.get(Limit::Memory)).unwrap_or(usize::MAX));
+        store.set_epoch_deadline(1);
+        store.epoch_deadline_callback(|store| {
+            Ok(store.data().meter.check_time().map(|()| UpdateDeadline::Continue(1))?)
+        });
+
+        let returned = meter.check_time().map_err(Into::into).and_then(|()| match stage.program.shape {
+            Shape::Stage => self.call_stage(&mut store, input, args, files),
+            Shape::Command | Shape::Module => self.call_command(&mut store),
+        });
+        // A sleep that we cut short returns to the guest, which may then end before it is checked again.
+        let outcome =
+            meter.check_time().map_err(Fault::Breach).and(returned.map_err(|error| fault(stage, error)));
+        (store.into_data().into_view(), outcome)
+    }
+
+    fn call_stage(
+        &self,
+        store: &mut Store<Guest>,
+        input: &Input,
+        args: Vec<String>,
+        files: Vec<RepoPath>,
+    ) -> wasmtime::Result<Outcome> {
+        let Input { config, variables, fix, base, head, spec } = input.clone();
+        let mode = if fix { types::Mode::Fix } else { types::Mode::Check };
+        let files = files.into_iter().map(String::from).collect();
+        let input = types::Input { config, variables, args, mode, files, base, head, spec };
+        let instance = self.0.instantiate(&mut *store)?;
+        let outcome = bindings::Stage::new(&mut *store, &instance)?.call_run(&mut *store, &input)?;
+        let outcome = outcome.map_err(|failure| Error::failed(clip(&failure.message, MAX_REASON)))?;
+
+        let mut results = Variables::default();
+        for (name, json) in outcome.results {
+            store.data().meter.charge(Limit::Output, (name.len() + json.len()) as u64 + 32)?;
+            let value: serde_json::Value = serde_json::from_str(&json).map_err(|error| {
+                Error::failed(format!("its result `{}` is not JSON: {error}", clip(&name, 100)))
+            })?;
+            results.set(name, value);
+        }
+        let status = match outcome.status {
+            types::Status::Pass => Status::Pass,
+            types::Status::Fail => Status::Fail,
+            types::Status::Skipped => Status::Skipped,
+            types::Status::NeedsHuman => Status::NeedsHuman,
+        };
+        Ok(Outcome { status, reason: clip(&outcome.reason, MAX_REASON), results })
+    }
+
+    fn call_command(&self, store: &mut Store<Guest>) -> wasmtime::Result<Outcome> {
+        let instance = self.0.instantiate(&mut *store)?;
+        let code = match Command::new(&mut *store, &instance)?.wasi_cli_run().call_run(store) {
+            Ok(result) => i32::from(result.is_err()),
+            Err(error) => error.downcast::<I32Exit>()?.0,
+        };
+        Ok(match code {
+            0 => Outcome::new(Status::Pass, ""),
+            _ => Outcome::new(Status::Fail, format!("exited with status {code}")),
+        })
+    }
+}
+
+fn fault(stage: &Stage, error: wasmtime::Error) -> Fault {
+    let name = &stage.name;
+    if let Some(&breach) = error.downcast_ref::<Breach>() {
+        return Fault::Breach(breach);
+    }
+    if let Some(wasmtime::component::ResourceTableError::Full) = error.downcast_ref() {
+        return Fault::Breach(Breach(Limit::Handles));
+    }
+    if let Some(own) = error.downcast_ref::<Error>() {
+        return Fault::Other(own.clone().about(format!("stage `{name}`")));
+    }
+    let crash = match error.downcast_ref::<Trap>() {
+        Some(Trap::StackOverflow) => {
+            format!(
+                "stage `{name}` recursed past its stack limit of {}, which is fixed",
+                Limit::Memory.show(compile::STACK as u64)
+            )
+        }
+        Some(Trap::UnreachableCodeReached) => format!("stage `{name}` panicked or aborted"),
+        _ if error.is::<I32Exit>() => format!("stage `{name}` exited without returning an outcome"),
+        _ => format!("stage `{name}` crashed: {}", clip(&error.root_cause().to_string(), MAX_REASON)),
+    };
+    let frames = error.downcast_ref::<WasmBacktrace>().map(WasmBacktrace::frames).unwrap_or_default();
+    let named = frames.iter().filter_map(|frame| frame.func_name()).take(FRAMES_SHOWN);
+    let frame_line =
+        |function| format!("in {}", clip(&format!("{:#}", rustc_demangle::demangle(function)), 200));
+    Fault::Other(named.map(frame_line).fold(Error::failed(crash), Error::detail))
+}

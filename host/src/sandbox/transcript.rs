@@ -1,0 +1,146 @@
+//! All that a stage said, from every one of its instances, within its `output` limit.
+
+use std::sync::{Arc, Mutex};
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::lock;
+use crate::policy::{Breach, Limit, Meter, Name};
+use crate::repo::RepoPath;
+
+/// What an item costs the host beyond its text, so that empty ones count too.
+const ITEM_COST: usize = 32;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Severity {
+    Error,
+    Warning,
+    Note,
+}
+
+/// Sorts by place.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Finding {
+    pub path: Option<RepoPath>,
+    pub line: Option<u32>,
+    pub column: Option<u32>,
+    pub severity: Severity,
+    pub rule: Option<String>,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Decision {
+    pub choice: String,
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Said {
+    pub findings: Vec<Finding>,
+    /// These two include the findings that the limit dropped.
+    pub finding_count: usize,
+    pub error_count: usize,
+    pub decisions: Vec<Decision>,
+    /// Stdout, stderr and logs, by line.
+    pub output: Vec<String>,
+    pub output_truncated: bool,
+}
+
+/// What happens while a stage runs.
+#[derive(Debug, Clone, Copy)]
+pub enum Live<'a> {
+    Compiling,
+    Compiled,
+    Started,
+    Progress(&'a str),
+    Line(&'a str),
+}
+
+pub type Listener = Arc<dyn Fn(&Name, Live<'_>) + Send + Sync>;
+
+pub struct Transcript {
+    stage: Name,
+    listener: Listener,
+    meter: Arc<Meter>,
+    /// Printed bytes have a total of their own, so that chatter can't crowd out findings.
+    said: Mutex<(Said, u64)>,
+}
+
+impl Severity {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Error => "error",
+            Self::Warning => "warning",
+            Self::Note => "note",
+        }
+    }
+}
+
+impl Finding {
+    pub fn new(severity: Severity, rule: &str, message: impl Into<String>) -> Self {
+        Self {
+            path: None,
+            line: None,
+            column: None,
+            severity,
+            rule: Some(rule.into()),
+            message: message.into(),
+        }
+    }
+}
+
+impl Transcript {
+    pub fn new(stage: Name, meter: Arc<Meter>, listener: Listener) -> Self {
+        Self { stage, listener, meter, said: Mutex::default() }
+    }
+
+    pub fn print(&self, text: &str) {
+        let (said, printed) = &mut *lock(&self.said);
+        for line in text.lines() {
+            *printed += (line.len() + ITEM_COST) as u64;
+            if *printed > self.meter.limits.get(Limit::Output) {
+                said.output_truncated = true;
+                return;
+            }
+            (self.listener)(&self.stage, Live::Line(line));
+            said.output.push(line.to_owned());
+        }
+    }
+
+    pub fn is_full(&self) -> bool {
+        lock(&self.said).0.output_truncated
+    }
+
+    pub fn progress(&self, message: &str) {
+        (self.listener)(&self.stage, Live::Progress(message));
+    }
+
+    /// One that is dropped still counts, and still fails the step.
+    pub fn add_finding(&self, finding: Finding) {
+        let text =
+            [Some(&*finding.message), finding.rule.as_deref(), finding.path.as_ref().map(RepoPath::as_str)];
+        let cost = ITEM_COST + text.into_iter().flatten().map(str::len).sum::<usize>();
+        let (said, _) = &mut *lock(&self.said);
+        said.finding_count += 1;
+        said.error_count += usize::from(finding.severity == Severity::Error);
+        if self.meter.charge(Limit::Output, cost as u64).is_ok() {
+            said.findings.push(finding);
+        }
+    }
+
+    /// A decision taken for the person must never go unseen, so it is kept or the stage ends.
+    pub fn add_decision(&self, decision: Decision) -> Result<(), Breach> {
+        self.meter
+            .charge(Limit::Output, (ITEM_COST + decision.choice.len() + decision.reason.len()) as u64)?;
+        lock(&self.said).0.decisions.push(decision);
+        Ok(())
+    }
+
+    pub fn take(&self) -> Said {
+        let mut said = std::mem::take(&mut lock(&self.said).0);
+        said.findings.sort();
+        said
+    }
+}

@@ -1,0 +1,113 @@
+//! Lands a set of changes whole or not at all. The plan is on disk before the first file is touched,
+//! so whatever cuts the work short, the same undo puts the tree back: at once, or at the next start.
+
+use std::borrow::Cow;
+use std::fs;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::changes::edited_meanwhile;
+use super::{Change, Content};
+use crate::base::{Error, IoContext, Result, files};
+use crate::repo::{Folder, Repo, RepoPath};
+
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Plan<'a> {
+    format: u32,
+    changes: Cow<'a, [Change]>,
+}
+
+pub fn apply(repo: &Repo, changes: &[Change]) -> Result<()> {
+    if changes.is_empty() {
+        return Ok(());
+    }
+    let _lock = files::wait_for_lock(&plan_path(repo).with_extension("lock"))?;
+    undo_abandoned(repo)?;
+    let mut folder = Folder::open(&repo.root)?;
+    changes.iter().try_for_each(|change| expect(&mut folder, &change.path, &change.before))?;
+
+    files::write_json(&plan_path(repo), &Plan { format: FORMAT, changes: changes.into() })?;
+    // Removals go first, as a file may give way to a folder or to its own name in another case.
+    let (removals, writes): (Vec<_>, Vec<_>) = changes.iter().partition(|change| change.after.is_none());
+    let applied = removals.into_iter().chain(writes).try_for_each(|change| {
+        expect(&mut folder, &change.path, &change.before)?;
+        put(&mut folder, &change.path, &change.after)
+    });
+    if applied.is_err() {
+        undo(&mut folder, changes)?;
+    }
+    fs::remove_file(plan_path(repo)).or_cannot("remove", plan_path(repo))?;
+    applied
+}
+
+/// Undoes what a killed process left half applied, and says whether there was any.
+pub fn recover(repo: &Repo) -> Result<bool> {
+    if !plan_path(repo).exists() {
+        return Ok(false);
+    }
+    let _lock = files::wait_for_lock(&plan_path(repo).with_extension("lock"))?;
+    undo_abandoned(repo)
+}
+
+fn plan_path(repo: &Repo) -> PathBuf {
+    repo.git_dir.join("stagekeep/applying.json")
+}
+
+fn undo_abandoned(repo: &Repo) -> Result<bool> {
+    let path = plan_path(repo);
+    let Some(bytes) = files::read_within(&path, u64::MAX)? else { return Ok(false) };
+    let plan = serde_json::from_slice::<Plan<'_>>(&bytes)
+        .ok()
+        .filter(|plan| plan.format == FORMAT)
+        .ok_or_else(|| {
+            Error::failed(format!(
+                "changes were left half applied, and `{}` can't be read to undo them",
+                path.display()
+            ))
+            .hint("upgrade stagekeep; or look over `git status`, then remove that file")
+        })?;
+    undo(&mut Folder::open(&repo.root)?, &plan.changes)?;
+    fs::remove_file(&path).or_cannot("remove", &path)?;
+    Ok(true)
+}
+
+/// A file that someone has edited since is theirs, and stays.
+fn undo(folder: &mut Folder, changes: &[Change]) -> Result<()> {
+    let (added, others): (Vec<_>, Vec<_>) = changes.iter().partition(|change| change.before.is_none());
+    for Change { path, before, after } in added.into_iter().chain(others) {
+        folder.discard_pending(path).or_cannot("clean up beside", path.as_str())?;
+        let now = current(folder, path)?;
+        // Removing a file that never arrived clears away the folders that were made for it.
+        if now == *after || (now.is_none() && before.is_none()) {
+            put(folder, path, before)?;
+        }
+    }
+    Ok(())
+}
+
+fn expect(folder: &mut Folder, path: &RepoPath, content: &Option<Content>) -> Result<()> {
+    if current(folder, path)? == *content { Ok(()) } else { Err(edited_meanwhile(path)) }
+}
+
+fn current(folder: &mut Folder, path: &RepoPath) -> Result<Option<Content>> {
+    let mut read = || match folder.stat(path)? {
+        Some(stat) if stat.is_file() => folder.read(path).map(|bytes| Some(Content::new(bytes, stat.mode))),
+        Some(stat) if stat.is_link() => {
+            folder.read_link(path).map(|target| Some(Content::new(target, stat.mode)))
+        }
+        _ => Ok(None),
+    };
+    read().or_cannot("read", path.as_str())
+}
+
+fn put(folder: &mut Folder, path: &RepoPath, content: &Option<Content>) -> Result<()> {
+    match content {
+        Some(content) => {
+            folder.replace(path, &content.bytes, content.permissions).or_cannot("write", path.as_str())
+        }
+        None => folder.remove(path).or_cannot("remove", path.as_str()),
+    }
+}

@@ -1,0 +1,144 @@
+//! What a stage's overlay comes to, once the stage has ended.
+
+use serde::{Deserialize, Serialize};
+
+use super::contents::Keeps;
+use super::{FileId, Node, Result, View};
+use crate::base::Error;
+use crate::policy::{Limit, Refusal, Right};
+use crate::repo::RepoPath;
+use crate::repo::listing::Entry;
+
+/// One file before and after. `None` means that there is no file.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    pub path: RepoPath,
+    pub before: Option<Content>,
+    pub after: Option<Content>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Content {
+    #[serde(with = "hex")]
+    pub bytes: Vec<u8>,
+    /// `None` for a new file, which the umask decides.
+    pub permissions: Option<u32>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ChangeKind {
+    Added,
+    Modified,
+    Removed,
+}
+
+impl ChangeKind {
+    pub fn of<T>(before: &Option<T>, after: &Option<T>) -> Self {
+        match (before, after) {
+            (None, _) => Self::Added,
+            (_, None) => Self::Removed,
+            _ => Self::Modified,
+        }
+    }
+}
+
+impl Change {
+    pub fn kind(&self) -> ChangeKind {
+        ChangeKind::of(&self.before, &self.after)
+    }
+
+    /// The first line that differs, from 1.
+    pub fn first_line(&self) -> Option<u32> {
+        let (before, after) = (&self.before.as_ref()?.bytes, &self.after.as_ref()?.bytes);
+        let same = before.iter().zip(after).take_while(|(old, new)| old == new);
+        u32::try_from(1 + same.filter(|&(&byte, _)| byte == b'\n').count()).ok()
+    }
+}
+
+impl Content {
+    pub fn new(bytes: Vec<u8>, mode: u32) -> Self {
+        Self { bytes, permissions: Some(mode & 0o777) }
+    }
+
+    pub fn is_executable(&self) -> bool {
+        self.permissions.is_some_and(|permissions| permissions & 0o100 != 0)
+    }
+}
+
+/// As git compares files.
+impl PartialEq for Content {
+    fn eq(&self, other: &Self) -> bool {
+        self.bytes == other.bytes && self.is_executable() == other.is_executable()
+    }
+}
+
+pub(super) fn edited_meanwhile(path: &RepoPath) -> Error {
+    Error::failed(format!("`{path}` was edited while the stage ran"))
+        .hint("your edit was kept; run the stage again")
+}
+
+impl View {
+    /// The files that the stage changed, sorted. This uses up the overlay.
+    pub fn take_changes(&mut self) -> Result<Vec<Change>> {
+        let mut changes = Vec::new();
+        for (path, slot) in std::mem::take(&mut self.overlay) {
+            let listed = if self.is_batch { &self.base } else { self.tree.whole()? }.find(&path).cloned();
+            let file = if let Some(Node::File(id)) = slot { Some(id) } else { None };
+            if file.is_none() && listed.is_none() {
+                continue;
+            }
+            // A folder is allowed more freely than a file, and may have taken a hidden file's place.
+            self.require(Right::Write, &path)?;
+            if listed.as_ref().is_some_and(|entry| entry.stat.is_link()) {
+                return Err(self.deny(Right::Write, path.as_str(), Refusal::Never("it is a symlink".into())));
+            }
+            let before = listed.map(|entry| self.listed_content(&entry)).transpose()?;
+            let after = file.map(|id| self.staged_content(id, &path, before.as_ref())).transpose()?;
+            if before != after {
+                changes.push(Change { path, before, after });
+            }
+        }
+        Ok(changes)
+    }
+
+    fn listed_content(&mut self, entry: &Entry) -> Result<Content> {
+        self.meter.charge(Limit::Written, entry.stat.size)?;
+        let bytes = self.reader.read_at(entry, 0, entry.stat.size as usize);
+        if !self.reader.is_unchanged(entry)? {
+            return Err(edited_meanwhile(&entry.path).into());
+        }
+        Ok(Content::new(bytes?, entry.stat.mode))
+    }
+
+    fn staged_content(&mut self, id: FileId, path: &RepoPath, before: Option<&Content>) -> Result<Content> {
+        let staged = self.staged.remove(&id).unwrap_or_default();
+        let origin = self.base.get(id.0).cloned();
+        let is_rewritten = staged.bytes.is_some();
+        let mut after = match (staged.bytes, origin) {
+            (None, Some(origin)) => self.listed_content(&origin)?,
+            (bytes, Some(origin)) => Content::new(bytes.unwrap_or_default(), origin.stat.mode),
+            // WASI has no chmod, so a file saved by way of a temporary one has to inherit its mode.
+            (bytes, None) => Content {
+                bytes: bytes.unwrap_or_default(),
+                permissions: before.and_then(|old| old.permissions),
+            },
+        };
+        match (staged.keeps, before) {
+            (Keeps::Start, Some(before)) => after.bytes = [&before.bytes[..], &after.bytes].concat(),
+            (Keeps::Unknown, Some(_)) => self.require(Right::Read, path)?,
+            _ => {}
+        }
+        if let Some(executable) = staged.executable {
+            let permissions = after.permissions.unwrap_or(0o644) & !0o111;
+            after.permissions =
+                Some(if executable { permissions | 0o100 | (permissions & 0o444) >> 2 } else { permissions });
+        }
+        // Moving an executable is no way to make a new one.
+        let gains_the_bit = after.is_executable() && !before.is_some_and(Content::is_executable);
+        if gains_the_bit && (is_rewritten || staged.executable.is_some()) {
+            self.require(Right::Executable, path)?;
+        }
+        Ok(after)
+    }
+}

@@ -1,0 +1,136 @@
+//! The bytes and metadata of one file. The caller has checked the grant when it opened the file.
+
+use super::{FileId, Result, View, ViewError, reader};
+use crate::policy::{Breach, Limit};
+
+/// How a file differs from the listed one. A new file has only this.
+#[derive(Default)]
+pub(super) struct Staged {
+    /// `None` while the bytes are still the listed file's.
+    pub bytes: Option<Vec<u8>>,
+    pub executable: Option<bool>,
+    pub keeps: Keeps,
+    /// Accessed and modified. The stage sees what it set; like git, we don't keep them.
+    times: [Option<i64>; 2],
+}
+
+impl Staged {
+    pub fn empty(keeps: Keeps) -> Self {
+        Self { bytes: Some(Vec::new()), keeps, ..Self::default() }
+    }
+}
+
+/// What a new file needs from one at its path that the stage can't read.
+#[derive(Default, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Keeps {
+    /// It was opened to be replaced.
+    #[default]
+    Nothing,
+    /// It was only appended to, which we can do without showing the old bytes.
+    Start,
+    /// The result would depend on the old bytes, so there had better be none.
+    Unknown,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Position {
+    At(u64),
+    End,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Info {
+    pub size: u64,
+    pub executable: bool,
+    /// Accessed and modified, in nanoseconds since 1970.
+    pub times: [i64; 2],
+}
+
+impl View {
+    pub fn info(&self, id: FileId) -> Info {
+        let listed = self.base.get(id.0).map_or_else(Info::default, |entry| Info {
+            size: entry.stat.size,
+            executable: entry.stat.is_executable(),
+            times: [entry.stat.stamp.modified_ns; 2],
+        });
+        self.staged.get(&id).map_or(listed, |staged| Info {
+            size: staged.bytes.as_ref().map_or(listed.size, |bytes| bytes.len() as u64),
+            executable: staged.executable.unwrap_or(listed.executable),
+            times: [0, 1].map(|which| staged.times[which].unwrap_or(listed.times[which])),
+        })
+    }
+
+    /// Up to `length` bytes from `offset`. Fewer means that the file ends there.
+    pub fn read_at(&mut self, id: FileId, offset: u64, length: u64) -> Result<Vec<u8>> {
+        // The stage could not hold more, so we must not either.
+        let most = self.meter.limits.get(Limit::Memory);
+        if length.min(self.info(id).size.saturating_sub(offset)) > most {
+            return Err(Breach(Limit::Memory).into());
+        }
+        let length = usize::try_from(length.min(most)).unwrap_or(usize::MAX);
+        match self.staged.get(&id).and_then(|staged| staged.bytes.as_ref()) {
+            Some(bytes) => Ok(reader::slice(bytes, offset, length).to_vec()),
+            None => Ok(self.reader.read_at(&self.base[id.0], offset, length)?),
+        }
+    }
+
+    pub fn write_at(&mut self, id: FileId, position: Position, data: &[u8]) -> Result<()> {
+        if data.is_empty() {
+            return Ok(());
+        }
+        let size = self.load(id, u64::MAX)?.len() as u64;
+        let offset = match position {
+            Position::End => size,
+            Position::At(offset) => {
+                self.stop_appending(id);
+                offset
+            }
+        };
+        let end = offset.checked_add(data.len() as u64).ok_or(Breach(Limit::Written))?;
+        self.grow(id, end)?[offset as usize..end as usize].copy_from_slice(data);
+        Ok(())
+    }
+
+    pub fn resize(&mut self, id: FileId, size: u64) -> Result<()> {
+        self.stop_appending(id);
+        if size == 0 {
+            self.staged.entry(id).or_default().keeps = Keeps::Nothing;
+        }
+        self.load(id, size)?;
+        self.grow(id, size)?.truncate(size as usize);
+        Ok(())
+    }
+
+    pub fn set_times(&mut self, id: FileId, times: [Option<i64>; 2]) {
+        let staged = self.staged.entry(id).or_default();
+        staged.times = [0, 1].map(|which| times[which].or(staged.times[which]));
+    }
+
+    pub(super) fn stop_appending(&mut self, id: FileId) {
+        if let Some(staged) = self.staged.get_mut(&id).filter(|staged| staged.keeps == Keeps::Start) {
+            staged.keeps = Keeps::Unknown;
+        }
+    }
+
+    /// The file's bytes, copied into memory on the first write. Only the first `needed` are read.
+    fn load(&mut self, id: FileId, needed: u64) -> Result<&mut Vec<u8>> {
+        let staged = self.staged.entry(id).or_default();
+        if let Some(entry) = self.base.get(id.0).filter(|_| staged.bytes.is_none()) {
+            let length = needed.min(entry.stat.size);
+            self.meter.charge(Limit::Written, length)?;
+            staged.bytes = Some(self.reader.read_at(entry, 0, length as usize)?);
+        }
+        Ok(staged.bytes.get_or_insert_default())
+    }
+
+    /// Pads with zeros to at least `size`. A hole costs as much as data does.
+    fn grow(&mut self, id: FileId, size: u64) -> Result<&mut Vec<u8>> {
+        let bytes = self.staged.entry(id).or_default().bytes.get_or_insert_default();
+        if let Some(more) = size.checked_sub(bytes.len() as u64) {
+            self.meter.charge(Limit::Written, more)?;
+            bytes.try_reserve(more as usize).map_err(|_| ViewError::Breach(Breach(Limit::Written)))?;
+            bytes.resize(size as usize, 0);
+        }
+        Ok(bytes)
+    }
+}

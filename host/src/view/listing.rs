@@ -1,0 +1,50 @@
+use std::ops::{Deref, Range};
+use std::sync::Arc;
+
+use crate::policy::{Access, Right};
+use crate::repo::RepoPath;
+use crate::repo::listing::Entry;
+
+/// Files sorted by path, so that what is in a folder lies together. Cheap to clone.
+#[derive(Debug, Clone, Default)]
+pub struct Listing(Arc<[Entry]>);
+
+impl Listing {
+    pub fn position(&self, path: &RepoPath) -> Option<usize> {
+        self.binary_search_by(|entry| entry.path.cmp(path)).ok()
+    }
+
+    pub fn find(&self, path: &RepoPath) -> Option<&Entry> {
+        self.position(path).map(|index| &self[index])
+    }
+
+    /// The indices of everything in `folder`, at any depth.
+    pub fn under(&self, folder: &RepoPath) -> Range<usize> {
+        let prefix = folder.prefix();
+        let start = self.partition_point(|entry| entry.path.as_str() < prefix.as_str());
+        start..start + self[start..].partition_point(|entry| entry.path.as_str().starts_with(&prefix))
+    }
+
+    pub fn readable(&self, access: &Access) -> Self {
+        self.filtered(|entry| access.allows(Right::Read, &entry.path))
+    }
+
+    pub fn filtered(&self, keep: impl Fn(&Entry) -> bool) -> Self {
+        Self(self.iter().filter(|entry| keep(entry)).cloned().collect())
+    }
+}
+
+/// The entries must be sorted.
+impl<T: Into<Arc<[Entry]>>> From<T> for Listing {
+    fn from(entries: T) -> Self {
+        Self(entries.into())
+    }
+}
+
+impl Deref for Listing {
+    type Target = [Entry];
+
+    fn deref(&self) -> &[Entry] {
+        &self.0
+    }
+}

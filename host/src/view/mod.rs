@@ -1,0 +1,161 @@
+//! The tree as one stage sees it: what it may read, with its own writes on top. `wasi:filesystem`
+//! and `repo` are both thin layers over [`View`], so they can't disagree about a path.
+
+mod apply;
+mod changes;
+mod contents;
+mod diff;
+mod edits;
+mod listing;
+mod lookup;
+#[cfg(test)]
+mod model_test;
+mod queries;
+mod reader;
+mod tree;
+mod vet;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+pub use apply::{apply, recover};
+pub use changes::{Change, ChangeKind, Content};
+pub use contents::{Info, Position};
+pub use diff::unified_diff;
+pub use edits::Open;
+pub use listing::Listing;
+pub use queries::Hit;
+pub use tree::{Scope, Source, Tree};
+pub use vet::vet;
+
+use self::contents::Staged;
+use self::reader::Reader;
+use crate::base::{self, Error};
+use crate::policy::{Access, Breach, Denial, Meter, Refusal, Right};
+use crate::repo::{BadPath, RepoPath};
+
+/// More would only bury the first.
+const MAX_DENIALS: usize = 10;
+
+pub struct View {
+    tree: Arc<Tree>,
+    /// The files of the tree that this stage may read.
+    base: Listing,
+    /// A `per-file` stage's instance, which may touch only the files in `base`.
+    is_batch: bool,
+    access: Arc<Access>,
+    meter: Arc<Meter>,
+    reader: Reader,
+    /// Every path that differs from `base`. What is in a moved or removed folder has a slot of its own.
+    overlay: BTreeMap<RepoPath, Slot>,
+    staged: HashMap<FileId, Staged>,
+    denials: Vec<Denial>,
+}
+
+/// Stays with a file through renames and removal, as an inode does. Those of `base` are their index in it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct FileId(usize);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Node {
+    File(FileId),
+    Folder,
+    Link(FileId),
+}
+
+/// `None` is a path that was removed.
+type Slot = Option<Node>;
+
+#[derive(Debug)]
+pub enum ViewError {
+    /// The view has recorded the denial. The stage learns nothing about what is there.
+    Denied,
+    NotFound,
+    Exists,
+    IsFolder,
+    NotFolder,
+    NotEmpty,
+    IsLink,
+    Invalid(String),
+    Failed(Error),
+    /// Not for the stage to handle: it ends here.
+    Breach(Breach),
+}
+
+pub type Result<T> = std::result::Result<T, ViewError>;
+
+impl View {
+    /// All of the tree that `access` may read.
+    pub fn whole(tree: Arc<Tree>, access: Arc<Access>, meter: Arc<Meter>) -> base::Result<Self> {
+        let base =
+            if access.holds(Right::Read) { tree.whole()?.readable(&access) } else { Listing::default() };
+        Ok(Self { is_batch: false, ..Self::batch(tree, base, access, meter) })
+    }
+
+    /// Only `base`, which `access` must be able to read.
+    pub fn batch(tree: Arc<Tree>, base: Listing, access: Arc<Access>, meter: Arc<Meter>) -> Self {
+        let (overlay, staged, denials) = Default::default();
+        Self { reader: tree.reader(), tree, base, is_batch: true, access, meter, overlay, staged, denials }
+    }
+
+    pub fn denials(&self) -> &[Denial] {
+        &self.denials
+    }
+
+    /// Takes the result of parsing `text`, so that a path that tries to get out is a denial too.
+    pub fn admit(
+        &mut self,
+        right: Right,
+        text: &str,
+        parsed: std::result::Result<RepoPath, BadPath>,
+    ) -> Result<RepoPath> {
+        parsed.map_err(|why| match why {
+            BadPath::Malformed | BadPath::TooLong => ViewError::Invalid(why.to_string()),
+            _ => self.deny(right, text, Refusal::Never(why.to_string().into())),
+        })
+    }
+
+    pub fn deny(&mut self, right: Right, path: &str, refusal: Refusal) -> ViewError {
+        let denial = Denial::new(right, path, refusal);
+        if self.denials.len() < MAX_DENIALS && !self.denials.contains(&denial) {
+            self.denials.push(denial);
+        }
+        ViewError::Denied
+    }
+
+    /// Whether the stage holds `right` on the file at `path`.
+    pub fn check(&self, right: Right, path: &RepoPath) -> std::result::Result<(), Refusal> {
+        if self.is_batch && self.base.position(path).is_none() {
+            return Err(Refusal::Never(
+                "a `per-file` stage may touch only the files that it was given".into(),
+            ));
+        }
+        self.access.check(right, path)
+    }
+
+    fn require(&mut self, right: Right, path: &RepoPath) -> Result<()> {
+        self.check(right, path).map_err(|refusal| self.deny(right, path.as_str(), refusal))
+    }
+
+    /// Folders hold no bytes, so one is allowed wherever a file in it could be.
+    fn require_in_folder(&mut self, right: Right, folder: &RepoPath) -> Result<()> {
+        match self.access.check(right, &folder.join("*")) {
+            Err(refusal) if !self.access.reaches_into(right, folder) => {
+                Err(self.deny(right, &format!("{folder}/"), refusal))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl From<Breach> for ViewError {
+    fn from(breach: Breach) -> Self {
+        Self::Breach(breach)
+    }
+}
+
+impl From<Error> for ViewError {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}

@@ -1,0 +1,87 @@
+use std::fs::File;
+use std::io;
+use std::sync::Arc;
+
+use rustix::buffer::spare_capacity;
+
+use crate::base::{IoContext, Result};
+use crate::repo::listing::Entry;
+use crate::repo::{Folder, Objects, RepoPath};
+
+/// Reads listed files, from disk or from git. It holds one open at a time, however many handles the
+/// stage has, so a stage can't use up the host's descriptors.
+pub struct Reader {
+    pub folder: Folder,
+    objects: Arc<Objects>,
+    last: Option<(Entry, Held)>,
+}
+
+enum Held {
+    File(File),
+    Bytes(Vec<u8>),
+}
+
+impl Reader {
+    pub fn new(folder: Folder, objects: Arc<Objects>) -> Self {
+        Self { folder, objects, last: None }
+    }
+
+    /// Up to `length` bytes from `offset`. Those of a symlink are its target's name.
+    pub fn read_at(&mut self, entry: &Entry, offset: u64, length: usize) -> Result<Vec<u8>> {
+        let last = match self.last.take().filter(|(last, _)| last == entry) {
+            Some(last) => last,
+            None => (entry.clone(), self.open(entry)?),
+        };
+        match &self.last.insert(last).1 {
+            Held::Bytes(bytes) => Ok(slice(bytes, offset, length).to_vec()),
+            Held::File(file) => {
+                read_range(file, entry.stat.size, offset, length).or_cannot("read", entry.path.as_str())
+            }
+        }
+    }
+
+    pub fn read(&mut self, entry: &Entry) -> Result<Vec<u8>> {
+        self.read_at(entry, 0, usize::MAX)
+    }
+
+    /// Whether the file on disk is still the one that was listed. Those in git always are.
+    pub fn is_unchanged(&mut self, entry: &Entry) -> Result<bool> {
+        Ok(entry.blob.is_some() || self.stat(&entry.path)? == Some(entry.stat))
+    }
+
+    pub fn stat(&mut self, path: &RepoPath) -> Result<Option<crate::repo::Stat>> {
+        self.folder.stat(path).or_cannot("read", path.as_str())
+    }
+
+    fn open(&mut self, entry: &Entry) -> Result<Held> {
+        let held = match &entry.blob {
+            Some(blob) => Ok(Held::Bytes(self.objects.read(blob)?)),
+            None if entry.stat.is_link() => self.folder.read_link(&entry.path).map(Held::Bytes),
+            None => self.folder.open_file(&entry.path).map(Held::File),
+        };
+        held.or_cannot("read", entry.path.as_str())
+    }
+}
+
+pub fn slice(bytes: &[u8], offset: u64, length: usize) -> &[u8] {
+    let rest = usize::try_from(offset).ok().and_then(|offset| bytes.get(offset..)).unwrap_or_default();
+    &rest[..length.min(rest.len())]
+}
+
+/// Asks for one byte more than `size` promises, so that one system call both reads and finds the end.
+fn read_range(file: &File, size: u64, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+    if offset > i64::MAX as u64 / 2 {
+        return Ok(Vec::new());
+    }
+    let expected = usize::try_from(size.saturating_sub(offset)).unwrap_or(usize::MAX);
+    let mut bytes = Vec::with_capacity(length.min(expected.saturating_add(1)));
+    while bytes.len() < length {
+        bytes.reserve(1);
+        let at = offset + bytes.len() as u64;
+        if rustix::io::pread(file, spare_capacity(&mut bytes), at)? == 0 || bytes.len() == expected {
+            break;
+        }
+    }
+    bytes.truncate(length);
+    Ok(bytes)
+}

@@ -1,0 +1,9 @@
+mod guests;
+mod outcome;
+mod world;
+
+pub use guests::{plain, probe, with_manifest};
+pub use outcome::Ran;
+pub use world::{World, wait_until};
+
+pub const WORKSPACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");

@@ -1,0 +1,109 @@
+use std::fmt;
+use std::process::Output;
+
+use serde_json::Value;
+
+/// What one call of stagekeep came to. Each assertion shows all of it when it fails.
+pub struct Ran {
+    pub args: Vec<String>,
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    /// Every call in every test is held to the promises about last lines and control characters.
+    #[track_caller]
+    pub fn new(args: Vec<String>, output: Output) -> Self {
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        let ran = Self {
+            args,
+            code: output.status.code(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        };
+        let all = ran.all();
+        assert!(!all.contains(|c: char| c.is_control() && c != '\n' && c != '\t'), "{ran}");
+        assert!(!ran.stderr.contains("this is a bug"), "{ran}");
+        let flags = || ran.args.iter().map(String::as_str).take_while(|&arg| arg != "--");
+        if flags().any(|arg| arg == "--json" || arg == "sarif") {
+            ran.json();
+        } else if ran.code.is_some()
+            && matches!(flags().next(), Some("check" | "run"))
+            && flags().all(|arg| arg != "--help")
+        {
+            assert_eq!(
+                all.lines().filter(|line| line.trim_start().starts_with("CHECK_VERDICT=")).count(),
+                1,
+                "{ran}"
+            );
+            assert_eq!(ran.last_line().starts_with("CHECK_VERDICT=PASS "), ran.code == Some(0), "{ran}");
+            assert!(ran.last_line().starts_with("CHECK_VERDICT="), "{ran}");
+        }
+        ran
+    }
+
+    pub fn all(&self) -> String {
+        format!("{}{}", self.stdout, self.stderr)
+    }
+
+    pub fn last_line(&self) -> &str {
+        self.stdout.lines().last().unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self}"))
+    }
+
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "{self}");
+        self
+    }
+
+    #[track_caller]
+    pub fn passes(self) -> Self {
+        self.exits(0)
+    }
+
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        assert!(self.all().contains(text), "expected {text:?} in {self}");
+        self
+    }
+
+    #[track_caller]
+    pub fn never_says(self, text: &str) -> Self {
+        assert!(!self.all().contains(text), "did not expect {text:?} in {self}");
+        self
+    }
+
+    /// The steps that ran, in order, as `name:status`.
+    #[track_caller]
+    pub fn took(self, expected: &str) -> Self {
+        let json = self.json();
+        let step =
+            |step: &Value| format!("{}:{}", step["step"].as_str().unwrap(), step["status"].as_str().unwrap());
+        assert_eq!(
+            json["steps"].as_array().unwrap().iter().map(step).collect::<Vec<_>>().join(" "),
+            expected,
+            "{self}"
+        );
+        self
+    }
+}
+
+impl fmt::Display for Ran {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let head = |text: &str| text.chars().take(6000).collect::<String>();
+        let args = head(&format!("{:?}", self.args));
+        write!(
+            f,
+            "{args} -> {:?}\n--- stdout\n{}--- stderr\n{}",
+            self.code,
+            head(&self.stdout),
+            head(&self.stderr)
+        )
+    }
+}

@@ -1,0 +1,260 @@
+//! A repository and a home folder of one test's own.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{BufRead, BufReader, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::Ran;
+
+pub struct World {
+    _scratch: tempfile::TempDir,
+    /// Holds `repo`, `home`, and whatever a test puts beside them.
+    pub outside: PathBuf,
+    pub repo: PathBuf,
+    pub env: BTreeMap<String, String>,
+}
+
+pub struct Running {
+    args: Vec<String>,
+    child: Child,
+    printed: Vec<u8>,
+}
+
+impl World {
+    /// A repository with no commits.
+    pub fn empty() -> Self {
+        let scratch = tempfile::tempdir().unwrap();
+        let outside = scratch.path().canonicalize().unwrap();
+        let repo = outside.join("repo");
+        fs::create_dir_all(&repo).unwrap();
+        fs::create_dir(outside.join("home")).unwrap();
+        fs::write(
+            outside.join("home/.gitconfig"),
+            "[user]\nname = Test\nemail = test@example.com\n[maintenance]\nauto = false\n",
+        )
+        .unwrap();
+        let env = [
+            ("PATH", std::env::var("PATH").unwrap()),
+            ("HOME", outside.join("home").to_str().unwrap().into()),
+            // Tests share compiled code.
+            ("XDG_CACHE_HOME", format!("{}/cache", env!("CARGO_TARGET_TMPDIR"))),
+            ("GIT_CONFIG_NOSYSTEM", "1".into()),
+        ];
+        let world = Self {
+            _scratch: scratch,
+            outside,
+            repo,
+            env: env.map(|(name, value)| (name.into(), value)).into(),
+        };
+        world.git(&["init", "--quiet", "--template=", "--initial-branch=main"]);
+        world
+    }
+
+    /// A small project, committed, with a decoy beside it.
+    pub fn new() -> Self {
+        let world = Self::empty();
+        world
+            .write("README.md", "hello\n")
+            .write("src/main.rs", "fn main() {}\n")
+            .write("private/plan.txt", "MOONSHOT\n");
+        world.write(".gitignore", "/build/\n").write("../decoy.txt", "OUTSIDE\n").commit("Start");
+        world
+    }
+
+    pub fn path(&self, path: &str) -> PathBuf {
+        self.repo.join(path)
+    }
+
+    pub fn write(&self, path: &str, bytes: impl AsRef<[u8]>) -> &Self {
+        fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
+        fs::write(self.path(path), bytes).unwrap();
+        self
+    }
+
+    pub fn script(&self, path: &str, body: &str) -> &Self {
+        self.write(path, format!("#!/bin/sh\n{body}\n")).chmod(path, 0o755)
+    }
+
+    pub fn chmod(&self, path: &str, mode: u32) -> &Self {
+        fs::set_permissions(self.path(path), fs::Permissions::from_mode(mode)).unwrap();
+        self
+    }
+
+    pub fn mode(&self, path: &str) -> u32 {
+        self.path(path).metadata().unwrap().permissions().mode() & 0o777
+    }
+
+    pub fn symlink(&self, path: &str, target: &str) -> &Self {
+        std::os::unix::fs::symlink(target, self.path(path)).unwrap();
+        self
+    }
+
+    #[track_caller]
+    pub fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.path(path)).unwrap_or_else(|error| panic!("{path}: {error}"))
+    }
+
+    pub fn exists(&self, path: &str) -> bool {
+        self.path(path).symlink_metadata().is_ok()
+    }
+
+    pub fn commit(&self, message: &str) -> &Self {
+        self.git(&["add", "--all"]);
+        self.git(&["commit", "--quiet", "--allow-empty", "--message", message]);
+        self
+    }
+
+    /// Writes the config, in which `PLAIN` and `PROBE` stand for the guests' paths.
+    pub fn untrusted_config(&self, text: &str) -> &Self {
+        let text = text
+            .replace("PLAIN", &format!("{:?}", super::plain()))
+            .replace("PROBE", &format!("{:?}", super::probe()));
+        self.write(".flow/stagekeep.toml", text)
+    }
+
+    #[track_caller]
+    pub fn config(&self, text: &str) -> &Self {
+        self.untrusted_config(text).sk("trust --yes").passes();
+        self
+    }
+
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(&self.repo).env_clear().envs(&self.env).stdin(Stdio::null());
+        command
+    }
+
+    #[track_caller]
+    pub fn git(&self, args: &[&str]) -> String {
+        let output = self.command("git").args(args).output().unwrap();
+        assert!(output.status.success(), "git {args:?}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8_lossy(&output.stdout).trim_end().into()
+    }
+
+    /// Runs stagekeep with the words of `line`.
+    #[track_caller]
+    pub fn sk(&self, line: &str) -> Ran {
+        self.sk_args(&line.split_whitespace().collect::<Vec<_>>())
+    }
+
+    #[track_caller]
+    pub fn sk_args(&self, args: &[&str]) -> Ran {
+        self.start(args).finish()
+    }
+
+    /// Runs a guest's `script` under `flags`.
+    #[track_caller]
+    pub fn run(&self, guest: &str, flags: &str, script: &[&str]) -> Ran {
+        self.start_guest(guest, flags, script).finish()
+    }
+
+    /// Runs a guest that has to end in error, and leave every byte as it was.
+    #[track_caller]
+    pub fn stopped(&self, guest: &str, flags: &str, script: &[&str]) -> Ran {
+        self.unchanged_by(|| self.run(guest, flags, script)).exits(1).says("CHECK_VERDICT=ERROR")
+    }
+
+    #[track_caller]
+    pub fn unchanged_by(&self, action: impl FnOnce() -> Ran) -> Ran {
+        let before = self.snapshot();
+        let ran = action();
+        let after = self.snapshot();
+        let differing: Vec<_> =
+            before.keys().chain(after.keys()).filter(|path| before.get(*path) != after.get(*path)).collect();
+        assert!(differing.is_empty(), "{differing:?} changed in {ran}");
+        ran
+    }
+
+    pub fn start_guest(&self, guest: &str, flags: &str, script: &[&str]) -> Running {
+        let args = ["run", guest]
+            .into_iter()
+            .chain(flags.split_whitespace())
+            .chain(["--"])
+            .chain(script.iter().copied());
+        self.start(&args.collect::<Vec<_>>())
+    }
+
+    pub fn start(&self, args: &[&str]) -> Running {
+        let mut command = self.command(env!("CARGO_BIN_EXE_stagekeep"));
+        let child = command.args(args).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        Running { args: args.iter().map(|&arg| arg.into()).collect(), child, printed: Vec::new() }
+    }
+
+    /// Runs a shell line on a terminal, where `sk` is stagekeep, typing `keys`.
+    pub fn on_terminal(&self, line: &str, keys: &str) -> String {
+        let line = format!("sk() {{ '{}' \"$@\"; }}; stty cols 100; {line}", env!("CARGO_BIN_EXE_stagekeep"));
+        let mut python = self.command("python3");
+        python
+            .args(["-c", "import pty, sys; pty.spawn(['sh', '-c', sys.argv[1]])", &line])
+            .env("TERM", "xterm");
+        let mut child = python.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut keyboard = child.stdin.take().unwrap();
+        std::io::Write::write_all(&mut keyboard, keys.as_bytes()).unwrap();
+        String::from_utf8_lossy(&child.wait_with_output().unwrap().stdout).into_owned()
+    }
+
+    /// The mode and bytes of everything but the home folder, `.git` included.
+    pub fn snapshot(&self) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
+        let mut found = BTreeMap::new();
+        let mut open = vec![self.outside.clone()];
+        while let Some(path) = open.pop() {
+            let metadata = path.symlink_metadata().unwrap();
+            if metadata.is_dir() && path != self.outside.join("home") {
+                open.extend(fs::read_dir(&path).unwrap().map(|entry| entry.unwrap().path()));
+            }
+            found.insert(path.clone(), (metadata.permissions().mode(), contents(&path, &metadata)));
+        }
+        found
+    }
+}
+
+fn contents(path: &Path, metadata: &fs::Metadata) -> Vec<u8> {
+    match fs::read_link(path) {
+        Ok(target) => target.into_os_string().into_encoded_bytes(),
+        Err(_) if metadata.is_file() => fs::read(path).unwrap(),
+        Err(_) => Vec::new(),
+    }
+}
+
+impl Running {
+    /// Waits until a line of stdout holds `text`.
+    #[track_caller]
+    pub fn wait_for(&mut self, text: &str) -> &mut Self {
+        let mut stdout = BufReader::with_capacity(1, self.child.stdout.as_mut().unwrap());
+        while !String::from_utf8_lossy(&self.printed).contains(text) {
+            let more = stdout.read_until(b'\n', &mut self.printed).unwrap();
+            if more == 0 {
+                let mut stderr = String::new();
+                self.child.stderr.as_mut().unwrap().read_to_string(&mut stderr).unwrap();
+                panic!("it ended without {text:?}: {}{stderr}", String::from_utf8_lossy(&self.printed));
+            }
+        }
+        self
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    #[track_caller]
+    pub fn finish(self) -> Ran {
+        let mut output = self.child.wait_with_output().unwrap();
+        output.stdout = [self.printed, output.stdout].concat();
+        Ran::new(self.args, output)
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !is_so() {
+        assert!(started.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}

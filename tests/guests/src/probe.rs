@@ -1,0 +1,92 @@
+//! A stage with no manifest of its own. Tests append the one that they need.
+#![cfg(target_family = "wasm")]
+
+mod script;
+
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use script::Done;
+use stagekeep_sdk::serde_json::{self, Value};
+use stagekeep_sdk::{Finding, Input, Outcome, bindings, repo, report};
+
+static CALLS: AtomicU32 = AtomicU32::new(0);
+
+struct Probe;
+
+impl bindings::Guest for Probe {
+    fn run(input: bindings::Input) -> Result<bindings::Outcome, bindings::Failure> {
+        let input = Input::from(input);
+        let mut ending = Ok(Outcome::pass());
+        script::run(&input.args, |words| {
+            end(words, &input, &mut ending).or_else(|| contract(words, &input).transpose())
+        });
+        ending.map(Into::into).map_err(|message| bindings::Failure { message })
+    }
+}
+
+bindings::export!(Probe with_types_in bindings);
+
+fn variable(input: &Input, name: &str) -> Value {
+    input.variables::<Value>().unwrap_or_default()[name].clone()
+}
+
+fn end(words: &[&str], input: &Input, ending: &mut Result<Outcome, String>) -> Option<Done> {
+    *ending = match *words {
+        ["fail", reason] => Ok(Outcome::fail(reason)),
+        ["fail-unless", name, json]
+            if serde_json::from_str::<Value>(json).ok() == Some(variable(input, name)) =>
+        {
+            ending.clone()
+        }
+        ["fail-unless", name, _] => Ok(Outcome::fail(format!("{name} is {}", variable(input, name)))),
+        ["fail-without", path] if repo::stat(path).is_ok() => ending.clone(),
+        ["fail-without", path] => Ok(Outcome::fail(format!("no {path}"))),
+        ["skip"] => Ok(Outcome::skipped("not today")),
+        ["needs-human", reason] => Ok(Outcome::needs_human(reason)),
+        ["give-up", message] => Err(message.into()),
+        ["result", name, json] => ending
+            .clone()
+            .map(|outcome| outcome.with(name, serde_json::from_str::<Value>(json).unwrap_or_default())),
+        ["count-files"] => {
+            ending.clone().map(|outcome| outcome.with("seen", input.files.len()).with("instances", 1))
+        }
+        _ => return None,
+    };
+    Some(Ok(String::new()))
+}
+
+fn contract(words: &[&str], input: &Input) -> stagekeep_sdk::Result<Option<String>> {
+    match *words {
+        ["input"] => return Ok(Some(format!("{input:?}"))),
+        ["variables"] => return Ok(Some(input.variables::<Value>()?.to_string())),
+        ["config"] => return Ok(Some(input.config::<Value>()?.to_string())),
+        ["calls"] => return Ok(Some((CALLS.fetch_add(1, Ordering::Relaxed) + 1).to_string())),
+        ["repo-read", path] => return Ok(Some(repo::read_to_string(path)?)),
+        ["repo-read-at", path, offset] => {
+            return Ok(Some(format!("{:?}", repo::read_at(path, offset.parse()?, u32::MAX)?)));
+        }
+        ["repo-stat", path] => return Ok(Some(format!("{:?}", repo::stat(path)?))),
+        ["list", glob] => return Ok(Some(repo::list_files(glob)?.join(" "))),
+        ["search", pattern] => return Ok(Some(format!("{:?}", repo::search(pattern, "**", u32::MAX)?))),
+        ["changes"] => return Ok(Some(format!("{:?}", repo::changes()?))),
+        ["diff"] => return Ok(Some(repo::diff("**")?)),
+        ["history"] => return Ok(Some(format!("{:?}", repo::history("**", u32::MAX)?))),
+        ["tags"] => return Ok(Some(format!("{:?}", repo::tags()?))),
+        ["attribute", path, name] => return Ok(Some(format!("{:?}", repo::attribute(path, name)?))),
+        ["may-write", path] => return Ok(Some(repo::may_write(path).to_string())),
+        ["repo-write", path, text] => repo::write(path, text)?,
+        ["repo-rename", from, to] => repo::rename(from, to)?,
+        ["repo-rm", path] => repo::remove(path)?,
+        ["chmod", path, bit] => repo::set_executable(path, bit.parse()?)?,
+        ["finding", path, message] => {
+            Finding::error(message).rule(message).file(path).line(usize::MAX).column(0).report()
+        }
+        ["warning", message] => Finding::warning(message).report(),
+        ["findings", n] => (0..n.parse()?).for_each(|_: u32| Finding::error("again").report()),
+        ["log", text] => report::log(text),
+        ["progress", text] => report::progress(text),
+        ["decide", text] => report::decision(text, text),
+        _ => return Ok(None),
+    }
+    Ok(Some(String::new()))
+}
