@@ -8,6 +8,7 @@ mod applying;
 mod bad_input;
 mod bundled;
 mod check;
+mod docs;
 mod grants;
 mod layering;
 mod limits;

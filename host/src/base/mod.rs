@@ -17,3 +17,8 @@ pub use error::{Error, ErrorKind, IoContext, Result};
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
+
+/// Nanoseconds since 1970.
+pub fn now_ns() -> i64 {
+    std::time::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as i64)
+}

@@ -29,7 +29,7 @@ impl Clock {
 
     /// Nanoseconds since 1970.
     pub fn wall(&self) -> u64 {
-        std::time::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as u64)
+        crate::base::now_ns() as u64
     }
 
     fn now(&self) -> u64 {

@@ -56,7 +56,11 @@ impl View {
         self.staged.get(&id).map_or(listed, |staged| Info {
             size: staged.bytes.as_ref().map_or(listed.size, |bytes| bytes.len() as u64),
             executable: staged.executable.unwrap_or(listed.executable),
-            times: [0, 1].map(|which| staged.times[which].unwrap_or(listed.times[which])),
+            times: [0, 1].map(|which| match staged.times[which] {
+                Some(set) => set,
+                None if staged.bytes.is_some() => self.tree.made_ns,
+                None => listed.times[which],
+            }),
         })
     }
 

@@ -42,6 +42,8 @@ pub struct Tree {
     pub repo: Repo,
     pub source: Source,
     pub scope: Scope,
+    /// The time that a stage sees on the files that it writes, in nanoseconds since 1970.
+    pub made_ns: i64,
     folder: Folder,
     objects: Arc<Objects>,
     whole: Lazy<Listing>,
@@ -59,11 +61,12 @@ impl Tree {
     pub fn new(repo: &Repo, source: Source, scope: Scope) -> Result<Arc<Self>> {
         let (folder, objects) = (Folder::open(&repo.root)?, Arc::new(Objects::new(repo)));
         let (whole, scoped, head, differences, attributes) = Default::default();
-        let repo = repo.clone();
+        let (repo, made_ns) = (repo.clone(), crate::base::now_ns());
         Ok(Arc::new(Self {
             repo,
             source,
             scope,
+            made_ns,
             folder,
             objects,
             whole,

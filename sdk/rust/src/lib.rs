@@ -1,20 +1,5 @@
 //! Write a stagekeep stage in Rust. Build it as a `cdylib` for `wasm32-wasip2`, with a `stage.toml`
-//! beside its `Cargo.toml`.
-//!
-//! ```ignore
-//! use stagekeep_sdk::{Finding, Input, Outcome, Result, repo};
-//!
-//! stagekeep_sdk::stage!(run);
-//!
-//! fn run(input: Input) -> Result<Outcome> {
-//!     for path in &input.files {
-//!         if repo::read(path)?.is_empty() {
-//!             Finding::error("the file is empty").file(path).report();
-//!         }
-//!     }
-//!     Ok(Outcome::pass())
-//! }
-//! ```
+//! beside its `Cargo.toml`. `sdk/examples/empty-files` is a whole one.
 
 mod input;
 mod outcome;

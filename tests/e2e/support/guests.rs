@@ -12,6 +12,7 @@ static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
             "build",
             "--quiet",
             "--package=test-guests",
+            "--package=example-*",
             "--profile=stage",
             "--target=wasm32-wasip2",
             "--target-dir",
@@ -22,6 +23,11 @@ static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
     assert!(status.unwrap().success(), "the test guests did not build");
     target_dir.join("wasm32-wasip2/stage").canonicalize().unwrap()
 });
+
+/// One of `sdk/examples`.
+pub fn example(name: &str) -> String {
+    BUILT.join(format!("example_{}.wasm", name.replace('-', "_"))).to_str().unwrap().into()
+}
 
 /// A WASI command that does what its arguments say.
 pub fn plain() -> String {

@@ -2,7 +2,7 @@ mod guests;
 mod outcome;
 mod world;
 
-pub use guests::{plain, probe, with_manifest};
+pub use guests::{example, plain, probe, with_manifest};
 pub use outcome::Ran;
 pub use world::{World, wait_until};
 
