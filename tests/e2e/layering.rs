@@ -21,6 +21,7 @@ fn modules_use_only_the_layers_below_them_and_only_the_sandbox_knows_wasmtime() 
     assert_eq!((layers[0], layers[layers.len() - 1]), ("base", "cli"));
 
     let uses = Regex::new(r"\bcrate::(\{[^;]*|\w+)").unwrap();
+    let wasmtime = Regex::new(r"wasmtime\w*::").unwrap();
     let mut seen = 0;
     for (level, module) in layers.iter().enumerate() {
         for path in sources(&src.join(module)) {
@@ -38,7 +39,7 @@ fn modules_use_only_the_layers_below_them_and_only_the_sandbox_knows_wasmtime() 
                 path.display()
             );
             assert!(
-                *module == "sandbox" || !Regex::new(r"wasmtime\w*::").unwrap().is_match(&text),
+                *module == "sandbox" || !wasmtime.is_match(&text),
                 "{}",
                 path.display()
             );
