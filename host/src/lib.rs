@@ -10,7 +10,15 @@ pub mod policy;
 
 pub mod config;
 
+pub mod journal;
+
+pub mod evidence;
+
 pub mod view;
+
+pub mod agent;
+
+pub mod effects;
 
 pub mod sandbox;
 

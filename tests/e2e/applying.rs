@@ -50,11 +50,11 @@ fn a_dry_run_shows_a_diff_that_git_applies() {
 
 #[test]
 fn an_edit_made_while_the_stage_ran_wins() {
-    for path in ["README.md", "new.txt"] {
+    for (path, flags) in [("README.md", ALL), ("new.txt", ALL), ("README.md", "--write **")] {
         let world = World::new();
         let write = format!("write|{path}|stage");
         let mut running =
-            world.start_guest(&plain(), ALL, &["write|src/main.rs|x", "print|ready", "sleep|1500", &write]);
+            world.start_guest(&plain(), flags, &["write|src/main.rs|x", "print|ready", "sleep|1500", &write]);
         running.wait_for("ready");
         // The same size and modification time.
         let modified = world.path("README.md").metadata().unwrap().modified().unwrap();

@@ -58,6 +58,15 @@ fn large_files_pass_in_lfs_under_a_higher_limit_or_when_excluded() {
     world.sk("run large-files --config max_kib=600").passes();
     world.config("[stages.large-files]\nexclude = ['art']").sk("run large-files").passes();
     world.config("").write(".gitattributes", "*.psd filter=lfs\n").sk("run large-files").passes();
+    // With no such filter set up, git takes the whole file.
+    world.commit("Not really in LFS").sk("run large-files").exits(1);
+}
+
+#[test]
+fn a_grant_that_leaves_out_likely_secrets_is_pointed_out() {
+    let world = World::new();
+    world.write("src/a.pem", token()).config("[stages.secrets]\nread = ['src']");
+    world.sk("check").passes().says("secrets: 1 file").says("did not see 1 likely secret file");
 }
 
 #[test]

@@ -29,7 +29,7 @@ fn every_limit_is_documented_with_its_default() {
     let page = read("docs/sandbox.md");
     let inspected = World::new().sk("stage inspect secrets --json").json();
     let limits = inspected["limits"].as_object().unwrap();
-    assert_eq!(limits.len(), 7);
+    assert_eq!(limits.len(), 8);
     for (key, default) in limits {
         assert!(page.contains(&format!("| `{key}` | `{}` |", default.as_str().unwrap())), "{key}");
     }

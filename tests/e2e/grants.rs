@@ -33,8 +33,8 @@ fn a_file_has_only_what_the_flags_give() {
             .never_says("hello");
         world.run(&guest, "--read README.md", &[operation]).passes().says(" ok ");
     }
-    world.stopped(&plain(), "", &["ls|."]).says("--read './**'");
-    world.run(&plain(), "--read ./**", &["ls|."]).passes().says("README.md");
+    world.stopped(&plain(), "", &["ls|."]).says("--read '**'");
+    world.run(&plain(), "--read **", &["ls|."]).passes().says("README.md");
 }
 
 #[test]
@@ -295,4 +295,24 @@ fn an_earlier_stage_leaves_no_memory_behind() {
     world.config("[stages.a]\nsource = PROBE\nargs = ['calls', 'calls']\n[routes.check]\nsteps = [{ stage = 'a', for_each = [1, 2] }]");
     let json = world.sk("check --json").took("a:pass a:pass").json();
     assert_eq!(json["steps"][1]["output"], serde_json::json!(["calls ok 1", "calls ok 2"]));
+}
+
+#[test]
+fn a_file_out_of_sight_is_never_lost_by_accident() {
+    let world = World::new();
+    world.write("build/log", "kept").write("build/big", vec![0; 2 << 20]);
+    let flags = "--read ** --write build/";
+    world.stopped(&plain(), flags, &["open|build/log|exclusive"]).says("an ignored file is there");
+    world
+        .stopped(&plain(), &format!("{flags} --limit written=1MiB"), &["write|build/big|x"])
+        .says("`written` limit");
+    for script in [&["open|README.md|create,append", "rename|README.md|b"][..], &["mkdir|README.md"]] {
+        world.stopped(&plain(), "--write **", script).says("may not read `README.md`");
+    }
+    world.run(&plain(), flags, &["open|build/log|create,append"]).passes();
+    assert_eq!(world.read("build/log"), "kept+");
+
+    world.write(".gitignore", "*\n!*/\n!*.rs\n");
+    world.stopped(&probe(), "--write src", &["repo-write|src/node_modules/x.js|"]).says("git ignores it");
+    world.run(&probe(), "--write src", &["repo-write|src/deep/x.rs|"]).passes();
 }

@@ -38,11 +38,7 @@ fn modules_use_only_the_layers_below_them_and_only_the_sandbox_knows_wasmtime() 
                 "{}",
                 path.display()
             );
-            assert!(
-                *module == "sandbox" || !wasmtime.is_match(&text),
-                "{}",
-                path.display()
-            );
+            assert!(*module == "sandbox" || !wasmtime.is_match(&text), "{}", path.display());
         }
     }
     assert!(seen > 100);

@@ -4,16 +4,20 @@
 
 mod support;
 
+mod agents;
 mod applying;
 mod bad_input;
 mod bundled;
 mod check;
+mod confinement;
 mod docs;
+mod durable;
 mod grants;
 mod layering;
 mod limits;
 mod output;
 mod paths;
+mod proofs;
 mod routes;
 mod run;
 mod trust;

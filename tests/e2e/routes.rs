@@ -147,3 +147,21 @@ fn readers_run_side_by_side() {
     let screen = world.on_terminal("sk check", "");
     assert!(screen.contains("left busy · right busy"), "{screen}");
 }
+
+#[test]
+fn an_error_handler_takes_over_errors_only() {
+    let with = |second| {
+        let inner = format!("[routes.inner]\nkeep_going = true\nsteps = ['broken', '{second}']");
+        world(&format!("{inner}\n[routes.check]\nsteps = [{{ route = 'inner', on_error = 'ok' }}, 'ok']"))
+            .sk("check")
+    };
+    with("bad").exits(1).says("CHECK_VERDICT=FAIL");
+    with("asker").exits(3);
+    with("also").passes();
+}
+
+#[test]
+fn a_finding_outlasts_a_round_that_skips_its_step() {
+    let routes = "[routes.check]\nsteps = [{ route = 'try', max_rounds = 2 }]\n[routes.try]\nsteps = [{ stage = 'finder', when = 'round == 1' }]";
+    world(routes).sk("check").exits(1).says("findings=1 reason=\"finder: 1 finding\"");
+}

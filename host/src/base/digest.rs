@@ -13,6 +13,10 @@ impl Digest {
         Self(Sha256::digest(bytes).into())
     }
 
+    pub fn of_json(value: &impl Serialize) -> Self {
+        Self::of(serde_json::json!(value).to_string())
+    }
+
     pub fn hex(&self) -> String {
         hex::encode(self.0)
     }

@@ -18,6 +18,8 @@ pub enum ErrorKind {
     /// A stage broke a limit.
     Limit,
     NeedsPerson,
+    /// The run is parked until the driving agent answers.
+    NeedsAgent,
     Interrupted,
 }
 

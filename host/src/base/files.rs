@@ -16,15 +16,53 @@ pub fn create_private_dir(path: &Path) -> Result<()> {
 
 /// Replaces `path` so that a crash leaves the old bytes or the new ones.
 pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
+    replace(path, bytes, File::sync_all)
+}
+
+/// The same for what can be made again, without waiting for the disk.
+pub fn write_cache(path: &Path, bytes: &[u8]) -> Result<()> {
+    replace(path, bytes, |_| Ok(()))
+}
+
+fn replace(path: &Path, bytes: &[u8], sync: fn(&File) -> io::Result<()>) -> Result<()> {
     let folder = create_parent(path)?;
     let write = || {
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
         file.write_all(bytes)?;
-        file.as_file().sync_data()?;
+        sync(file.as_file())?;
         file.persist(path)?;
-        File::open(folder)?.sync_all()
+        sync(&File::open(folder)?)
     };
     write().or_cannot("write", path)
+}
+
+/// Removes a file or folder if it is there, even one that a child made read-only.
+pub fn remove_tree(path: &Path) -> Result<()> {
+    fn unlock(folder: &Path) {
+        let _ = fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        entries
+            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+            .for_each(|entry| unlock(&entry.path()));
+    }
+    let removed = match if_present(path.symlink_metadata()).or_cannot("remove", path)? {
+        None => Ok(()),
+        Some(metadata) if !metadata.is_dir() => fs::remove_file(path),
+        Some(_) => fs::remove_dir_all(path).or_else(|_| {
+            unlock(path);
+            fs::remove_dir_all(path)
+        }),
+    };
+    removed.or_cannot("remove", path)
+}
+
+/// The names in a folder, sorted. None if there is no such folder.
+pub fn names_in(folder: &Path) -> Result<Vec<String>> {
+    let entries = if_present(fs::read_dir(folder)).or_cannot("list", folder)?.into_iter().flatten();
+    let mut names: Vec<_> =
+        entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    names.sort();
+    Ok(names)
 }
 
 pub fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
@@ -64,6 +102,22 @@ pub fn wait_for_lock(path: &Path) -> Result<File> {
         std::thread::sleep(super::interrupt::POLL);
     }
     Ok(file)
+}
+
+/// `None` if another process holds it. Those that only look at a lock hold it for an instant, so try a few times.
+pub fn lock_soon(path: &Path) -> Result<Option<File>> {
+    let file = open_lock(path)?;
+    for _ in 0..5 {
+        if try_lock(&file, path)? {
+            return Ok(Some(file));
+        }
+        std::thread::sleep(super::interrupt::POLL / 2);
+    }
+    Ok(None)
+}
+
+pub fn is_locked(path: &Path) -> bool {
+    File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
 }
 
 pub fn try_lock(file: &File, path: &Path) -> Result<bool> {

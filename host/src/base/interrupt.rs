@@ -21,6 +21,11 @@ pub fn catch_signals() -> Result<()> {
     Ok(())
 }
 
+/// Unwinds this process as SIGTERM would.
+pub fn raise() {
+    SIGNAL.store(SIGTERM as usize, Ordering::Relaxed);
+}
+
 /// The number of the signal that arrived, if one did.
 pub fn signal() -> Option<u8> {
     u8::try_from(SIGNAL.load(Ordering::Relaxed)).ok().filter(|&signal| signal != 0)

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Error, Result};
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub struct TomlFile {
     /// What errors call the file.
     pub name: String,
@@ -24,7 +24,18 @@ impl TomlFile {
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        toml::from_str(&self.text).map_err(|error| self.error(error.span().unwrap_or(0..0), error.message()))
+        toml::from_str(&self.text).map_err(|error| {
+            let span = error.span().unwrap_or(0..0);
+            // Pasted from a web page or a word processor, these look just like what TOML wants.
+            let lookalike = self
+                .text
+                .get(span.start..)
+                .and_then(|rest| rest.chars().next())
+                .filter(|c| !c.is_ascii() && !c.is_alphanumeric());
+            let hint = lookalike
+                .map(|c| format!("that is U+{:04X}; type a plain space or quote there", u32::from(c)));
+            self.error(span, error.message()).hints(hint)
+        })
     }
 
     /// An error that shows the text at `span`.

@@ -5,11 +5,12 @@ use std::io::{BufRead, IsTerminal, Write};
 use std::sync::Arc;
 
 use anstyle::{AnsiColor, Style};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde_json::Value;
 
 use super::progress::Progress;
 use crate::base::text::{visible, visible_json};
-use crate::base::{Error, IoContext, Result};
+use crate::base::{Error, IoContext, Result, interrupt};
 
 pub const PLAIN: Style = Style::new();
 pub const DIM: Style = Style::new().dimmed();
@@ -65,7 +66,13 @@ impl Console {
         if self.format != Format::Json {
             self.aside(RED, "error: ", &error.message);
             error.details.iter().for_each(|detail| self.aside(PLAIN, "  ", detail));
-            error.hints.iter().for_each(|hint| self.aside(CYAN, "hint: ", hint));
+            error.hints.iter().for_each(|hint| self.hint(hint));
+        }
+    }
+
+    pub fn hint(&self, hint: &str) {
+        if self.format != Format::Json {
+            self.aside(CYAN, "hint: ", hint);
         }
     }
 
@@ -83,9 +90,20 @@ impl Console {
         let mut answer = String::new();
         self.progress.hidden(|| {
             let _ = write!(anstream::stderr(), "{} ", compose(BOLD, question, ""));
+            // A read would be restarted after Ctrl-C.
+            let wait = Timespec::try_from(interrupt::POLL).ok();
+            while !poll(&mut [PollFd::new(&std::io::stdin(), PollFlags::IN)], wait.as_ref())
+                .is_ok_and(|ready| ready > 0)
+            {
+                interrupt::check()?;
+            }
             std::io::stdin().lock().read_line(&mut answer).or_cannot("read", "stdin")
         })?;
-        Ok(answer.trim().to_owned())
+        if answer.is_empty() {
+            Err(Error::needs_person("the input ended before an answer came"))
+        } else {
+            Ok(answer.trim().to_owned())
+        }
     }
 
     fn aside(&self, style: Style, label: &str, text: &str) {

@@ -1,6 +1,6 @@
 //! Stages and routes in plain words.
 
-use crate::config::{Action, Route, Stage, Step, Target};
+use crate::config::{Action, Openings, Route, Stage, Step, Target};
 use crate::policy::{Limit, Limits, Right};
 
 /// Where its bytes come from.
@@ -52,6 +52,11 @@ pub fn powers(stage: &Stage) -> Vec<String> {
     lines
 }
 
+/// A native program, and what is opened for it.
+pub fn child(title: String, openings: &Openings) -> Vec<String> {
+    std::iter::once(title).chain(openings.in_words().into_iter().map(|line| format!("  {line}"))).collect()
+}
+
 pub fn route(route: &Route) -> String {
     if route.steps.is_empty() {
         "nothing".into()
@@ -80,6 +85,19 @@ fn step(step: &Step) -> String {
     let action = match &step.action {
         Action::Stage(name) => name.to_string(),
         Action::Route(name) => format!("route {name}"),
+        Action::Scratch(name) => format!("route {name} on a copy"),
+        Action::Prove(proof) => format!("a proof that {proof}"),
+        Action::Commit(_) => "a commit".into(),
     };
     if notes.is_empty() { action } else { format!("{action} ({})", notes.join("; ")) }
+}
+
+/// How long ago, from milliseconds since 1970.
+pub fn ago(time: i64) -> String {
+    match (crate::base::now_ns() / 1_000_000 - time) / 1000 {
+        seconds @ ..120 => format!("{}s ago", seconds.max(0)),
+        seconds @ ..7200 => format!("{}m ago", seconds / 60),
+        seconds @ ..172_800 => format!("{}h ago", seconds / 3600),
+        seconds => format!("{}d ago", seconds / 86_400),
+    }
 }

@@ -8,7 +8,9 @@ use super::console::{Console, Format};
 use super::sarif;
 use crate::base::text::{clip, is_deceptive};
 use crate::base::{Error, ErrorKind, interrupt};
-use crate::conductor::RunReport;
+use crate::conductor::{Job, Launch, RunReport};
+use crate::journal::Wait;
+use crate::sandbox::Status;
 
 const MAX_REASON: usize = 400;
 
@@ -24,7 +26,7 @@ pub struct Ending {
     /// The members of the JSON object, beside `success`, `error` and `next`.
     fields: serde_json::Map<String, Value>,
     sarif: Option<Value>,
-    last_line: Option<String>,
+    last_lines: Vec<String>,
     trouble: Option<ErrorKind>,
     error: Option<Error>,
     next: Option<String>,
@@ -38,7 +40,7 @@ impl LastLine {
     pub fn stopped_by(self, error: Error) -> Ending {
         match self {
             Self::None => Ending::error(error),
-            Self::Check => Ending::check(RunReport::stopped(error), Format::Sarif),
+            Self::Check => Ending::check(&RunReport::stopped(error), true),
         }
     }
 }
@@ -52,21 +54,89 @@ impl Ending {
         Self { trouble: Some(error.kind), error: Some(error), ..Self::default() }
     }
 
-    pub fn check(report: RunReport, format: Format) -> Self {
+    /// As the command that began the run ends, also where `resume` or `agent submit` took it up.
+    pub fn of_run(launch: &Launch, report: RunReport, console: &Console) -> Self {
+        let mut ending = match launch.job {
+            Job::Check { .. } | Job::Run { .. } => Self::check(&report, console.format == Format::Sarif),
+            Job::Flow { .. } => Self::attended(&report),
+        };
+        report.kept.iter().for_each(|name| {
+            console.note(format!("edits that were left in the worktree are kept at {name}"))
+        });
+        if let Some(marker) = marker(&report) {
+            ending.last_lines.insert(0, marker);
+        }
+        if console.format == Format::Json { ending.with(json!({"steps": report.steps})) } else { ending }
+    }
+
+    fn check(report: &RunReport, with_sarif: bool) -> Self {
         let (verdict, stages, findings) =
             (report.verdict().as_str(), report.current().count(), report.finding_count());
+        let line = format!(
+            "CHECK_VERDICT={verdict} stages={stages} findings={findings} reason={}",
+            quote(&report.reason)
+        );
         let ending = Self {
-            last_line: Some(format!(
-                "CHECK_VERDICT={verdict} stages={stages} findings={findings} reason={}",
-                quote(&report.reason)
-            )),
-            sarif: (format == Format::Sarif).then(|| sarif::log(&report)),
-            trouble: report.trouble(),
-            error: report.error,
-            ..Self::default()
+            last_lines: vec![line],
+            sarif: with_sarif.then(|| sarif::log(report)),
+            ..Self::from_report(report)
         };
-        let steps = if format == Format::Text { &[][..] } else { &report.steps };
-        ending.with(json!({"verdict": verdict, "reason": report.reason, "stages": stages, "findings": findings, "steps": steps}))
+        ending.with(json!({"stages": stages, "findings": findings}))
+    }
+
+    fn attended(report: &RunReport) -> Self {
+        let mut ending = Self::from_report(report);
+        let branch = report
+            .steps
+            .iter()
+            .filter_map(|step| step.results.0.get("branch").filter(|_| step.digest.is_none())?.as_str())
+            .next_back();
+        let log = report.run.as_ref().map(|run| format!("stagekeep log {run}"));
+        ending.next = ending
+            .next
+            .or(branch.filter(|_| report.status.is_ok()).map(|branch| format!("git merge {branch}")))
+            .or(log);
+        let taken: Vec<_> = report.steps.iter().map(|step| step.step.as_str()).collect();
+        let lines = &mut ending.last_lines;
+        lines.push(format!(
+            "Flow stopped at: {}",
+            if report.status.is_ok() { format!("the end: {}", report.reason) } else { report.reason.clone() }
+        ));
+        lines
+            .push(format!("Route taken: {}", if taken.is_empty() { "-".into() } else { taken.join(" -> ") }));
+        lines.extend(report.steps.iter().map(|step| match step.status {
+            Status::Pass => format!("stage: {} - ran", step.step),
+            Status::Skipped => format!("stage: {} - skipped(empty: {})", step.step, step.reason),
+            _ => format!("stage: {} - failed({})", step.step, step.reason),
+        }));
+        lines.extend(ending.next.as_ref().map(|next| format!("Next: {next}")));
+        ending.with(json!({"branch": branch}))
+    }
+
+    fn from_report(report: &RunReport) -> Self {
+        let mut error = report.error.clone();
+        let resume =
+            report.run.as_ref().filter(|_| report.is_resumable).map(|run| format!("stagekeep resume {run}"));
+        let next = error.as_ref().and_then(|error| error.next.clone()).or(resume.clone());
+        match (&report.wait, &resume) {
+            // Waiting is not an error, and its marker says all that there is to say.
+            (Some(_), _) => error = None,
+            (None, Some(resume)) => {
+                error = error.map(|error| error.hint(format!("`{resume}` goes on from here")))
+            }
+            (None, None) => {}
+        }
+        let waiting = report.wait.as_ref().map(|wait| match wait {
+            Wait::Agent { request, .. } => json!({"step": request.step}),
+            Wait::Person(question) => json!(question),
+        });
+        let verdict = if matches!(report.wait, Some(Wait::Agent { .. })) {
+            "WAITING_AGENT"
+        } else {
+            report.verdict().as_str()
+        };
+        Self { trouble: report.trouble(), error, next, ..Self::default() }
+            .with(json!({"verdict": verdict, "reason": report.reason, "run": report.run, "waiting": waiting, "steps": []}))
     }
 
     pub fn with(mut self, fields: Value) -> Self {
@@ -85,7 +155,7 @@ impl Ending {
         console.progress.clear();
         self.error.iter().for_each(|error| console.error(error));
         match (console.format, &self.sarif) {
-            (Format::Text, _) => self.last_line.iter().for_each(|line| console.line(line)),
+            (Format::Text, _) => self.last_lines.iter().for_each(|line| console.line(line)),
             (Format::Sarif, Some(sarif)) => console.document(sarif),
             _ => {
                 let next = self.error.as_ref().and_then(|error| error.next.as_ref()).or(self.next.as_ref());
@@ -97,11 +167,23 @@ impl Ending {
     }
 }
 
+/// The line that says what a parked run waits for.
+fn marker(report: &RunReport) -> Option<String> {
+    let run = report.run.as_ref()?;
+    Some(match report.wait.as_ref()? {
+        Wait::Agent { request, .. } => format!("WAITING_AGENT run={run} step={}", request.step),
+        Wait::Person(question) => {
+            format!("NEEDS-OPERATOR — {question}; answer with `stagekeep resume {run} --answer TEXT`")
+        }
+    })
+}
+
 pub fn exit_code(kind: ErrorKind) -> u8 {
     match kind {
         ErrorKind::Failed | ErrorKind::Denied | ErrorKind::Limit => 1,
         ErrorKind::Input => 2,
         ErrorKind::NeedsPerson => 3,
+        ErrorKind::NeedsAgent => 4,
         ErrorKind::Interrupted => 128 + interrupt::signal().unwrap_or(2),
     }
 }

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use super::console::{CYAN, Console, DIM, GREEN, RED, YELLOW};
 use crate::base::text::count;
-use crate::conductor::{StepReport, Watcher};
+use crate::conductor::{Job, Launch, StepReport, Watcher};
+use crate::effects::Attendant;
+use crate::journal::Question;
 use crate::policy::Name;
 use crate::sandbox::{Finding, Live, Severity, Status};
 use crate::view::ChangeKind;
@@ -12,10 +14,12 @@ use crate::view::ChangeKind;
 /// How much of a failing stage's output is shown after the fact.
 const TAIL_LINES: usize = 40;
 
-/// With `stream`, a stage's output is shown as it comes. Otherwise only the end of a failing one's is.
-pub fn watcher(console: &Console, stream: bool) -> Watcher {
-    let (for_live, console) = (console.clone(), console.clone());
+/// Under `run`, a stage's output is shown as it comes. Otherwise only the end of a failing one's is.
+pub fn watcher(console: &Console, launch: &Launch) -> Watcher {
+    let stream = matches!(launch.job, Job::Run { .. });
+    let (for_live, attendant, console) = (console.clone(), attendant(console), console.clone());
     Watcher {
+        attendant,
         live: Arc::new(move |step: &Name, live: Live<'_>| match live {
             Live::Compiling => for_live.progress.show(step, "compiling"),
             Live::Compiled => for_live.progress.finish(step),
@@ -25,15 +29,32 @@ pub fn watcher(console: &Console, stream: bool) -> Watcher {
             Live::Line(_) => {}
         }),
         finished: Arc::new(move |report: &StepReport| {
-            console.progress.finish(&report.step);
+            console.progress.clear();
             show(&console, report, stream);
         }),
     }
 }
 
+fn attendant(console: &Console) -> Attendant {
+    let [for_progress, for_notes, for_questions] = [(); 3].map(|()| console.clone());
+    let ask = move |question: &Question| {
+        loop {
+            match question.accept(&for_questions.ask(&question.to_string())?) {
+                Ok(answer) => return Ok(answer),
+                Err(why) => for_questions.note(why),
+            }
+        }
+    };
+    Attendant {
+        progress: Arc::new(move |step, activity| for_progress.progress.show(step, activity)),
+        note: Arc::new(move |text| for_notes.note(text)),
+        ask: console.is_attended().then(|| Arc::new(ask) as _),
+    }
+}
+
 pub fn show(console: &Console, report: &StepReport, was_streamed: bool) {
     let StepReport { step, said, .. } = report;
-    if !was_streamed && !report.status.is_ok() {
+    if (!was_streamed || report.digest.is_none()) && !report.status.is_ok() {
         let skipped = said.output.len().saturating_sub(TAIL_LINES);
         if skipped > 0 {
             console.labelled(
@@ -77,6 +98,8 @@ pub fn show(console: &Console, report: &StepReport, was_streamed: bool) {
         console.labelled(CYAN, &format!("{verb}[{step}] "), change.path.as_str());
     }
     report.errors.iter().for_each(|error| console.error(error));
+    said.hints.iter().filter(|_| !report.status.is_ok()).for_each(|hint| console.hint(hint));
+    report.kept.iter().for_each(|name| console.labelled(CYAN, &format!("kept[{step}] "), name));
 
     let (style, word) = match report.status {
         Status::Pass => (GREEN, "pass"),

@@ -4,12 +4,14 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
-use super::{Loaded, Run, StepReport, Writes, pool};
+use super::{Loaded, Run, StepReport, Watcher, Writes, pool};
+use crate::base::text::count;
 use crate::base::{Error, Result, interrupt};
-use crate::config::{Stage, Variables};
+use crate::config::Stage;
 use crate::policy::{Denial, Meter, Name, Refusal, Right};
-use crate::sandbox::{Call, Fault, Finding, Input, Live, Outcome, Severity, Status, Transcript};
-use crate::view::{Change, Listing, View, ViewError};
+use crate::repo::Listing;
+use crate::sandbox::{Call, Fault, Finding, Holdings, Input, Live, Outcome, Severity, Status, Transcript};
+use crate::view::{self, Change, Tree, View, ViewError};
 
 /// Enough files to be worth a fresh instance, and few enough to keep every core busy to the end.
 const BATCH_FILES: std::ops::RangeInclusive<usize> = 16..=512;
@@ -33,23 +35,45 @@ pub(super) struct Task {
 /// What one instance came to.
 pub(super) struct Part {
     pub outcome: Result<Outcome, Fault>,
-    pub denials: Vec<Denial>,
+    pub denials: Vec<Error>,
     pub changes: Vec<Change>,
     pub elapsed: Duration,
 }
 
 impl Run {
     /// Takes each step's name and stage. No two of them may land changes.
-    pub(super) fn run_stages(&mut self, steps: &[(&Name, &Name)]) -> Result<Vec<StepReport>> {
-        let tasks: Vec<Task> =
-            steps.iter().map(|(step, stage)| self.task(step, stage)).collect::<Result<_>>()?;
-        let mut jobs: Vec<_> = tasks
+    pub(super) fn run_stages(&mut self, steps: &[(&Name, &Name)]) -> Result<Vec<Outcome>> {
+        self.steps_taken += steps.len();
+        self.once(&steps, |run| {
+            let was_journaled = {
+                let effects = run.effects();
+                effects.journal.has_done(effects.next_key())
+            };
+            let has_effects =
+                was_journaled || steps.iter().any(|(_, stage)| run.stages[*stage].stage.has_effects());
+            if !has_effects && let Some(reports) = run.run_together(steps)? {
+                return Ok(reports);
+            }
+            let one_by_one =
+                steps.iter().map(|&(step, stage)| match run.stages[stage].stage.program.is_per_file() {
+                    true => Ok(run.run_together(&[(step, stage)])?.unwrap_or_default()),
+                    false => Ok(vec![run.run_durably(step, stage)?]),
+                });
+            Ok(one_by_one.collect::<Result<Vec<_>>>()?.concat())
+        })
+    }
+
+    /// `None` if one of them turns out to ask the person. Until then it has done nothing, so it can start again.
+    fn run_together(&mut self, steps: &[(&Name, &Name)]) -> Result<Option<Vec<StepReport>>> {
+        let mut tasks: Vec<_> = steps
             .iter()
-            .enumerate()
-            .flat_map(|(index, task)| {
-                task.split().into_iter().enumerate().map(move |(order, files)| (order, index, files))
-            })
+            .map(|(step, stage)| Task::new(step, self.stages[*stage].clone(), &self.watcher))
             .collect();
+        tasks.iter_mut().try_for_each(|task| self.prepare(task, &self.tree))?;
+        let batches = |(index, task): (usize, &Task)| {
+            task.split().into_iter().enumerate().map(move |(order, files)| (order, index, files))
+        };
+        let mut jobs: Vec<_> = tasks.iter().enumerate().flat_map(batches).collect();
         // Stages take turns, so that they read the same files at about the same time.
         jobs.sort_by_key(|&(order, index, _)| (order, index));
         let unsplit = tasks.iter().filter(|task| !task.stage().program.is_per_file()).count();
@@ -62,48 +86,132 @@ impl Run {
             parts[index].extend(part);
         }
         interrupt::check()?;
-        tasks.into_iter().zip(parts).map(|(task, parts)| self.settle(task, parts)).collect()
+        if parts.iter().flatten().any(|part| matches!(part.outcome, Err(Fault::NeedsJournal))) {
+            return Ok(None);
+        }
+        tasks
+            .into_iter()
+            .zip(parts)
+            .map(|(task, parts)| self.settle(task, parts, None))
+            .collect::<Result<_>>()
+            .map(Some)
     }
 
-    fn task(&self, step: &Name, stage: &Name) -> Result<Task> {
-        let loaded = self.stages[stage].clone();
-        let stage = &loaded.stage;
-        let meter = Arc::new(Meter::new(stage.limits));
-        let transcript = Arc::new(Transcript::new(step.clone(), meter.clone(), self.watcher.live.clone()));
-        let mut variables = Variables::default();
-        for path in &stage.context {
-            let value = self
-                .variables
-                .get(path)
-                .map_err(|error| error.about(format!("in the `context` of stage `{}`", stage.name)))?;
-            variables.set(path.as_str(), value.clone());
-        }
-        let mut input = Input {
-            config: serde_json::Value::from(stage.config.clone()).to_string(),
-            variables: serde_json::Value::from(variables.0).to_string(),
-            fix: self.writes != Writes::Findings,
-            ..Input::default()
-        };
-
-        let mut files = Listing::default();
+    /// Fills in the task's input and files.
+    pub(super) fn prepare(&self, task: &mut Task, tree: &Tree) -> Result<()> {
+        let stage = task.loaded.stage.clone();
+        let (config, variables) = stage.given(&self.variables)?;
+        let fix = self.writes != Writes::Findings;
+        task.input =
+            Input { config: config.to_string(), variables: variables.to_string(), fix, ..Input::default() };
+        let warn =
+            |rule, message| task.transcript.add_finding(Finding::new(Severity::Warning, rule, message));
         if stage.access.holds(Right::Read) {
-            files = self.tree.scoped()?.readable(&stage.access);
+            task.files = stage.access.readable(tree.scoped()?);
             if !stage.program.is_per_file() {
-                input.head = self.tree.head()?.map(ToString::to_string);
-                input.base = self.tree.base()?.map(ToString::to_string);
+                task.input.head = tree.head()?.map(ToString::to_string);
+                task.input.base = tree.base()?.map(ToString::to_string);
             }
-        } else if let Some(error) = missing_read_grant(stage) {
+            if let withheld @ 1.. = stage.access.withheld_secrets(tree.scoped()?) {
+                let files = count(withheld, "likely secret file");
+                warn(
+                    "secrets-withheld",
+                    format!(
+                        "it did not see {files}: it asks for `@secrets`, which its `read` grant leaves out"
+                    ),
+                );
+            }
+        } else if let Some(error) = missing_read_grant(&stage).filter(|_| !stage.has_effects()) {
             if stage.program.is_per_file() {
                 return Err(error);
             }
-            let message = format!(
-                "it asks to read files and was granted none, so it saw none; {}",
-                error.hints.join("; ")
+            warn(
+                "no-read-grant",
+                format!(
+                    "it asks to read files and was granted none, so it saw none; {}",
+                    error.hints.join("; ")
+                ),
             );
-            transcript.add_finding(Finding::new(Severity::Warning, "no-read-grant", message));
         }
-        let (files_done, is_lost) = Default::default();
-        Ok(Task {
+        Ok(())
+    }
+
+    pub(super) fn call(
+        &self,
+        task: &Task,
+        holdings: Holdings,
+        files: &Listing,
+    ) -> (Holdings, Result<Outcome, Fault>) {
+        task.started.call_once(|| (self.watcher.live)(&task.step, Live::Started));
+        let Loaded { stage, compiled } = &*task.loaded;
+        let (meter, transcript) = (task.meter.clone(), task.transcript.clone());
+        let files = files.iter().map(|entry| entry.path.clone()).collect();
+        compiled.run(Call { stage, holdings, meter, transcript, input: &task.input, files })
+    }
+
+    fn instance(&self, task: &Task, files: Listing) -> Option<Part> {
+        if task.is_lost.load(Ordering::Relaxed) {
+            return None;
+        }
+        let stage = task.stage();
+        let (tree, access, meter) = (self.tree.clone(), stage.access.clone(), task.meter.clone());
+        let is_per_file = stage.program.is_per_file();
+        let view = if is_per_file {
+            Ok(View::batch(tree, files.clone(), access, meter))
+        } else {
+            View::whole(tree, access, meter)
+        };
+        let view = match view {
+            Ok(view) => view,
+            Err(error) => return Some(Part::new(Err(Fault::Other(error)), task)),
+        };
+        let (Holdings { mut view, denial, .. }, outcome) =
+            self.call(task, Holdings { view, session: None, denial: None }, &files);
+        let mut part = Part::new(outcome, task);
+        if part.passed() && view.denials().is_empty() && denial.is_none() {
+            part.take_changes(view.take_changes());
+        }
+        part.denials.extend(
+            view.denials()
+                .iter()
+                .map(|denial| denial.to_error(&stage.name, &stage.access, stage.origin))
+                .chain(denial),
+        );
+        task.is_lost.fetch_or(part.outcome.is_err() || !part.denials.is_empty(), Ordering::Relaxed);
+        if is_per_file {
+            let done = files.len() + task.files_done.fetch_add(files.len(), Ordering::Relaxed);
+            task.transcript.progress(&format!("{done}/{} files", task.files.len()));
+        }
+        Some(part)
+    }
+}
+
+impl Part {
+    pub fn new(outcome: Result<Outcome, Fault>, task: &Task) -> Self {
+        Self { outcome, denials: Vec::new(), changes: Vec::new(), elapsed: task.meter.elapsed() }
+    }
+
+    pub fn passed(&self) -> bool {
+        self.outcome.as_ref().is_ok_and(|outcome| outcome.status == Status::Pass)
+    }
+
+    pub fn take_changes(&mut self, changes: view::Result<Vec<Change>>) {
+        match changes {
+            Ok(changes) => self.changes = changes,
+            Err(ViewError::Breach(breach)) => self.outcome = Err(Fault::Breach(breach)),
+            Err(ViewError::Failed(error)) => self.outcome = Err(Fault::Other(error)),
+            // A denial, which the view has recorded.
+            Err(_) => {}
+        }
+    }
+}
+
+impl Task {
+    pub fn new(step: &Name, loaded: Arc<Loaded>, watcher: &Watcher) -> Self {
+        let meter = Arc::new(Meter::new(loaded.stage.limits));
+        let transcript = Arc::new(Transcript::new(step.clone(), meter.clone(), watcher.live.clone()));
+        let (files, input, files_done, is_lost) = Default::default();
+        Self {
             step: step.clone(),
             loaded,
             meter,
@@ -113,61 +221,9 @@ impl Run {
             started: Once::new(),
             files_done,
             is_lost,
-        })
+        }
     }
 
-    fn instance(&self, task: &Task, files: Listing) -> Option<Part> {
-        if task.is_lost.load(Ordering::Relaxed) {
-            return None;
-        }
-        task.started.call_once(|| (self.watcher.live)(&task.step, Live::Started));
-        let Loaded { stage, compiled } = &*task.loaded;
-        let (tree, access, meter) = (self.tree.clone(), stage.access.clone(), task.meter.clone());
-        let is_per_file = stage.program.is_per_file();
-        let view = if is_per_file {
-            Ok(View::batch(tree, files.clone(), access, meter))
-        } else {
-            View::whole(tree, access, meter)
-        };
-        let mut part = Part {
-            outcome: Ok(Outcome::new(Status::Skipped, "")),
-            denials: vec![],
-            changes: vec![],
-            elapsed: Duration::ZERO,
-        };
-        match view {
-            Err(error) => part.outcome = Err(Fault::Other(error)),
-            Ok(view) => {
-                let paths = files.iter().map(|entry| entry.path.clone()).collect();
-                let (meter, transcript) = (task.meter.clone(), task.transcript.clone());
-                let (mut view, outcome) =
-                    compiled.run(Call { stage, view, meter, transcript, input: &task.input, files: paths });
-                part.outcome = outcome;
-                if part.outcome.as_ref().is_ok_and(|outcome| outcome.status == Status::Pass)
-                    && view.denials().is_empty()
-                {
-                    match view.take_changes() {
-                        Ok(changes) => part.changes = changes,
-                        Err(ViewError::Breach(breach)) => part.outcome = Err(Fault::Breach(breach)),
-                        Err(ViewError::Failed(error)) => part.outcome = Err(Fault::Other(error)),
-                        // A denial, which the view has recorded.
-                        Err(_) => {}
-                    }
-                }
-                part.denials = view.denials().to_vec();
-            }
-        }
-        task.is_lost.fetch_or(part.outcome.is_err() || !part.denials.is_empty(), Ordering::Relaxed);
-        if is_per_file {
-            let done = files.len() + task.files_done.fetch_add(files.len(), Ordering::Relaxed);
-            task.transcript.progress(&format!("{done}/{} files", task.files.len()));
-        }
-        part.elapsed = task.meter.elapsed();
-        Some(part)
-    }
-}
-
-impl Task {
     pub fn stage(&self) -> &Stage {
         &self.loaded.stage
     }

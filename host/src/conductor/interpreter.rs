@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-use super::{Run, StepReport, Writes};
+use super::{Run, Writes};
 use crate::base::text::{clip, count};
 use crate::base::{Result, interrupt};
 use crate::config::{Action, ForEach, Route, Step, Target, Variables};
@@ -35,7 +35,7 @@ impl Run {
             let first_report = self.reports.len();
             let together = self.side_by_side(&route.steps[at..]);
             let outcomes = if together.len() > 1 {
-                self.stage_steps(&together)?
+                self.run_stages(&together)?.into_iter().map(Some).collect()
             } else {
                 vec![self.step(&route.steps[at])?]
             };
@@ -94,25 +94,35 @@ impl Run {
     /// A handler takes over a step's failure. Error findings stand until their step runs again.
     fn conclude(&self, route: &Route, visits: Vec<Option<Visit>>, failed_at: Option<&Name>) -> Outcome {
         let mut whole = Outcome::new(Status::Skipped, "");
-        let mut reasons = Vec::new();
+        let (mut reasons, mut has_failure) = (Vec::new(), false);
         for (step, visit) in route.steps.iter().zip(visits) {
             let Some(Visit { outcome, is_handled, reports, .. }) = visit else { continue };
-            let has_findings =
-                self.reports[reports].iter().any(|report| !report.superseded && report.said.error_count > 0);
-            let status = match is_handled {
-                true if has_findings || failed_at.is_some() => Status::Fail,
-                true => Status::Pass,
-                false => outcome.status,
-            };
+            let standing =
+                self.reports[reports].iter().find(|report| !report.superseded && report.said.error_count > 0);
+            let has_findings = standing.is_some();
+            let still_fails = has_findings || (is_handled && (failed_at.is_some() || outcome.hides_failure));
+            let mut status = if is_handled { Status::Pass } else { outcome.status };
+            if still_fails {
+                status = status.max(Status::Fail);
+            }
+            has_failure |= status == Status::Fail || outcome.hides_failure;
             whole.status = whole.status.max(status);
             whole.results.set(&step.name, results_of(&outcome).0);
-            reasons.extend((!status.is_ok()).then_some(outcome.reason));
+            if !status.is_ok() {
+                reasons.push(
+                    standing
+                        .filter(|_| outcome.status.is_ok())
+                        .map_or(outcome.reason, |report| report.outcome().reason),
+                );
+            }
         }
         if let Some(step) = failed_at.filter(|_| whole.status.is_ok()) {
             whole.status = Status::Fail;
             reasons.push(format!("the route went from {step} to `fail`"));
         }
-        Outcome { reason: clip(&reasons.join("; "), 2000), ..whole }
+        reasons.retain(|reason| !reason.is_empty());
+        let hides_failure = has_failure && whole.status == Status::Error;
+        Outcome { reason: clip(&reasons.join("; "), 2000), hides_failure, ..whole }
     }
 
     /// The steps at the start of `steps` that can run at the same time: stages that change nothing,
@@ -124,7 +134,8 @@ impl Run {
             let Action::Stage(name) = &step.action else { break };
             let stage = &self.stages[name].stage;
             let mut reads = stage.context.iter().chain(step.when.iter().flat_map(|when| when.variables()));
-            if step.for_each.is_some()
+            if stage.has_effects()
+                || step.for_each.is_some()
                 || step.max_rounds.is_some()
                 || step.targets().next().is_some()
                 || (self.writes == Writes::Land && stage.access.holds(Right::Write))
@@ -138,19 +149,6 @@ impl Run {
             together.push((&step.name, name));
         }
         together
-    }
-
-    fn stage_steps(&mut self, steps: &[(&Name, &Name)]) -> Result<Vec<Option<Outcome>>> {
-        self.steps_taken += steps.len();
-        let reports = self.run_stages(steps)?;
-        Ok(reports.into_iter().map(|report| Some(self.record(report))).collect())
-    }
-
-    pub(super) fn record(&mut self, report: StepReport) -> Outcome {
-        (self.watcher.finished)(&report);
-        let outcome = report.outcome();
-        self.reports.push(report);
-        outcome
     }
 
     /// `None` where its `when` doesn't hold.
@@ -171,7 +169,7 @@ impl Run {
             let outcome = self.with_variable(variable.as_str(), item, |run| run.rounds(step))?;
             each.push(Value::from(results_of(&outcome).0));
             if outcome.status > whole.status {
-                (whole.status, whole.reason) = (outcome.status, outcome.reason);
+                whole = Outcome { results: whole.results, ..outcome };
             }
             if !whole.status.is_ok() {
                 break;
@@ -184,12 +182,17 @@ impl Run {
     /// Repeats a step that fails, up to its `max_rounds`.
     fn rounds(&mut self, step: &Step) -> Result<Outcome> {
         let Some(most) = step.max_rounds else { return self.act(step) };
-        let mut round = 0;
+        let (mut round, first_report) = (0, self.reports.len());
         loop {
             round += 1;
-            let first_report = self.reports.len();
+            let this_round = self.reports.len();
             let mut outcome = self.with_variable("round", round.into(), |run| run.act(step))?;
             outcome.results.set("rounds", round);
+            let (earlier, latest) = self.reports[first_report..].split_at_mut(this_round - first_report);
+            for report in earlier {
+                report.superseded |=
+                    report.said.error_count == 0 || latest.iter().any(|again| again.step == report.step);
+            }
             if outcome.status != Status::Fail {
                 return Ok(outcome);
             }
@@ -199,7 +202,6 @@ impl Run {
             }
             // The next round can see how this one ended.
             self.variables.set(&step.name, results_of(&outcome).0);
-            self.supersede(first_report..self.reports.len());
         }
     }
 
@@ -210,11 +212,11 @@ impl Run {
             return Err(step.error(format!("a run takes at most {MAX_STEPS} steps")));
         }
         match &step.action {
-            Action::Stage(stage) => {
-                let report = self.run_stages(&[(&step.name, stage)])?.remove(0);
-                Ok(self.record(report))
-            }
-            Action::Route(name) => self.route(&self.routes.clone()[name]),
+            Action::Stage(stage) => Ok(self.run_stages(&[(&step.name, stage)])?.remove(0)),
+            Action::Route(name) => self.route(self.config.clone().route(name.as_str())?),
+            Action::Scratch(name) => self.scratch(self.config.clone().route(name.as_str())?),
+            Action::Prove(proof) => self.prove(step, proof),
+            Action::Commit(message) => self.commit_step(step, message),
         }
     }
 

@@ -1,26 +1,37 @@
 //! Sequences stages, decides what lands, and gives the verdict. Everything that runs is a route.
 
 mod batch;
+mod branch;
+mod durable;
 mod interpreter;
+mod plan;
 mod pool;
+mod prove;
 mod report;
+mod resume;
 mod settle;
 mod verdict;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard};
 
+pub use plan::{Job, Launch, Plan};
 pub use report::{Changed, StepReport};
+pub use resume::{Reply, cancel, resume};
+use serde::{Deserialize, Serialize};
 pub use verdict::{RunReport, Verdict};
 
-use crate::base::Result;
-use crate::config::{Config, Overrides, Route, Stage, Variables};
+use crate::base::{Digest, Result, lock};
+use crate::config::{Config, Stage, Variables};
+use crate::effects::{Attendant, Effects};
 use crate::policy::Name;
-use crate::sandbox::{Compiled, Listener, Live, Sandbox};
-use crate::view::Tree;
+use crate::repo::ObjectId;
+use crate::sandbox::{Compiled, Listener, Outcome};
+use crate::view::{Source, Tree};
 
 /// What becomes of the changes that a stage makes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Writes {
     /// Each changed file is a finding.
     Findings,
@@ -34,76 +45,88 @@ pub enum Writes {
 pub struct Watcher {
     pub live: Listener,
     pub finished: Arc<dyn Fn(&StepReport) + Send + Sync>,
-}
-
-/// A route, and all that it needs to run.
-pub struct Plan {
-    route: Route,
-    routes: BTreeMap<Name, Route>,
-    stages: Vec<Stage>,
+    pub attendant: Attendant,
 }
 
 struct Loaded {
-    stage: Stage,
+    stage: Arc<Stage>,
     compiled: Compiled,
 }
 
 struct Run {
-    routes: Arc<BTreeMap<Name, Route>>,
+    config: Arc<Config>,
     stages: BTreeMap<Name, Arc<Loaded>>,
+    effects: Arc<Mutex<Effects>>,
+    /// The user's checkout or index, or else a snapshot. A snapshot is all the state that a run has:
+    /// worktrees are only made to match it.
     tree: Arc<Tree>,
+    /// The snapshot that the run began with, if it works on snapshots.
+    start: Option<ObjectId>,
+    /// Where `commit` steps go. `None` where they only make a commit, as in a `scratch` route.
+    branch: Option<String>,
+    /// The stages whose changes are not committed yet.
+    authors: BTreeMap<Name, Digest>,
+    /// The best number that each measuring command has given.
+    metrics: BTreeMap<Name, f64>,
     writes: Writes,
+    /// Whether a proof runs its command even with a fresh receipt.
+    reruns_proofs: bool,
     watcher: Watcher,
     variables: Variables,
     reports: Vec<StepReport>,
     steps_taken: usize,
 }
 
-impl Plan {
-    /// Reads and checks every stage that `route` could reach, so that a bad one is found before any runs.
-    pub fn new(config: &Config, route: Route) -> Result<Self> {
-        let mut names: Vec<_> =
-            config.steps_under(&route).into_iter().filter_map(|step| step.action.stage()).collect();
-        names.sort();
-        names.dedup();
-        let stages =
-            names.into_iter().map(|name| config.stage(name, &Overrides::default())).collect::<Result<_>>()?;
-        Ok(Self { route, routes: config.routes().clone(), stages })
+impl Run {
+    fn effects(&self) -> MutexGuard<'_, Effects> {
+        lock(&self.effects)
     }
 
-    pub fn single(stage: Stage) -> Self {
-        Self { route: Route::of_stages([stage.name.clone()]), routes: BTreeMap::new(), stages: vec![stage] }
+    fn is_on_snapshots(&self) -> bool {
+        matches!(self.tree.source, Source::Stored { .. })
     }
 
-    /// A run that stops short still reports the steps that finished.
-    pub fn run(self, tree: Arc<Tree>, writes: Writes, variables: Variables, watcher: Watcher) -> RunReport {
-        let Self { route, routes, stages } = self;
-        let stages = match load(stages, &tree, &watcher) {
-            Ok(stages) => stages,
-            Err(error) => return RunReport::stopped(error),
-        };
-        let mut run = Run {
-            routes: Arc::new(routes),
-            stages,
-            tree,
-            writes,
-            watcher,
-            variables,
-            reports: Vec::new(),
-            steps_taken: 0,
-        };
-        run.variables.set("fix", writes != Writes::Findings);
-        let outcome = run.route(&route);
-        RunReport::new(outcome, run.reports)
-    }
-}
+    /// Takes a step, unless the journal has its reports. Either way the run is then as the step left it.
+    fn once(
+        &mut self,
+        request: &impl Serialize,
+        take: impl FnOnce(&mut Self) -> Result<Vec<StepReport>>,
+    ) -> Result<Vec<Outcome>> {
+        let (key, request) = (self.effects().begin_step(), Digest::of_json(request));
+        let recorded = self.effects().recorded::<Vec<StepReport>>(key, request)?;
+        let is_replayed = recorded.is_some();
+        let mut reports = recorded.map_or_else(|| take(self), Ok)?;
+        if !is_replayed {
+            if let (Source::Stored { id, head }, Some(last)) = (&self.tree.source, reports.last_mut()) {
+                (last.tree, last.head) = (Some(id.clone()), head.clone());
+                self.effects().pin(id)?;
+            }
+            self.effects().record(key, "step", request, &reports)?;
+        }
 
-fn load(stages: Vec<Stage>, tree: &Tree, watcher: &Watcher) -> Result<BTreeMap<Name, Arc<Loaded>>> {
-    let sandbox = Sandbox::new(&tree.repo.root)?;
-    let load = |stage: Stage| {
-        let compiled = sandbox.load(&stage, || (watcher.live)(&stage.name, Live::Compiling))?;
-        (watcher.live)(&stage.name, Live::Compiled);
-        Ok((stage.name.clone(), Arc::new(Loaded { stage, compiled })))
-    };
-    stages.into_iter().map(load).collect()
+        let mut outcomes = Vec::new();
+        for report in reports {
+            if let Some(id) = report.tree.as_ref().filter(|_| is_replayed && self.is_on_snapshots()) {
+                self.tree = self.tree.stored(id.clone(), report.head.clone())?;
+            }
+            if let Some(digest) = report.digest.filter(|_| report.landed) {
+                self.authors.insert(report.stage.clone(), digest);
+            }
+            // What fails a check has to be on the screen with its verdict.
+            if !is_replayed || (self.writes == Writes::Findings && !report.status.is_ok()) {
+                (self.watcher.finished)(&report);
+            }
+            outcomes.push(report.outcome());
+            self.reports.push(report);
+        }
+        Ok(outcomes)
+    }
+
+    fn once_for_one(
+        &mut self,
+        request: &impl Serialize,
+        take: impl FnOnce(&mut Self) -> Result<StepReport>,
+    ) -> Result<Outcome> {
+        Ok(self.once(request, |run| Ok(vec![take(run)?]))?.remove(0))
+    }
 }

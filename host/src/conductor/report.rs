@@ -1,18 +1,21 @@
 use serde::{Deserialize, Serialize};
 
+use crate::agent::Usage;
 use crate::base::{Digest, Error};
-use crate::config::Variables;
+use crate::config::{Backend, Variables};
+use crate::evidence::Receipt;
 use crate::policy::Name;
-use crate::repo::RepoPath;
+use crate::repo::{ObjectId, RepoPath};
 use crate::sandbox::{Outcome, Said, Status};
 use crate::view::ChangeKind;
 
-/// What one run of one stage came to.
+/// What one run of one stage, or one step of the host's own, came to.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct StepReport {
     pub step: Name,
     pub stage: Name,
-    pub digest: Digest,
+    /// `None` for a step of the host's.
+    pub digest: Option<Digest>,
     pub status: Status,
     pub reason: String,
     pub results: Variables,
@@ -27,6 +30,15 @@ pub struct StepReport {
     pub landed: bool,
     /// Only with `--dry-run`.
     pub diff: Option<String>,
+    /// The refs that hold work which did not land.
+    pub kept: Vec<String>,
+    pub receipt: Option<Receipt>,
+    /// Who answered its agent steps, and what they used.
+    pub backends: Vec<Backend>,
+    pub usage: Usage,
+    /// The run's snapshot and commit after the step, in a run that has its own.
+    pub tree: Option<ObjectId>,
+    pub head: Option<ObjectId>,
     pub milliseconds: u64,
     /// The step ran again later, and that run is the one that counts.
     pub superseded: bool,
@@ -39,6 +51,34 @@ pub struct Changed {
 }
 
 impl StepReport {
+    pub(super) fn of_host(step: Name, status: Status, reason: impl Into<String>) -> Self {
+        let (digest, results, files, said, errors, changes, landed, diff) = Default::default();
+        let (kept, receipt, backends, usage, tree, head, milliseconds, superseded) = Default::default();
+        let (stage, reason) = (step.clone(), reason.into());
+        Self {
+            step,
+            stage,
+            digest,
+            status,
+            reason,
+            results,
+            files,
+            said,
+            errors,
+            changes,
+            landed,
+            diff,
+            kept,
+            receipt,
+            backends,
+            usage,
+            tree,
+            head,
+            milliseconds,
+            superseded,
+        }
+    }
+
     /// What the route sees.
     pub(super) fn outcome(&self) -> Outcome {
         let mut results = self.results.clone();
@@ -47,9 +87,9 @@ impl StepReport {
         let (name, reason) = (&self.step, &self.reason);
         let reason = match self.status {
             Status::Fail if reason.is_empty() => format!("{name} failed"),
-            Status::Fail | Status::NeedsHuman => format!("{name}: {reason}"),
+            Status::Fail | Status::NeedsHuman if self.digest.is_some() => format!("{name}: {reason}"),
             _ => reason.clone(),
         };
-        Outcome { status: self.status, reason, results }
+        Outcome { results, ..Outcome::new(self.status, reason) }
     }
 }

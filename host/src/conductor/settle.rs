@@ -1,17 +1,25 @@
 //! Decides what a stage's run came to, and whether its changes land.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use super::batch::{Part, Task};
 use super::{Changed, Run, StepReport, Writes};
+use crate::base::Result;
 use crate::base::text::count;
-use crate::base::{Error, Result};
 use crate::policy::Right;
 use crate::sandbox::{Fault, Finding, Outcome, Severity, Status};
-use crate::view::{self, Change, ChangeKind};
+use crate::view::{self, Change, ChangeKind, Tree};
 
 impl Run {
-    pub(super) fn settle(&mut self, task: Task, parts: Vec<Part>) -> Result<StepReport> {
+    /// `made` is the snapshot that has the changes, where the stage ran on snapshots and there is one.
+    pub(super) fn settle(
+        &mut self,
+        task: Task,
+        parts: Vec<Part>,
+        made: Option<Arc<Tree>>,
+    ) -> Result<StepReport> {
         let stage = task.stage();
         let mut outcome =
             Outcome::new(Status::Skipped, if parts.is_empty() { "no files in scope" } else { "" });
@@ -26,15 +34,19 @@ impl Run {
                     faults.push(breach.to_error(&stage.name, &stage.limits, stage.origin))
                 }
                 Err(Fault::Other(error)) => faults.push(error),
+                Err(Fault::Stop(error)) => return Err(error),
+                Err(Fault::NeedsJournal) => unreachable!("the stage is started again with a journal"),
             }
         }
         if outcome.status != Status::Pass || !denials.is_empty() || !faults.is_empty() {
             changes.clear();
         }
-        denials.extend(view::vet(&self.tree, &stage.access, &mut changes)?);
+        if made.is_none() || !self.is_on_snapshots() {
+            let refused = view::vet(&self.tree, &stage.access, &changes)?;
+            denials.extend(refused.map(|denial| denial.to_error(&stage.name, &stage.access, stage.origin)));
+        }
 
-        let mut errors: Vec<Error> =
-            denials.iter().map(|denial| denial.to_error(&stage.name, &stage.access, stage.origin)).collect();
+        let mut errors = denials.clone();
         // A stage that was denied usually gives up because of it, which adds nothing.
         errors.extend(
             faults
@@ -49,14 +61,15 @@ impl Run {
                     changes.iter().for_each(|change| task.transcript.add_finding(would_change(change)))
                 }
                 Writes::Preview => diff = Some(changes.iter().map(view::unified_diff).collect()),
-                Writes::Land => errors.extend(self.land(&changes).err()),
+                Writes::Land => errors.extend(self.land(&changes, made).err()),
             }
         }
         if let Some(error) = errors.pop() {
             outcome = Outcome::new(Status::Error, errors.first().unwrap_or(&error).message.clone());
             let tried_to_write =
-                stage.access.holds(Right::Write) || denials.iter().any(|denial| denial.right != Right::Read);
-            errors.push(if tried_to_write { error.detail("nothing was changed") } else { error });
+                stage.access.holds(Right::Write) || error.message.contains(" may not write ");
+            let is_untouched = tried_to_write && !error.message.starts_with(view::HALF_APPLIED);
+            errors.push(if is_untouched { error.detail("nothing was changed") } else { error });
             changes.clear();
         }
 
@@ -69,10 +82,7 @@ impl Run {
         }
         Ok(StepReport {
             stage: stage.name.clone(),
-            digest: stage.program.digest,
-            step: task.step.clone(),
-            status: outcome.status,
-            reason: outcome.reason,
+            digest: Some(stage.program.digest),
             results: outcome.results,
             files: task.files.len(),
             said,
@@ -84,15 +94,17 @@ impl Run {
                 .collect(),
             diff,
             milliseconds: elapsed.as_millis() as u64,
-            superseded: false,
+            ..StepReport::of_host(task.step.clone(), outcome.status, outcome.reason)
         })
     }
 
-    fn land(&mut self, changes: &[Change]) -> Result<()> {
-        if !changes.is_empty() {
-            view::apply(&self.tree.repo, changes)?;
-            self.tree = self.tree.again()?;
-        }
+    fn land(&mut self, changes: &[Change], made: Option<Arc<Tree>>) -> Result<()> {
+        self.tree = match made {
+            _ if changes.is_empty() => return Ok(()),
+            Some(made) if self.is_on_snapshots() => made,
+            None if self.is_on_snapshots() => self.tree.with_changes(changes)?,
+            _ => view::apply(&self.tree.repo, changes).and_then(|()| self.tree.again())?,
+        };
         Ok(())
     }
 }

@@ -3,6 +3,7 @@ use serde::Serialize;
 use super::StepReport;
 use crate::base::text::count;
 use crate::base::{Error, ErrorKind, Result};
+use crate::journal::{RunId, Wait};
 use crate::sandbox::{Outcome, Status};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -23,6 +24,13 @@ pub struct RunReport {
     pub steps: Vec<StepReport>,
     /// What stopped the run short of its route's end.
     pub error: Option<Error>,
+    /// Set where the run has a journal.
+    pub run: Option<RunId>,
+    pub is_resumable: bool,
+    /// What it is parked on.
+    pub wait: Option<Wait>,
+    /// The refs of edits that were still in its worktree at the end.
+    pub kept: Vec<String>,
 }
 
 impl Verdict {
@@ -41,15 +49,21 @@ impl RunReport {
     }
 
     pub(super) fn new(outcome: Result<Outcome>, steps: Vec<StepReport>) -> Self {
+        let (error, run, is_resumable, wait, kept) = Default::default();
+        let mut report =
+            Self { status: Status::Pass, reason: String::new(), steps, error, run, is_resumable, wait, kept };
         match outcome {
-            Err(error) => {
-                Self { status: Status::Error, reason: error.message.clone(), steps, error: Some(error) }
+            Err(error) => report.stop_with(error),
+            Ok(Outcome { status, .. }) if status.is_ok() => {
+                (report.status, report.reason) = (status, report.summary())
             }
-            Ok(Outcome { status, reason, .. }) => {
-                let report = Self { status, reason, steps, error: None };
-                if status.is_ok() { Self { reason: report.summary(), ..report } } else { report }
-            }
+            Ok(Outcome { status, reason, .. }) => (report.status, report.reason) = (status, reason),
         }
+        report
+    }
+
+    pub(super) fn stop_with(&mut self, error: Error) {
+        (self.status, self.reason, self.error) = (Status::Error, error.message.clone(), Some(error));
     }
 
     pub fn verdict(&self) -> Verdict {

@@ -3,6 +3,9 @@
 use crate::base::toml_file::TomlFile;
 use crate::policy::Name;
 
+/// What errors call the built-in config.
+pub const NAME: &str = "the bundled routes";
+
 static STAGES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/bundled_stages.rs"));
 
 pub fn names() -> impl Iterator<Item = Name> {
@@ -14,5 +17,5 @@ pub fn bytes(name: &Name) -> Option<&'static [u8]> {
 }
 
 pub fn config() -> TomlFile {
-    TomlFile { name: "the bundled routes".into(), text: include_str!("../../../stages/bundled.toml").into() }
+    TomlFile { name: NAME.into(), text: include_str!("../../../stages/bundled.toml").into() }
 }

@@ -1,23 +1,31 @@
 //! The project's config: its stages and routes on top of the bundled ones, and whether this user
 //! trusts it.
 
+mod agent;
 mod bundled;
+mod command;
 mod condition;
+mod proof;
 mod route;
 mod shapes;
 mod source;
 mod stage;
 pub mod starter;
+mod template;
 pub mod trust;
 mod variables;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use agent::{Agent, Agents, Backend};
+pub use command::{Command, Openings};
 pub use condition::Condition;
+pub use proof::Proof;
 pub use route::{Action, ForEach, Route, Step, Target};
-pub use source::Source;
+pub use source::{Saved, Source};
 pub use stage::{Overrides, Stage};
+pub use template::Template;
 pub use variables::{VarPath, Variables};
 
 use self::shapes::{ConfigShape, Located, StageShape};
@@ -36,6 +44,8 @@ pub struct Config {
     limits: LimitSettings,
     stages: BTreeMap<Name, Located<StageShape>>,
     routes: BTreeMap<Name, Route>,
+    pub commands: BTreeMap<Name, Command>,
+    pub agents: Agents,
 }
 
 impl Config {
@@ -57,36 +67,42 @@ impl Config {
 
     pub fn parse(source: Source, file: Option<TomlFile>) -> Result<Self> {
         let file = file.map(Arc::new);
-        let (stages, routes) = Default::default();
-        let mut config = Self {
-            source,
-            file: file.clone(),
-            trusted: None,
-            limits: LimitSettings::default(),
-            stages,
-            routes,
-        };
-        for layer in std::iter::once(Arc::new(bundled::config())).chain(file) {
-            config.add(&layer)?;
-        }
+        let layers = [Some(Arc::new(source.bundled())), file.clone()];
+        let (limits, stages, routes, commands, agents) = Default::default();
+        let mut config = Self { source, file, trusted: None, limits, stages, routes, commands, agents };
+        layers.iter().flatten().try_for_each(|layer| config.add(layer))?;
         Ok(config)
     }
 
+    /// What a run needs to go on with this config and these stages.
+    pub fn saved<'a>(&self, stages: impl Iterator<Item = &'a Stage>) -> Saved {
+        let programs = stages.map(|stage| (stage.name.clone(), stage.program.digest)).collect();
+        Saved { bundled: self.source.bundled(), project: self.file.as_deref().cloned(), programs }
+    }
+
     fn add(&mut self, file: &Arc<TomlFile>) -> Result<()> {
-        let ConfigShape { limits, stages, routes } = file.parse()?;
+        let ConfigShape { limits, commands, agent, stages, routes } = file.parse()?;
         self.limits = limits;
+        for (name, command) in commands {
+            if command.0.run.trim().is_empty() {
+                return Err(file.error(name.span(), "an empty command would pass every time"));
+            }
+            self.commands.insert(name.into_inner(), command.0);
+        }
         for (name, shape) in stages {
-            let shape = Located { file: file.clone(), span: name.span(), value: shape };
-            stage::check_shape(name.get_ref(), &shape)?;
+            let built_in = self.stages.remove(name.get_ref()).map(|table| table.value);
+            let shape = Located { file: file.clone(), span: name.span(), value: shape.over(built_in) };
+            stage::check_shape(name.get_ref(), &shape, &self.commands)?;
             self.stages.insert(name.into_inner(), shape);
         }
+        self.agents = Agents::build(file, agent, &self.stage_names())?;
         for (name, shape) in routes {
             let shape = Located { file: file.clone(), span: name.span(), value: shape };
             let mut route = Route::build(shape, self.routes.remove(name.get_ref()))?;
             route.is_the_projects = self.file.as_ref().is_some_and(|own| Arc::ptr_eq(own, file));
             self.routes.insert(name.into_inner(), route);
         }
-        route::check_references(&self.routes, &self.stage_names())
+        route::check_references(&self.routes, &self.stage_names(), &self.commands)
     }
 
     pub fn exists(&self) -> bool {
@@ -96,6 +112,11 @@ impl Config {
     /// The limits that the project sets for every stage.
     pub fn limits(&self) -> &LimitSettings {
         &self.limits
+    }
+
+    /// The commands that are checks.
+    pub fn checks(&self) -> impl Iterator<Item = &Name> {
+        self.commands.iter().filter(|(name, command)| command.is_check(name)).map(|(name, _)| name)
     }
 
     pub fn routes(&self) -> &BTreeMap<Name, Route> {

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::shapes::{Located, RouteShape, StepShape};
-use super::{Condition, VarPath};
+use super::{Command, Condition, Proof, Template, VarPath};
 use crate::base::text::suggest;
 use crate::base::{Error, Result};
 use crate::policy::Name;
@@ -45,6 +45,11 @@ pub struct Step {
 pub enum Action {
     Stage(Name),
     Route(Name),
+    /// A route whose changes are thrown away.
+    Scratch(Name),
+    Prove(Proof),
+    /// With its message.
+    Commit(Template),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -67,7 +72,7 @@ impl Action {
     }
 
     pub fn route(&self) -> Option<&Name> {
-        if let Self::Route(name) = self { Some(name) } else { None }
+        if let Self::Route(name) | Self::Scratch(name) = self { Some(name) } else { None }
     }
 }
 
@@ -94,15 +99,28 @@ impl Step {
             .map_or_else(|| Error::input(message.as_ref()), |written| written.error(&message))
     }
 
+    fn is_bundled(&self) -> bool {
+        self.written.as_ref().is_some_and(|written| written.file.name == super::bundled::NAME)
+    }
+
     pub fn targets(&self) -> impl Iterator<Item = &Target> {
         [&self.next, &self.on_fail, &self.on_error].into_iter().flatten()
     }
 
     fn build(shape: StepShape, written: Located<()>) -> Result<Self> {
-        let (default_name, action) = match (shape.stage, shape.route) {
-            (Some(stage), None) => (stage.clone(), Action::Stage(stage)),
-            (None, Some(route)) => (route.clone(), Action::Route(route)),
-            _ => return Err(written.error("a step has exactly one of `stage` and `route`")),
+        let actions = [
+            shape.stage.map(|stage| (stage.clone(), Action::Stage(stage))),
+            shape.route.map(|route| (route.clone(), Action::Route(route))),
+            shape.scratch.map(|route| (route.clone(), Action::Scratch(route))),
+            shape.prove.map(|proof| (proof.name(), Action::Prove(proof))),
+            shape.commit.map(|message| (Name::from_any("commit"), Action::Commit(message))),
+        ];
+        let Ok([(default_name, action)]) =
+            <[_; 1]>::try_from(actions.into_iter().flatten().collect::<Vec<_>>())
+        else {
+            return Err(
+                written.error("a step has exactly one of `stage`, `route`, `scratch`, `prove` and `commit`")
+            );
         };
         let name = shape.name.unwrap_or(default_name);
         if !matches!(Target::from(name.clone()), Target::Step(_)) {
@@ -132,10 +150,9 @@ impl Step {
 }
 
 impl Route {
-    /// A route of the command line's, which runs every one of `stages`.
-    pub fn of_stages(stages: impl IntoIterator<Item = Name>) -> Self {
-        let steps = stages.into_iter().map(|name| Step::new(name.clone(), Action::Stage(name)));
-        Self { keep_going: true, steps: steps.collect(), ..Self::default() }
+    /// A route of the command line's, which runs every one of `steps`.
+    pub fn of(steps: impl IntoIterator<Item = Step>) -> Self {
+        Self { keep_going: true, steps: steps.into_iter().collect(), ..Self::default() }
     }
 
     pub fn position(&self, name: &Name) -> Option<usize> {
@@ -194,7 +211,11 @@ impl Route {
 }
 
 /// Every step names something that exists, and no route runs itself.
-pub(super) fn check_references(routes: &BTreeMap<Name, Route>, stages: &[Name]) -> Result<()> {
+pub(super) fn check_references(
+    routes: &BTreeMap<Name, Route>,
+    stages: &[Name],
+    commands: &BTreeMap<Name, Command>,
+) -> Result<()> {
     for step in routes.values().flat_map(|route| &route.steps) {
         match &step.action {
             Action::Stage(name) if stages.binary_search(name).is_err() => {
@@ -204,7 +225,17 @@ pub(super) fn check_references(routes: &BTreeMap<Name, Route>, stages: &[Name]) 
                 };
                 return Err(step.error(format!("there is no stage `{name}`")).hints(hint));
             }
-            Action::Route(name) if !routes.contains_key(name) => {
+            Action::Prove(proof) => {
+                // A bundled route may name a command that only some projects have.
+                if let Some(name) =
+                    proof.command().filter(|name| !commands.contains_key(*name) && !step.is_bundled())
+                {
+                    return Err(step
+                        .error(format!("there is no command `{name}`"))
+                        .hints(suggest(name.as_str(), commands.keys())));
+                }
+            }
+            Action::Route(name) | Action::Scratch(name) if !routes.contains_key(name) => {
                 return Err(step
                     .error(format!("there is no route `{name}`"))
                     .hints(suggest(name.as_str(), routes.keys())));

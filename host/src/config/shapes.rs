@@ -10,15 +10,17 @@ use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
-use super::{Condition, ForEach, VarPath};
+use super::{Command, Condition, ForEach, Proof, Template, VarPath};
 use crate::base::Error;
 use crate::base::toml_file::TomlFile;
-use crate::policy::{Globs, LimitSettings, Name};
+use crate::policy::{AgentRight, Globs, LimitSettings, Name};
 
 #[derive(Deserialize, Default)]
 #[serde(default, deny_unknown_fields)]
 pub struct ConfigShape {
     pub limits: LimitSettings,
+    pub commands: BTreeMap<Spanned<Name>, OrShort<Command>>,
+    pub agent: BTreeMap<Spanned<String>, toml::Value>,
     pub stages: BTreeMap<Spanned<Name>, StageShape>,
     pub routes: BTreeMap<Spanned<Name>, RouteShape>,
 }
@@ -32,11 +34,40 @@ pub struct StageShape {
     pub read: Option<Globs>,
     pub write: Option<Globs>,
     pub executable: Option<Globs>,
+    pub commands: Option<Vec<String>>,
+    pub agent: Option<AgentRight>,
     pub exclude: Globs,
     pub args: Vec<String>,
     pub pass_files: bool,
     pub limits: LimitSettings,
     pub config: BTreeMap<Spanned<String>, toml::Value>,
+}
+
+impl StageShape {
+    /// The project's table on top of the built-in one. A replacement gets the built-in settings, such as
+    /// the variables that it may see, and none of the grant.
+    pub fn over(mut self, built_in: Option<Self>) -> Self {
+        let Some(built_in) = built_in else { return self };
+        let is_replaced = self.source.is_some() || self.uses.is_some();
+        for (key, value) in
+            built_in.config.into_iter().filter(|(key, _)| !is_replaced || key.get_ref() == "context")
+        {
+            self.config.entry(Spanned::new(0..0, key.into_inner())).or_insert(value);
+        }
+        self.limits.0 = built_in.limits.0.into_iter().chain(self.limits.0).collect();
+        if is_replaced {
+            return self;
+        }
+        Self {
+            uses: built_in.uses,
+            read: self.read.or(built_in.read),
+            write: self.write.or(built_in.write),
+            executable: self.executable.or(built_in.executable),
+            commands: self.commands.or(built_in.commands),
+            agent: self.agent.or(built_in.agent),
+            ..self
+        }
+    }
 }
 
 #[derive(Deserialize, Default)]
@@ -53,6 +84,9 @@ pub struct RouteShape {
 pub struct StepShape {
     pub stage: Option<Name>,
     pub route: Option<Name>,
+    pub scratch: Option<Name>,
+    pub prove: Option<Proof>,
+    pub commit: Option<Template>,
     pub name: Option<Name>,
     pub when: Option<Condition>,
     pub next: Option<Name>,

@@ -1,6 +1,12 @@
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::bundled;
 use crate::base::toml_file::TomlFile;
-use crate::base::{Error, Result, files};
-use crate::policy::{CONFIG_PATH, MAX_PROGRAM_BYTES};
+use crate::base::{Digest, Error, Result, files};
+use crate::policy::{CONFIG_PATH, MAX_PROGRAM_BYTES, Name, Program};
 use crate::repo::{ObjectId, Objects, Repo, RepoPath, history, listing};
 
 const MAX_CONFIG_BYTES: u64 = bytesize::MIB;
@@ -9,17 +15,58 @@ const MAX_CONFIG_BYTES: u64 = bytesize::MIB;
 #[derive(Clone)]
 pub struct Source {
     repo: Repo,
-    /// The revision as the person wrote it, and its commit. `None` is the checkout.
-    revision: Option<(String, ObjectId)>,
+    place: Place,
+}
+
+#[derive(Clone)]
+enum Place {
+    Checkout,
+    /// The revision as the person wrote it, and its commit.
+    Revision(String, ObjectId),
+    Saved(Saved),
+}
+
+/// The config and the stage bytes that a run started with, which it keeps through edits and upgrades.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Saved {
+    pub(super) bundled: TomlFile,
+    pub(super) project: Option<TomlFile>,
+    pub programs: BTreeMap<Name, Digest>,
+}
+
+impl Saved {
+    /// Where the bytes of every run's stages are kept, by digest.
+    pub fn folder(repo: &Repo) -> PathBuf {
+        repo.state_dir().join("stages")
+    }
+
+    pub fn keep(repo: &Repo, program: &Program) -> Result<()> {
+        let path = Self::folder(repo).join(program.digest.hex());
+        // Its time tells `runs --prune` that it is in use.
+        let touched =
+            std::fs::File::open(&path).and_then(|file| file.set_modified(std::time::SystemTime::now()));
+        touched.or_else(|_| files::write_whole(&path, &program.bytes))
+    }
 }
 
 impl Source {
     pub fn new(repo: &Repo, revision: Option<&str>) -> Result<Self> {
-        let resolve = |name: &str| Ok((name.to_owned(), history::commit(repo, name)?));
-        Ok(Self { repo: repo.clone(), revision: revision.map(resolve).transpose()? })
+        let resolve = |name: &str| Ok(Place::Revision(name.to_owned(), history::commit(repo, name)?));
+        Ok(Self { repo: repo.clone(), place: revision.map_or(Ok(Place::Checkout), resolve)? })
+    }
+
+    pub fn saved(repo: &Repo, saved: Saved) -> Self {
+        Self { repo: repo.clone(), place: Place::Saved(saved) }
+    }
+
+    pub(super) fn bundled(&self) -> TomlFile {
+        if let Place::Saved(saved) = &self.place { saved.bundled.clone() } else { bundled::config() }
     }
 
     pub(super) fn config(&self) -> Result<Option<TomlFile>> {
+        if let Place::Saved(saved) = &self.place {
+            return Ok(saved.project.clone());
+        }
         self.read(CONFIG_PATH, MAX_CONFIG_BYTES)?
             .map(|bytes| TomlFile::new(self.label(CONFIG_PATH), bytes))
             .transpose()
@@ -29,13 +76,30 @@ impl Source {
         self.read(path, MAX_PROGRAM_BYTES)
     }
 
+    /// `None` unless this is a saved run's config.
+    pub(super) fn saved_program(&self, name: &Name) -> Option<Result<Program>> {
+        let Place::Saved(saved) = &self.place else { return None };
+        let digest = saved.programs.get(name)?;
+        let load = || {
+            let bytes = files::read_within(&Saved::folder(&self.repo).join(digest.hex()), MAX_PROGRAM_BYTES)?;
+            let bytes = bytes.filter(|bytes| Digest::of(bytes) == *digest).ok_or_else(|| {
+                Error::input(format!("the run's copy of stage `{name}` is missing or damaged"))
+                    .hint("cancel the run, and start it again")
+            })?;
+            Program::inspect(bytes.into())
+        };
+        Some(load())
+    }
+
     pub(super) fn label(&self, path: &str) -> String {
-        self.revision.as_ref().map_or_else(|| path.to_owned(), |(name, _)| format!("{name}:{path}"))
+        if let Place::Revision(name, _) = &self.place { format!("{name}:{path}") } else { path.to_owned() }
     }
 
     fn read(&self, path: &str, limit: u64) -> Result<Option<Vec<u8>>> {
-        let Some((_, commit)) = &self.revision else {
-            return files::read_within(&self.repo.root.join(path), limit);
+        let commit = match &self.place {
+            Place::Checkout => return files::read_within(&self.repo.root.join(path), limit),
+            Place::Saved(_) => return Ok(None),
+            Place::Revision(_, commit) => commit,
         };
         let label = self.label(path);
         let path = RepoPath::root()

@@ -1,12 +1,14 @@
 //! Puts a stage together: its bytes, what it holds, its limits and its settings.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::shapes::{Located, StageShape};
-use super::{Config, VarPath, bundled};
+use super::{Command, Config, Template, VarPath, Variables, bundled};
 use crate::base::text::suggest;
 use crate::base::{Error, Result, files};
 use crate::policy::{Access, Globs, Grant, LimitSettings, Limits, MAX_PROGRAM_BYTES, Name, Origin, Program};
@@ -30,7 +32,7 @@ pub struct Stage {
 }
 
 /// What the flags of `run` add. They are their own consent.
-#[derive(Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Overrides {
     pub grant: Grant,
     pub limits: LimitSettings,
@@ -39,7 +41,18 @@ pub struct Overrides {
     pub args: Vec<String>,
 }
 
-pub(super) fn check_shape(name: &Name, table: &Located<StageShape>) -> Result<()> {
+pub(super) fn check_shape(
+    name: &Name,
+    table: &Located<StageShape>,
+    commands: &BTreeMap<Name, Command>,
+) -> Result<()> {
+    let mut granted = table.value.commands.iter().flatten();
+    if let Some(unknown) = granted.find(|command| *command != "*" && !commands.contains_key(command.as_str()))
+    {
+        return Err(table
+            .error(format!("there is no command `{unknown}` under [commands]"))
+            .hints(suggest(unknown, commands.keys())));
+    }
     match (&table.value.source, &table.value.uses) {
         (Some(_), Some(_)) => Err(table.error("a stage has `source` or `use`, not both")),
         (Some(source), None) if source.get_ref().contains("://") => Err(table
@@ -89,6 +102,8 @@ impl Config {
             read: globs(&shape.read, default.read)?,
             write: globs(&shape.write, default.write)?,
             executable: globs(&shape.executable, default.executable)?,
+            commands: shape.commands.clone().unwrap_or(default.commands),
+            agent: shape.agent.or(default.agent),
         };
 
         let mut stage = Stage::new(name.clone(), program, granted, Origin::Config);
@@ -101,6 +116,15 @@ impl Config {
         Ok(stage)
     }
 
+    /// The stage of `run FILE`, which for a saved run is the copy that was kept.
+    pub fn file_stage(&self, path: &Path, label: &str, overrides: &Overrides) -> Result<Stage> {
+        let stage = match self.source.saved_program(&name_of_file(path)) {
+            Some(saved) => Stage::holding_nothing(path, label, saved?),
+            None => Stage::from_file(path, label)?,
+        };
+        stage.finish(overrides, None)
+    }
+
     /// Whether the stage's `source` names a file that isn't there, as before its first build.
     pub fn lacks_file(&self, name: &Name) -> Result<bool> {
         let source = self.stages.get(name).and_then(|table| table.value.source.as_ref());
@@ -109,6 +133,9 @@ impl Config {
 
     /// The stage's bytes, with no regard to trust.
     pub(super) fn program(&self, name: &Name) -> Result<Program> {
+        if let Some(saved) = self.source.saved_program(name) {
+            return saved;
+        }
         let table = self.stages.get(name);
         if let Some((table, source)) = table.and_then(|table| Some((table, table.value.source.as_ref()?))) {
             let label = self.source.label(source.get_ref());
@@ -129,22 +156,44 @@ impl Config {
 }
 
 impl Stage {
-    /// A stage that holds nothing. To run it, pass it through [`Self::with_flags`].
+    /// For showing a stage's file.
     pub fn from_file(path: &Path, label: &str) -> Result<Self> {
         let bytes = files::read_within(path, MAX_PROGRAM_BYTES)?;
         let bytes = bytes.ok_or_else(|| Error::input(format!("`{label}` does not exist")))?;
         let program =
             Program::inspect(bytes.into()).map_err(|error| error.about(format!("cannot load `{label}`")))?;
-        // Not the manifest's name, with which a stranger's stage could pass for one of ours.
-        let name = Name::from_any(&path.file_stem().unwrap_or_default().to_string_lossy());
-        Ok(Self {
-            source: Some(label.to_owned()),
-            ..Self::new(name, program, Grant::default(), Origin::Flags)
-        })
+        Ok(Self::holding_nothing(path, label, program))
     }
 
-    pub fn with_flags(self, overrides: &Overrides) -> Result<Self> {
-        self.finish(overrides, None)
+    fn holding_nothing(path: &Path, label: &str, program: Program) -> Self {
+        Self {
+            source: Some(label.to_owned()),
+            ..Self::new(name_of_file(path), program, Grant::default(), Origin::Flags)
+        }
+    }
+
+    pub fn has_effects(&self) -> bool {
+        self.access.has_effects() && !self.program.is_per_file()
+    }
+
+    /// Its config, with the templates filled in, and the variables that it may see.
+    pub fn given(&self, variables: &Variables) -> Result<(Value, Value)> {
+        let in_context = |error: Error| error.about(format!("in the `context` of stage `{}`", self.name));
+        let seen = self
+            .context
+            .iter()
+            .map(|path| Ok((path.to_string(), variables.get(path).map_err(in_context)?.clone())));
+        let seen = seen.collect::<Result<Map<_, _>>>()?;
+        let mut config = self.config.clone();
+        for (key, template) in self.templates() {
+            config.insert(key.into(), template.fill(variables).map_err(in_context)?.into());
+        }
+        Ok((config.into(), seen.into()))
+    }
+
+    fn templates(&self) -> impl Iterator<Item = (&str, Template)> {
+        let keys = self.program.manifest.iter().flat_map(|manifest| &manifest.templates);
+        keys.filter_map(|key| Some((key.as_str(), Template(self.config.get(key)?.as_str()?.into()))))
     }
 
     fn new(name: Name, program: Program, granted: Grant, origin: Origin) -> Self {
@@ -173,13 +222,30 @@ impl Stage {
                 None => Error::input(message),
                 Some(table) => {
                     let written = table.value.config.keys().find(|written| written.get_ref() == key);
-                    table.file.error(written.map_or(table.span.clone(), |written| written.span()), message)
+                    table.file.error(
+                        written
+                            .map(|written| written.span())
+                            .filter(|span| !span.is_empty())
+                            .unwrap_or(table.span.clone()),
+                        message,
+                    )
                 }
             }
         };
         if let Some(context) = self.config.remove(CONTEXT) {
             self.context = serde_json::from_value(context)
                 .map_err(|error| bad_key(CONTEXT, format!("`{CONTEXT}` is a list of variables: {error}")))?;
+        }
+        for (key, template) in self.templates() {
+            if let Some(hidden) =
+                template.variables().find(|path| !self.context.iter().any(|listed| path.is_within(listed)))
+            {
+                return Err(bad_key(
+                    key,
+                    format!("`{key}` uses `{hidden}`, which its `{CONTEXT}` doesn't list"),
+                )
+                .hint(format!("only listed variables leave the run: add \"{hidden}\" to `{CONTEXT}`")));
+            }
         }
         if let Some(schema) = schema.filter(|schema| !(self.config.is_empty() && schema.accepts_empty())) {
             let fault = schema.fault_in(&Value::Object(self.config.clone()));
@@ -196,6 +262,11 @@ impl Stage {
         }
         Ok(self)
     }
+}
+
+/// Not the manifest's name, with which a stranger's stage could pass for one of ours.
+fn name_of_file(path: &Path) -> Name {
+    Name::from_any(&path.file_stem().unwrap_or_default().to_string_lossy())
 }
 
 pub(super) fn to_json(value: &toml::Value) -> Value {

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::Config;
-use crate::base::{Digest, Error, IoContext, Result, files, user_dirs};
+use crate::base::{Digest, Error, Result, files, user_dirs};
 use crate::policy::{CONFIG_PATH, Name};
 use crate::repo::Repo;
 
@@ -109,8 +109,18 @@ pub fn add(repo: &Repo, record: Record) -> Result<()> {
 }
 
 pub fn revoke(repo: &Repo) -> Result<()> {
-    let path = store_path(repo)?;
-    files::if_present(std::fs::remove_file(&path)).map(drop).or_cannot("remove", &path)
+    set_unconfined(repo, false)?;
+    files::remove_tree(&store_path(repo)?)
+}
+
+/// Whether this user lets this repository's children run with all of the user's rights. No config can say so.
+pub fn is_unconfined(repo: &Repo) -> bool {
+    store_path(repo).is_ok_and(|path| path.with_extension("unconfined").exists())
+}
+
+pub fn set_unconfined(repo: &Repo, unconfined: bool) -> Result<()> {
+    let path = store_path(repo)?.with_extension("unconfined");
+    if unconfined { files::write_whole(&path, b"") } else { files::remove_tree(&path) }
 }
 
 fn store_path(repo: &Repo) -> Result<PathBuf> {

@@ -20,6 +20,10 @@ impl VarPath {
         &self.0
     }
 
+    pub fn is_within(&self, other: &Self) -> bool {
+        self.0.strip_prefix(&other.0).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    }
+
     /// The variable that it starts from.
     pub fn root(&self) -> &str {
         self.0.split('.').next().unwrap_or_default()

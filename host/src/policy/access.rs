@@ -1,5 +1,6 @@
-use super::{Globs, Grant, Place, Refusal};
-use crate::repo::RepoPath;
+use super::{Capability, Globs, Grant, Name, Origin, Place, Refusal};
+use crate::base::{Error, ErrorKind, Result};
+use crate::repo::{Listing, RepoPath};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Right {
@@ -62,6 +63,45 @@ impl Access {
 
     pub fn allows(&self, right: Right, path: &RepoPath) -> bool {
         self.check(right, path).is_ok()
+    }
+
+    pub fn readable(&self, files: &Listing) -> Listing {
+        files.filtered(|entry| self.allows(Right::Read, &entry.path))
+    }
+
+    /// How many of `files` a stage that asks for `@secrets` would see, if only its grant named them.
+    pub fn withheld_secrets(&self, files: &Listing) -> usize {
+        let is_asked = self.requested.as_ref().is_some_and(|requested| requested.read.has_secrets());
+        let is_withheld = |path: &RepoPath| {
+            self.granted.read.covers(path.as_str())
+                && matches!(self.check(Right::Read, path), Err(Refusal::NotNamed(_)))
+        };
+        if is_asked && !self.granted.read.has_secrets() {
+            files.iter().filter(|entry| is_withheld(&entry.path)).count()
+        } else {
+            0
+        }
+    }
+
+    pub fn has(&self, capability: Capability<'_>) -> bool {
+        self.sides().all(|grant| grant.has(capability))
+    }
+
+    /// As `has`, with the denial that says how to allow it.
+    pub fn require(&self, capability: Capability<'_>, stage: &Name, origin: Origin) -> Result<()> {
+        if self.has(capability) {
+            return Ok(());
+        }
+        let (action, key, value, edit) = capability.describe();
+        let for_author = self.requested.as_ref().filter(|requested| !requested.has(capability));
+        Err(Error::new(ErrorKind::Denied, format!("stage `{stage}` may not {action}"))
+            .hints(for_author.map(|_| format!("its author has to {edit} under [requests] in its stage.toml")))
+            .hints((!self.granted.has(capability)).then(|| origin.how_to_allow(stage, key, &value, &edit))))
+    }
+
+    /// Whether it can do anything that has to be journaled, beyond asking the person.
+    pub fn has_effects(&self) -> bool {
+        self.granted.capabilities().any(|capability| self.has(capability))
     }
 
     /// Whether the stage holds `right` anywhere.

@@ -24,6 +24,23 @@ pub enum Origin {
     Flags,
 }
 
+impl Origin {
+    /// `edit` is the change to the stage's table; `key` and `value` make the flag.
+    pub fn how_to_allow(self, stage: &Name, key: &str, value: &str, edit: &str) -> String {
+        match self {
+            // `--agent` chooses the back end.
+            Self::Flags => format!(
+                "to allow it, pass `--{} {}`",
+                if key == "agent" { "allow-agent" } else { key },
+                shell_word(value)
+            ),
+            Self::Config => format!(
+                "to allow it, {edit} under [stages.{stage}] in {CONFIG_PATH}, then run `stagekeep trust`"
+            ),
+        }
+    }
+}
+
 /// Something that a stage tried and may not do.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Denial {
@@ -44,15 +61,10 @@ impl Denial {
         let error = Error::new(ErrorKind::Denied, format!("stage `{stage}` may not {verb} `{}`", self.path));
         let granted = format!("granted: {key} = {}", self.right.of(&access.granted));
         let glob = match self.path.ends_with('/') {
-            true => format!("{}**", Globs::literal(&self.path)),
+            true => format!("{}**", Globs::literal(self.path.trim_start_matches("./"))),
             false => Globs::literal(&self.path),
         };
-        let allow = match origin {
-            Origin::Flags => format!("to allow it, pass `--{key} {}`", shell_word(&glob)),
-            Origin::Config => format!(
-                "to allow it, add {glob:?} to `{key}` under [stages.{stage}] in {CONFIG_PATH}, then run `stagekeep trust`"
-            ),
-        };
+        let allow = origin.how_to_allow(stage, key, &glob, &format!("add {glob:?} to `{key}`"));
         match &self.refusal {
             Refusal::NotGranted => error.detail(granted).hint(allow),
             Refusal::Excluded => {

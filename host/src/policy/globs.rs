@@ -55,8 +55,12 @@ impl Globs {
                 compiled.everything = true;
             } else {
                 let pattern = normalise(text).map_err(bad)?;
-                include.add(build(&pattern)?);
-                compiled.patterns.push(pattern);
+                // A bare name may be a folder's.
+                let inside = (!pattern.contains(WILDCARDS)).then(|| format!("{pattern}/**"));
+                for pattern in [pattern].into_iter().chain(inside) {
+                    include.add(build(&pattern)?);
+                    compiled.patterns.push(pattern);
+                }
             }
         }
         let too_complex = |_| "these globs are too complex to match".to_owned();
@@ -87,6 +91,10 @@ impl Globs {
     /// Whether it can match nothing.
     pub fn is_empty(&self) -> bool {
         !self.0.everything && !self.0.secrets && self.0.patterns.is_empty()
+    }
+
+    pub(super) fn has_secrets(&self) -> bool {
+        self.0.secrets
     }
 
     pub fn covers(&self, path: &str) -> bool {

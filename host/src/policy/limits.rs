@@ -28,6 +28,8 @@ pub enum Limit {
     Handles,
     /// A small component can take minutes to compile.
     CompileTime,
+    /// Commands, agent steps and questions, each of which costs time or money and grows the journal.
+    Effects,
 }
 
 #[derive(Clone, Copy)]
@@ -38,7 +40,7 @@ enum Unit {
 }
 
 impl Limit {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Timeout,
         Self::Memory,
         Self::Output,
@@ -46,6 +48,7 @@ impl Limit {
         Self::Files,
         Self::Handles,
         Self::CompileTime,
+        Self::Effects,
     ];
 
     /// Its key, its unit, its default, and what breaking it is called.
@@ -57,6 +60,7 @@ impl Limit {
             Self::Written => ("written", Unit::Bytes, 256 * MIB, "staged more than"),
             Self::Files => ("files", Unit::Count, 50_000, "changed more files than"),
             Self::Handles => ("handles", Unit::Count, 10_000, "held more handles than"),
+            Self::Effects => ("effects", Unit::Count, 10_000, "had more effects than"),
             Self::CompileTime => ("compile_time", Unit::Milliseconds, 60_000, "took longer to compile than"),
         }
     }
@@ -98,6 +102,15 @@ impl Limit {
 /// The limits that someone set.
 #[derive(Debug, Clone, Default)]
 pub struct LimitSettings(pub BTreeMap<Limit, u64>);
+
+impl Serialize for LimitSettings {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let exact = |limit: Limit, value: u64| {
+            if let Unit::Bytes = limit.row().1 { format!("{value}B") } else { limit.show(value) }
+        };
+        serializer.collect_map(self.0.iter().map(|(&limit, &value)| (limit, exact(limit, value))))
+    }
+}
 
 impl<'de> Deserialize<'de> for LimitSettings {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

@@ -20,6 +20,9 @@ pub struct Manifest {
     #[serde(default)]
     pub requests: Grant,
     pub config: Option<Schema>,
+    /// The keys of its config in which the host fills in `{{variable}}`.
+    #[serde(default)]
+    pub templates: Vec<String>,
 }
 
 impl Manifest {

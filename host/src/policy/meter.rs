@@ -11,11 +11,12 @@ pub struct Meter {
     pub limits: Limits,
     used: [AtomicU64; Limit::ALL.len()],
     started: OnceLock<Instant>,
+    excused_ns: AtomicU64,
 }
 
 impl Meter {
     pub fn new(limits: Limits) -> Self {
-        Self { limits, used: Default::default(), started: OnceLock::new() }
+        Self { limits, used: Default::default(), started: OnceLock::new(), excused_ns: AtomicU64::new(0) }
     }
 
     pub fn charge(&self, limit: Limit, amount: u64) -> Result<(), Breach> {
@@ -29,9 +30,20 @@ impl Meter {
         self.started.get_or_init(Instant::now).elapsed()
     }
 
+    /// Commands and agents have timeouts of their own, so their time is not the stage's.
+    pub fn excuse<T>(&self, wait: impl FnOnce() -> T) -> T {
+        let before = self.elapsed();
+        let result = wait();
+        self.excused_ns.fetch_add((self.elapsed() - before).as_nanos() as u64, Ordering::Relaxed);
+        result
+    }
+
     /// A signal ends the stage's time too. The conductor tells the two apart.
     pub fn check_time(&self) -> Result<(), Breach> {
-        if self.elapsed() >= self.limits.time(Limit::Timeout) || interrupt::signal().is_some() {
+        let excused = Duration::from_nanos(self.excused_ns.load(Ordering::Relaxed));
+        if self.elapsed().saturating_sub(excused) >= self.limits.time(Limit::Timeout)
+            || interrupt::signal().is_some()
+        {
             return Err(Breach(Limit::Timeout));
         }
         Ok(())

@@ -75,12 +75,15 @@ const RUN_LATER: &[Place] = &[
     runs_later(File(".gitmodules")),
     runs_later(File(".lfsconfig")),
     runs_later(Folder(".githooks")),
+    runs_later(Folder(".git-hooks")),
+    runs_later(Folder(".hooks")),
     runs_later(Folder(".husky")),
     runs_later(FilePrefix(".pre-commit-config.")),
     runs_later(File("prek.toml")),
     runs_later(FilePrefix("lefthook.")),
     runs_later(FilePrefix(".lefthook.")),
-    // Agents and editors
+    // Agents, editors and build tools
+    runs_later(Folder(".cargo")),
     runs_later(Folder(".claude")),
     runs_later(Folder(".codex")),
     runs_later(Folder(".cursor")),

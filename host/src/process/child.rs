@@ -55,6 +55,18 @@ impl Child {
         Self { command, stdin: Vec::new(), timeout: None }
     }
 
+    /// The program of this name on the user's PATH.
+    pub fn find(name: &str) -> Option<std::path::PathBuf> {
+        let is_program = |path: &std::path::PathBuf| {
+            path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
+        };
+        let folders = std::env::var_os("PATH")?;
+        std::env::split_paths(&folders)
+            .filter(|folder| folder.is_absolute())
+            .map(|folder| folder.join(name))
+            .find(is_program)
+    }
+
     pub fn args<S: AsRef<OsStr>>(mut self, args: impl IntoIterator<Item = S>) -> Self {
         self.command.args(args);
         self
@@ -82,6 +94,11 @@ impl Child {
 
     pub fn stdin(mut self, bytes: impl Into<Vec<u8>>) -> Self {
         self.stdin = bytes.into();
+        self
+    }
+
+    pub fn stdin_from(mut self, source: OwnedFd) -> Self {
+        self.command.stdin(source);
         self
     }
 

@@ -1,5 +1,8 @@
 //! The one way to start a child. Clippy bans `Command::new` everywhere else.
 
 mod child;
+pub mod confine;
+mod tail;
 
 pub use child::{Child, Conversation, Ending, Output, Stream};
+pub use tail::Tail;

@@ -19,7 +19,7 @@ use crate::base::files::if_present;
 use crate::base::{IoContext, Result};
 
 /// Where a file's new bytes wait, beside it, to be renamed into place.
-const PENDING: &str = ".stagekeep-pending";
+pub const PENDING: &str = ".stagekeep-pending-5e1f0c9a";
 
 /// A clone shares the root and starts with nothing else open.
 pub struct Folder {
@@ -137,6 +137,39 @@ impl Folder {
         file.write_all(bytes)?;
         file.sync_data()?;
         dir.rename(PENDING, dir, to_path(name))
+    }
+
+    /// Puts a file or link in a worktree of ours, whatever is in its way, without waiting for the disk.
+    pub fn overwrite(&mut self, path: &RepoPath, bytes: &[u8], stat: Stat) -> io::Result<()> {
+        let (folder, name) = path.split();
+        if self.enter(folder, true).is_err() {
+            for above in path.folders() {
+                if self.stat(&above)?.is_some_and(|stat| !stat.is_folder()) {
+                    self.remove_tree(&above)?;
+                }
+            }
+        }
+        self.remove_tree(path)?;
+        let dir = self.enter(folder, true)?;
+        if stat.is_link() {
+            return dir.symlink_contents(std::ffi::OsStr::from_bytes(bytes), to_path(name));
+        }
+        dir.open_with(to_path(name), OpenOptions::new().write(true).create_new(true).mode(stat.mode & 0o777))?
+            .write_all(bytes)
+    }
+
+    pub fn create_folder(&mut self, path: &RepoPath) -> io::Result<()> {
+        self.enter(path.as_str(), true).map(drop)
+    }
+
+    /// Removes whatever is at `path`.
+    pub fn remove_tree(&mut self, path: &RepoPath) -> io::Result<()> {
+        let (folder, name) = path.split();
+        match self.stat(path)? {
+            None => Ok(()),
+            Some(stat) if stat.is_folder() => self.enter(folder, false)?.remove_dir_all(to_path(name)),
+            Some(_) => self.enter(folder, false)?.remove_file(to_path(name)),
+        }
     }
 
     /// Clears away what a `replace` that was cut off left beside `path`.

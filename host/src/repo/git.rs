@@ -39,6 +39,11 @@ impl Repo {
         self.git_with(&[], subcommand)
     }
 
+    /// For a call that writes objects which a journal is about to name.
+    pub(super) fn git_synced(&self, subcommand: &'static str) -> Git {
+        self.git_with(&["core.fsync=loose-object".into(), "core.fsyncMethod=batch".into()], subcommand)
+    }
+
     /// For a call that compares files on disk, where `.gitattributes` could choose a filter to run.
     pub fn git_without_filters(&self, subcommand: &'static str) -> Result<Git> {
         let filters =

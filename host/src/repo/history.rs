@@ -12,6 +12,7 @@ pub struct Commit {
     pub files: Vec<RepoPath>,
 }
 
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct Tag {
     pub name: String,
     pub commit: String,

@@ -1,6 +1,7 @@
 //! Which files git sees, in the checkout, the index or a commit.
 
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
 
 use rayon::prelude::*;
 
@@ -23,7 +24,8 @@ pub struct Entry {
 /// Tracked files, and untracked ones that are not ignored, as they are on disk. Sorted.
 pub fn checkout(repo: &Repo, within: &[RepoPath]) -> Result<Vec<Entry>> {
     let list = |flags: &[&str]| repo.git("ls-files").args(["-z"]).args(flags).within(within).bytes();
-    let stat = |output: Vec<u8>| stat_all(repo, records(&output).filter_map(RepoPath::from_bytes).collect());
+    let stat =
+        |output: Vec<u8>| stat_all(&repo.root, records(&output).filter_map(RepoPath::from_bytes).collect());
     let mut entries = if within.is_empty() {
         // Looking for untracked files is the slow half, so look at the tracked ones meanwhile.
         let (tracked, untracked) =
@@ -40,8 +42,44 @@ pub fn checkout(repo: &Repo, within: &[RepoPath]) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
-fn stat_all(repo: &Repo, paths: Vec<RepoPath>) -> Result<Vec<Entry>> {
-    let root = Folder::open(&repo.root)?;
+/// What git would add from a folder whose own git folder we don't trust, or that has none.
+#[derive(Default)]
+pub struct Foreign {
+    pub files: Vec<Entry>,
+    /// Repositories in it. Their files are among `files`.
+    pub nested: Vec<RepoPath>,
+}
+
+/// Lists `folder` under `root` by its `.gitignore` files, with `repo`'s git folder and an empty index.
+pub fn foreign(repo: &Repo, root: &Path, folder: &RepoPath, also_ignored: &[&str]) -> Result<Foreign> {
+    let mut found = Foreign::default();
+    let mut open = vec![folder.clone()];
+    while let Some(folder) = open.pop() {
+        if !Folder::open(root)?
+            .stat(&folder)
+            .or_cannot("read", folder.as_str())?
+            .is_some_and(|stat| stat.is_folder())
+        {
+            continue;
+        }
+        let stand_in = Repo {
+            root: root.join(folder.to_path()),
+            index: Some(repo.git_dir.join("stagekeep-no-index")),
+            ..repo.clone()
+        };
+        let git = stand_in.git("ls-files").args(["-z", "--others", "--exclude-standard"]);
+        let output = git.args(also_ignored.iter().map(|pattern| format!("--exclude={pattern}"))).bytes()?;
+        let path = |record: &[u8]| RepoPath::from_bytes(record).map(|path| folder.join(path.as_str()));
+        let nested: Vec<_> = records(&output).filter_map(|record| path(record.strip_suffix(b"/")?)).collect();
+        found.files.extend(stat_all(root, records(&output).filter_map(path).collect())?);
+        found.nested.extend_from_slice(&nested);
+        open.extend(nested);
+    }
+    Ok(found)
+}
+
+pub(super) fn stat_all(root: &Path, paths: Vec<RepoPath>) -> Result<Vec<Entry>> {
+    let root = Folder::open(root)?;
     let stat_batch = |paths: &[RepoPath]| -> Result<Vec<Entry>> {
         let mut folder = root.clone();
         let mut entries = Vec::with_capacity(paths.len());
@@ -71,8 +109,8 @@ pub fn index(repo: &Repo, only: Option<&HashSet<RepoPath>>) -> Result<Vec<Entry>
             ))
             .hint("resolve it and `git add` it, or check without `--staged`"));
         }
-        if only.is_none_or(|only| only.contains(&path)) {
-            entries.extend(stored(path, mode, id, "0")?);
+        if mode != "160000" && only.is_none_or(|only| only.contains(&path)) {
+            entries.push(stored(path, mode, id, "0")?);
         }
     }
     let ids: String = entries.iter().flat_map(|entry| &entry.blob).map(|id| format!("{id}\n")).collect();
@@ -97,6 +135,12 @@ pub fn submodules(repo: &Repo) -> Result<HashSet<RepoPath>> {
 
 /// The files of a commit or a tree. Sorted.
 pub fn tree(repo: &Repo, id: &ObjectId, within: &[RepoPath]) -> Result<Vec<Entry>> {
+    let mut entries = tree_with_submodules(repo, id, within)?;
+    entries.retain(|entry| entry.stat.is_file() || entry.stat.is_link());
+    Ok(entries)
+}
+
+pub fn tree_with_submodules(repo: &Repo, id: &ObjectId, within: &[RepoPath]) -> Result<Vec<Entry>> {
     let output = repo
         .git("ls-tree")
         .args(["-r", "-z", "--long", "--full-tree", id.as_str()])
@@ -104,8 +148,8 @@ pub fn tree(repo: &Repo, id: &ObjectId, within: &[RepoPath]) -> Result<Vec<Entry
         .bytes()?;
     let mut entries = Vec::new();
     for (fields, path) in records(&output).filter_map(split_record) {
-        if let [mode, "blob", id, size] = fields[..] {
-            entries.extend(stored(path, mode, id, size)?);
+        if let [mode, kind, id, size] = fields[..] {
+            entries.push(stored(path, mode, id, if kind == "blob" { size } else { "0" })?);
         }
     }
     entries.sort_by(|a, b| a.path.cmp(&b.path));
@@ -120,13 +164,13 @@ fn split_record(record: &[u8]) -> Option<(Vec<&str>, RepoPath)> {
     ))
 }
 
-fn stored(path: RepoPath, mode: &str, id: &str, size: &str) -> Result<Option<Entry>> {
+fn stored(path: RepoPath, mode: &str, id: &str, size: &str) -> Result<Entry> {
     let (Ok(mode), Ok(size)) = (u32::from_str_radix(mode, 8), size.parse()) else {
         return Err(Error::failed(format!("the bytes of `{path}` are not in this clone")));
     };
     let stat = Stat { mode, size, stamp: Stamp::default() };
     let blob = Some(ObjectId::parse(id)?);
-    Ok((stat.is_file() || stat.is_link()).then_some(Entry { path, stat, blob }))
+    Ok(Entry { path, stat, blob })
 }
 
 /// The paths where the index differs from `base`. With no base, all of them.
@@ -157,7 +201,7 @@ pub fn possibly_edited_since(repo: &Repo, base: Option<&ObjectId>) -> Result<Has
     let tagged = repo.git("ls-files").args(["-z", "-v"]).bytes()?;
     let unwatched = records(&tagged).filter(|record| !record.starts_with(b"H"));
     let unwatched = unwatched.filter_map(|record| RepoPath::from_bytes(record.get(2..)?)).collect();
-    edited.extend(stat_all(repo, unwatched)?.into_iter().map(|entry| entry.path));
+    edited.extend(stat_all(&repo.root, unwatched)?.into_iter().map(|entry| entry.path));
     Ok(edited)
 }
 
@@ -175,11 +219,11 @@ pub fn ignored(repo: &Repo, candidates: &[RepoPath]) -> Result<HashSet<RepoPath>
     Ok(records(&output).filter_map(|record| RepoPath::from_bytes(record.strip_prefix(b"./")?)).collect())
 }
 
-/// The value of the git attribute `name`, for those of `entries` that have one.
-pub fn attribute(repo: &Repo, name: &str, entries: &[Entry]) -> Result<HashMap<RepoPath, String>> {
+/// The value of one of the git attributes `names`, for those of `entries` that have any.
+pub fn attributes(repo: &Repo, names: &[&str], entries: &[Entry]) -> Result<HashMap<RepoPath, String>> {
     let request: Vec<u8> =
         entries.iter().flat_map(|entry| [&*entry.path.to_bytes(), b"\0"].concat()).collect();
-    let output = repo.git("check-attr").args(["-z", "--stdin", name]).stdin(request).bytes()?;
+    let output = repo.git("check-attr").args(["-z", "--stdin"]).args(names).stdin(request).bytes()?;
     let fields: Vec<_> = records(&output).collect();
     let specified = fields.as_chunks().0.iter().filter(|[_, _, value]| *value != b"unspecified");
     let pair = |[path, _, value]: &[&[u8]; 3]| {

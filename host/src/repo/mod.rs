@@ -1,5 +1,6 @@
 //! The repository: its paths, its files on disk, and the one wrapper around git.
 
+pub mod commit;
 mod discover;
 mod folder;
 mod git;
@@ -7,13 +8,20 @@ pub mod history;
 pub mod listing;
 mod objects;
 mod path;
+mod snapshot;
+mod sorted;
+mod stamps;
+mod worktree;
 
 use std::path::PathBuf;
 
-pub use folder::{Folder, Stamp, Stat};
+pub use folder::{Folder, PENDING, Stamp, Stat};
 pub use git::Git;
-pub use objects::{ObjectId, Objects};
+pub use objects::{Object, ObjectId, Objects};
 pub use path::{BadPath, RepoPath};
+pub use snapshot::{Snapshot, Snapshots, is_in_store};
+pub use sorted::{Difference, Listing};
+pub use worktree::{Found, Worktree};
 
 /// One checkout. Every path is canonical.
 #[derive(Debug, Clone)]
@@ -24,4 +32,21 @@ pub struct Repo {
     pub common_dir: PathBuf,
     /// Set when git runs us from a hook, with an index that holds the commit being made.
     index: Option<PathBuf>,
+}
+
+impl Repo {
+    /// Never reads `root`'s own `.git`, which a child may have written.
+    fn at(root: &std::path::Path, git_dir: &std::path::Path) -> Self {
+        Self {
+            root: root.to_owned(),
+            git_dir: git_dir.to_owned(),
+            common_dir: git_dir.to_owned(),
+            index: None,
+        }
+    }
+
+    /// Where the host keeps what all checkouts of the repository share.
+    pub fn state_dir(&self) -> PathBuf {
+        self.common_dir.join("stagekeep")
+    }
 }

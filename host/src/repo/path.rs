@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 
 const MAX_PATH: usize = 4096;
 const MAX_NAME: usize = 255;
+/// We hold a descriptor for each level of a path that we write.
+const MAX_DEPTH: usize = 100;
 
 /// Guests see paths as Unicode. So that a file whose name is not UTF-8 is still checked, each stray
 /// byte stands as one of the 128 private-use characters from here, and maps back on the way to disk.
@@ -37,7 +39,7 @@ impl fmt::Display for BadPath {
             Self::Escapes => "`..` can't be used to leave a folder",
             Self::GitDir => "nothing reaches `.git`, under any spelling",
             Self::Malformed => "a path is names joined by single slashes, with none at the end",
-            Self::TooLong => "a path has at most 4,096 bytes, and a name 255",
+            Self::TooLong => "a path has at most 4,096 bytes and 100 levels, and a name 255 bytes",
         })
     }
 }
@@ -50,7 +52,7 @@ impl RepoPath {
     pub fn parse(text: &str) -> Result<Self, BadPath> {
         check_whole(text)?;
         text.split('/').try_for_each(check_name)?;
-        Ok(Self(text.into()))
+        Self(text.into()).within_limits()
     }
 
     /// A path as a POSIX program writes it, which may wander as long as it stays in `self`.
@@ -65,7 +67,12 @@ impl RepoPath {
             }
         }
         let joined = if names.is_empty() { self.clone() } else { self.join(&names.join("/")) };
-        if joined.0.len() > MAX_PATH { Err(BadPath::TooLong) } else { Ok(joined) }
+        joined.within_limits()
+    }
+
+    fn within_limits(self) -> Result<Self, BadPath> {
+        let is_too_long = self.0.len() > MAX_PATH || self.0.split('/').count() > MAX_DEPTH;
+        if is_too_long { Err(BadPath::TooLong) } else { Ok(self) }
     }
 
     /// A path as git or the OS gives it. `None` for one that no stage may see.

@@ -70,7 +70,12 @@ fn recast<From: 'static, To: 'static>(resource: &Resource<From>) -> Resource<To>
 
 impl Guest {
     fn handle(&self, fd: &Fd) -> FsResult<&Handle> {
-        Ok(self.table.get(&recast(fd))?)
+        match self.table.get(&recast(fd))? {
+            Handle { node: Node::File(id), .. } if !self.view().is_current(*id) => {
+                Err(ErrorCode::BadDescriptor.into())
+            }
+            handle => Ok(handle),
+        }
     }
 
     /// The file behind `fd`, which must have been opened with `needed`.
@@ -329,7 +334,8 @@ impl types::HostDescriptor for Guest {
     }
 
     fn read_directory(&mut self, fd: Fd) -> FsResult<Resource<DirectoryEntryStream>> {
-        let entries = self.view().list(&self.folder(&fd)?)?;
+        let folder = self.folder(&fd)?;
+        let entries = self.view().list(&folder)?;
         let held = entries.iter().map(|entry| (size_of_val(entry) + entry.0.len()) as u64).sum();
         self.memory.take(held).map_err(FsError::trap)?;
         Ok(recast(&self.table.push(Entries { left: entries.into_iter(), held })?))

@@ -3,6 +3,7 @@
 mod bindings;
 mod clock;
 mod compile;
+mod effects;
 mod filesystem;
 mod guest;
 mod memory;
@@ -26,10 +27,12 @@ pub use transcript::{Decision, Finding, Listener, Live, Said, Severity, Transcri
 
 use self::bindings::stagekeep::stage::types;
 use self::compile::Compiler;
+use self::effects::Unwind;
 use self::guest::Guest;
 use crate::base::text::clip;
 use crate::base::{Error, Result, interrupt};
 use crate::config::{Stage, Variables};
+use crate::effects::Session;
 use crate::policy::{Breach, Limit, Meter, Shape};
 use crate::repo::RepoPath;
 use crate::view::View;
@@ -49,12 +52,20 @@ pub struct Compiled(InstancePre<Guest>);
 
 /// One call of one stage.
 pub struct Call<'a> {
-    pub stage: &'a Stage,
-    pub view: View,
+    pub stage: &'a Arc<Stage>,
+    pub holdings: Holdings,
     pub meter: Arc<Meter>,
     pub transcript: Arc<Transcript>,
     pub input: &'a Input,
     pub files: Vec<RepoPath>,
+}
+
+/// What an instance works on, and gives back.
+pub struct Holdings {
+    pub view: View,
+    /// Only for a stage that runs through the journal.
+    pub session: Option<Session>,
+    pub denial: Option<Error>,
 }
 
 /// What is the same for every instance of a stage.
@@ -75,9 +86,10 @@ pub enum Status {
     Skipped,
     Pass,
     Fail,
-    NeedsHuman,
     /// It crashed, gave up, was denied or broke a limit, so it has no opinion on the tree.
     Error,
+    /// Last, so that no handler of anything else can take it over.
+    NeedsHuman,
 }
 
 #[derive(Debug, Clone)]
@@ -85,6 +97,8 @@ pub struct Outcome {
     pub status: Status,
     pub reason: String,
     pub results: Variables,
+    /// A route ended in error, and another of its steps failed, which `on_error` doesn't take over.
+    pub hides_failure: bool,
 }
 
 /// Why a call gave no outcome.
@@ -92,6 +106,10 @@ pub struct Outcome {
 pub enum Fault {
     Breach(Breach),
     Other(Error),
+    /// It wants an effect, and has to start again with a journal.
+    NeedsJournal,
+    /// The run parked, or the host failed. The stage will be replayed.
+    Stop(Error),
 }
 
 impl Status {
@@ -112,7 +130,7 @@ impl Status {
 
 impl Outcome {
     pub fn new(status: Status, reason: impl Into<String>) -> Self {
-        Self { status, reason: reason.into(), results: Variables::default() }
+        Self { status, reason: reason.into(), results: Variables::default(), hides_failure: false }
     }
 }
 
@@ -159,8 +177,8 @@ fn link(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
 
 impl Compiled {
     /// Runs the stage in an instance of its own, and gives back the view with what it staged.
-    pub fn run(&self, call: Call<'_>) -> (View, Result<Outcome, Fault>) {
-        let Call { stage, view, meter, transcript, input, files } = call;
+    pub fn run(&self, call: Call<'_>) -> (Holdings, Result<Outcome, Fault>) {
+        let Call { stage, holdings, meter, transcript, input, files } = call;
         let mut args = stage.args.clone();
         if stage.pass_files {
             args.extend(
@@ -169,8 +187,10 @@ impl Compiled {
                     .map(|path| format!("{}{path}", if path.as_str().starts_with('-') { "./" } else { "" })),
             );
         }
-        let mut store =
-            Store::new(self.0.engine(), Guest::new(&stage.name, &args, view, meter.clone(), transcript));
+        let mut store = Store::new(
+            self.0.engine(),
+            Guest::new(stage.clone(), &args, holdings, meter.clone(), transcript),
+        );
         store.limiter(|guest| &mut guest.memory);
         // Bounds what one call can make us copy out of the guest.
         store.set_hostcall_fuel(usize::try_from(meter.limits.get(Limit::Memory)).unwrap_or(usize::MAX));
@@ -186,7 +206,7 @@ impl Compiled {
         // A sleep that we cut short returns to the guest, which may then end before it is checked again.
         let outcome =
             meter.check_time().map_err(Fault::Breach).and(returned.map_err(|error| fault(stage, error)));
-        (store.into_data().into_view(), outcome)
+        (store.into_data().into_holdings(), outcome)
     }
 
     fn call_stage(
@@ -218,7 +238,7 @@ impl Compiled {
             types::Status::Skipped => Status::Skipped,
             types::Status::NeedsHuman => Status::NeedsHuman,
         };
-        Ok(Outcome { status, reason: clip(&outcome.reason, MAX_REASON), results })
+        Ok(Outcome { results, ..Outcome::new(status, clip(&outcome.reason, MAX_REASON)) })
     }
 
     fn call_command(&self, store: &mut Store<Guest>) -> wasmtime::Result<Outcome> {
@@ -236,6 +256,11 @@ impl Compiled {
 
 fn fault(stage: &Stage, error: wasmtime::Error) -> Fault {
     let name = &stage.name;
+    match error.downcast_ref() {
+        Some(Unwind::NeedsJournal) => return Fault::NeedsJournal,
+        Some(Unwind::Stop(error)) => return Fault::Stop(error.clone()),
+        None => {}
+    }
     if let Some(&breach) = error.downcast_ref::<Breach>() {
         return Fault::Breach(breach);
     }

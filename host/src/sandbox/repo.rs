@@ -113,9 +113,15 @@ impl Host for Guest {
     }
 
     fn tags(&mut self) -> Answer<Vec<Tag>> {
-        self.answer("tags", |view| {
-            Ok(view.tags()?.into_iter().map(|history::Tag { name, commit }| Tag { name, commit }).collect())
-        })
+        let tags = match self.answer("tags", View::tags)? {
+            // Tags are no part of a snapshot, so a replay needs the ones that were seen.
+            Ok(tags) if self.session.is_some() => {
+                self.effect(None, |session, view| session.observe(view, "tags", &(), |_| Ok(tags)))?
+            }
+            other => other,
+        };
+        Ok(tags
+            .map(|tags| tags.into_iter().map(|history::Tag { name, commit }| Tag { name, commit }).collect()))
     }
 
     fn may_write(&mut self, path: String) -> wasmtime::Result<bool> {

@@ -1,10 +1,11 @@
 //! All that a stage said, from every one of its instances, within its `output` limit.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
 use crate::base::lock;
+use crate::effects::StageTime;
 use crate::policy::{Breach, Limit, Meter, Name};
 use crate::repo::RepoPath;
 
@@ -46,6 +47,8 @@ pub struct Said {
     /// Stdout, stderr and logs, by line.
     pub output: Vec<String>,
     pub output_truncated: bool,
+    /// The host's guesses at why a command failed.
+    pub hints: Vec<String>,
 }
 
 /// What happens while a stage runs.
@@ -66,6 +69,7 @@ pub struct Transcript {
     meter: Arc<Meter>,
     /// Printed bytes have a total of their own, so that chatter can't crowd out findings.
     said: Mutex<(Said, u64)>,
+    time: OnceLock<Arc<StageTime>>,
 }
 
 impl Severity {
@@ -93,7 +97,19 @@ impl Finding {
 
 impl Transcript {
     pub fn new(stage: Name, meter: Arc<Meter>, listener: Listener) -> Self {
-        Self { stage, listener, meter, said: Mutex::default() }
+        Self { stage, listener, meter, said: Mutex::default(), time: OnceLock::new() }
+    }
+
+    /// Lines that an earlier process showed are kept, but not shown again.
+    pub fn mute_during_replay(&self, time: Arc<StageTime>) {
+        let _ = self.time.set(time);
+    }
+
+    pub fn add_hint(&self, hint: &str) {
+        let hints = &mut lock(&self.said).0.hints;
+        if hints.len() < 10 && hints.iter().all(|known| known != hint) {
+            hints.push(hint.into());
+        }
     }
 
     pub fn print(&self, text: &str) {
@@ -104,7 +120,9 @@ impl Transcript {
                 said.output_truncated = true;
                 return;
             }
-            (self.listener)(&self.stage, Live::Line(line));
+            if !self.time.get().is_some_and(|time| time.is_replaying()) {
+                (self.listener)(&self.stage, Live::Line(line));
+            }
             said.output.push(line.to_owned());
         }
     }

@@ -14,6 +14,9 @@ use crate::repo::{Folder, Repo, RepoPath};
 
 const FORMAT: u32 = 1;
 
+/// Starts the one error after which the tree is not as it was.
+pub const HALF_APPLIED: &str = "some changes are in place and could not be undone";
+
 #[derive(Serialize, Deserialize)]
 struct Plan<'a> {
     format: u32,
@@ -27,7 +30,16 @@ pub fn apply(repo: &Repo, changes: &[Change]) -> Result<()> {
     let _lock = files::wait_for_lock(&plan_path(repo).with_extension("lock"))?;
     undo_abandoned(repo)?;
     let mut folder = Folder::open(&repo.root)?;
-    changes.iter().try_for_each(|change| expect(&mut folder, &change.path, &change.before))?;
+    // What is in place already needs no work, so a run that was killed just after landing can go on.
+    let mut left = Vec::new();
+    for change in changes {
+        match current(&mut folder, &change.path)? {
+            now if now == change.after => {}
+            now if now == change.before => left.push(with_permissions(change, now)),
+            _ => return Err(edited_meanwhile(&change.path)),
+        }
+    }
+    let changes = &left[..];
 
     files::write_json(&plan_path(repo), &Plan { format: FORMAT, changes: changes.into() })?;
     // Removals go first, as a file may give way to a folder or to its own name in another case.
@@ -37,7 +49,8 @@ pub fn apply(repo: &Repo, changes: &[Change]) -> Result<()> {
         put(&mut folder, &change.path, &change.after)
     });
     if applied.is_err() {
-        undo(&mut folder, changes)?;
+        undo(&mut folder, changes)
+            .map_err(|error| error.about(HALF_APPLIED).hint("the next `check` or `run` tries again"))?;
     }
     fs::remove_file(plan_path(repo)).or_cannot("remove", plan_path(repo))?;
     applied
@@ -77,15 +90,24 @@ fn undo_abandoned(repo: &Repo) -> Result<bool> {
 /// A file that someone has edited since is theirs, and stays.
 fn undo(folder: &mut Folder, changes: &[Change]) -> Result<()> {
     let (added, others): (Vec<_>, Vec<_>) = changes.iter().partition(|change| change.before.is_none());
-    for Change { path, before, after } in added.into_iter().chain(others) {
+    let undo_one = |Change { path, before, after, .. }: &Change| {
         folder.discard_pending(path).or_cannot("clean up beside", path.as_str())?;
         let now = current(folder, path)?;
         // Removing a file that never arrived clears away the folders that were made for it.
-        if now == *after || (now.is_none() && before.is_none()) {
-            put(folder, path, before)?;
-        }
+        if now == *after || (now.is_none() && before.is_none()) { put(folder, path, before) } else { Ok(()) }
+    };
+    added.into_iter().chain(others).map(undo_one).fold(Ok(()), Result::and)
+}
+
+/// A snapshot knows only the executable bit, so the rest comes from the file that is there.
+fn with_permissions(change: &Change, now: Option<Content>) -> Change {
+    let mut after = change.after.clone();
+    if let Some((after, now)) =
+        after.as_mut().zip(now.as_ref()).filter(|(after, now)| after.is_executable() == now.is_executable())
+    {
+        after.permissions = now.permissions;
     }
-    Ok(())
+    Change { path: change.path.clone(), before: now, after, is_unlisted: change.is_unlisted }
 }
 
 fn expect(folder: &mut Folder, path: &RepoPath, content: &Option<Content>) -> Result<()> {

@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::contents::Keeps;
-use super::{FileId, Node, Result, View};
+use super::{FileId, Node, Result, Source, View};
 use crate::base::Error;
 use crate::policy::{Limit, Refusal, Right};
 use crate::repo::RepoPath;
@@ -15,6 +14,9 @@ pub struct Change {
     pub path: RepoPath,
     pub before: Option<Content>,
     pub after: Option<Content>,
+    /// Git didn't see this path before: it is new, or ignored.
+    #[serde(skip)]
+    pub is_unlisted: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -85,21 +87,40 @@ impl View {
         for (path, slot) in std::mem::take(&mut self.overlay) {
             let listed = if self.is_batch { &self.base } else { self.tree.whole()? }.find(&path).cloned();
             let file = if let Some(Node::File(id)) = slot { Some(id) } else { None };
+            let is_unlisted = listed.is_none();
+            let is_assumed_free = self.assumed_free.contains(&path);
+            let listed = if is_unlisted && (file.is_some() || is_assumed_free) {
+                self.ignored_file(&path)?
+            } else {
+                listed
+            };
             if file.is_none() && listed.is_none() {
                 continue;
             }
-            // A folder is allowed more freely than a file, and may have taken a hidden file's place.
-            self.require(Right::Write, &path)?;
             if listed.as_ref().is_some_and(|entry| entry.stat.is_link()) {
                 return Err(self.deny(Right::Write, path.as_str(), Refusal::Never("it is a symlink".into())));
             }
+            if is_assumed_free && listed.is_some() {
+                self.require(Right::Read, &path)?;
+                let why = "an ignored file is there, which a stage can replace or append to, but not see";
+                return Err(self.deny(Right::Write, path.as_str(), Refusal::Never(why.into())));
+            }
+            self.require(Right::Write, &path)?;
             let before = listed.map(|entry| self.listed_content(&entry)).transpose()?;
             let after = file.map(|id| self.staged_content(id, &path, before.as_ref())).transpose()?;
             if before != after {
-                changes.push(Change { path, before, after });
+                changes.push(Change { path, before, after, is_unlisted });
             }
         }
         Ok(changes)
+    }
+
+    fn ignored_file(&mut self, path: &RepoPath) -> Result<Option<Entry>> {
+        let stat = if self.tree.source == Source::Checkout { self.reader.stat(path)? } else { None };
+        match stat.filter(|stat| stat.is_file()) {
+            Some(stat) if stat.stamp.changed_ns > self.tree.made_ns => Err(edited_meanwhile(path).into()),
+            stat => Ok(stat.map(|stat| Entry { path: path.clone(), stat, blob: None })),
+        }
     }
 
     fn listed_content(&mut self, entry: &Entry) -> Result<Content> {
@@ -124,19 +145,17 @@ impl View {
                 permissions: before.and_then(|old| old.permissions),
             },
         };
-        match (staged.keeps, before) {
-            (Keeps::Start, Some(before)) => after.bytes = [&before.bytes[..], &after.bytes].concat(),
-            (Keeps::Unknown, Some(_)) => self.require(Right::Read, path)?,
-            _ => {}
+        if let Some(before) = before.filter(|_| staged.appends_to.is_some()) {
+            after.bytes = [&before.bytes[..], &after.bytes].concat();
         }
         if let Some(executable) = staged.executable {
             let permissions = after.permissions.unwrap_or(0o644) & !0o111;
             after.permissions =
                 Some(if executable { permissions | 0o100 | (permissions & 0o444) >> 2 } else { permissions });
         }
-        // Moving an executable is no way to make a new one.
-        let gains_the_bit = after.is_executable() && !before.is_some_and(Content::is_executable);
-        if gains_the_bit && (is_rewritten || staged.executable.is_some()) {
+        // The bit stays with a file that is only moved to a new place.
+        let is_only_moved = before.is_none() && !is_rewritten && staged.executable.is_none();
+        if after.is_executable() != before.is_some_and(Content::is_executable) && !is_only_moved {
             self.require(Right::Executable, path)?;
         }
         Ok(after)

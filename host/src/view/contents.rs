@@ -2,6 +2,7 @@
 
 use super::{FileId, Result, View, ViewError, reader};
 use crate::policy::{Breach, Limit};
+use crate::repo::RepoPath;
 
 /// How a file differs from the listed one. A new file has only this.
 #[derive(Default)]
@@ -9,27 +10,17 @@ pub(super) struct Staged {
     /// `None` while the bytes are still the listed file's.
     pub bytes: Option<Vec<u8>>,
     pub executable: Option<bool>,
-    pub keeps: Keeps,
+    /// It was created without truncating and has only been appended to, so whatever was at this path out
+    /// of the stage's sight can be kept in front.
+    pub appends_to: Option<RepoPath>,
     /// Accessed and modified. The stage sees what it set; like git, we don't keep them.
     times: [Option<i64>; 2],
 }
 
 impl Staged {
-    pub fn empty(keeps: Keeps) -> Self {
-        Self { bytes: Some(Vec::new()), keeps, ..Self::default() }
+    pub fn empty(appends_to: Option<RepoPath>) -> Self {
+        Self { bytes: Some(Vec::new()), appends_to, ..Self::default() }
     }
-}
-
-/// What a new file needs from one at its path that the stage can't read.
-#[derive(Default, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Keeps {
-    /// It was opened to be replaced.
-    #[default]
-    Nothing,
-    /// It was only appended to, which we can do without showing the old bytes.
-    Start,
-    /// The result would depend on the old bytes, so there had better be none.
-    Unknown,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -66,6 +57,7 @@ impl View {
 
     /// Up to `length` bytes from `offset`. Fewer means that the file ends there.
     pub fn read_at(&mut self, id: FileId, offset: u64, length: u64) -> Result<Vec<u8>> {
+        self.require_current(id)?;
         // The stage could not hold more, so we must not either.
         let most = self.meter.limits.get(Limit::Memory);
         if length.min(self.info(id).size.saturating_sub(offset)) > most {
@@ -79,6 +71,7 @@ impl View {
     }
 
     pub fn write_at(&mut self, id: FileId, position: Position, data: &[u8]) -> Result<()> {
+        self.require_current(id)?;
         if data.is_empty() {
             return Ok(());
         }
@@ -96,10 +89,10 @@ impl View {
     }
 
     pub fn resize(&mut self, id: FileId, size: u64) -> Result<()> {
-        self.stop_appending(id);
         if size == 0 {
-            self.staged.entry(id).or_default().keeps = Keeps::Nothing;
+            self.staged.entry(id).or_default().appends_to = None;
         }
+        self.stop_appending(id);
         self.load(id, size)?;
         self.grow(id, size)?.truncate(size as usize);
         Ok(())
@@ -110,10 +103,16 @@ impl View {
         staged.times = [0, 1].map(|which| times[which].or(staged.times[which]));
     }
 
-    pub(super) fn stop_appending(&mut self, id: FileId) {
-        if let Some(staged) = self.staged.get_mut(&id).filter(|staged| staged.keeps == Keeps::Start) {
-            staged.keeps = Keeps::Unknown;
+    fn require_current(&self, id: FileId) -> Result<()> {
+        if self.is_current(id) {
+            Ok(())
+        } else {
+            Err(ViewError::Invalid("the tree has changed since the file was opened".into()))
         }
+    }
+
+    pub(super) fn stop_appending(&mut self, id: FileId) {
+        self.assumed_free.extend(self.staged.get_mut(&id).and_then(|staged| staged.appends_to.take()));
     }
 
     /// The file's bytes, copied into memory on the first write. Only the first `needed` are read.

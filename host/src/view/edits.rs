@@ -1,12 +1,18 @@
 //! Opening, making, moving and removing, with POSIX's answers. Nothing here touches the disk.
 
-use super::contents::{Keeps, Staged};
+use super::contents::Staged;
 use super::{FileId, Node, Position, Result, Slot, Source, View, ViewError};
 use crate::base::text::is_deceptive;
 use crate::policy::{Limit, Refusal, Right};
-use crate::repo::RepoPath;
+use crate::repo::{PENDING, RepoPath};
 
 const NO_LINKS: &str = "it is a symlink or lies behind one, and stages neither follow nor change links";
+
+pub const ODD_NAME: &str = "a new name can't hold a backslash, or a control or invisible character";
+
+pub fn has_odd_name(path: &RepoPath) -> bool {
+    path.name() == PENDING || path.name().contains(|c| is_deceptive(c) || c == '\\')
+}
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Open {
@@ -163,15 +169,16 @@ impl View {
     fn create(&mut self, path: &RepoPath, how: Open, make_folders: bool) -> Result<FileId> {
         self.require(Right::Write, path)?;
         self.make_room_for(path, make_folders)?;
-        let keeps = match how {
-            _ if !self.is_hidden(path) => Keeps::Nothing,
-            Open { exclusive: true, .. } => Keeps::Unknown,
-            Open { truncate: true, .. } => Keeps::Nothing,
-            Open { .. } => Keeps::Start,
-        };
+        let mut appends_to = None;
+        match how {
+            _ if self.overlay.contains_key(path) => {}
+            Open { exclusive: true, .. } => _ = self.assumed_free.insert(path.clone()),
+            Open { truncate: true, .. } => {}
+            Open { .. } => appends_to = Some(path.clone()),
+        }
         self.meter.charge(Limit::Files, u64::from(self.overlay.contains_key(path)))?;
-        let id = FileId(self.base.len() + self.staged.len());
-        self.staged.insert(id, Staged::empty(keeps));
+        let id = FileId(self.base.len() + self.staged.len(), self.generation);
+        self.staged.insert(id, Staged::empty(appends_to));
         self.set(path, Some(Node::File(id)))?;
         Ok(id)
     }
@@ -183,10 +190,8 @@ impl View {
             other => other?,
         }
         let missing: Vec<_> = path.folders().filter(|folder| self.find(folder).is_none()).collect();
-        let is_odd = |new: &RepoPath| new.name().contains(|c| is_deceptive(c) || c == '\\');
-        if missing.iter().any(is_odd) || (is_odd(path) && self.base.find(path).is_none()) {
-            let why = "a new name can't hold a backslash, or a control or invisible character";
-            return Err(self.deny(Right::Write, path.as_str(), Refusal::Never(why.into())));
+        if missing.iter().any(has_odd_name) || (has_odd_name(path) && self.base.find(path).is_none()) {
+            return Err(self.deny(Right::Write, path.as_str(), Refusal::Never(ODD_NAME.into())));
         }
         if let Some(parent) = missing.last().filter(|_| !make_folders) {
             // The folder may be real and out of sight: empty, or full of what the stage can't read.
@@ -223,6 +228,9 @@ impl View {
 
     fn set(&mut self, path: &RepoPath, slot: Slot) -> Result<()> {
         if self.overlay.insert(path.clone(), slot).is_none() {
+            if slot == Some(Node::Folder) {
+                self.assumed_free.insert(path.clone());
+            }
             self.meter.charge(Limit::Files, 1)?;
             self.meter.charge(Limit::Written, path.as_str().len() as u64)?;
         }

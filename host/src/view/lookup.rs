@@ -110,6 +110,10 @@ impl View {
     }
 
     fn base_node(&self, index: usize) -> Node {
-        if self.base[index].stat.is_link() { Node::Link(FileId(index)) } else { Node::File(FileId(index)) }
+        if self.base[index].stat.is_link() {
+            Node::Link(FileId(index, self.generation))
+        } else {
+            Node::File(FileId(index, self.generation))
+        }
     }
 }

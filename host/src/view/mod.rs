@@ -3,10 +3,10 @@
 
 mod apply;
 mod changes;
+mod child_edits;
 mod contents;
 mod diff;
 mod edits;
-mod listing;
 mod lookup;
 #[cfg(test)]
 mod model_test;
@@ -15,15 +15,15 @@ mod reader;
 mod tree;
 mod vet;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-pub use apply::{apply, recover};
+pub use apply::{HALF_APPLIED, apply, recover};
 pub use changes::{Change, ChangeKind, Content};
+pub use child_edits::{Child, hold_to_grant};
 pub use contents::{Info, Position};
 pub use diff::unified_diff;
 pub use edits::Open;
-pub use listing::Listing;
 pub use queries::Hit;
 pub use tree::{Scope, Source, Tree};
 pub use vet::vet;
@@ -32,10 +32,10 @@ use self::contents::Staged;
 use self::reader::Reader;
 use crate::base::{self, Error};
 use crate::policy::{Access, Breach, Denial, Meter, Refusal, Right};
-use crate::repo::{BadPath, RepoPath};
+use crate::repo::{BadPath, Listing, RepoPath};
 
 /// More would only bury the first.
-const MAX_DENIALS: usize = 10;
+pub const MAX_DENIALS: usize = 10;
 
 pub struct View {
     tree: Arc<Tree>,
@@ -49,12 +49,16 @@ pub struct View {
     /// Every path that differs from `base`. What is in a moved or removed folder has a slot of its own.
     overlay: BTreeMap<RepoPath, Slot>,
     staged: HashMap<FileId, Staged>,
+    /// The stage acted as if nothing were at these paths, where a file could be out of its sight.
+    assumed_free: BTreeSet<RepoPath>,
     denials: Vec<Denial>,
+    /// How often the view has moved to another tree, which ends every handle that was open.
+    generation: u32,
 }
 
 /// Stays with a file through renames and removal, as an inode does. Those of `base` are their index in it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct FileId(usize);
+pub struct FileId(usize, u32);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Node {
@@ -87,15 +91,48 @@ pub type Result<T> = std::result::Result<T, ViewError>;
 impl View {
     /// All of the tree that `access` may read.
     pub fn whole(tree: Arc<Tree>, access: Arc<Access>, meter: Arc<Meter>) -> base::Result<Self> {
-        let base =
-            if access.holds(Right::Read) { tree.whole()?.readable(&access) } else { Listing::default() };
+        // A writer's tree is listed now too, so that an edit made while it runs can be told.
+        let has_files = access.holds(Right::Read) || access.holds(Right::Write);
+        let base = if has_files { access.readable(tree.whole()?) } else { Listing::default() };
         Ok(Self { is_batch: false, ..Self::batch(tree, base, access, meter) })
     }
 
     /// Only `base`, which `access` must be able to read.
     pub fn batch(tree: Arc<Tree>, base: Listing, access: Arc<Access>, meter: Arc<Meter>) -> Self {
-        let (overlay, staged, denials) = Default::default();
-        Self { reader: tree.reader(), tree, base, is_batch: true, access, meter, overlay, staged, denials }
+        let (overlay, staged, assumed_free, denials, generation) = Default::default();
+        Self {
+            reader: tree.reader(),
+            tree,
+            base,
+            is_batch: true,
+            access,
+            meter,
+            overlay,
+            staged,
+            assumed_free,
+            denials,
+            generation,
+        }
+    }
+
+    pub fn tree(&self) -> &Arc<Tree> {
+        &self.tree
+    }
+
+    /// A handle that was opened before the view last moved means nothing now.
+    pub fn is_current(&self, id: FileId) -> bool {
+        id.1 == self.generation
+    }
+
+    pub fn has_staged_anything(&self) -> bool {
+        !self.overlay.is_empty()
+    }
+
+    /// Shows `tree` from now on. The overlay has to have been taken.
+    pub fn move_to(&mut self, tree: Arc<Tree>) -> base::Result<()> {
+        let (denials, generation) = (std::mem::take(&mut self.denials), self.generation + 1);
+        *self = Self { denials, generation, ..Self::whole(tree, self.access.clone(), self.meter.clone())? };
+        Ok(())
     }
 
     pub fn denials(&self) -> &[Denial] {

@@ -154,7 +154,8 @@ impl Pair {
             ),
             _ => (self.view.resize(*id, at), file.set_len(at)),
         };
-        ours.and(Ok(theirs.unwrap())).unwrap();
+        ours.unwrap();
+        theirs.unwrap();
         assert_eq!(self.view.info(*id).size, file.metadata().unwrap().len());
         let mut rest = vec![0; 200];
         let length = file.read_at(&mut rest, at / 2).unwrap();
@@ -216,8 +217,8 @@ fn the_overlay_agrees_with_a_real_folder() {
         }
         assert_eq!(files_in(&root, &root), untouched, "seed {seed}: the overlay wrote through");
 
-        let mut changes = pair.view.take_changes().unwrap();
-        assert_eq!(vet(&tree, &access, &mut changes).unwrap(), None, "seed {seed}");
+        let changes = pair.view.take_changes().unwrap();
+        assert_eq!(vet(&tree, &access, &changes).unwrap(), None, "seed {seed}");
         apply(&tree.repo, &changes).unwrap();
         assert_eq!(files_in(&root, &root), files_in(pair.real.path(), pair.real.path()), "seed {seed}");
         applied += changes.len();

@@ -2,13 +2,12 @@
 
 use regex::bytes::RegexBuilder;
 
-use super::tree::Difference;
 use super::{Change, ChangeKind, Content, FileId, Node, Result, View, ViewError, unified_diff};
 use crate::base::text::clip;
 use crate::policy::{Breach, Globs, Limit, Refusal, Right};
-use crate::repo::RepoPath;
 use crate::repo::history::{self, Commit, Tag};
 use crate::repo::listing::Entry;
+use crate::repo::{Difference, RepoPath};
 
 // A match can't be interrupted, so its cost, the pattern's size times the line's, has to be bounded.
 const MAX_PATTERN_BYTES: usize = 4096;
@@ -102,7 +101,7 @@ impl View {
                 };
                 let (before, after) =
                     (old.as_ref().map(&mut content).transpose()?, new.as_ref().map(content).transpose()?);
-                diff += &unified_diff(&Change { path: path.clone(), before, after });
+                diff += &unified_diff(&Change { path: path.clone(), before, after, is_unlisted: false });
                 held = diff.len() as u64;
             }
         }

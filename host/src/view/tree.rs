@@ -4,11 +4,17 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::{Listing, Reader};
-use crate::base::{Error, Result, lock};
-use crate::repo::listing::{self, Entry};
-use crate::repo::{Folder, ObjectId, Objects, Repo, RepoPath, history};
+use serde::{Deserialize, Serialize};
 
+use super::{Change, Content, Reader};
+use crate::base::{Digest, Error, Result, lock};
+use crate::policy::{Limit, Meter};
+use crate::repo::listing::{self, Entry};
+use crate::repo::{
+    Difference, Folder, Listing, ObjectId, Repo, RepoPath, Snapshot, Snapshots, history, is_in_store,
+};
+
+const MAX_LFS_POINTER: u64 = 1024;
 /// Attribute names come from stages, so the cache of their values has to be bounded.
 const ATTRIBUTES_KEPT: usize = 8;
 
@@ -16,10 +22,15 @@ const ATTRIBUTES_KEPT: usize = 8;
 pub enum Source {
     Checkout,
     Index,
+    /// A snapshot, which no later edit can change, and the commit that it stands on.
+    Stored {
+        id: ObjectId,
+        head: Option<ObjectId>,
+    },
 }
 
 /// Narrows the files that stages are asked to look at. It doesn't change what they may read.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Scope {
     /// Only these files and folders. None means all.
     pub paths: Vec<RepoPath>,
@@ -27,13 +38,6 @@ pub struct Scope {
     pub base: Option<ObjectId>,
     /// Only files that are staged.
     pub staged: bool,
-}
-
-/// A file that differs from the base commit.
-pub struct Difference {
-    pub path: RepoPath,
-    pub old: Option<Entry>,
-    pub new: Option<Entry>,
 }
 
 type Lazy<T> = OnceLock<Result<T>>;
@@ -45,7 +49,8 @@ pub struct Tree {
     /// The time that a stage sees on the files that it writes, in nanoseconds since 1970.
     pub made_ns: i64,
     folder: Folder,
-    objects: Arc<Objects>,
+    pub snapshots: Arc<Snapshots>,
+    snapshot: Lazy<Snapshot>,
     whole: Lazy<Listing>,
     scoped: Lazy<Listing>,
     head: Lazy<Option<ObjectId>>,
@@ -59,16 +64,20 @@ fn once<T>(cell: &Lazy<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
 
 impl Tree {
     pub fn new(repo: &Repo, source: Source, scope: Scope) -> Result<Arc<Self>> {
-        let (folder, objects) = (Folder::open(&repo.root)?, Arc::new(Objects::new(repo)));
-        let (whole, scoped, head, differences, attributes) = Default::default();
-        let (repo, made_ns) = (repo.clone(), crate::base::now_ns());
+        Self::with(Snapshots::new(repo), source, scope, crate::base::now_ns())
+    }
+
+    fn with(snapshots: Arc<Snapshots>, source: Source, scope: Scope, made_ns: i64) -> Result<Arc<Self>> {
+        let (repo, folder) = (snapshots.repo.clone(), Folder::open(&snapshots.repo.root)?);
+        let (snapshot, whole, scoped, head, differences, attributes) = Default::default();
         Ok(Arc::new(Self {
             repo,
             source,
             scope,
             made_ns,
             folder,
-            objects,
+            snapshots,
+            snapshot,
             whole,
             scoped,
             head,
@@ -79,19 +88,84 @@ impl Tree {
 
     /// The same tree, to be listed afresh.
     pub fn again(&self) -> Result<Arc<Self>> {
-        Self::new(&self.repo, self.source.clone(), self.scope.clone())
+        Self::with(self.snapshots.clone(), self.source.clone(), self.scope.clone(), crate::base::now_ns())
+    }
+
+    /// A snapshot under the same scope. Its times are fixed, so that a replay sees the same ones.
+    pub fn stored(&self, id: ObjectId, head: Option<ObjectId>) -> Result<Arc<Self>> {
+        Self::with(self.snapshots.clone(), Source::Stored { id, head }, self.scope.clone(), 1_000_000_000)
+    }
+
+    /// The same files, with changes measured from `base`.
+    pub fn since(&self, base: Option<ObjectId>) -> Result<Arc<Self>> {
+        Self::with(
+            self.snapshots.clone(),
+            self.source.clone(),
+            Scope { base, ..Scope::default() },
+            self.made_ns,
+        )
+    }
+
+    /// This snapshot's successor on the same commit.
+    pub fn moved_to(&self, id: ObjectId) -> Result<Arc<Self>> {
+        self.stored(id, self.head()?.cloned())
+    }
+
+    pub fn snapshot(&self) -> Result<&Snapshot> {
+        once(&self.snapshot, || match &self.source {
+            Source::Checkout => self.snapshots.of_checkout(self.whole()?),
+            Source::Index => self.snapshots.of_stored(self.whole()?.to_vec(), Vec::new()),
+            Source::Stored { id, .. } => self.snapshots.load(id),
+        })
+    }
+
+    /// What evidence about this tree is bound to.
+    pub fn id(&self) -> Result<&ObjectId> {
+        if let Source::Stored { id, .. } = &self.source { Ok(id) } else { Ok(&self.snapshot()?.id) }
+    }
+
+    /// A snapshot of this tree with `changes` made.
+    pub fn with_changes(&self, changes: &[Change]) -> Result<Arc<Self>> {
+        let mode = |content: &Content| if content.is_executable() { 0o100_755 } else { 0o100_644 };
+        let edits = changes
+            .iter()
+            .map(|change| (&change.path, change.after.as_ref().map(|after| (&after.bytes[..], mode(after)))));
+        let (entries, blobs) = self.snapshots.edited(&self.snapshot()?.files, edits)?;
+        self.moved_to(self.snapshots.of_stored(entries, blobs)?.id)
+    }
+
+    /// What turns this tree's snapshot into `later`. The bytes are charged to `meter`.
+    pub fn changes_to(&self, later: &Snapshot, meter: &Meter) -> super::Result<Vec<Change>> {
+        let mut reader = self.reader();
+        let mut content = |entry: &Entry| -> super::Result<Content> {
+            meter.charge(Limit::Written, entry.stat.size)?;
+            Ok(Content {
+                bytes: reader.read(entry)?,
+                permissions: entry.stat.is_executable().then_some(0o755),
+            })
+        };
+        let change = |Difference { path, old, new }| {
+            let (before, after) =
+                (old.as_ref().map(&mut content).transpose()?, new.as_ref().map(&mut content).transpose()?);
+            Ok(Change { path, is_unlisted: before.is_none(), before, after })
+        };
+        self.snapshot()?.files.differences(&later.files).into_iter().map(change).collect()
+    }
+
+    /// `None` if there is no such file.
+    pub fn read(&self, path: &RepoPath) -> Result<Option<Vec<u8>>> {
+        self.whole()?.find(path).map(|entry| self.reader().read(entry)).transpose()
     }
 
     pub(super) fn reader(&self) -> Reader {
-        Reader::new(self.folder.clone(), self.objects.clone())
+        Reader::new(self.folder.clone(), self.snapshots.objects.clone())
     }
 
     pub fn whole(&self) -> Result<&Listing> {
-        once(&self.whole, || {
-            Ok(Listing::from(match self.source {
-                Source::Checkout => listing::checkout(&self.repo, &[])?,
-                Source::Index => listing::index(&self.repo, None)?,
-            }))
+        once(&self.whole, || match self.source {
+            Source::Checkout => listing::checkout(&self.repo, &[]).map(Listing::from),
+            Source::Index => listing::index(&self.repo, None).map(Listing::from),
+            Source::Stored { .. } => Ok(self.snapshot()?.files.clone()),
         })
     }
 
@@ -129,6 +203,9 @@ impl Tree {
 
     /// `None` before the first commit.
     pub fn head(&self) -> Result<Option<&ObjectId>> {
+        if let Source::Stored { head, .. } = &self.source {
+            return Ok(head.as_ref());
+        }
         once(&self.head, || history::head(&self.repo)).map(Option::as_ref)
     }
 
@@ -138,11 +215,15 @@ impl Tree {
     }
 
     /// Sorted by path.
-    pub(super) fn differences(&self) -> Result<&[Difference]> {
+    pub fn differences(&self) -> Result<&[Difference]> {
         let differences = once(&self.differences, || {
             let new = self.whole()?;
-            let old = self.base()?.map(|base| listing::tree(&self.repo, base, &[])).transpose()?;
+            let old =
+                self.base()?.map(|base| listing::tree_with_submodules(&self.repo, base, &[])).transpose()?;
             let old = Listing::from(old.unwrap_or_default());
+            let submodules: Vec<_> =
+                old.iter().filter(|entry| entry.stat.mode == 0o160_000).map(|entry| &entry.path).collect();
+            let is_stored = matches!(self.source, Source::Stored { .. });
             let suspects = match self.source {
                 Source::Checkout if !old.is_empty() => {
                     Some(listing::possibly_edited_since(&self.repo, self.base()?)?)
@@ -154,6 +235,11 @@ impl Tree {
             for path in old.iter().chain(new.iter()).map(|entry| &entry.path).collect::<BTreeSet<_>>() {
                 let (old, new) = (old.find(path), new.find(path));
                 let is_same = match (old, new) {
+                    _ if (is_stored && is_in_store(path))
+                        || submodules.iter().any(|submodule| path.is_within(submodule)) =>
+                    {
+                        true
+                    }
                     (Some(_), _) if suspects.as_ref().is_some_and(|suspects| !suspects.contains(path)) => {
                         true
                     }
@@ -195,18 +281,40 @@ impl Tree {
                 known.clear();
             }
             let entries = if in_scope { self.scoped()? } else { self.whole()? };
-            known.insert(key.clone(), listing::attribute(&self.repo, name, entries)?);
+            let mut values = listing::attributes(&self.repo, &[name], entries)?;
+            // A line in `.gitattributes` is only a claim, and must not excuse a large file that git holds whole.
+            let claimed: std::collections::HashSet<_> =
+                values.iter().filter(|(_, value)| *value == "lfs").map(|(path, _)| path.clone()).collect();
+            if name == "filter" && !claimed.is_empty() {
+                let stored = listing::index(&self.repo, Some(&claimed))?;
+                stored
+                    .iter()
+                    .filter(|entry| entry.stat.size > MAX_LFS_POINTER)
+                    .for_each(|entry| drop(values.remove(&entry.path)));
+            }
+            known.insert(key.clone(), values);
         }
         Ok(known[&key].get(path).cloned())
     }
 }
 
+/// Whether `other` is `stored`, as it is or as git checks it out with CRLF or from LFS.
 fn is_same_file(stored: &Entry, other: &Entry, reader: &mut Reader) -> Result<bool> {
-    let shape = |entry: &Entry| (entry.stat.size, entry.stat.is_file(), entry.stat.is_executable());
-    Ok(shape(stored) == shape(other)
-        && if other.blob.is_some() {
-            stored.blob == other.blob
-        } else {
-            reader.read(stored)? == reader.read(other)?
-        })
+    let shape = |entry: &Entry| (entry.stat.is_file(), entry.stat.is_executable());
+    let (size, other_size) = (stored.stat.size, other.stat.size);
+    if shape(stored) != shape(other) || (other.blob.is_some() && size == other_size) {
+        return Ok(shape(stored) == shape(other) && stored.blob == other.blob);
+    }
+    if size > MAX_LFS_POINTER && !(size..=2 * size).contains(&other_size) {
+        return Ok(false);
+    }
+    let bytes = reader.read(stored)?;
+    if bytes.starts_with(b"version https://git-lfs")
+        && bytes.ends_with(format!("size {other_size}\n").as_bytes())
+    {
+        return Ok(memchr::memmem::find(&bytes, Digest::of(reader.read(other)?).hex().as_bytes()).is_some());
+    }
+    let other_bytes = reader.read_at(other, 0, 2 * bytes.len() + 1)?;
+    Ok(bytes == other_bytes
+        || bytes.split(|&byte| byte == b'\n').collect::<Vec<_>>().join(&b"\r\n"[..]) == other_bytes)
 }

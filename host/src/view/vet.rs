@@ -2,31 +2,29 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::{Change, Content, Tree};
+use super::{Change, Source, Tree};
 use crate::base::{IoContext, Result, user_dirs};
 use crate::policy::{Access, Denial, Place, Refusal, Right};
-use crate::repo::{Folder, Repo, RepoPath, listing};
+use crate::repo::{Folder, RepoPath, Stat, listing};
 
-/// The first reason why `changes` may not land. Where one replaces an ignored file that the grant
-/// names, this fills in that file as its `before`.
-pub fn vet(tree: &Tree, access: &Access, changes: &mut Vec<Change>) -> Result<Option<Denial>> {
+/// The first reason why `changes` may not land on `tree`.
+pub fn vet(tree: &Tree, access: &Access, changes: &[Change]) -> Result<Option<Denial>> {
     if changes.is_empty() {
         return Ok(None);
     }
-    let mut disk = Disk { repo: &tree.repo, folder: Folder::open(&tree.repo.root)? };
+    let mut disk = Disk { tree, folder: Folder::open(&tree.repo.root)? };
     let rules = [Disk::in_our_folders, Disk::obstructed, Disk::confusable];
     for rule in rules {
         if let Some((path, why)) = rule(&mut disk, changes)? {
             return Ok(Some(Denial::new(Right::Write, path.as_str(), Refusal::Never(why.into()))));
         }
     }
-    let denial = disk.admit_ignored(access, changes)?;
-    changes.retain(|change| change.before != change.after);
-    Ok(denial)
+    disk.ignored_and_not_named(access, changes)
 }
 
+/// What is really in the tree. For a snapshot, that is just its files.
 struct Disk<'a> {
-    repo: &'a Repo,
+    tree: &'a Tree,
     folder: Folder,
 }
 
@@ -36,7 +34,8 @@ impl Disk<'_> {
     /// Where the repository is the home folder, compiled code and trust records lie in the tree.
     fn in_our_folders(&mut self, changes: &[Change]) -> Objection {
         for ours in [user_dirs::cache(), user_dirs::state()].into_iter().flatten() {
-            let Ok(inside) = user_dirs::resolve(&ours).strip_prefix(&self.repo.root).map(ToOwned::to_owned)
+            let Ok(inside) =
+                user_dirs::resolve(&ours).strip_prefix(&self.tree.repo.root).map(ToOwned::to_owned)
             else {
                 continue;
             };
@@ -51,10 +50,10 @@ impl Disk<'_> {
     fn obstructed(&mut self, changes: &[Change]) -> Objection {
         let removed: BTreeSet<_> =
             changes.iter().filter(|change| change.after.is_none()).map(|change| &change.path).collect();
-        let submodules = listing::submodules(self.repo)?;
+        let submodules = listing::submodules(&self.tree.repo)?;
         let mut cleared = BTreeSet::new();
-        for Change { path, .. } in changes.iter().filter(|change| change.before.is_none()) {
-            for folder in path.folders().filter(|folder| cleared.insert(folder.clone())) {
+        for Change { path, before, .. } in changes {
+            for folder in path.folders().rev().take_while(|folder| cleared.insert(folder.clone())) {
                 let why = match self.stat(&folder)? {
                     Some(stat) if stat.is_link() => "is a symlink",
                     Some(stat) if !stat.is_folder() && !removed.contains(&folder) => "is a file",
@@ -65,8 +64,15 @@ impl Disk<'_> {
                 };
                 return Ok(Some((path.clone(), format!("`{folder}` {why}"))));
             }
-            let is_emptied = || removed.iter().any(|gone| gone.is_within(path));
-            if self.stat(path)?.is_some_and(|stat| !(stat.is_file() || stat.is_folder() && is_emptied())) {
+            let is_emptied = || {
+                removed
+                    .range::<&RepoPath, _>(&path.join("")..)
+                    .next()
+                    .is_some_and(|gone| gone.is_within(path))
+            };
+            if before.is_none()
+                && self.stat(path)?.is_some_and(|stat| !(stat.is_file() || stat.is_folder() && is_emptied()))
+            {
                 return Ok(Some((path.clone(), "a folder, symlink or special file is there".into())));
             }
         }
@@ -78,14 +84,21 @@ impl Disk<'_> {
     fn confusable(&mut self, changes: &[Change]) -> Objection {
         let mut added: BTreeMap<RepoPath, BTreeMap<String, &RepoPath>> = BTreeMap::new();
         for change in changes.iter().filter(|change| change.after.is_some()) {
-            for part in change.path.folders().chain([change.path.clone()]) {
-                added.entry(part.parent()).or_default().insert(part.name().to_owned(), &change.path);
+            for part in change.path.folders().chain([change.path.clone()]).rev() {
+                if added
+                    .entry(part.parent())
+                    .or_default()
+                    .insert(part.name().to_owned(), &change.path)
+                    .is_some()
+                {
+                    break;
+                }
             }
         }
         let removed: BTreeSet<_> =
             changes.iter().filter(|change| change.after.is_none()).map(|change| &change.path).collect();
         for (folder, names) in added {
-            let mut present = self.folder.names(&folder).or_cannot("list", folder.as_str())?;
+            let mut present = self.names(&folder)?;
             present.retain(|name| !removed.contains(&folder.join(name)));
             let mut folded: HashMap<_, _> = present.iter().map(|name| (Place::fold(name), name)).collect();
             let present: BTreeSet<_> = present.iter().collect();
@@ -108,40 +121,62 @@ impl Disk<'_> {
     }
 
     /// Nothing shows a change to an ignored file, and many of them run later (`node_modules`, `.venv`).
-    fn admit_ignored(&mut self, access: &Access, changes: &mut [Change]) -> Result<Option<Denial>> {
-        let spelled = |path: &RepoPath| -> Vec<RepoPath> {
-            let parts = access
+    fn ignored_and_not_named(&self, access: &Access, changes: &[Change]) -> Result<Option<Denial>> {
+        let new: Vec<_> =
+            changes.iter().filter(|change| change.is_unlisted).map(|change| change.path.clone()).collect();
+        let ignored = listing::ignored(&self.tree.repo, &new)?;
+        let mut folders = BTreeMap::new();
+        for path in new.iter().filter(|&path| ignored.contains(path)) {
+            let mut is_named = false;
+            for part in access
                 .granted
                 .write
                 .spelled_parts(path.as_str())
-                .filter_map(|part| RepoPath::parse(part).ok());
-            // A folder that doesn't exist yet matches `dist/` only through something in it.
-            parts.map(|part| if part == *path { part } else { part.join("-") }).collect()
-        };
-        let mut new: Vec<_> = changes.iter_mut().filter(|change| change.before.is_none()).collect();
-        let asked: Vec<_> = new
-            .iter()
-            .flat_map(|change| spelled(&change.path).into_iter().chain([change.path.clone()]))
-            .collect();
-        let ignored = listing::ignored(self.repo, &asked)?;
-        for change in new.iter_mut().filter(|change| ignored.contains(&change.path)) {
-            let path = &change.path;
-            if !spelled(path).iter().any(|part| ignored.contains(part)) {
+                .filter_map(|part| RepoPath::parse(part).ok())
+            {
+                is_named |= part == *path
+                    || folders.entry(part).or_insert_with_key(|part| self.is_ignored_folder(part)).clone()?;
+            }
+            if !is_named {
                 return Ok(Some(Denial::new(
                     Right::Write,
                     path.as_str(),
                     Refusal::NotNamed("git ignores it"),
                 )));
             }
-            if let Some(stat) = self.stat(path)? {
-                change.before =
-                    Some(Content::new(self.folder.read(path).or_cannot("read", path.as_str())?, stat.mode));
-            }
         }
         Ok(None)
     }
 
-    fn stat(&mut self, path: &RepoPath) -> Result<Option<crate::repo::Stat>> {
-        self.folder.stat(path).or_cannot("read", path.as_str())
+    /// Git would ignore a new file there, and sees nothing in it but the likes of `.gitkeep`.
+    fn is_ignored_folder(&self, folder: &RepoPath) -> Result<bool> {
+        let files = self.tree.whole()?;
+        let is_bare = files[files.under(folder)].iter().all(|entry| entry.path.name().starts_with('.'));
+        Ok((is_bare || self.is_stored())
+            && !listing::ignored(&self.tree.repo, &[folder.join("-")])?.is_empty())
+    }
+
+    fn stat(&mut self, path: &RepoPath) -> Result<Option<Stat>> {
+        if !self.is_stored() {
+            return self.folder.stat(path).or_cannot("read", path.as_str());
+        }
+        let files = self.tree.whole()?;
+        let folder = Stat { mode: 0o040_000, size: 0, stamp: Default::default() };
+        Ok(files.find(path).map(|entry| entry.stat).or((!files.under(path).is_empty()).then_some(folder)))
+    }
+
+    fn names(&mut self, folder: &RepoPath) -> Result<Vec<String>> {
+        if !self.is_stored() {
+            return self.folder.names(folder).or_cannot("list", folder.as_str());
+        }
+        let (files, start) = (self.tree.whole()?, folder.prefix().len());
+        let names = files[files.under(folder)]
+            .iter()
+            .filter_map(|entry| entry.path.as_str()[start..].split('/').next());
+        Ok(names.collect::<BTreeSet<_>>().into_iter().map(String::from).collect())
+    }
+
+    fn is_stored(&self) -> bool {
+        matches!(self.tree.source, Source::Stored { .. })
     }
 }

@@ -1,7 +1,10 @@
 //! Write a stagekeep stage in Rust. Build it as a `cdylib` for `wasm32-wasip2`, with a `stage.toml`
 //! beside its `Cargo.toml`. `sdk/examples/empty-files` is a whole one.
 
+pub mod agent;
+pub mod commands;
 mod input;
+pub mod operator;
 mod outcome;
 pub mod repo;
 pub mod report;
@@ -15,6 +18,15 @@ pub use serde_json::{self, json};
 
 /// Any error ends the stage with that error's message, so `?` works on everything.
 pub type Result<T, E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
+
+/// The host's own words, without the variant's name around them.
+fn plain(error: HostError) -> Box<dyn std::error::Error> {
+    let (HostError::Denied(text)
+    | HostError::NotFound(text)
+    | HostError::Invalid(text)
+    | HostError::Failed(text)) = error;
+    text.into()
+}
 
 #[doc(hidden)]
 #[allow(unsafe_code)]

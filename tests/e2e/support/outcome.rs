@@ -79,6 +79,13 @@ impl Ran {
         self
     }
 
+    /// The id of the run, from wherever it is printed.
+    #[track_caller]
+    pub fn run_id(&self) -> String {
+        let id = regex::Regex::new(r"\d{6}-\d{9}-[0-9a-f]{4}").unwrap();
+        id.find(&self.all()).unwrap_or_else(|| panic!("no run in {self}")).as_str().into()
+    }
+
     /// The steps that ran, in order, as `name:status`.
     #[track_caller]
     pub fn took(self, expected: &str) -> Self {

@@ -39,7 +39,14 @@ impl World {
             "[user]\nname = Test\nemail = test@example.com\n[maintenance]\nauto = false\n",
         )
         .unwrap();
+        // A manager's shims find their programs through HOME, which is not the real one here.
+        let real_home = std::env::home_dir().unwrap();
+        let managed = |name: &str, folder: &str| {
+            std::env::var(name).unwrap_or_else(|_| real_home.join(folder).to_str().unwrap().into())
+        };
         let env = [
+            ("RUSTUP_HOME", managed("RUSTUP_HOME", ".rustup")),
+            ("PYENV_ROOT", managed("PYENV_ROOT", ".pyenv")),
             ("PATH", std::env::var("PATH").unwrap()),
             ("HOME", outside.join("home").to_str().unwrap().into()),
             // Tests share compiled code.
@@ -122,6 +129,19 @@ impl World {
     pub fn config(&self, text: &str) -> &Self {
         self.untrusted_config(text).sk("trust --yes").passes();
         self
+    }
+
+    /// The refs under which work was kept.
+    pub fn kept(&self) -> Vec<String> {
+        self.git(&["for-each-ref", "--format=%(refname)", "refs/stagekeep/kept"])
+            .lines()
+            .map(String::from)
+            .collect()
+    }
+
+    /// Whether anything outside `.git` differs from HEAD.
+    pub fn status(&self) -> String {
+        self.git(&["status", "--porcelain", "--untracked-files=all"])
     }
 
     pub fn command(&self, program: &str) -> Command {
@@ -219,6 +239,13 @@ fn contents(path: &Path, metadata: &fs::Metadata) -> Vec<u8> {
         Ok(target) => target.into_os_string().into_encoded_bytes(),
         Err(_) if metadata.is_file() => fs::read(path).unwrap(),
         Err(_) => Vec::new(),
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        // Children and overlays leave folders that even their owner can't list.
+        let _ = stagekeep::base::files::remove_tree(&self.outside);
     }
 }
 

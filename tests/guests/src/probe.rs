@@ -6,8 +6,9 @@ mod script;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use script::Done;
+use stagekeep_sdk::agent::Prompt;
 use stagekeep_sdk::serde_json::{self, Value};
-use stagekeep_sdk::{Finding, Input, Outcome, bindings, repo, report};
+use stagekeep_sdk::{Finding, Input, Outcome, bindings, commands, operator, repo, report};
 
 static CALLS: AtomicU32 = AtomicU32::new(0);
 
@@ -83,6 +84,23 @@ fn contract(words: &[&str], input: &Input) -> stagekeep_sdk::Result<Option<Strin
         }
         ["warning", message] => Finding::warning(message).report(),
         ["findings", n] => (0..n.parse()?).for_each(|_: u32| Finding::error("again").report()),
+        ["command", name, ref args @ ..] => {
+            let ran = commands::run_with(name, args)?;
+            return Ok(Some(format!("{:?} {}", ran.exit_code, ran.output)));
+        }
+        ["ask", prompt] => return Prompt::new(prompt).ask().map(Some),
+        ["edit", prompt] => return Prompt::new(prompt).edit().map(Some),
+        ["ask-by-chance"] => {
+            let chance = (std::time::SystemTime::now(), wasip2::random::random::get_random_u64());
+            let order: std::collections::HashSet<_> = (0..20).collect();
+            return Prompt::new(format!("{chance:?} {order:?}")).ask().map(Some);
+        }
+        ["question", text, ref options @ ..] => return operator::pick(text, options).map(Some),
+        ["across", path, name] => {
+            let mut file = std::fs::File::create(path)?;
+            commands::run(name)?;
+            std::io::Write::write_all(&mut file, b"late")?;
+        }
         ["log", text] => report::log(text),
         ["progress", text] => report::progress(text),
         ["decide", text] => report::decision(text, text),

@@ -3,17 +3,15 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::flags::{ConfigRef, Vars};
+use super::flags::{ConfigRef, LaunchFlags};
 use crate::base::text::count;
 use crate::base::{Error, Result, interrupt, user_dirs};
 use crate::cli::console::Format;
 use crate::cli::ending::Ending;
 use crate::cli::{Context, steps};
-use crate::conductor::{Plan, Writes};
-use crate::config::Route;
+use crate::conductor::{Job, Plan, Writes};
 use crate::repo::{Repo, RepoPath, history};
-use crate::sandbox::Status;
-use crate::view::{Scope, Source, Tree};
+use crate::view::{Scope, Tree};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,7 +30,7 @@ pub struct Args {
     /// With --fix, show the changes as a diff and write nothing
     #[arg(long, requires = "fix")]
     dry_run: bool,
-    /// Run this stage instead of the route; may be repeated
+    /// Run this stage or command instead of the route; may be repeated
     #[arg(long, value_name = "STAGE")]
     only: Vec<String>,
     /// Reuse no earlier result. None is kept at present, so every check is fresh
@@ -42,7 +40,7 @@ pub struct Args {
     #[arg(long, value_enum, default_value = "text")]
     format: FormatFlag,
     #[command(flatten)]
-    vars: Vars,
+    launch: LaunchFlags,
     #[command(flatten)]
     config: ConfigRef,
 }
@@ -69,21 +67,25 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     let console = &context.console;
     let repo = context.recovered_repo()?;
     let config = args.config.to_run(&repo)?;
-    let route = match &args.only[..] {
-        [] => config.route("check")?.clone(),
-        only => {
-            Route::of_stages(only.iter().map(|name| config.stage_name(name)).collect::<Result<Vec<_>>>()?)
-        }
-    };
-    let plan = Plan::new(&config, route)?;
     let writes = match (args.fix, args.dry_run) {
         (false, _) => Writes::Findings,
         (true, false) => Writes::Land,
         (true, true) => Writes::Preview,
     };
 
-    let tree = tree(&args, context, &repo, writes)?;
-    let files = tree.scoped()?.len();
+    let scope = Scope {
+        paths: args
+            .paths
+            .iter()
+            .map(|path| in_repo(&repo, &context.folder, path, args.staged))
+            .collect::<Result<_>>()?,
+        base: args.base.as_deref().map(|base| history::merge_base(&repo, base)).transpose()?,
+        staged: args.staged,
+    };
+    let launch = args.launch.launch(Job::Check { only: args.only.clone(), scope, writes });
+    let plan = Plan::new(&repo, config.into(), launch.clone())?;
+    check_scope(&args, context, &plan.tree, writes)?;
+    let files = plan.tree.scoped()?.len();
     let which = if args.staged {
         "staged file"
     } else if args.base.is_some() {
@@ -93,41 +95,28 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     };
     console.line(format!("checking {} in {}", count(files, which), repo.root.display()));
 
-    let mut report = plan.run(tree, writes, args.vars.variables(), steps::watcher(console, false));
-    if args.staged && report.status.is_ok() && report.steps.iter().any(|step| step.landed) {
-        // In a hook, passing would commit the unfixed files.
-        report.status = Status::Fail;
-        report.reason += "; the fixes are not staged, so `git add` them";
-    }
-    Ok(Ending::check(report, console.format)
+    let report = plan.start(steps::watcher(console, &launch));
+    Ok(Ending::of_run(&launch, report, console)
         .with(json!({"root": repo.root.to_string_lossy(), "files": files})))
 }
 
-fn tree(args: &Args, context: &Context, repo: &Repo, writes: Writes) -> Result<std::sync::Arc<Tree>> {
-    let scope = Scope {
-        paths: args
-            .paths
-            .iter()
-            .map(|path| in_repo(repo, &context.folder, path, args.staged))
-            .collect::<Result<_>>()?,
-        base: args.base.as_deref().map(|base| history::merge_base(repo, base)).transpose()?,
-        staged: args.staged,
-    };
-    let fixes_staged = args.staged && writes == Writes::Land;
-    let tree =
-        Tree::new(repo, if args.staged && !fixes_staged { Source::Index } else { Source::Checkout }, scope)?;
-    if let Some(path) = fixes_staged.then(|| tree.unstaged()).transpose()?.into_iter().flatten().next() {
+fn check_scope(args: &Args, context: &Context, tree: &Tree, writes: Writes) -> Result<()> {
+    if args.staged
+        && writes == Writes::Land
+        && let Some(path) = tree.unstaged()?.first()
+    {
         return Err(Error::input(format!(
             "`{path}` has edits that are not staged, so a fix could not apply to both versions"
         ))
         .hint("`git add` it, or run `--staged` and `--fix` apart"));
     }
-    if !args.staged && args.base.is_none() && tree.scoped()?.is_empty() && !args.paths.is_empty() {
-        context
-            .console
-            .note("git sees no regular file there: ignored files, symlinks and submodules are not checked");
+    if tree.scoped()?.is_empty() && !args.paths.is_empty() {
+        context.console.note(match args.staged || args.base.is_some() {
+            true => "no file there has changed",
+            false => "git sees no regular file there: ignored files, symlinks and submodules are not checked",
+        });
     }
-    Ok(tree)
+    Ok(())
 }
 
 fn in_repo(repo: &Repo, folder: &Path, typed: &Path, may_be_absent: bool) -> Result<RepoPath> {

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use crate::base::Result;
 use crate::cli::Context;
-use crate::config::{Config, Source, Variables};
+use crate::conductor::{Job, Launch};
+use crate::config::{Backend, Config, Source, Variables};
 use crate::policy::Name;
 use crate::repo::Repo;
 
@@ -26,21 +27,26 @@ impl ConfigRef {
 }
 
 #[derive(clap::Args)]
-pub struct Vars {
+pub struct LaunchFlags {
     /// Set a variable. A value that starts with `[` or `{` and is JSON is read as JSON
     #[arg(long = "var", value_name = "K=V", value_parser = variable)]
     vars: Vec<(Name, String)>,
+    /// Answer every agent step with this back end, whatever the config says
+    #[arg(long = "agent", value_name = "BACKEND", value_enum)]
+    pub backend: Option<Backend>,
 }
 
-impl Vars {
-    pub fn variables(&self) -> Variables {
+impl LaunchFlags {
+    pub fn launch(&self, job: Job) -> Launch {
         let value = |text: &String| {
             serde_json::from_str(text)
                 .ok()
                 .filter(|_| text.starts_with(['[', '{']))
                 .unwrap_or_else(|| text.as_str().into())
         };
-        Variables(self.vars.iter().map(|(name, text)| (name.to_string(), value(text))).collect())
+        let variables =
+            Variables(self.vars.iter().map(|(name, text)| (name.to_string(), value(text))).collect());
+        Launch { job, variables, backend: self.backend }
     }
 }
 

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use crate::cli::ending::exit_code;
+use crate::process::confine;
 use crate::sandbox;
 
 pub fn run(args: &[OsString]) -> Option<ExitCode> {
@@ -12,6 +13,7 @@ pub fn run(args: &[OsString]) -> Option<ExitCode> {
         [command, seconds, output] if command == sandbox::COMPILE_COMMAND => {
             sandbox::compile_stdin(seconds.to_str()?.parse().ok()?, Path::new(output)).map(|()| 0)
         }
+        [command] if command == confine::INIT_COMMAND => confine::run_init(),
         _ => return None,
     };
     Some(ExitCode::from(result.unwrap_or_else(|error| {

@@ -1,10 +1,17 @@
 //! One file for each command.
 
+mod agent;
+mod cancel;
 mod check;
+mod doctor;
 mod flags;
+mod flow;
 mod init;
 pub mod internal;
+mod log;
+mod resume;
 mod run;
+mod runs;
 mod stage_inspect;
 mod stage_list;
 mod trust;
@@ -22,6 +29,21 @@ pub enum Command {
     Check(check::Args),
     /// Run one stage, and show its output
     Run(run::Args),
+    /// Run a route on a copy of the tree, parking where it needs an answer
+    Flow(flow::Args),
+    /// Answer the steps of parked runs
+    #[command(subcommand)]
+    Agent(agent::Command),
+    /// List runs, or prune old ones
+    Runs(runs::Args),
+    /// Show what a run did
+    Log(log::Args),
+    /// Go on with a run that parked, was interrupted or crashed
+    Resume(resume::Args),
+    /// End a run, keeping its work under a ref
+    Cancel(cancel::Args),
+    /// Report what is enforced on this machine, and what needs fixing
+    Doctor,
     /// Write a starting config, and trust it
     Init(init::Args),
     /// Show what the project's config may do, and agree to it
@@ -44,6 +66,13 @@ impl Command {
         match self {
             Self::Check(args) => check::run(args, context),
             Self::Run(args) => run::run(args, context),
+            Self::Flow(args) => flow::run(args, context),
+            Self::Agent(command) => agent::run(command, context),
+            Self::Runs(args) => runs::run(args, context),
+            Self::Log(args) => log::run(args, context),
+            Self::Resume(args) => resume::run(args, context),
+            Self::Cancel(args) => cancel::run(args, context),
+            Self::Doctor => doctor::run(context),
             Self::Init(args) => init::run(args, context),
             Self::Trust(args) => trust::run(args, context),
             Self::Stage(StageCommand::Inspect(args)) => stage_inspect::run(args, context),

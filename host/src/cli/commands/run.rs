@@ -1,12 +1,11 @@
-use super::flags::{self, ConfigRef, Vars, key_and_value};
+use super::flags::{self, ConfigRef, LaunchFlags, key_and_value};
 use crate::base::text::suggest;
 use crate::base::{Error, Result, interrupt};
 use crate::cli::ending::Ending;
 use crate::cli::{Context, steps};
-use crate::conductor::{Plan, Writes};
-use crate::config::{Overrides, Stage};
-use crate::policy::{Globs, Grant, Limit, LimitSettings};
-use crate::view::{Scope, Source, Tree};
+use crate::conductor::{Job, Plan, Writes};
+use crate::config::{Config, Overrides, Source};
+use crate::policy::{AgentRight, Globs, Grant, Limit, LimitSettings};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,6 +20,12 @@ pub struct Args {
     /// Let it set the executable bit on these paths
     #[arg(long, value_name = "GLOB")]
     executable: Vec<String>,
+    /// Let it run this command of the project's
+    #[arg(long, value_name = "NAME")]
+    commands: Vec<String>,
+    /// Let it ask an agent, or have one edit
+    #[arg(long, value_name = "RIGHT", value_enum)]
+    allow_agent: Option<AgentRight>,
     /// Set one key of its config. The value is TOML, or else text
     #[arg(long = "config", value_name = "K=V", value_parser = key_and_value)]
     settings: Vec<(String, String)>,
@@ -37,7 +42,7 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    vars: Vars,
+    launch: LaunchFlags,
     #[command(flatten)]
     config: ConfigRef,
     /// The stage's own arguments
@@ -67,6 +72,8 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
             read: globs(args.read)?,
             write: globs(args.write)?,
             executable: globs(args.executable)?,
+            commands: args.commands,
+            agent: args.allow_agent,
         },
         limits: LimitSettings(args.limit.into_iter().chain(named_limits).collect()),
         config: args.settings,
@@ -74,22 +81,17 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     };
 
     let repo = context.recovered_repo()?;
-    let stage = match flags::stage_file(context, &args.stage) {
-        Some(_) if args.config.config_ref.is_some() => {
-            return Err(Error::input(
-                "a file takes nothing from the config, so `--config-ref` would do nothing",
-            )
-            .hint("name a stage that the config defines, or drop the flag"));
-        }
-        Some(path) => Stage::from_file(&path, &args.stage)?.with_flags(&overrides)?,
-        None => {
-            let config = args.config.to_run(&repo)?;
-            config.stage(&config.stage_name(&args.stage)?, &overrides)?
-        }
+    let file = flags::stage_file(context, &args.stage);
+    // A file takes nothing from the config but the commands and the agent that the flags let it use.
+    let needs_config = file.is_none() || overrides.grant.capabilities().next().is_some();
+    let config = if needs_config {
+        args.config.to_run(&repo)?
+    } else {
+        Config::parse(Source::new(&repo, None)?, None)?
     };
-    let tree = Tree::new(&repo, Source::Checkout, Scope::default())?;
     let writes = if args.dry_run { Writes::Preview } else { Writes::Land };
+    let launch = args.launch.launch(Job::Run { stage: args.stage, file, overrides, writes });
     let report =
-        Plan::single(stage).run(tree, writes, args.vars.variables(), steps::watcher(&context.console, true));
-    Ok(Ending::check(report, context.console.format))
+        Plan::new(&repo, config.into(), launch.clone())?.start(steps::watcher(&context.console, &launch));
+    Ok(Ending::of_run(&launch, report, &context.console))
 }

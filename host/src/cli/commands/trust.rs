@@ -15,6 +15,9 @@ pub struct Args {
     /// Forget every config that you trusted in this repository
     #[arg(long, conflicts_with = "yes")]
     revoke: bool,
+    /// Let this repository's commands and agents run with all your own rights. Receipts will say so
+    #[arg(long, conflicts_with = "revoke")]
+    unconfined: bool,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Ending> {
@@ -23,6 +26,14 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
         trust::revoke(&repo)?;
         console.line("no config is trusted in this repository now");
         return Ok(Ending::success(json!({"trusted": false})));
+    }
+    if args.unconfined {
+        let question =
+            "Let any code that a stage, an agent or a branch writes here run with all your rights?";
+        consent(console, args.yes, question, "stagekeep trust --unconfined --yes")?;
+        trust::set_unconfined(&repo, true)?;
+        console.line("commands and agents now run unconfined in this repository, for you alone; `stagekeep trust --revoke` ends that");
+        return Ok(Ending::success(json!({"unconfined": true})));
     }
     let config = Config::read(Source::new(&repo, None)?)?;
     if !config.exists() {
@@ -70,6 +81,26 @@ pub fn consent(console: &Console, yes: bool, question: &str, with_yes: &str) -> 
 
 fn summary(config: &Config) -> Result<Vec<String>> {
     let mut lines = Vec::new();
+    for (name, command) in &config.commands {
+        let role = if command.is_check(name) { ", a check," } else { "" };
+        let args = if command.args { " and whatever arguments a stage adds" } else { "" };
+        lines.extend(describe::child(
+            format!("command `{name}`{role} runs `{}`{args}", command.run),
+            &command.openings(),
+        ));
+    }
+    let for_stages =
+        config.agents.by_stage.iter().map(|(stage, agent)| (format!("the agent for `{stage}`"), agent));
+    for (whose, agent) in std::iter::once(("the agent".to_owned(), &config.agents.default)).chain(for_stages)
+    {
+        if let Some(backend) = agent.backend {
+            let program = agent.command.as_ref().map(|argv| format!(", {argv:?}")).unwrap_or_default();
+            lines.extend(describe::child(
+                format!("{whose} is `{}`{program}", backend.name()),
+                &agent.openings(),
+            ));
+        }
+    }
     for name in config.stage_names().iter().filter(|name| config.sets_stage(name)) {
         if config.lacks_file(name)? {
             lines.push(format!("stage `{name}` has no file yet; it will need trusting when it does"));
@@ -79,6 +110,14 @@ fn summary(config: &Config) -> Result<Vec<String>> {
         let digest = stage.source.as_ref().map(|_| format!(", {}", stage.program.digest)).unwrap_or_default();
         lines.push(format!("stage `{name}` ({}{digest})", describe::origin(&stage)));
         lines.extend(describe::powers(&stage).into_iter().map(|line| format!("  {line}")));
+        if !config
+            .routes()
+            .values()
+            .flat_map(|route| &route.steps)
+            .any(|step| step.action.stage() == Some(name))
+        {
+            lines.push("  is in no route, so only `run` and `--only` start it".into());
+        }
     }
     lines.extend(config.limits().0.iter().map(|(limit, &value)| {
         format!("every stage has a `{}` limit of {}", limit.key(), limit.show(value))

@@ -1,13 +1,20 @@
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
-use crate::policy::{Access, Right};
-use crate::repo::RepoPath;
-use crate::repo::listing::Entry;
+use super::RepoPath;
+use super::listing::Entry;
 
 /// Files sorted by path, so that what is in a folder lies together. Cheap to clone.
 #[derive(Debug, Clone, Default)]
 pub struct Listing(Arc<[Entry]>);
+
+/// One path in two listings.
+#[derive(Debug, Clone)]
+pub struct Difference {
+    pub path: RepoPath,
+    pub old: Option<Entry>,
+    pub new: Option<Entry>,
+}
 
 impl Listing {
     pub fn position(&self, path: &RepoPath) -> Option<usize> {
@@ -25,8 +32,19 @@ impl Listing {
         start..start + self[start..].partition_point(|entry| entry.path.as_str().starts_with(&prefix))
     }
 
-    pub fn readable(&self, access: &Access) -> Self {
-        self.filtered(|entry| access.allows(Right::Read, &entry.path))
+    /// The paths whose entries differ, sorted. Both listings have to be of stored files.
+    pub fn differences(&self, new: &Self) -> Vec<Difference> {
+        let removed = self.iter().filter(|entry| new.find(&entry.path).is_none()).map(|entry| &entry.path);
+        let others =
+            new.iter().filter(|entry| self.find(&entry.path) != Some(entry)).map(|entry| &entry.path);
+        let mut paths: Vec<_> = removed.chain(others).collect();
+        paths.sort();
+        let pair = |path: &RepoPath| Difference {
+            path: path.clone(),
+            old: self.find(path).cloned(),
+            new: new.find(path).cloned(),
+        };
+        paths.into_iter().map(pair).collect()
     }
 
     pub fn filtered(&self, keep: impl Fn(&Entry) -> bool) -> Self {

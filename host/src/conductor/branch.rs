@@ -1,0 +1,167 @@
+//! Runs that work on snapshots of their own: `commit` and `scratch` steps, and where the work ends up.
+
+use super::{Run, StepReport, Writes};
+use crate::base::text::{count, is_deceptive};
+use crate::base::{Error, Result, now_ns};
+use crate::config::{Route, Step, Template};
+use crate::effects;
+use crate::policy::{Access, Limits, Meter, Name};
+use crate::repo::commit::{self, Draft};
+use crate::repo::{ObjectId, RepoPath};
+use crate::sandbox::{Outcome, Status};
+use crate::view::{self, Tree};
+
+impl Run {
+    /// Runs `route` on a snapshot of the checkout, which it leaves alone until the end.
+    pub(super) fn flow(&mut self, route: &Route, fix: bool) -> Result<Outcome> {
+        self.make_durable()?;
+        let checkout = self.tree.clone();
+        self.move_to_snapshot()?;
+        let start = self.tree.clone();
+        self.branch = (!fix).then(|| format!("stagekeep/{}", self.effects().journal.header.id));
+        let outcome = self.route(route)?;
+
+        let is_uncommitted = !self.authors.is_empty() && self.tree.id()? != start.id()?;
+        let name = Name::from_any("finish");
+        if outcome.status.is_ok() && fix && self.tree.id()? != start.id()? {
+            let landed = self.once_for_one(&"land", |run| run.land_in_checkout(name, &start, &checkout))?;
+            return Ok(if landed.status.is_ok() { outcome } else { landed });
+        }
+        if outcome.status.is_ok() && is_uncommitted {
+            let title = self.effects().journal.header.title.clone();
+            self.commit(&Name::from_any("commit"), &format!("Apply the changes of `{title}`"), &[])?;
+        } else if !outcome.status.is_ok() && (is_uncommitted || (fix && self.tree.id()? != start.id()?)) {
+            self.once_for_one(&"keep", |run| {
+                run.keep_work(StepReport::of_host(name, Status::Skipped, "the changes were not committed"))
+            })?;
+        }
+        Ok(outcome)
+    }
+
+    pub(super) fn move_to_snapshot(&mut self) -> Result<()> {
+        if !self.is_on_snapshots() {
+            let tree = self.tree.clone();
+            let mut effects = self.effects();
+            effects.begin_step();
+            let (id, head): (ObjectId, _) = effects.once("snapshot", "checkout", &(), |effects, _| {
+                effects.pin(tree.id()?)?;
+                Ok((tree.id()?.clone(), tree.head()?.cloned()))
+            })?;
+            drop(effects);
+            self.tree = tree.stored(id.clone(), head)?;
+            self.start = Some(id);
+        }
+        Ok(())
+    }
+
+    /// Only the variables and the reports of a `scratch` route outlast it.
+    pub(super) fn scratch(&mut self, route: &Route) -> Result<Outcome> {
+        let outer = (
+            self.tree.clone(),
+            self.start.clone(),
+            self.branch.take(),
+            std::mem::take(&mut self.authors),
+            self.writes,
+        );
+        let name = format!("{}-scratch-{}", self.effects().journal.header.id.clone(), self.steps_taken);
+        let worktree = std::mem::replace(&mut self.effects().worktree, name);
+        let first_report = self.reports.len();
+        self.writes = Writes::Land;
+        let outcome = self.move_to_snapshot().and_then(|()| self.route(route));
+        (self.tree, self.start, self.branch, self.authors, self.writes) = outer;
+        self.effects().worktree = worktree;
+        self.reports[first_report..].iter_mut().for_each(|report| report.landed = false);
+        outcome
+    }
+
+    pub(super) fn commit_step(&mut self, step: &Step, message: &Template) -> Result<Outcome> {
+        if !self.is_on_snapshots() {
+            return Err(step
+                .error("`check` and `run` never commit in your checkout")
+                .hint("run this route with `stagekeep flow --route`"));
+        }
+        let message = message
+            .fill(&self.variables)
+            .map_err(|error| step.error(&error.message).hints(error.hints.clone()))?;
+        self.commit(&step.name, &message, &[])
+    }
+
+    pub(super) fn commit(
+        &mut self,
+        step: &Name,
+        message: &str,
+        store: &[(RepoPath, Option<Vec<u8>>)],
+    ) -> Result<Outcome> {
+        let message = self.with_trailers(message);
+        self.authors.clear();
+        self.once_for_one(&("commit", &message), |run| {
+            let time = run.effects().once("time", "commit", &(), |_, _| Ok(now_ns() / 1_000_000_000))?;
+            let (tree, parent) = (run.tree.clone(), run.tree.head()?);
+            let parent = parent.cloned();
+            let draft =
+                Draft { parent: parent.as_ref(), snapshot: tree.snapshot()?, store, message: &message, time };
+            let Some(made) = tree.snapshots.commit(&draft)? else {
+                return Ok(StepReport::of_host(step.clone(), Status::Skipped, "nothing to commit"));
+            };
+            let mut report = StepReport::of_host(step.clone(), Status::Pass, made.short());
+            if let Some(branch) = &run.branch {
+                commit::move_branch(&tree.repo, branch, parent.as_ref(), &made)?;
+                report.reason += &format!(" on {branch}");
+                report.results.set("branch", branch.as_str());
+            }
+            report.results.set("commit", made.as_str());
+            run.tree = tree.stored(tree.id()?.clone(), Some(made))?;
+            Ok(report)
+        })
+    }
+
+    /// The message may hold an agent's words, so a line that could pass for one of our trailers is indented.
+    fn with_trailers(&self, message: &str) -> String {
+        let defused = |line: &str| {
+            let indent = if line.to_lowercase().starts_with("stagekeep-") { " " } else { "" };
+            format!("{indent}{}\n", line.replace(|c| is_deceptive(c) && c != '\t', " ").trim_end())
+        };
+        let body: String = message.trim().lines().map(defused).collect();
+        let stages: String =
+            self.authors.iter().map(|(name, digest)| format!("Stagekeep-Stage: {name} {digest}\n")).collect();
+        format!(
+            "{}\nStagekeep-Run: {}\n{stages}",
+            if body.is_empty() { "Update\n" } else { &body },
+            self.effects().journal.header.id
+        )
+    }
+
+    fn land_in_checkout(&mut self, name: Name, start: &Tree, checkout: &Tree) -> Result<StepReport> {
+        let land = || -> Result<usize> {
+            let changes = start.changes_to(self.tree.snapshot()?, &Meter::new(Limits::default()));
+            let changes = changes.map_err(|_| Error::failed("the changes are too large to land at once"))?;
+            if let Some(denial) = view::vet(&*checkout.again()?, &Access::default(), &changes)? {
+                return Err(Error::failed(format!("`{}` can't be written in the checkout", denial.path)));
+            }
+            view::apply(&checkout.repo, &changes).map(|()| changes.len())
+        };
+        match land() {
+            Ok(files) => Ok(StepReport::of_host(
+                name,
+                Status::Pass,
+                format!("{} changed in the checkout", count(files, "file")),
+            )),
+            Err(error) => self.keep_work(StepReport {
+                errors: vec![error.clone()],
+                ..StepReport::of_host(name, Status::Error, &error.message)
+            }),
+        }
+    }
+
+    pub(super) fn keep_work(&self, report: StepReport) -> Result<StepReport> {
+        let id = self.effects().journal.header.id.clone();
+        let kept = effects::keep(
+            &self.tree.snapshots,
+            &id,
+            self.tree.head()?,
+            self.tree.snapshot()?,
+            &report.reason,
+        )?;
+        Ok(StepReport { kept: vec![kept], ..report })
+    }
+}

@@ -1,0 +1,86 @@
+//! Runs a stage that has effects: on a pinned snapshot, through the journal.
+
+use std::sync::Arc;
+
+use super::batch::{Part, Task};
+use super::{Run, StepReport};
+use crate::base::{Result, interrupt};
+use crate::config::Saved;
+use crate::effects::{self, Session};
+use crate::policy::Name;
+use crate::sandbox::{Fault, Holdings, Status};
+use crate::view::{Tree, View};
+
+impl Run {
+    /// From here on the run can be resumed, with the stage bytes that it has now.
+    pub(super) fn make_durable(&self) -> Result<()> {
+        let mut effects = self.effects();
+        if !effects.journal.is_durable() {
+            self.stages
+                .values()
+                .try_for_each(|loaded| Saved::keep(&self.tree.repo, &loaded.stage.program))?;
+        }
+        effects.journal.make_durable()
+    }
+
+    pub(super) fn run_durably(&mut self, step: &Name, stage: &Name) -> Result<StepReport> {
+        self.make_durable()?;
+        let mut task = Task::new(step, self.stages[stage].clone(), &self.watcher);
+        let stage = task.loaded.stage.clone();
+        let (mut session, start) = Session::begin(
+            self.effects.clone(),
+            stage.clone(),
+            step.clone(),
+            task.meter.clone(),
+            &self.tree,
+        )?;
+        session.on_a_branch = self.branch.is_some();
+        task.transcript.mute_during_replay(session.time.clone());
+        self.prepare(&mut task, &start)?;
+
+        let view = View::whole(start.clone(), stage.access.clone(), task.meter.clone())?;
+        let (Holdings { mut view, session, .. }, outcome) =
+            self.call(&task, Holdings { view, session: Some(session), denial: None }, &task.files);
+        interrupt::check()?;
+        let session = session.expect("the sandbox gives back what it was given");
+        if let Err(Fault::Stop(error)) = outcome {
+            return Err(error);
+        }
+
+        let mut part = Part::new(outcome, &task);
+        if part.passed() && session.denials.is_empty() {
+            let changes = Session::flush(&mut view, &stage)
+                .and_then(|end| start.changes_to(end.snapshot()?, &task.meter));
+            part.take_changes(changes);
+        }
+        part.denials.extend(
+            view.denials().iter().map(|denial| denial.to_error(&stage.name, &stage.access, stage.origin)),
+        );
+        part.denials.extend(session.denials);
+        let mut report = self.settle(task, vec![part], Some(view.tree().clone()))?;
+        (report.kept, report.backends, report.usage) = (session.kept, session.backends, session.usage);
+        if !report.landed {
+            report.kept.extend(self.keep_attempt(&start, view.tree(), &report)?);
+        }
+        Ok(report)
+    }
+
+    /// What agents and commands did can't just be made again, as a stage's own writes can.
+    fn keep_attempt(&self, start: &Tree, end: &Arc<Tree>, report: &StepReport) -> Result<Option<String>> {
+        if end.id()? == start.id()? {
+            return Ok(None);
+        }
+        let why = match report.status {
+            Status::Pass => format!("Stage {} made it in a run that writes nothing.", report.stage),
+            status => format!("Stage {} ended as {}: {}", report.stage, status.as_str(), report.reason),
+        };
+        effects::keep(
+            &self.tree.snapshots,
+            &self.effects().journal.header.id,
+            start.head()?,
+            end.snapshot()?,
+            &why,
+        )
+        .map(Some)
+    }
+}

@@ -1,0 +1,218 @@
+//! From what the person asked for to a run, the same way for a new run and a resumed one.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Loaded, Run, RunReport, Watcher, Writes};
+use crate::base::{Digest, ErrorKind, Result};
+use crate::config::{Action, Backend, Config, Overrides, Proof, Route, Stage, Step, Variables};
+use crate::effects::{self, Effects};
+use crate::journal::{self, Header, Journal, Record, RunId, runs};
+use crate::policy::Name;
+use crate::repo::Repo;
+use crate::sandbox::{Live, Outcome, Sandbox, Status};
+use crate::view::{Scope, Source, Tree};
+
+/// All that decides a run, beside its config. The journal keeps it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Launch {
+    pub job: Job,
+    pub variables: Variables,
+    /// For every stage, over the config.
+    pub backend: Option<Backend>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Job {
+    Check {
+        only: Vec<String>,
+        scope: Scope,
+        writes: Writes,
+    },
+    /// `file` is set where `stage` is a path.
+    Run {
+        stage: String,
+        file: Option<PathBuf>,
+        overrides: Overrides,
+        writes: Writes,
+    },
+    /// With `fix`, the changes end up in the checkout, and otherwise on a branch.
+    Flow {
+        route: String,
+        fix: bool,
+    },
+}
+
+/// A route, and all that it needs to run.
+pub struct Plan {
+    pub tree: Arc<Tree>,
+    launch: Launch,
+    config: Arc<Config>,
+    route: Route,
+    stages: Vec<Stage>,
+}
+
+impl Job {
+    fn title(&self) -> String {
+        match self {
+            Self::Check { .. } => "check".into(),
+            Self::Run { stage, .. } => format!("run {stage}"),
+            Self::Flow { route, .. } => format!("flow --route {route}"),
+        }
+    }
+
+    fn writes(&self) -> Writes {
+        if let Self::Check { writes, .. } | Self::Run { writes, .. } = self { *writes } else { Writes::Land }
+    }
+}
+
+impl Plan {
+    /// Reads and checks every stage that the route could reach, so that a bad one is found before any runs.
+    pub fn new(repo: &Repo, config: Arc<Config>, launch: Launch) -> Result<Self> {
+        let stage_step = |name: Name| Step::new(name.clone(), Action::Stage(name));
+        let stage_or_command = |text: &String| match config.commands.get_key_value(text.as_str()) {
+            Some((name, _)) if config.stage_name(text).is_err() => {
+                Ok(Step::new(name.clone(), Action::Prove(Proof::Passes(name.clone()))))
+            }
+            _ => config.stage_name(text).map(stage_step),
+        };
+        let mut stages = Vec::new();
+        let route = match &launch.job {
+            Job::Check { only, .. } if only.is_empty() => config.route("check")?.clone(),
+            Job::Check { only, .. } => {
+                Route::of(only.iter().map(stage_or_command).collect::<Result<Vec<_>>>()?)
+            }
+            Job::Flow { route, .. } => config.route(route)?.clone(),
+            Job::Run { stage, file, overrides, .. } => {
+                stages.push(match file {
+                    Some(path) => config.file_stage(path, stage, overrides)?,
+                    None => config.stage(&config.stage_name(stage)?, overrides)?,
+                });
+                Route::of([stage_step(stages[0].name.clone())])
+            }
+        };
+        for name in config.steps_under(&route).into_iter().filter_map(|step| step.action.stage()) {
+            if stages.iter().all(|stage| stage.name != *name) {
+                stages.push(config.stage(name, &Overrides::default())?);
+            }
+        }
+        let (source, scope) = match &launch.job {
+            Job::Check { scope, writes, .. } if scope.staged && *writes != Writes::Land => {
+                (Source::Index, scope.clone())
+            }
+            Job::Check { scope, .. } => (Source::Checkout, scope.clone()),
+            _ => (Source::Checkout, Scope::default()),
+        };
+        Ok(Self { tree: Tree::new(repo, source, scope)?, launch, config, route, stages })
+    }
+
+    /// A run that stops short still reports the steps that finished.
+    pub fn start(self, watcher: Watcher) -> RunReport {
+        let header = Header {
+            format: journal::FORMAT,
+            id: RunId::new(),
+            title: self.launch.job.title(),
+            spec: None,
+            checkout: self.tree.repo.root.clone(),
+            seed: Digest::of(rand::random::<[u8; 32]>()),
+            config: self.config.saved(self.stages.iter()),
+            launch: serde_json::json!(self.launch),
+        };
+        let journal = Journal::new(&self.tree.repo, header);
+        self.carry_on(journal, watcher)
+    }
+
+    pub(super) fn carry_on(self, journal: Journal, watcher: Watcher) -> RunReport {
+        let Self { tree, launch, config, route, stages } = self;
+        let stages = match load(stages, &tree, &watcher) {
+            Ok(stages) => stages,
+            Err(error) => return RunReport::stopped(error),
+        };
+        let mut effects =
+            Effects::new(journal, config.clone(), tree.snapshots.clone(), watcher.attendant.clone());
+        (effects.forced_backend, effects.default_backend) = (launch.backend, Some(Backend::Driver));
+        let is_check = matches!(launch.job, Job::Check { .. });
+        if is_check {
+            // It stays, so that the next check finds its build and its dependencies.
+            effects.bench =
+                format!("check-{}", Digest::of(tree.repo.root.as_os_str().as_encoded_bytes()).short());
+        }
+        let writes = launch.job.writes();
+        let mut variables = launch.variables;
+        variables.set("fix", writes != Writes::Findings);
+        variables.set("narrowed", !tree.scope.paths.iter().all(|path| path.is_root()));
+        let (start, branch, authors, metrics, reports, steps_taken) = Default::default();
+        let effects = Arc::new(Mutex::new(effects));
+        let mut run = Run {
+            config,
+            stages,
+            effects,
+            tree,
+            start,
+            branch,
+            authors,
+            metrics,
+            writes,
+            reruns_proofs: is_check,
+            watcher,
+            variables,
+            reports,
+            steps_taken,
+        };
+
+        let outcome = match launch.job {
+            Job::Flow { fix, .. } => run.flow(&route, fix),
+            _ => run.route(&route),
+        };
+        let fixed_staged = run.tree.scope.staged && run.reports.iter().any(|step| step.landed);
+        let outcome = outcome.map(|outcome| match outcome.status.is_ok() && fixed_staged {
+            // In a hook, passing would commit the unfixed files.
+            true => Outcome::new(Status::Fail, "the fixes are not staged, so `git add` them"),
+            false => outcome,
+        });
+        run.finish(outcome)
+    }
+}
+
+impl Run {
+    /// An error in the config or the input would only come again. After any other, the run can be resumed.
+    fn finish(mut self, outcome: Result<Outcome>) -> RunReport {
+        let is_over = outcome.as_ref().err().is_none_or(|error| error.kind == ErrorKind::Input);
+        let mut report = RunReport::new(outcome, std::mem::take(&mut self.reports));
+        let mut effects = self.effects();
+        if !effects.journal.is_durable() {
+            return report;
+        }
+        let id = effects.journal.header.id.clone();
+        let is_parked = matches!(report.trouble(), Some(ErrorKind::NeedsAgent | ErrorKind::NeedsPerson));
+        report.wait = effects.journal.waiting().filter(|_| is_parked).map(|(_, wait)| wait.clone());
+        if is_over {
+            let ended =
+                Record::Ended { status: report.status.as_str().into(), reason: report.reason.clone() };
+            let tidy = || {
+                report.kept = effects::clear_away(&self.tree.snapshots, &id, self.tree.head()?)?;
+                effects.journal.append(ended)?;
+                runs::prune(&self.tree.repo, runs::KEPT_FOR)
+            };
+            if let Err(error) = { tidy }() {
+                report.stop_with(error);
+            }
+        }
+        (report.is_resumable, report.run) = (effects.journal.ended().is_none(), Some(id));
+        report
+    }
+}
+
+fn load(stages: Vec<Stage>, tree: &Tree, watcher: &Watcher) -> Result<BTreeMap<Name, Arc<Loaded>>> {
+    let sandbox = Sandbox::new(&tree.repo.root)?;
+    let load = |stage: Stage| {
+        let compiled = sandbox.load(&stage, || (watcher.live)(&stage.name, Live::Compiling))?;
+        (watcher.live)(&stage.name, Live::Compiled);
+        Ok((stage.name.clone(), Arc::new(Loaded { stage: stage.into(), compiled })))
+    };
+    stages.into_iter().map(load).collect()
+}

@@ -1,0 +1,106 @@
+//! `[commands]`: the only native programs that a stage can start.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::shapes::Short;
+use crate::policy::{Globs, Limit, Name};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+const MAX_PORTS: usize = 100;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Command {
+    /// For `sh -c`.
+    pub run: String,
+    /// Whether `check` runs it. By default, those called `test` and `lint`.
+    check: Option<bool>,
+    /// Whether a stage may add arguments.
+    #[serde(default)]
+    pub args: bool,
+    /// The files that decide what it does.
+    #[serde(default)]
+    pub pinned: Globs,
+    #[serde(default)]
+    network: bool,
+    #[serde(default)]
+    env: Vec<String>,
+    #[serde(default)]
+    files: Vec<String>,
+    #[serde(default, deserialize_with = "ports")]
+    host_ports: Vec<u16>,
+    #[serde(default, deserialize_with = "ports")]
+    ports: Vec<u16>,
+    #[serde(default, deserialize_with = "timeout")]
+    timeout: Option<Duration>,
+}
+
+/// What is opened for a native child.
+#[derive(Debug, Clone, Default)]
+pub struct Openings {
+    pub network: bool,
+    /// `NAME` passes the user's own value on, and `NAME=value` sets one.
+    pub env: Vec<String>,
+    /// Read-only. From the checkout's root, from `~/`, or absolute.
+    pub files: Vec<String>,
+    pub host_ports: Vec<u16>,
+    pub ports: Vec<u16>,
+    pub timeout: Duration,
+}
+
+impl Command {
+    pub const SETUP: &str = "setup";
+
+    pub fn is_check(&self, name: &Name) -> bool {
+        self.check.unwrap_or(matches!(name.as_str(), "test" | "lint"))
+    }
+
+    pub fn openings(&self) -> Openings {
+        let Self { network, env, files, host_ports, ports, timeout, .. } = self.clone();
+        Openings { network, env, files, host_ports, ports, timeout: timeout.unwrap_or(DEFAULT_TIMEOUT) }
+    }
+}
+
+impl Openings {
+    pub fn in_words(&self) -> Vec<String> {
+        let list = |ports: &[u16]| ports.iter().map(u16::to_string).collect::<Vec<_>>().join(", ");
+        let lines = [
+            (self.network, "has the network, and every port on this machine".to_owned()),
+            (!self.env.is_empty(), format!("is given the variables {}", self.env.join(", "))),
+            (!self.files.is_empty(), format!("may read {}", self.files.join(", "))),
+            (
+                !self.host_ports.is_empty(),
+                format!("may connect to this machine's port {}", list(&self.host_ports)),
+            ),
+            (
+                !self.ports.is_empty(),
+                format!("can be reached from this machine on port {}", list(&self.ports)),
+            ),
+        ];
+        lines.into_iter().filter_map(|(applies, line)| applies.then_some(line)).collect()
+    }
+}
+
+impl Short for Command {
+    const EXPECTED: &str = r#"a shell command, or a table such as { run = "npm test" }"#;
+
+    fn from_short(text: &str) -> Result<Self, String> {
+        Ok(Self { run: text.into(), ..Self::default() })
+    }
+}
+
+pub(super) fn timeout<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    let milliseconds =
+        Limit::Timeout.parse(&String::deserialize(deserializer)?).map_err(serde::de::Error::custom)?;
+    Ok(Some(Duration::from_millis(milliseconds)))
+}
+
+fn ports<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u16>, D::Error> {
+    let ports = std::collections::BTreeSet::<std::num::NonZeroU16>::deserialize(deserializer)?;
+    if ports.len() > MAX_PORTS {
+        return Err(serde::de::Error::custom(format!("a list holds at most {MAX_PORTS} ports")));
+    }
+    Ok(ports.into_iter().map(Into::into).collect())
+}

@@ -1,0 +1,68 @@
+use std::fmt;
+
+use serde::Deserialize;
+
+use super::VarPath;
+use crate::policy::{Globs, Name};
+
+/// A fact that the host establishes for itself.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Proof {
+    /// Every check command passes.
+    Checks,
+    Passes(Name),
+    /// The command runs, and exits with an error.
+    Fails(Name),
+    /// The last number that the command prints, for `lowers` and `raises` to beat.
+    Measures(Name),
+    Lowers(Name),
+    Raises(Name),
+    /// The tree differs from the run's base.
+    Changed,
+    /// Every file that differs from the run's base matches.
+    Within(Globs),
+    /// The text in this variable cites at least one `path:line`, and each of them exists.
+    Citations(VarPath),
+}
+
+impl Proof {
+    pub fn command(&self) -> Option<&Name> {
+        match self {
+            Self::Passes(name)
+            | Self::Fails(name)
+            | Self::Measures(name)
+            | Self::Lowers(name)
+            | Self::Raises(name) => Some(name),
+            _ => None,
+        }
+    }
+
+    /// The step's name, unless it is given one.
+    pub(super) fn name(&self) -> Name {
+        let word = match self {
+            Self::Checks => "checks",
+            Self::Changed => "changed",
+            Self::Within(_) => "within",
+            Self::Citations(_) => "citations",
+            _ => self.command().map_or("", Name::as_str),
+        };
+        Name::from_any(word)
+    }
+}
+
+impl fmt::Display for Proof {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Checks => write!(f, "the check commands pass"),
+            Self::Passes(name) => write!(f, "`{name}` passes"),
+            Self::Fails(name) => write!(f, "`{name}` fails"),
+            Self::Measures(name) => write!(f, "`{name}` gives a number"),
+            Self::Lowers(name) => write!(f, "`{name}` gives a lower number"),
+            Self::Raises(name) => write!(f, "`{name}` gives a higher number"),
+            Self::Changed => write!(f, "something changed"),
+            Self::Within(globs) => write!(f, "all changes are within {globs}"),
+            Self::Citations(path) => write!(f, "the citations in `{path}` exist"),
+        }
+    }
+}

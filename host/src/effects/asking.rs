@@ -1,0 +1,162 @@
+//! Putting a step to an agent, or a question to the person. Either may park the run.
+
+use serde_json::Value;
+
+use super::Effects;
+use super::children::{Launch, redact};
+use crate::agent::{self, Finished, Invocation, MAX_ANSWER_BYTES, Usage};
+use crate::base::{Error, ErrorKind, Result, files};
+use crate::config::Backend;
+use crate::journal::{AgentRequest, Key, Question, Record, RunId, Wait};
+use crate::policy::{Access, CONFIG_PATH, Name};
+use crate::process::{Stream, Tail};
+use crate::repo::{Found, Worktree};
+use crate::view::Tree;
+
+pub struct AgentCall<'a> {
+    pub request: AgentRequest,
+    pub tree: &'a Tree,
+    pub access: &'a Access,
+    /// The route's step, which shows the progress.
+    pub step: &'a Name,
+}
+
+pub(super) struct Reply {
+    pub answer: std::result::Result<Value, String>,
+    pub backend: Backend,
+    pub usage: Usage,
+    /// What it left in its worktree, if it was to edit.
+    pub found: Option<Found>,
+}
+
+/// What a parked run ends with, for now.
+pub fn parked_error(run: &RunId, wait: &Wait) -> Error {
+    match wait {
+        Wait::Agent { request, .. } => Error::new(
+            ErrorKind::NeedsAgent,
+            format!("run {run} waits for an agent to answer step {}", request.step),
+        )
+        .next(format!("stagekeep agent get {run} {}", request.step)),
+        Wait::Person(question) => {
+            Error::needs_person(question.to_string()).next(format!("stagekeep resume {run}"))
+        }
+    }
+}
+
+impl Effects {
+    pub fn backend_for(&self, stage: &Name) -> Result<Backend> {
+        let configured = self.config.agents.for_stage(stage).backend;
+        self.forced_backend.or(configured).or(self.default_backend).ok_or_else(|| {
+            Error::needs_person(format!("no agent is configured, and stage `{stage}` needs one"))
+                .hint(format!("set `backend` under [agent] in {CONFIG_PATH}, or pass `--agent driver` to answer the steps yourself"))
+        })
+    }
+
+    pub(super) fn ask_agent(&mut self, key: Key, call: &AgentCall<'_>) -> Result<Reply> {
+        let AgentCall { request, tree, .. } = call;
+        let mut usage = Usage::default();
+        // Once the driver has been told where to edit, that folder is the driver's until it answers.
+        let is_with_driver = self.journal.answer(key).is_some()
+            || self.journal.waiting().is_some_and(|(parked, _)| *parked == key);
+        let backend = if is_with_driver { Backend::Driver } else { self.backend_for(&request.stage)? };
+        let worktree = match (is_with_driver, request.edits, backend) {
+            (true, ..) => Worktree::at(&self.snapshots, &self.worktree)?,
+            (_, false, Backend::Driver) => self.worktree_holding(tree)?,
+            (_, true, _) => {
+                let worktree = self.worktree_holding(tree)?;
+                // The agent may be there to mend it.
+                if let Some(setup) = self.set_up(&worktree, tree, call.step)?.filter(|setup| !setup.passed())
+                {
+                    (self.attendant.note)(&format!("{} in the agent's worktree", setup.how_it_ended()));
+                }
+                worktree
+            }
+            (_, false, _) => {
+                let readable =
+                    self.snapshots.of_stored(call.access.readable(tree.whole()?).to_vec(), Vec::new())?;
+                let sight = self.disposable(&format!("{}-sight", self.journal.header.id), &readable)?;
+                // Another stage's agent may have seen more, and left it in the home folder.
+                files::remove_tree(&sight.private.join("child"))?;
+                sight
+            }
+        };
+
+        let answer = if backend == Backend::Driver {
+            if !is_with_driver {
+                worktree.git_for_children(tree.head()?, tree.snapshot()?)?;
+            }
+            self.answer_or_park(key, Wait::Agent { request: request.clone(), folder: worktree.root.clone() })?
+        } else {
+            let settings = self.config.agents.for_stage(&request.stage).for_backend(backend);
+            agent::converse(backend, &settings, request, &mut usage, &mut |invocation| {
+                self.start_agent(call, &settings, &worktree, invocation)
+            })?
+        };
+        let found = request.edits.then(|| worktree.observe()).transpose()?;
+        Ok(Reply { answer, backend, usage, found })
+    }
+
+    fn start_agent(
+        &self,
+        call: &AgentCall<'_>,
+        settings: &crate::config::Agent,
+        worktree: &Worktree,
+        invocation: Invocation,
+    ) -> Result<Finished> {
+        let Invocation { mut argv, stdin, files } = invocation;
+        let mut openings = settings.openings();
+        openings.files.extend(files);
+        // The program is the checkout's, never the branch's, and the agent sees just the files that make it up.
+        for word in argv.iter_mut().filter(|word| word.contains('/')) {
+            let path = self.repo().root.join(&*word);
+            if let Some(path) = path
+                .canonicalize()
+                .ok()
+                .filter(|path| path.is_file() && !word.starts_with("/usr/") && !word.starts_with("/bin/"))
+            {
+                *word = path.to_string_lossy().into_owned();
+                openings.files.push(word.clone());
+            }
+        }
+        (self.attendant.progress)(call.step, "asking the agent");
+        let (mut stdout, mut stderr) = (Tail::new(MAX_ANSWER_BYTES + 1), Tail::new(8192));
+        let launch = Launch {
+            worktree,
+            tree: call.request.edits.then_some(call.tree),
+            openings: &openings,
+            argv,
+            stdin,
+        };
+        let ending = self.launch(launch, |stream, bytes| {
+            if stream == Stream::Stdout { stdout.push(bytes) } else { stderr.push(bytes) }
+        })?;
+        Ok(Finished {
+            exit_code: ending.code(),
+            stdout: redact(stdout.text(), &openings),
+            stderr: redact(stderr.text(), &openings),
+        })
+    }
+
+    /// At a terminal, the person is asked there and then.
+    pub fn ask_person(&mut self, question: &Question) -> Result<String> {
+        let about = question.stage.as_ref().map_or("", Name::as_str);
+        self.once("question", about, question, |effects, key| match effects.attendant.ask.clone() {
+            Some(ask) if effects.journal.answer(key).is_none() => ask(question),
+            _ => {
+                let answer = effects.answer_or_park(key, Wait::Person(question.clone()))?.unwrap_or_default();
+                Ok(answer.as_str().unwrap_or_default().to_owned())
+            }
+        })
+    }
+
+    fn answer_or_park(&mut self, key: Key, wait: Wait) -> Result<std::result::Result<Value, String>> {
+        if let Some(answer) = self.journal.answer(key) {
+            return Ok(answer.clone());
+        }
+        let error = parked_error(&self.journal.header.id, &wait);
+        if self.journal.waiting().is_none_or(|(parked, _)| *parked != key) {
+            self.journal.append(Record::Parked { key, wait })?;
+        }
+        Err(error)
+    }
+}

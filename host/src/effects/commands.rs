@@ -1,0 +1,203 @@
+//! Running one of the project's commands, after its `setup`.
+
+use serde::{Deserialize, Serialize};
+
+use super::children::{Launch, redact};
+use super::{Effects, advice};
+use crate::base::text::{count, suggest};
+use crate::base::{Digest, Error, Result, files};
+use crate::config::Command;
+use crate::evidence::CommandText;
+use crate::policy::{CONFIG_PATH, Name};
+use crate::process::Tail;
+use crate::process::confine::Enforced;
+use crate::repo::{RepoPath, Worktree};
+use crate::view::Tree;
+
+const OUTPUT_KEPT: usize = 64 * 1024;
+
+/// When one of these changes, `setup` runs again. So it does for the files that it pins.
+const DEPENDENCY_FILES: [&str; 15] = [
+    "Cargo.toml",
+    "package.json",
+    "package-lock.json",
+    "npm-shrinkwrap.json",
+    "pnpm-lock.yaml",
+    "pnpm-workspace.yaml",
+    "pyproject.toml",
+    "setup.py",
+    "setup.cfg",
+    "go.mod",
+    "go.sum",
+    "Gemfile",
+    "pom.xml",
+    "composer.json",
+    "Pipfile",
+];
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Ran {
+    /// `setup`, if that is what failed.
+    pub command: Name,
+    /// `None` if it was killed at its timeout.
+    pub exit_code: Option<i32>,
+    pub output: String,
+    pub hints: Vec<String>,
+    pub confinement: String,
+}
+
+impl Ran {
+    pub fn passed(&self) -> bool {
+        self.exit_code == Some(0)
+    }
+
+    pub fn how_it_ended(&self) -> String {
+        let name = &self.command;
+        self.exit_code.map_or_else(
+            || format!("`{name}` was killed at its timeout"),
+            |code| format!("`{name}` exited with status {code}"),
+        )
+    }
+}
+
+impl Effects {
+    pub fn command(&self, name: &str) -> Result<(Name, Command)> {
+        let found =
+            self.config.commands.get_key_value(name).map(|(name, command)| (name.clone(), command.clone()));
+        found.ok_or_else(|| {
+            Error::input(format!("there is no command `{name}` under [commands] in {CONFIG_PATH}"))
+                .hints(suggest(name, self.config.commands.keys()))
+        })
+    }
+
+    /// What a receipt says was run.
+    pub fn command_text(&self, name: &Name) -> Result<CommandText> {
+        let (name, command) = self.command(name.as_str())?;
+        let settings = Digest::of_json(&(&command, self.config.commands.get(Command::SETUP)));
+        Ok(CommandText { name, run: command.run, settings })
+    }
+
+    /// Runs a command on exactly the files of `tree`, and gives those that it changed or removed.
+    pub fn run_for_proof(&self, tree: &Tree, name: &Name) -> Result<(Ran, Vec<RepoPath>)> {
+        let lock = Worktree::parent(self.repo())?.join(format!("{}.lock", self.bench));
+        (self.attendant.progress)(name, "waiting for another check");
+        let _lock = files::wait_for_lock(&lock)?;
+        (self.attendant.progress)(name, "copying the tree");
+        let bench = self.disposable(&self.bench, tree.snapshot()?)?;
+        let ran = self.run_command(&bench, tree, name, &[])?;
+        let differences = tree.snapshot()?.files.differences(&bench.observe()?.snapshot.files);
+        Ok((
+            ran,
+            differences
+                .into_iter()
+                .filter(|difference| difference.old.is_some())
+                .map(|difference| difference.path)
+                .collect(),
+        ))
+    }
+
+    /// `worktree` has to hold `tree`.
+    pub(super) fn run_command(
+        &self,
+        worktree: &Worktree,
+        tree: &Tree,
+        name: &Name,
+        args: &[String],
+    ) -> Result<Ran> {
+        match self.set_up(worktree, tree, name)? {
+            Some(setup) if !setup.passed() || setup.command == *name => Ok(setup),
+            _ => self.run_alone(worktree, tree, name, name, args),
+        }
+    }
+
+    /// `None` where there is no `setup`, or it has run on these dependencies. `step` is who shows progress.
+    pub(super) fn set_up(&self, worktree: &Worktree, tree: &Tree, step: &Name) -> Result<Option<Ran>> {
+        let Some((name, setup)) = self.config.commands.get_key_value(Command::SETUP) else { return Ok(None) };
+        let decides = |path: &RepoPath| {
+            let file = path.name();
+            DEPENDENCY_FILES.contains(&file)
+                || file.ends_with(".lock")
+                || (file.contains("requirements") && file.ends_with(".txt"))
+                || setup.pinned.covers(path.as_str())
+        };
+        let snapshot = tree.snapshot()?;
+        let inputs: Vec<_> = snapshot
+            .files
+            .iter()
+            .filter(|entry| decides(&entry.path))
+            .map(|entry| (&entry.path, &entry.blob))
+            .collect();
+        let state = Digest::of_json(&(setup, inputs, self.confinement()?.name())).hex();
+        let record = worktree.private.join("set-up");
+        if std::fs::read_to_string(&record).is_ok_and(|done| done == state) {
+            return Ok(None);
+        }
+
+        files::remove_tree(&record)?;
+        let ran = self.run_alone(worktree, tree, step, name, &[])?;
+        let made = snapshot.files.differences(&worktree.observe()?.snapshot.files);
+        worktree.set_generated(
+            made.iter().filter(|difference| difference.old.is_none()).map(|difference| &difference.path),
+        )?;
+        worktree.restore(&worktree.observe()?, snapshot)?;
+        if ran.passed() {
+            files::write_cache(&record, state.as_bytes())?;
+        }
+        Ok(Some(ran))
+    }
+
+    fn run_alone(
+        &self,
+        worktree: &Worktree,
+        tree: &Tree,
+        step: &Name,
+        name: &Name,
+        args: &[String],
+    ) -> Result<Ran> {
+        let (name, command) = self.command(name.as_str())?;
+        let openings = command.openings();
+        // Arguments go as the shell's parameters, and so stay text.
+        let script = if args.is_empty() {
+            format!("exec 2>&1; {}", command.run)
+        } else {
+            format!("exec 2>&1; {} \"$@\"", command.run.trim_end())
+        };
+        let argv = ["/bin/sh", "-c", &script, name.as_str()]
+            .map(String::from)
+            .into_iter()
+            .chain(args.iter().cloned())
+            .collect();
+
+        let mut tail = Tail::new(OUTPUT_KEPT);
+        let label = if *step == name { String::new() } else { format!("{name}: ") };
+        (self.attendant.progress)(step, &label);
+        let ending = self.launch(
+            Launch { worktree, tree: Some(tree), openings: &openings, argv, stdin: String::new() },
+            |_, bytes| {
+                tail.push(bytes);
+                let recent = String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(200)..]);
+                let line = recent.trim_end().rsplit(['\n', '\r']).next().unwrap_or_default();
+                (self.attendant.progress)(step, &redact(format!("{label}{line}"), &openings));
+            },
+        )?;
+
+        let (output, enforced) = (redact(tail.text(), &openings), self.confinement()?);
+        let hints = match ending.code() {
+            None => vec![format!(
+                "it had {}; to allow more, set `timeout` for `{name}` under [commands]",
+                count(openings.timeout.as_secs() as usize, "second")
+            )],
+            Some(code) if code != 0 && enforced != Enforced::Nothing => {
+                advice::hints(&name, &openings, &output, &self.repo().root, tree.whole()?)
+            }
+            Some(_) => Vec::new(),
+        };
+        Ok(Ran {
+            command: name,
+            exit_code: ending.code(),
+            output,
+            hints,
+            confinement: enforced.name().into(),
+        })
+    }
+}

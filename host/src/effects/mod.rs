@@ -1,0 +1,154 @@
+//! Everything that a run does to the world passes through [`Effects::once`]: it is replayed if the
+//! journal has it, and otherwise recorded as intended, performed, and recorded as done.
+
+mod advice;
+mod asking;
+mod children;
+mod commands;
+mod session;
+mod workshop;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+pub use asking::{AgentCall, parked_error};
+pub use commands::Ran;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+pub use session::{Refused, Session, StageTime};
+pub use workshop::{clear_away, keep, pinned};
+
+use crate::base::{Digest, Error, Result};
+use crate::config::{Backend, Config};
+use crate::journal::{Journal, Key, Question, Record};
+use crate::policy::Name;
+use crate::repo::{ObjectId, Repo, Snapshots, commit};
+
+/// One run's dealings with the world.
+pub struct Effects {
+    pub journal: Journal,
+    pub config: Arc<Config>,
+    pub attendant: Attendant,
+    /// For every stage, over the config.
+    pub forced_backend: Option<Backend>,
+    /// For a stage that the config gives none.
+    pub default_backend: Option<Backend>,
+    /// The worktree where stages' commands and agents work.
+    pub worktree: String,
+    /// The one where proofs run. No agent works there, so none can rig what git ignores.
+    pub bench: String,
+    snapshots: Arc<Snapshots>,
+    /// The last effect that was begun.
+    cursor: Key,
+    pinned: HashSet<ObjectId>,
+}
+
+type Hook<T> = Arc<dyn Fn(&Name, &str) -> T + Send + Sync>;
+type Asker = Arc<dyn Fn(&Question) -> Result<String> + Send + Sync>;
+
+/// Whoever is watching the run.
+#[derive(Clone)]
+pub struct Attendant {
+    pub progress: Hook<()>,
+    pub note: Arc<dyn Fn(&str) + Send + Sync>,
+    /// `None` with nobody at a terminal.
+    pub ask: Option<Asker>,
+}
+
+impl Effects {
+    pub fn new(
+        journal: Journal,
+        config: Arc<Config>,
+        snapshots: Arc<Snapshots>,
+        attendant: Attendant,
+    ) -> Self {
+        let (worktree, bench) = (journal.header.id.to_string(), format!("{}-proofs", journal.header.id));
+        let (forced_backend, default_backend, cursor, pinned) = Default::default();
+        Self {
+            journal,
+            config,
+            attendant,
+            forced_backend,
+            default_backend,
+            worktree,
+            bench,
+            snapshots,
+            cursor,
+            pinned,
+        }
+    }
+
+    pub fn repo(&self) -> &Repo {
+        &self.snapshots.repo
+    }
+
+    /// Moves on to the next step, and gives the key of its result.
+    pub fn begin_step(&mut self) -> Key {
+        self.cursor = Key(self.cursor.0 + 1, 0);
+        self.cursor
+    }
+
+    pub fn next_key(&self) -> Key {
+        Key(self.cursor.0, self.cursor.1 + 1)
+    }
+
+    /// Does `perform` unless it has been done. `request` has to hold all that decides what it does.
+    pub fn once<T: Serialize + DeserializeOwned>(
+        &mut self,
+        kind: &str,
+        about: &str,
+        request: &impl Serialize,
+        perform: impl FnOnce(&mut Self, Key) -> Result<T>,
+    ) -> Result<T> {
+        let key = self.next_key();
+        self.cursor = key;
+        let request = Digest::of_json(&(kind, about, request));
+        if let Some(result) = self.recorded(key, request)? {
+            return Ok(result);
+        }
+        if self.journal.waiting().is_none_or(|(parked, _)| *parked != key)
+            && self.journal.answer(key).is_none()
+        {
+            self.journal.append(Record::Intent { key, kind: kind.into(), about: about.into() })?;
+        }
+        let result = perform(self, key)?;
+        self.record(key, kind, request, &result)?;
+        Ok(result)
+    }
+
+    pub fn recorded<T: DeserializeOwned>(&mut self, key: Key, request: Digest) -> Result<Option<T>> {
+        let Some((recorded, result)) = self.journal.take_done(key) else { return Ok(None) };
+        let result = serde_json::from_value(result).ok().filter(|_| recorded == request);
+        result.map(Some).ok_or_else(|| {
+            let id = &self.journal.header.id;
+            Error::failed(format!(
+                "run {id} can't be replayed: at step {}, it now asks for something other than it did",
+                key.0
+            ))
+            .hint(format!(
+                "a stage has to act the same on the same input; `stagekeep cancel {id}` keeps the work so far"
+            ))
+        })
+    }
+
+    pub fn record(&mut self, key: Key, kind: &str, request: Digest, result: &impl Serialize) -> Result<()> {
+        self.journal.append(Record::Done {
+            key,
+            kind: kind.into(),
+            request,
+            result: serde_json::json!(result),
+        })
+    }
+
+    /// Keeps `git gc` from a snapshot that the journal is about to name.
+    pub fn pin(&mut self, tree: &ObjectId) -> Result<()> {
+        if self.journal.is_durable() && self.pinned.insert(tree.clone()) {
+            commit::set_ref(
+                self.repo(),
+                &format!("{}/{tree}", workshop::pins(&self.journal.header.id)),
+                tree,
+            )?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,79 @@
+//! A journal's bytes on disk.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+
+use super::record::{FORMAT, Line};
+use crate::base::{Digest, Error, IoContext, Result};
+
+const CHECKSUM: usize = 16;
+
+pub struct Contents {
+    pub lines: Vec<Line>,
+    /// The length of the whole lines. What follows them is a write that was cut off.
+    pub whole: usize,
+}
+
+pub fn encode(line: &Line) -> Result<Vec<u8>> {
+    let json = serde_json::to_vec(line)
+        .map_err(|error| Error::failed(format!("cannot write to the journal: {error}")))?;
+    Ok([Digest::of(&json).short().as_bytes(), b" ", &json, b"\n"].concat())
+}
+
+pub fn decode(line: &[u8]) -> Option<Line> {
+    let (checksum, json) = (line.get(..CHECKSUM)?, line.get(CHECKSUM + 1..)?);
+    (Digest::of(json).short().as_bytes() == checksum).then(|| serde_json::from_slice(json).ok())?
+}
+
+pub fn parse(path: &Path, bytes: &[u8]) -> Result<Contents> {
+    let whole = memchr::memrchr(b'\n', bytes).map_or(0, |end| end + 1);
+    let mut lines = Vec::new();
+    for (index, line) in bytes[..whole].split_inclusive(|&byte| byte == b'\n').enumerate() {
+        if index == 0 {
+            check_format(path, line)?;
+        }
+        lines.push(decode(&line[..line.len() - 1]).ok_or_else(|| damaged(path, index + 1))?);
+    }
+    Ok(Contents { lines, whole })
+}
+
+pub fn damaged(path: &Path, line: usize) -> Error {
+    Error::input(format!("line {line} of `{}` is damaged, so the run can't go on", path.display())).hint(
+        "restore the file from a backup, or `stagekeep cancel` the run, which keeps its work under a ref",
+    )
+}
+
+fn check_format(path: &Path, first: &[u8]) -> Result<()> {
+    let header = serde_json::from_slice::<serde_json::Value>(first.get(CHECKSUM..).unwrap_or_default())
+        .unwrap_or_default();
+    match header["started"]["format"].as_u64() {
+        Some(format) if format > FORMAT.into() => Err(Error::input(format!(
+            "`{}` has journal format {format}, and this stagekeep reads up to {FORMAT}",
+            path.display()
+        ))
+        .hint("upgrade stagekeep")),
+        _ => Ok(()),
+    }
+}
+
+pub fn append(mut file: &File, path: &Path, bytes: &[u8], sync: bool) -> Result<()> {
+    crash_point();
+    file.write_all(bytes)
+        .and_then(|()| if sync { file.sync_data() } else { Ok(()) })
+        .or_cannot("write", path)?;
+    crash_point();
+    Ok(())
+}
+
+/// Lets the tests of a debug build kill us just before or just after any one write.
+fn crash_point() {
+    use std::sync::atomic::{AtomicU32, Ordering};
+    static PASSED: AtomicU32 = AtomicU32::new(0);
+    if cfg!(debug_assertions)
+        && std::env::var("STAGEKEEP_CRASH_AT")
+            .is_ok_and(|at| at == PASSED.fetch_add(1, Ordering::Relaxed).to_string())
+    {
+        let _ = rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::KILL);
+    }
+}

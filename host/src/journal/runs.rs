@@ -1,0 +1,203 @@
+//! All of a repository's runs: finding them, their states, and pruning.
+
+use std::fmt;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Header, Line, Record, Wait, file};
+use crate::base::{Error, IoContext, Result, files, interrupt};
+use crate::config::Saved;
+use crate::repo::Repo;
+
+pub(super) const JOURNAL: &str = "journal";
+pub(super) const CANCEL: &str = "cancel";
+/// Spares a look into each old journal.
+const ENDED: &str = "ended";
+const LOCK: &str = "lock";
+
+/// How long a run that has ended is kept.
+pub const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
+
+/// When it started, in UTC, and four random digits. Ids sort by time.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct RunId(String);
+
+#[derive(Debug, Clone)]
+pub enum State {
+    Running,
+    Waiting(Wait),
+    /// It was interrupted or it crashed, and can be resumed.
+    Stopped,
+    Ended {
+        status: String,
+        reason: String,
+    },
+    Unreadable(Error),
+}
+
+pub struct Summary {
+    pub id: RunId,
+    pub header: Option<Header>,
+    pub state: State,
+    /// When it last wrote anything, in milliseconds since 1970.
+    pub updated: i64,
+}
+
+impl RunId {
+    pub fn new() -> Self {
+        let time =
+            humantime::format_rfc3339_millis(SystemTime::now()).to_string().replace(['-', ':', '.', 'Z'], "");
+        Self(format!("{}-{:04x}", time[2..].replace('T', "-"), rand::random::<u16>()))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Default for RunId {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Display for RunId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl State {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Running => "running",
+            Self::Waiting(Wait::Agent { .. }) => "waiting-agent",
+            Self::Waiting(Wait::Person(_)) => "waiting-person",
+            Self::Stopped => "stopped",
+            Self::Ended { status, .. } => status,
+            Self::Unreadable(_) => "unreadable",
+        }
+    }
+}
+
+fn parent(repo: &Repo) -> PathBuf {
+    repo.state_dir().join("runs")
+}
+
+pub(super) fn folder(repo: &Repo, id: &RunId) -> PathBuf {
+    parent(repo).join(&id.0)
+}
+
+/// Oldest first.
+pub fn all(repo: &Repo) -> Result<Vec<RunId>> {
+    let ids = files::names_in(&parent(repo))?.into_iter().map(RunId);
+    Ok(ids.filter(|id| folder(repo, id).join(JOURNAL).exists()).collect())
+}
+
+/// Those that have not ended, oldest first.
+pub fn unfinished(repo: &Repo) -> Result<Vec<Summary>> {
+    let ids = files::names_in(&parent(repo))?.into_iter().map(RunId);
+    let open =
+        ids.filter(|id| !folder(repo, id).join(ENDED).exists() && folder(repo, id).join(JOURNAL).exists());
+    Ok(open.map(|id| summary(repo, id)).filter(|run| !matches!(run.state, State::Ended { .. })).collect())
+}
+
+/// By its id, or by a start or end of it that no other run shares.
+pub fn find(repo: &Repo, text: &str) -> Result<RunId> {
+    let mut matching = all(repo)?;
+    matching.retain(|id| !text.is_empty() && (id.0.starts_with(text) || id.0.ends_with(text)));
+    let problem = match <[RunId; 1]>::try_from(matching) {
+        Ok([only]) => return Ok(only),
+        Err(none) if none.is_empty() => format!("there is no run `{text}`"),
+        Err(several) => format!("`{text}` could be any of {} runs", several.len()),
+    };
+    Err(Error::input(problem).hint("`stagekeep runs` lists them").next("stagekeep runs"))
+}
+
+pub fn lines(repo: &Repo, id: &RunId) -> Result<Vec<Line>> {
+    let path = folder(repo, id).join(JOURNAL);
+    Ok(file::parse(&path, &std::fs::read(&path).or_cannot("read", &path)?)?.lines)
+}
+
+/// Reads only the first and the last line.
+pub fn summary(repo: &Repo, id: RunId) -> Summary {
+    let folder = folder(repo, &id);
+    let bytes = std::fs::read(folder.join(JOURNAL)).unwrap_or_default();
+    let mut whole = bytes[..memchr::memrchr(b'\n', &bytes).unwrap_or(0)].split(|&byte| byte == b'\n');
+    let (first, last) =
+        (whole.clone().next().and_then(file::decode), whole.next_back().and_then(file::decode));
+    let header =
+        if let Some(Line { record: Record::Started(header), .. }) = first { Some(*header) } else { None };
+    let updated = last.as_ref().map_or(0, |line| line.time);
+    let state = match last.filter(|_| header.is_some()).map(|line| line.record) {
+        Some(Record::Ended { status, reason }) => State::Ended { status, reason },
+        _ if folder.join(ENDED).exists() => {
+            State::Ended { status: "cancelled".into(), reason: "its journal was damaged".into() }
+        }
+        _ if is_locked(&folder) => State::Running,
+        Some(Record::Parked { wait, .. }) => State::Waiting(wait),
+        Some(_) => State::Stopped,
+        None => State::Unreadable(
+            lines(repo, &id).err().unwrap_or_else(|| file::damaged(&folder.join(JOURNAL), 1)),
+        ),
+    };
+    Summary { id, header, state, updated }
+}
+
+/// Asks a live run to stop, and waits until it has.
+pub fn stop(repo: &Repo, id: &RunId) -> Result<()> {
+    let folder = folder(repo, id);
+    while is_locked(&folder) {
+        interrupt::check()?;
+        files::write_cache(&folder.join(CANCEL), b"")?;
+        std::thread::sleep(interrupt::POLL);
+    }
+    Ok(())
+}
+
+/// For a run whose journal can't take the record.
+pub fn give_up(repo: &Repo, id: &RunId) -> Result<()> {
+    mark_ended(&folder(repo, id))
+}
+
+/// Removes the runs that ended longer ago than `age`, and gives their number.
+pub fn prune(repo: &Repo, age: Duration) -> Result<usize> {
+    let is_old = |path: &Path, age| {
+        path.metadata()
+            .and_then(|file| file.modified())
+            .is_ok_and(|time| time.elapsed().is_ok_and(|since| since >= age))
+    };
+    let folders = files::names_in(&parent(repo))?.into_iter().map(|id| parent(repo).join(id));
+    let old: Vec<_> = folders.filter(|folder| is_old(&folder.join(ENDED), age)).collect();
+    old.iter().try_for_each(|folder| files::remove_tree(folder))?;
+    if !old.is_empty() {
+        let headers = unfinished(repo)?.into_iter().filter_map(|run| run.header);
+        let in_use: Vec<_> = headers
+            .flat_map(|header| header.config.programs.into_values())
+            .map(|digest| digest.hex())
+            .collect();
+        for name in files::names_in(&Saved::folder(repo))?.iter().filter(|name| !in_use.contains(name)) {
+            // A run that is just starting has touched its stages, and has no journal yet.
+            let path = Saved::folder(repo).join(name);
+            if is_old(&path, Duration::from_secs(3600)) {
+                files::remove_tree(&path)?;
+            }
+        }
+    }
+    Ok(old.len())
+}
+
+pub(super) fn mark_ended(folder: &Path) -> Result<()> {
+    files::write_cache(&folder.join(ENDED), b"")
+}
+
+pub(super) fn take_lock(folder: &Path) -> Result<Option<File>> {
+    files::lock_soon(&folder.join(LOCK))
+}
+
+fn is_locked(folder: &Path) -> bool {
+    files::is_locked(&folder.join(LOCK))
+}

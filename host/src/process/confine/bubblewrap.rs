@@ -1,0 +1,146 @@
+//! A policy as bubblewrap's arguments. The root starts empty: a read-only `/` would still let the
+//! child talk to every Unix socket on the machine.
+
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use super::{INIT_COMMAND, Launch, Policy, toolchains};
+use crate::base::{Error, Result, files};
+use crate::process::Child;
+
+/// Without the second pair, root could mount a read-only path writable again.
+const WALLS: &str =
+    "--unshare-all --unshare-user --disable-userns --cap-drop ALL --die-with-parent --new-session --as-pid-1";
+const INIT: &str = "/run/stagekeep/init";
+const HOME_IF_NONE: &str = "/home/stagekeep";
+
+#[derive(Default)]
+struct Arguments(Vec<OsString>);
+
+impl Arguments {
+    fn add<'a>(&mut self, flag: &str, paths: impl IntoIterator<Item = &'a Path>) {
+        self.0.push(flag.into());
+        self.0.extend(paths.into_iter().map(Into::into));
+    }
+}
+
+pub fn launch(policy: &Policy, this: &Path, has_overlays: bool) -> Result<Launch> {
+    let mut args =
+        Arguments(WALLS.split(' ').chain(policy.network.then_some("--share-net")).map(Into::into).collect());
+    let home = toolchains::home().unwrap_or_else(|| HOME_IF_NONE.into());
+    let private_home = policy.private.join("home");
+    let [proc, dev, temp] = ["/proc", "/dev", "/tmp"].map(Path::new);
+
+    system(&mut args, policy, &home);
+    args.add("--proc", [proc]);
+    args.add("--ro-bind", [Path::new("/proc/sys"); 2]);
+    args.add("--dev", [dev]);
+    args.add("--bind", [&*policy.private.join("tmp"), temp]);
+    args.add("--bind", [&*private_home, &home]);
+
+    let tools = toolchains::readable(&policy.checkout);
+    let caches = toolchains::CACHES.map(|cache| home.join(cache));
+    let caches: Vec<_> =
+        caches.iter().enumerate().filter(|(_, cache)| has_overlays && cache.is_dir()).collect();
+    let mount_points = tools.iter().chain(caches.iter().map(|(_, cache)| *cache)).chain(&policy.writable);
+    let mount_points =
+        mount_points.chain(policy.read_only.iter().map(|(_, seen)| seen)).chain([&policy.tree]);
+    mount_points
+        .filter_map(|path| path.strip_prefix(&home).ok())
+        .try_for_each(|path| remove_links(&private_home, path))?;
+
+    for path in &tools {
+        args.add("--ro-bind", [&**path; 2]);
+    }
+    for (index, cache) in caches {
+        let [upper, work] =
+            ["upper", "work"].map(|part| policy.private.join(format!("layers/{index}/{part}")));
+        [&upper, &work].into_iter().try_for_each(|folder| files::create_private_dir(folder))?;
+        args.add("--overlay-src", [&**cache]);
+        args.add("--overlay", [&*upper, &work, cache]);
+    }
+    for path in &policy.writable {
+        args.add("--bind", [&**path; 2]);
+    }
+    args.add(if policy.tree_is_writable { "--bind" } else { "--ro-bind" }, [&*policy.tree; 2]);
+    for (ours, seen) in &policy.read_only {
+        args.add("--ro-bind", [&**ours, seen]);
+    }
+    args.add("--ro-bind", [this, Path::new(INIT)]);
+    args.add("--remount-ro", [Path::new("/")]);
+
+    let mut env = toolchains::environment(&policy.checkout);
+    env.insert("HOME".into(), home.to_string_lossy().into_owned());
+    let writable = [home, dev.into(), temp.into(), proc.into()].into_iter().chain(policy.writable.clone());
+    Ok(Launch {
+        child: Child::new(find()?).args(args.0).args(["--", INIT, INIT_COMMAND]),
+        env,
+        writable: Some(writable.chain(policy.tree_is_writable.then(|| policy.tree.clone())).collect()),
+        has_own_loopback: !policy.network,
+    })
+}
+
+/// By its full path, since it starts with no PATH.
+pub fn find() -> Result<PathBuf> {
+    Child::find("bwrap").ok_or_else(|| Error::input("bubblewrap is not installed"))
+}
+
+fn system(args: &mut Arguments, policy: &Policy, home: &Path) {
+    for path in toolchains::SYSTEM.map(Path::new) {
+        match fs::read_link(path) {
+            Ok(target) => args.add("--symlink", [&*target, path]),
+            Err(_) => args.add("--ro-bind-try", [path; 2]),
+        }
+    }
+    // systemd-resolved keeps it under /run.
+    if let Some(resolver) =
+        fs::canonicalize("/etc/resolv.conf").ok().filter(|real| policy.network && !real.starts_with("/etc"))
+    {
+        args.add("--ro-bind", [&*resolver; 2]);
+    }
+    let mut hidden = Vec::new();
+    if rustix::process::geteuid().is_root() {
+        not_for_everyone(Path::new("/etc"), 3, &mut hidden);
+    }
+    // A project under /opt or /usr/src would otherwise come along with the system.
+    let users = [Some(policy.checkout.clone()), crate::base::user_dirs::state().ok()].into_iter().flatten();
+    let is_exposed = |path: &PathBuf| {
+        toolchains::SYSTEM.iter().any(|system| path.starts_with(system)) && !path.starts_with(home)
+    };
+    hidden.extend(users.filter(|path| is_exposed(path) && path.exists()));
+    for path in hidden {
+        if path.is_dir() {
+            args.add("--tmpfs", [&*path])
+        } else {
+            args.add("--ro-bind", [Path::new("/dev/null"), &path])
+        }
+    }
+}
+
+/// Even with no capabilities, root owns the password hashes and the host's keys.
+fn not_for_everyone(folder: &Path, depth: u32, found: &mut Vec<PathBuf>) {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    for entry in entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink())) {
+        match entry.metadata() {
+            Ok(metadata) if metadata.permissions().mode() & 0o004 == 0 => found.push(entry.path()),
+            Ok(metadata) if metadata.is_dir() && depth > 1 => {
+                not_for_everyone(&entry.path(), depth - 1, found)
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Bubblewrap makes its mount points with our rights, and would follow a link that an earlier child left.
+fn remove_links(private_home: &Path, mount_point: &Path) -> Result<()> {
+    let mut path = private_home.to_owned();
+    for name in mount_point {
+        path.push(name);
+        if path.is_symlink() {
+            return files::remove_tree(&path);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,115 @@
+//! Tries the walls on decoy files before anything relies on them.
+
+use std::fs;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Job, Policy, bubblewrap};
+use crate::base::{Error, ErrorKind, IoContext, Result, files, user_dirs};
+
+const SCRIPT: &str = r#"echo x > open || exit 1
+if (echo x > guarded) 2>/dev/null || (read -r _ < "$1") 2>/dev/null; then echo "it let a decoy file be reached" >&2; exit 1; fi"#;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", tag = "by")]
+pub enum Enforced {
+    Bubblewrap {
+        /// Children can use the user's download caches, under a layer of their own.
+        has_overlays: bool,
+    },
+    Seatbelt,
+    /// The user opted out.
+    Nothing,
+}
+
+impl Enforced {
+    /// What a receipt is stamped with.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Bubblewrap { .. } => "bubblewrap",
+            Self::Seatbelt => "sandbox-exec",
+            Self::Nothing => "unconfined",
+        }
+    }
+
+    /// The kernel's Landlock version, where it has one.
+    #[cfg(target_os = "linux")]
+    pub fn landlock(self) -> Option<u8> {
+        use landlock::{ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr};
+        let has = |&version: &u8| {
+            let strict = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+            strict.handle_access(AccessFs::from_all(ABI::from(i32::from(version)))).is_ok()
+        };
+        // The versions that added rights to files.
+        [9, 5, 3, 2, 1].into_iter().find(has).filter(|_| self != Self::Nothing)
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub fn landlock(self) -> Option<u8> {
+        None
+    }
+}
+
+/// The confinement that works on this machine, or what to install. It is tried once in each process.
+pub fn probe() -> Result<Enforced> {
+    static FOUND: OnceLock<Result<Enforced>> = OnceLock::new();
+    let find = || {
+        if cfg!(target_os = "macos") {
+            return attempt(Enforced::Seatbelt);
+        }
+        bubblewrap::find()?;
+        attempt(Enforced::Bubblewrap { has_overlays: true })
+            .or_else(|_| attempt(Enforced::Bubblewrap { has_overlays: false }))
+    };
+    FOUND.get_or_init(find).clone().map_err(|error| match error.kind {
+        ErrorKind::Interrupted => error,
+        _ => (error.details.iter())
+            .fold(Error::needs_person(format!("commands and agents can't be confined here, so none was run: {error}")), Error::detail)
+            .hint("install bubblewrap 0.8 or newer from your system's packages, as with `apt install bubblewrap`")
+            .hint("in a container, it needs user namespaces, which Docker's default profile blocks")
+            .hint("or, to run this project's commands with all your own rights, `stagekeep trust --unconfined`"),
+    })
+}
+
+fn attempt(enforced: Enforced) -> Result<Enforced> {
+    // Beside the real worktrees, since whether overlays work depends on the file system.
+    let parent = user_dirs::state()?;
+    files::create_private_dir(&parent)?;
+    let scratch = tempfile::tempdir_in(&parent).or_cannot("write to", &parent)?.keep();
+    let result = attempt_in(enforced, &user_dirs::resolve(&scratch));
+    files::remove_tree(&scratch)?;
+    result
+}
+
+fn attempt_in(enforced: Enforced, scratch: &std::path::Path) -> Result<Enforced> {
+    let [tree, guarded, decoy] = ["tree", "tree/guarded", "decoy"].map(|name| scratch.join(name));
+    files::create_private_dir(&tree)?;
+    [&guarded, &decoy]
+        .into_iter()
+        .try_for_each(|path| fs::write(path, "decoy\n").or_cannot("write", path))?;
+    let read_only = vec![(guarded.clone(), guarded)];
+    let policy = Policy {
+        tree,
+        tree_is_writable: true,
+        private: scratch.join("private"),
+        read_only,
+        checkout: decoy.clone(),
+        ..Policy::default()
+    };
+    let argv = ["/bin/sh", "-c", SCRIPT, "probe", &decoy.to_string_lossy()].map(String::from).into();
+    let mut said = Vec::new();
+    let ending = super::run(
+        &enforced,
+        &policy,
+        Job { argv, timeout: Duration::from_secs(60), ..Job::default() },
+        |_, bytes| said.extend_from_slice(bytes),
+    );
+    match ending {
+        Ok(ending) if ending.code() == Some(0) && policy.tree.join("open").exists() => Ok(enforced),
+        Err(error) if error.kind == ErrorKind::Interrupted => Err(error),
+        _ => Err(Error::failed(format!("{} failed its test", enforced.name()))
+            .quote("| ", &String::from_utf8_lossy(&said))),
+    }
+}

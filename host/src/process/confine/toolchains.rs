@@ -1,0 +1,198 @@
+//! Finds what the programs on the user's PATH need, without opening the rest of the home folder.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+/// The system's own software. All of each is readable.
+pub const SYSTEM: [&str; 13] = [
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/etc",
+    "/opt",
+    "/nix/store",
+    "/snap",
+    "/home/linuxbrew",
+    "/run/current-system",
+    "/sys/devices/system/cpu",
+];
+
+/// Version managers, whose shims reach into the whole folder: the variable that moves it, and its default.
+const MANAGERS: [(&str, &str); 9] = [
+    ("RUSTUP_HOME", ".rustup"),
+    ("PYENV_ROOT", ".pyenv"),
+    ("RBENV_ROOT", ".rbenv"),
+    ("NVM_DIR", ".nvm"),
+    ("VOLTA_HOME", ".volta"),
+    ("ASDF_DATA_DIR", ".asdf"),
+    ("MISE_DATA_DIR", ".local/share/mise"),
+    ("GOROOT", ""),
+    ("JAVA_HOME", ""),
+];
+
+/// What lies beside a `bin` folder in an installation. The folder above may hold logins, as `~/.cargo` does.
+const BESIDE_BIN: [&str; 12] = [
+    "lib",
+    "lib64",
+    "libexec",
+    "include",
+    "pyvenv.cfg",
+    "conda-meta",
+    "ssl",
+    "go",
+    "src",
+    "pkg",
+    "go.env",
+    "VERSION",
+];
+
+/// Download caches. A child sees each under a layer of its own, so it can't poison the user's builds.
+pub const CACHES: [&str; 9] = [
+    ".cargo/registry",
+    ".cargo/git",
+    ".npm/_cacache",
+    ".cache/node/corepack",
+    ".cache/pip",
+    ".cache/yarn",
+    ".cache/ms-playwright",
+    "go/pkg/mod",
+    ".m2/repository",
+];
+
+/// These say who and where the user is, and which certificates to believe. None is a secret.
+const PASSED_ON: [&str; 16] = [
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "LANG",
+    "LC_ALL",
+    "TZ",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "NODE_EXTRA_CA_CERTS",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "CARGO_HTTP_CAINFO",
+    "GIT_SSL_CAINFO",
+    "PIP_CERT",
+    "PYENV_VERSION",
+    "ASDF_DIR",
+];
+
+pub fn home() -> Option<PathBuf> {
+    env::home_dir().filter(|home| home.is_absolute() && home.parent().is_some())
+}
+
+/// The scrubbed environment.
+pub fn environment(checkout: &Path) -> BTreeMap<String, String> {
+    let mut vars: BTreeMap<String, String> =
+        PASSED_ON.into_iter().filter_map(|name| Some((name.into(), env::var(name).ok()?))).collect();
+    vars.extend(managers().map(|(name, folder)| (name.into(), folder.to_string_lossy().into_owned())));
+    let path = env::join_paths(search_path(checkout)).unwrap_or_default();
+    let fixed = [
+        ("PATH", &*path.to_string_lossy()),
+        ("CI", "true"),
+        ("TERM", "dumb"),
+        ("NO_COLOR", "1"),
+        ("STAGEKEEP_RUN", "1"),
+    ];
+    vars.extend(fixed.map(|(name, value)| (name.into(), value.into())));
+    vars
+}
+
+/// The files and folders to open, beyond [`SYSTEM`]. None lies in another.
+pub fn readable(checkout: &Path) -> Vec<PathBuf> {
+    let mut found: BTreeSet<PathBuf> = managers().map(|(_, folder)| folder).collect();
+    for folder in
+        search_path(checkout).filter(|folder| !is_system(folder) || folder.starts_with("/usr/local"))
+    {
+        found.extend(installation(&folder));
+        // Installers such as pipx and npm put only links there.
+        let links = fs::read_dir(&folder).into_iter().flatten().flatten();
+        let links = links.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+        found.extend(links.flat_map(|link| behind_link(link.path())));
+    }
+    found.extend(
+        home()
+            .into_iter()
+            .flat_map(|home| [".tool-versions", ".local/share/uv/python"].map(|path| home.join(path))),
+    );
+    found.extend(
+        PASSED_ON
+            .into_iter()
+            .filter(|name| name.contains("CERT") || name.contains("_CA"))
+            .filter_map(env::var_os)
+            .map(PathBuf::from),
+    );
+
+    let mut outermost: Vec<PathBuf> = Vec::new();
+    for path in found.into_iter().filter(|path| path.exists() && !is_system(path) && may_open(path, checkout))
+    {
+        if outermost.last().is_none_or(|last| !path.starts_with(last)) {
+            outermost.push(path);
+        }
+    }
+    outermost
+}
+
+fn managers() -> impl Iterator<Item = (&'static str, PathBuf)> {
+    MANAGERS.into_iter().filter_map(|(name, default)| {
+        let folder = env::var_os(name)
+            .map(PathBuf::from)
+            .or_else(|| Some(home().filter(|_| !default.is_empty())?.join(default)))?;
+        folder.is_dir().then_some((name, folder))
+    })
+}
+
+/// An environment in the checkout, such as its `.venv`, would test the checkout's code and not the tree's.
+fn search_path(checkout: &Path) -> impl Iterator<Item = PathBuf> {
+    let folders: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
+    folders.into_iter().filter(move |folder| may_open(folder, checkout))
+}
+
+fn may_open(path: &Path, checkout: &Path) -> bool {
+    let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let holds = |inner: &Path| crate::base::user_dirs::is_inside(inner, &real);
+    let is_in_checkout = real.starts_with(checkout) && home().is_none_or(|home| !home.starts_with(checkout));
+    let ours = crate::base::user_dirs::state().ok();
+    path.is_absolute()
+        && !is_in_checkout
+        && !holds(checkout)
+        && !home().into_iter().chain(ours).any(|folder| holds(&folder))
+}
+
+fn is_system(path: &Path) -> bool {
+    SYSTEM.iter().any(|system| path.starts_with(system))
+}
+
+fn installation(folder: &Path) -> Vec<PathBuf> {
+    if let Some(modules) = folder.ancestors().filter(|above| above.ends_with("node_modules")).last() {
+        return vec![modules.to_owned()];
+    }
+    // `~/src` and `~/go` are the user's own, however near to `~/bin`.
+    let prefix =
+        folder.parent().filter(|&prefix| folder.ends_with("bin") && Some(prefix) != home().as_deref());
+    let belongs = |prefix: &Path, name: &str| name != "src" || prefix.join("go.env").exists();
+    let beside = prefix.into_iter().flat_map(|prefix| {
+        BESIDE_BIN.into_iter().filter(move |name| belongs(prefix, name)).map(|name| prefix.join(name))
+    });
+    beside.chain([folder.to_owned()]).collect()
+}
+
+fn behind_link(link: PathBuf) -> Vec<PathBuf> {
+    let Ok(target) = link.canonicalize() else { return Vec::new() };
+    // A virtual environment's program links on to its interpreter, and both are needed.
+    let first_hop = fs::read_link(&link).ok().filter(|hop| hop.is_absolute());
+    let needs = |program: PathBuf| match program.parent() {
+        Some(folder) if folder.ends_with("bin") || folder.iter().any(|name| name == "node_modules") => {
+            installation(folder)
+        }
+        _ if program.is_file() => vec![program],
+        _ => Vec::new(),
+    };
+    first_hop.into_iter().chain([target]).flat_map(needs).collect()
+}

@@ -1,0 +1,205 @@
+//! A tree's exact bytes, kept as a git tree. Its id is what evidence is bound to.
+//!
+//! We hash the files ourselves. Git's own way trusts the index's flags and times, and runs filters,
+//! and each of those can hide an edit.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use rayon::prelude::*;
+
+use super::listing::{self, Entry};
+use super::stamps::Stamps;
+use super::{Folder, Listing, Object, ObjectId, Objects, Repo, RepoPath, Stamp, Stat};
+use crate::base::{Error, IoContext, Result, files, lock};
+
+const MAX_FILE_BYTES: u64 = bytesize::GIB;
+const HASH_BATCH: usize = 64;
+const SNAPSHOTS_KEPT: usize = 4;
+
+/// Tracked and untracked files, a submodule's among them. Not ignored files, and not `.flow/`.
+#[derive(Debug, Clone)]
+pub struct Snapshot {
+    pub id: ObjectId,
+    pub files: Listing,
+}
+
+/// Makes and loads one repository's snapshots.
+pub struct Snapshots {
+    pub repo: Repo,
+    pub objects: Arc<Objects>,
+    loaded: Mutex<HashMap<ObjectId, Listing>>,
+}
+
+pub fn is_in_store(path: &RepoPath) -> bool {
+    path.as_str().split('/').next() == Some(".flow")
+}
+
+impl Entry {
+    /// With the mode that git would give it.
+    pub fn stored(path: RepoPath, stat: Stat, blob: ObjectId) -> Self {
+        let mode = match stat {
+            _ if stat.is_executable() => 0o100_755,
+            _ if stat.is_file() => 0o100_644,
+            _ => stat.mode & 0o170_000,
+        };
+        Self { path, stat: Stat { mode, size: stat.size, stamp: Stamp::default() }, blob: Some(blob) }
+    }
+}
+
+impl Snapshots {
+    pub fn new(repo: &Repo) -> Arc<Self> {
+        Arc::new(Self { repo: repo.clone(), objects: Arc::new(Objects::new(repo)), loaded: Mutex::default() })
+    }
+
+    pub fn load(&self, id: &ObjectId) -> Result<Snapshot> {
+        let known = lock(&self.loaded).get(id).cloned();
+        let files = known.map_or_else(|| listing::tree(&self.repo, id, &[]).map(Listing::from), Ok)?;
+        Ok(self.remember(Snapshot { id: id.clone(), files }))
+    }
+
+    /// `on_disk` is the checkout's listing.
+    pub fn of_checkout(&self, on_disk: &[Entry]) -> Result<Snapshot> {
+        let mut entries = on_disk.to_vec();
+        for submodule in listing::submodules(&self.repo)? {
+            entries.extend(listing::foreign(&self.repo, &self.repo.root, &submodule, &[])?.files);
+        }
+        self.of_disk(&self.repo.root, entries, &self.repo.git_dir.join("stagekeep/stamps"))
+    }
+
+    /// Hashes those of `entries` that `stamps_path` doesn't know to be unchanged.
+    pub(super) fn of_disk(
+        &self,
+        root: &Path,
+        mut entries: Vec<Entry>,
+        stamps_path: &Path,
+    ) -> Result<Snapshot> {
+        entries.retain(|entry| !is_in_store(&entry.path));
+        let (folder, stamps) = (Folder::open(root)?, Stamps::read(stamps_path));
+        let read = |folder: &mut Folder, entry: &Entry| {
+            files::check_size(entry.path.as_str(), entry.stat.size, MAX_FILE_BYTES).map_err(|error| {
+                error.hint("commands and agents get a copy of the tree, so have git ignore it")
+            })?;
+            let bytes =
+                if entry.stat.is_link() { folder.read_link(&entry.path) } else { folder.read(&entry.path) };
+            self.objects.blob(bytes.or_cannot("read", entry.path.as_str())?)
+        };
+        let hash_batch = |batch: &[Entry]| {
+            let mut folder = folder.clone();
+            let id =
+                |entry| stamps.id_of(entry).map_or_else(|| read(&mut folder, entry).map(|blob| blob.id), Ok);
+            batch.iter().map(id).collect::<Result<Vec<_>>>()
+        };
+        let ids: Vec<ObjectId> = match entries.len() {
+            0..=HASH_BATCH => hash_batch(&entries)?,
+            _ => entries.par_chunks(HASH_BATCH).map(hash_batch).collect::<Result<Vec<_>>>()?.concat(),
+        };
+
+        let stored = entries
+            .iter()
+            .zip(&ids)
+            .map(|(entry, id)| Entry::stored(entry.path.clone(), entry.stat, id.clone()));
+        let (snapshot, trees) = self.assemble(stored.collect())?;
+        let mut missing: HashSet<_> =
+            self.objects.missing(ids.iter().chain(trees.iter().map(|tree| &tree.id)))?;
+        let trees: Vec<_> = trees.into_iter().filter(|tree| missing.contains(&tree.id)).collect();
+        let mut folder = folder.clone();
+        let blobs = entries.iter().zip(&ids).filter(|(_, id)| missing.remove(id)).map(|(entry, id)| {
+            let changed = || {
+                Error::failed(format!("`{}` changed while it was being read", entry.path)).hint("try again")
+            };
+            read(&mut folder, entry).and_then(|blob| if blob.id == *id { Ok(blob) } else { Err(changed()) })
+        });
+        self.objects.store(blobs.chain(trees.into_iter().map(Ok)))?;
+        stamps.update(stamps_path, &entries, &ids)?;
+        Ok(self.remember(snapshot))
+    }
+
+    /// Of files that are in git already, but for `blobs`.
+    pub fn of_stored(&self, mut entries: Vec<Entry>, blobs: Vec<Object>) -> Result<Snapshot> {
+        entries.retain(|entry| !is_in_store(&entry.path));
+        self.write_tree(entries, blobs).map(|snapshot| self.remember(snapshot))
+    }
+
+    /// As `of_stored`, keeping all that it is given.
+    pub(super) fn write_tree(&self, entries: Vec<Entry>, mut objects: Vec<Object>) -> Result<Snapshot> {
+        let (snapshot, trees) = self.assemble(entries)?;
+        objects.extend(trees);
+        let missing = self.objects.missing(objects.iter().map(|object| &object.id))?;
+        self.objects.store(objects.into_iter().filter(|object| missing.contains(&object.id)).map(Ok))?;
+        Ok(snapshot)
+    }
+
+    /// `files` with each path given new bytes and a mode, or removed. The new blobs come with it.
+    pub fn edited<'a>(
+        &self,
+        files: &[Entry],
+        edits: impl IntoIterator<Item = (&'a RepoPath, Option<(&'a [u8], u32)>)>,
+    ) -> Result<(Vec<Entry>, Vec<Object>)> {
+        let mut files: BTreeMap<_, _> =
+            files.iter().map(|entry| (entry.path.clone(), entry.clone())).collect();
+        let mut blobs = Vec::new();
+        for (path, content) in edits {
+            files.remove(path);
+            if let Some((bytes, mode)) = content {
+                let blob = self.objects.blob(bytes.to_vec())?;
+                let stat = Stat { mode, size: bytes.len() as u64, stamp: Stamp::default() };
+                files.insert(path.clone(), Entry::stored(path.clone(), stat, blob.id.clone()));
+                blobs.push(blob);
+            }
+        }
+        Ok((files.into_values().collect(), blobs))
+    }
+
+    fn assemble(&self, mut entries: Vec<Entry>) -> Result<(Snapshot, Vec<Object>)> {
+        entries.sort_by(|a, b| a.path.cmp(&b.path));
+        entries.dedup_by(|a, b| a.path == b.path);
+        let mut paths: Vec<_> = entries.iter().map(|entry| (entry.path.to_bytes(), entry)).collect();
+        paths.sort_by(|a, b| a.0.cmp(&b.0));
+        let mut trees = Vec::new();
+        let id = self.tree_of(&paths, 0, &mut trees)?;
+        Ok((Snapshot { id, files: entries.into() }, trees))
+    }
+
+    /// Git orders a tree as if each folder's name ended in a slash, which is the order of whole paths.
+    fn tree_of(
+        &self,
+        mut paths: &[(std::borrow::Cow<'_, [u8]>, &Entry)],
+        skip: usize,
+        trees: &mut Vec<Object>,
+    ) -> Result<ObjectId> {
+        let mut bytes = Vec::new();
+        while let Some((path, entry)) = paths.first() {
+            let rest = &path[skip..];
+            let (mode, name, id, taken) = match memchr::memchr(b'/', rest) {
+                None => (entry.stat.mode, rest, entry.blob.clone().expect("snapshots hold stored files"), 1),
+                Some(slash) => {
+                    let taken =
+                        paths.partition_point(|(other, _)| other[skip..].starts_with(&rest[..=slash]));
+                    (
+                        0o040_000,
+                        &rest[..slash],
+                        self.tree_of(&paths[..taken], skip + slash + 1, trees)?,
+                        taken,
+                    )
+                }
+            };
+            bytes.extend([format!("{mode:o} ").as_bytes(), name, b"\0", &id.to_bytes()].concat());
+            paths = &paths[taken..];
+        }
+        let tree = self.objects.tree(bytes)?;
+        let id = tree.id.clone();
+        trees.push(tree);
+        Ok(id)
+    }
+
+    fn remember(&self, snapshot: Snapshot) -> Snapshot {
+        let mut loaded = lock(&self.loaded);
+        if loaded.len() >= SNAPSHOTS_KEPT && !loaded.contains_key(&snapshot.id) {
+            loaded.clear();
+        }
+        loaded.insert(snapshot.id.clone(), snapshot.files.clone());
+        snapshot
+    }
+}

@@ -1,0 +1,204 @@
+//! A folder of ours that holds a snapshot, for children to work in. It lies outside the checkout,
+//! whose test runners would pick it up and whose `git clean` could destroy it.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::snapshot::is_in_store;
+use super::stamps::Stamps;
+use super::{Folder, ObjectId, Repo, RepoPath, Snapshot, Snapshots, listing};
+use crate::base::{Digest, IoContext, Result, files, user_dirs};
+
+/// What tools leave behind, in projects that forgot to ignore it. A tracked file there still counts.
+const LITTER: [&str; 7] =
+    ["node_modules/", "/target/", ".venv/", "__pycache__/", "*.egg-info/", ".pytest_cache/", "/.flow/"];
+
+pub struct Worktree {
+    /// Has the checkout's name, which some tools take for the project's.
+    pub root: PathBuf,
+    /// Beside it: the children's home and git folders, and our notes.
+    pub private: PathBuf,
+    snapshots: Arc<Snapshots>,
+}
+
+/// What was on disk.
+pub struct Found {
+    pub snapshot: Snapshot,
+    /// Repositories that something made in the tree.
+    pub nested: Vec<RepoPath>,
+}
+
+impl Worktree {
+    /// Where all of `repo`'s worktrees are.
+    pub fn parent(repo: &Repo) -> Result<PathBuf> {
+        let id = Digest::of(repo.common_dir.as_os_str().as_bytes()).short();
+        Ok(user_dirs::resolve(&user_dirs::state()?.join("worktrees")).join(id))
+    }
+
+    /// Names a worktree. Nothing is made yet.
+    pub fn at(snapshots: &Arc<Snapshots>, name: &str) -> Result<Self> {
+        let repo = &snapshots.repo;
+        let folder = Self::parent(repo)?.join(name);
+        let main = repo
+            .common_dir
+            .parent()
+            .filter(|_| repo.common_dir.ends_with(".git"))
+            .unwrap_or(&repo.common_dir);
+        let project = main.file_name().unwrap_or("tree".as_ref());
+        Ok(Self {
+            root: folder.join(project),
+            private: folder.join(".private"),
+            snapshots: snapshots.clone(),
+        })
+    }
+
+    pub fn remove(self) -> Result<()> {
+        self.root.parent().map_or(Ok(()), files::remove_tree)
+    }
+
+    pub fn observe(&self) -> Result<Found> {
+        files::create_private_dir(&self.root)?;
+        let stamps = self.private.join("stamps");
+        let listing::Foreign { files: mut entries, nested } =
+            listing::foreign(&self.snapshots.repo, &self.root, &RepoPath::root(), &LITTER)?;
+        // What was in the last snapshot counts as tracked, whatever is ignored now.
+        let listed: BTreeSet<_> = entries.iter().map(|entry| entry.path.clone()).collect();
+        let earlier = Stamps::read(&stamps).paths().chain(self.noted("placed"));
+        let tracked: BTreeSet<_> = earlier.collect();
+        let made_by_setup: BTreeSet<_> = self.noted("generated").into_iter().collect();
+        entries.retain(|entry| tracked.contains(&entry.path) || !made_by_setup.contains(&entry.path));
+        entries.extend(listing::stat_all(&self.root, tracked.difference(&listed).cloned().collect())?);
+        Ok(Found { snapshot: self.snapshots.of_disk(&self.root, entries, &stamps)?, nested })
+    }
+
+    /// Makes the files those of `wanted`. `found` is what is there now. Ignored files stay.
+    pub fn restore(&self, found: &Found, wanted: &Snapshot) -> Result<()> {
+        if found.snapshot.id == wanted.id && found.nested.is_empty() {
+            return self.expect(&wanted.id);
+        }
+        self.note("placed", wanted.files.iter().map(|entry| &entry.path))?;
+        let mut folder = Folder::open(&self.root)?;
+        for nested in &found.nested {
+            folder.remove_tree(&nested.join(".git")).or_cannot("remove", self.root.join(nested.to_path()))?;
+        }
+        let differences = found.snapshot.files.differences(&wanted.files);
+        for difference in differences.iter().filter(|difference| difference.new.is_none()) {
+            folder.remove(&difference.path).or_cannot("remove", self.root.join(difference.path.to_path()))?;
+        }
+        self.place(differences.iter().filter_map(|difference| difference.new.as_ref()))?;
+        self.expect(&wanted.id)
+    }
+
+    /// Notes that these files are accounted for: a step took them, or they are kept under a ref.
+    pub fn expect(&self, snapshot: &ObjectId) -> Result<()> {
+        files::write_cache(&self.private.join("expected"), snapshot.as_str().as_bytes())
+    }
+
+    /// Whether `found` holds edits that would otherwise be lost.
+    pub fn is_unexpected(&self, found: &Snapshot) -> bool {
+        fs::read_to_string(self.private.join("expected")).is_ok_and(|expected| expected != found.id.as_str())
+    }
+
+    /// Writes stored files, over whatever is in their way.
+    pub fn place<'a>(&self, entries: impl IntoIterator<Item = &'a listing::Entry>) -> Result<()> {
+        files::create_private_dir(&self.root)?;
+        let mut folder = Folder::open(&self.root)?;
+        entries.into_iter().try_for_each(|entry| {
+            crate::base::interrupt::check()?;
+            let bytes = entry.blob.as_ref().map(|blob| self.snapshots.objects.read(blob)).transpose()?;
+            folder
+                .overwrite(&entry.path, &bytes.unwrap_or_default(), entry.stat)
+                .or_cannot("write", self.root.join(entry.path.to_path()))
+        })
+    }
+
+    /// Leaves these files, which `setup` made, out of later snapshots.
+    pub fn set_generated<'a>(&self, paths: impl IntoIterator<Item = &'a RepoPath>) -> Result<()> {
+        let earlier = self.noted("generated");
+        let made: Vec<_> = paths.into_iter().cloned().collect();
+        if made.is_empty() {
+            return Ok(());
+        }
+        self.note("generated", made.iter().chain(&earlier))?;
+        // They were in the last snapshot, and would count as tracked.
+        files::remove_tree(&self.private.join("stamps"))
+    }
+
+    /// Makes a git folder for children, and gives the paths that they need for it, each with where they
+    /// see it. It borrows the repository's objects and nothing else: its config may hold credentials.
+    pub fn git_for_children(
+        &self,
+        head: Option<&ObjectId>,
+        snapshot: &Snapshot,
+    ) -> Result<Vec<(PathBuf, PathBuf)>> {
+        let repo = &self.snapshots.repo;
+        let git_dir = self.private.join("git");
+        let pointer = self.private.join("git-pointer");
+        let objects = repo.common_dir.join("objects");
+        let state = format!("{head:?} {}", snapshot.id);
+        if fs::read_to_string(git_dir.join("state")).ok().as_ref() != Some(&state) {
+            let format = "--format=%(objectname) %(refname)";
+            let refs =
+                repo.git("for-each-ref").args([format, "refs/heads", "refs/remotes", "refs/tags"]).bytes()?;
+            let hash =
+                if snapshot.id.as_str().len() == 64 { "1\n[extensions]\nobjectformat = sha256" } else { "0" };
+            let head = head.map_or_else(|| "ref: refs/heads/unborn".into(), ToString::to_string);
+            files::create_private_dir(&git_dir.join("refs"))?;
+            files::write_cache(&git_dir.join("HEAD"), format!("{head}\n").as_bytes())?;
+            files::write_cache(
+                &git_dir.join("config"),
+                format!("[core]\nrepositoryformatversion = {hash}\n").as_bytes(),
+            )?;
+            files::write_cache(&git_dir.join("packed-refs"), &refs)?;
+            files::write_cache(&git_dir.join("objects/info/alternates"), objects.as_os_str().as_bytes())?;
+            if let Ok(shallow) = fs::read(repo.common_dir.join("shallow")) {
+                files::write_cache(&git_dir.join("shallow"), &shallow)?;
+            }
+            files::write_cache(&pointer, &[b"gitdir: ", git_dir.as_os_str().as_bytes(), b"\n"].concat())?;
+            files::remove_tree(&git_dir.join("index.lock"))?;
+            Repo::at(&self.root, &git_dir).git("read-tree").args([snapshot.id.as_str()]).bytes()?;
+            files::write_cache(&git_dir.join("state"), state.as_bytes())?;
+        }
+
+        let (dot_git, store) = (self.root.join(".git"), self.root.join(".flow"));
+        if !dot_git.exists() {
+            fs::copy(&pointer, &dot_git).or_cannot("write", &dot_git)?;
+        }
+        files::create_private_dir(&store)?;
+        let in_place =
+            borrowed_objects(objects).into_iter().chain([git_dir, store]).map(|path| (path.clone(), path));
+        Ok(in_place.chain([(pointer, dot_git)]).collect())
+    }
+
+    fn noted(&self, name: &str) -> Vec<RepoPath> {
+        fs::read(self.private.join(name))
+            .ok()
+            .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+            .unwrap_or_default()
+    }
+
+    fn note<'a>(&self, name: &str, paths: impl IntoIterator<Item = &'a RepoPath>) -> Result<()> {
+        let paths: serde_json::Value =
+            paths.into_iter().filter(|path| !is_in_store(path)).map(RepoPath::as_str).collect();
+        files::write_cache(&self.private.join(name), paths.to_string().as_bytes())
+    }
+}
+
+/// An object folder, and those that it borrows from in turn. Git follows five levels.
+fn borrowed_objects(first: PathBuf) -> Vec<PathBuf> {
+    let alternates = |folder: &Path| -> Vec<PathBuf> {
+        let listed = fs::read_to_string(folder.join("info/alternates")).unwrap_or_default();
+        listed
+            .lines()
+            .filter(|line| !line.is_empty())
+            .filter_map(|line| folder.join(line).canonicalize().ok())
+            .collect()
+    };
+    let levels = std::iter::successors(Some(vec![first]), |level| {
+        Some(level.iter().flat_map(|folder| alternates(folder)).collect())
+    });
+    levels.take(6).flatten().collect()
+}
