@@ -35,7 +35,8 @@ pub fn config(root: &Path) -> String {
     let mut commands = String::new();
     let setup: Vec<_> = found.iter().flat_map(|toolchain| toolchain.setup.clone()).collect();
     if !setup.is_empty() {
-        commands += &format!("setup = {{ run = {}, network = true }}\n", quoted(&setup.join(" && ")));
+        // Dotted keys, since a hint's setting can't be added to an inline table from another line.
+        commands += &format!("setup.run = {}\nsetup.network = true\n", quoted(&setup.join(" && ")));
     }
     for name in ["lint", "test"] {
         let pick = |toolchain: &Toolchain| {
@@ -85,6 +86,7 @@ fn node(project: &Project<'_>) -> Option<Toolchain> {
             ("yarn", "install --immutable")
         }
         () if project.has("yarn.lock") => ("yarn", "install --frozen-lockfile"),
+        () if declared.starts_with("yarn") => ("yarn", "install"),
         () if project.has("package-lock.json") => ("npm", "ci"),
         () => ("npm", "install --no-package-lock"),
     };
@@ -122,6 +124,10 @@ fn python(project: &Project<'_>) -> Option<Toolchain> {
         "requirements_dev.txt",
         "requirements-test.txt",
         "dev-requirements.txt",
+        "test-requirements.txt",
+        "requirements/test.txt",
+        "requirements/tests.txt",
+        "tests/requirements.txt",
     ];
     let requirements: Vec<_> = requirements.into_iter().filter(|file| project.has(file)).collect();
     let manifest: toml::Table = project.text("pyproject.toml").parse().unwrap_or_default();
@@ -164,7 +170,8 @@ fn python(project: &Project<'_>) -> Option<Toolchain> {
     };
     Some(Toolchain {
         setup,
-        test: Some(".venv/bin/python -m pytest".into()),
+        // Tests that start the project's own programs find them by PATH.
+        test: Some(". .venv/bin/activate && python -m pytest".into()),
         lint: uses_ruff.then(|| ".venv/bin/ruff check".into()),
         pinned: &[
             "pyproject.toml",
