@@ -20,6 +20,7 @@ use std::time::Duration;
 pub use init::{INIT_COMMAND, run_init};
 pub use probe::{Enforced, probe};
 use serde::{Deserialize, Serialize};
+pub use toolchains::{environment as base_environment, readable as toolchain_paths};
 
 use self::relay::Relay;
 use super::{Child, Ending, Stream};
