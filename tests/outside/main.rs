@@ -1,0 +1,11 @@
+//! Tests that need other programs and the package registries. `tests/run-outside` installs the programs.
+
+#![expect(clippy::disallowed_methods)]
+
+#[path = "../e2e/support/mod.rs"]
+#[expect(dead_code, unused_imports, reason = "it is written for the other suite")]
+mod support;
+
+mod account;
+mod hints;
+mod projects;
