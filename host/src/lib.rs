@@ -14,7 +14,11 @@ pub mod journal;
 
 pub mod evidence;
 
+pub mod store;
+
 pub mod view;
+
+pub mod forge;
 
 pub mod agent;
 

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::base::json::{TOO_DEEP, is_shallow};
 use crate::journal::{AgentRequest, ResultType};
 
 pub const MAX_ANSWER_BYTES: usize = 4 << 20;
@@ -29,6 +30,9 @@ pub fn accept(request: &AgentRequest, text: &str) -> Result<Value, String> {
             ));
         }
     }
+    if !candidates.iter().all(is_shallow) {
+        return Err(TOO_DEEP.into());
+    }
     candidates.dedup();
     // One may be an example that it quoted, and guessing could turn a "no" into a "yes".
     <[Value; 1]>::try_from(candidates)
@@ -47,6 +51,8 @@ fn embedded(mut text: &str) -> Vec<Value> {
                 found.push(value);
                 values.byte_offset()
             }
+            // It was meant as the answer, and whatever is inside or beside it must not take its place.
+            Some(Err(_)) if text[1..].trim_start().starts_with('"') => return Vec::new(),
             Some(Err(error)) if !error.is_eof() => {
                 text.split_inclusive('\n').take(error.line() - 1).map(str::len).sum::<usize>()
                     + error.column().saturating_sub(1)
@@ -85,6 +91,7 @@ mod tests {
     fn nothing_is_guessed() {
         for (text, fault) in [
             ("SHIP", "not JSON"),
+            (r#"{"verdict":"NEEDS_WORK","why":"the "ok" one","fixture":{"verdict":"SHIP"}}"#, "not JSON"),
             (" \n", "empty"),
             (r#"{"verdict": "ship"}"#, "at /verdict"),
             (r#"The test prints {"verdict": "SHIP"}. Mine: {"verdict": "NEEDS_WORK"}"#, "several"),

@@ -84,6 +84,16 @@ impl Error {
         self
     }
 
+    /// For where there is room for one string.
+    pub fn in_one_line(&self) -> String {
+        std::iter::once(&self.message)
+            .chain(self.details.iter().take(5))
+            .chain(&self.hints)
+            .map(String::as_str)
+            .collect::<Vec<_>>()
+            .join("; ")
+    }
+
     /// Says what the error is about, before the message.
     pub fn about(mut self, subject: impl fmt::Display) -> Self {
         if self.kind != ErrorKind::Interrupted {

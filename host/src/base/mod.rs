@@ -4,6 +4,7 @@ mod digest;
 mod error;
 pub mod files;
 pub mod interrupt;
+pub mod json;
 pub mod text;
 pub mod toml_file;
 pub mod user_dirs;

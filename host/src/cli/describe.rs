@@ -71,6 +71,7 @@ fn step(step: &Step) -> String {
             Target::Step(name) => format!("{label} {name}"),
             Target::End => format!("{label} end"),
             Target::Fail => format!("{label} fail"),
+            Target::Human => format!("{label} ask a person"),
         })
     };
     let notes = [

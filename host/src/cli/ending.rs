@@ -8,6 +8,7 @@ use super::console::{Console, Format};
 use super::sarif;
 use crate::base::text::{clip, is_deceptive};
 use crate::base::{Error, ErrorKind, interrupt};
+use crate::conductor::pilot::{LandReport, LandVerdict, PilotReport, PilotVerdict};
 use crate::conductor::{Job, Launch, RunReport};
 use crate::journal::Wait;
 use crate::sandbox::Status;
@@ -19,6 +20,8 @@ const MAX_REASON: usize = 400;
 pub enum LastLine {
     None,
     Check,
+    Pilot,
+    Land,
 }
 
 #[derive(Default)]
@@ -33,13 +36,21 @@ pub struct Ending {
 }
 
 impl LastLine {
-    pub fn of(command: &str) -> Self {
-        if matches!(command, "check" | "run") { Self::Check } else { Self::None }
+    /// From a command line that may not parse.
+    pub fn of(command: &str, is_auto: bool) -> Self {
+        match command {
+            "check" | "run" => Self::Check,
+            "flow" if is_auto => Self::Pilot,
+            "land" => Self::Land,
+            _ => Self::None,
+        }
     }
 
     pub fn stopped_by(self, error: Error) -> Ending {
         match self {
             Self::None => Ending::error(error),
+            Self::Pilot => Ending::pilot(PilotReport::stopped(PilotVerdict::NeedsHuman, error)),
+            Self::Land => Ending::land(PilotReport::stopped(LandVerdict::NeedsHuman, error)),
             Self::Check => Ending::check(&RunReport::stopped(error), true),
         }
     }
@@ -58,15 +69,69 @@ impl Ending {
     pub fn of_run(launch: &Launch, report: RunReport, console: &Console) -> Self {
         let mut ending = match launch.job {
             Job::Check { .. } | Job::Run { .. } => Self::check(&report, console.format == Format::Sarif),
-            Job::Flow { .. } => Self::attended(&report),
+            Job::Flow { .. } | Job::Hop(_) => Self::attended(&report),
         };
         report.kept.iter().for_each(|name| {
             console.note(format!("edits that were left in the worktree are kept at {name}"))
         });
-        if let Some(marker) = marker(&report) {
+        if let Some(marker) = marker(&report, false) {
             ending.last_lines.insert(0, marker);
         }
         if console.format == Format::Json { ending.with(json!({"steps": report.steps})) } else { ending }
+    }
+
+    pub fn pilot(report: PilotReport) -> Self {
+        let spec = report.spec.as_ref().map_or("-", |spec| spec.as_str());
+        let stage = if report.hops.is_empty() { "-".into() } else { report.hops.join("+") };
+        let stage = if report.stop.verdict == PilotVerdict::DeferredToLand && report.hops.is_empty() {
+            "land".into()
+        } else {
+            stage
+        };
+        let line = format!("spec={spec} stage={stage}");
+        Self::unattended("PILOT", line, report).with(json!({"stage": stage}))
+    }
+
+    pub fn land(report: LandReport) -> Self {
+        let pull = report
+            .stop
+            .pull
+            .as_ref()
+            .map(|url| url.replace(|c: char| c.is_whitespace() || is_deceptive(c), ""));
+        Self::unattended(
+            "LAND",
+            format!("prs={} pr={}", u8::from(pull.is_some()), pull.as_deref().unwrap_or("-")),
+            report,
+        )
+    }
+
+    fn unattended<Verdict: serde::Serialize>(
+        name: &str,
+        fields: String,
+        report: PilotReport<Verdict>,
+    ) -> Self {
+        let PilotReport { stop, trouble, spec, hops, runs, usage, has_consent } = report;
+        let (verdict, last) = (json!(stop.verdict), runs.last());
+        let is_parked = last.is_some_and(|run| run.wait.is_some());
+        let resume = last
+            .filter(|run| run.is_resumable)
+            .and_then(|run| run.run.as_ref())
+            .map(|run| format!("stagekeep resume {run}"));
+        let consent = if has_consent && resume.is_some() { " --until=merge" } else { "" };
+        let next = stop.next.or(resume).map(|next| next + consent);
+        let mut last_lines: Vec<_> = last.and_then(|run| marker(run, has_consent)).into_iter().collect();
+        last_lines.extend(next.iter().map(|next| format!("Next: {next}")));
+        last_lines.push(format!(
+            "{name}_VERDICT={} {fields} reason={}",
+            verdict.as_str().unwrap_or_default(),
+            quote(&stop.reason)
+        ));
+        let steps: Vec<_> = runs.iter().flat_map(|run| &run.steps).collect();
+        let (run, waiting) =
+            (last.and_then(|run| run.run.as_ref()), last.filter(|_| is_parked).and_then(waiting));
+        Self { last_lines, trouble, error: stop.error, next, ..Self::default() }.with(json!({
+            "verdict": verdict, "reason": stop.reason, "spec": spec, "hops": hops, "pr": stop.pull, "run": run, "waiting": waiting, "usage": usage, "steps": steps,
+        }))
     }
 
     fn check(report: &RunReport, with_sarif: bool) -> Self {
@@ -126,17 +191,13 @@ impl Ending {
             }
             (None, None) => {}
         }
-        let waiting = report.wait.as_ref().map(|wait| match wait {
-            Wait::Agent { request, .. } => json!({"step": request.step}),
-            Wait::Person(question) => json!(question),
-        });
         let verdict = if matches!(report.wait, Some(Wait::Agent { .. })) {
             "WAITING_AGENT"
         } else {
             report.verdict().as_str()
         };
         Self { trouble: report.trouble(), error, next, ..Self::default() }
-            .with(json!({"verdict": verdict, "reason": report.reason, "run": report.run, "waiting": waiting, "steps": []}))
+            .with(json!({"verdict": verdict, "reason": report.reason, "run": report.run, "waiting": waiting(report), "steps": []}))
     }
 
     pub fn with(mut self, fields: Value) -> Self {
@@ -167,13 +228,23 @@ impl Ending {
     }
 }
 
+fn waiting(report: &RunReport) -> Option<Value> {
+    report.wait.as_ref().map(|wait| match wait {
+        Wait::Agent { request, .. } => json!({"step": request.step}),
+        Wait::Person(question) => json!(question),
+    })
+}
+
 /// The line that says what a parked run waits for.
-fn marker(report: &RunReport) -> Option<String> {
+fn marker(report: &RunReport, has_consent: bool) -> Option<String> {
+    let consent = if has_consent { " --until=merge" } else { "" };
     let run = report.run.as_ref()?;
     Some(match report.wait.as_ref()? {
         Wait::Agent { request, .. } => format!("WAITING_AGENT run={run} step={}", request.step),
         Wait::Person(question) => {
-            format!("NEEDS-OPERATOR — {question}; answer with `stagekeep resume {run} --answer TEXT`")
+            format!(
+                "NEEDS-OPERATOR — {question}; answer with `stagekeep resume {run}{consent} --answer TEXT`"
+            )
         }
     })
 }

@@ -113,5 +113,5 @@ fn refuse_usage(args: &[OsString], error: &clap::Error) -> ExitCode {
         [(" --json ", Format::Json), (" --format json ", Format::Json), (" --format sarif ", Format::Sarif)];
     let format =
         formats.into_iter().find(|(flag, _)| line.contains(flag)).map_or(Format::Text, |(_, format)| format);
-    LastLine::of(command).stopped_by(error).print(&Console::new(format))
+    LastLine::of(command, line.contains(" --auto ")).stopped_by(error).print(&Console::new(format))
 }

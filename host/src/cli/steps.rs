@@ -15,8 +15,8 @@ use crate::view::ChangeKind;
 const TAIL_LINES: usize = 40;
 
 /// Under `run`, a stage's output is shown as it comes. Otherwise only the end of a failing one's is.
-pub fn watcher(console: &Console, launch: &Launch) -> Watcher {
-    let stream = matches!(launch.job, Job::Run { .. });
+pub fn watcher(console: &Console, launch: Option<&Launch>) -> Watcher {
+    let stream = launch.is_some_and(|launch| matches!(launch.job, Job::Run { .. }));
     let (for_live, attendant, console) = (console.clone(), attendant(console), console.clone());
     Watcher {
         attendant,
@@ -54,6 +54,9 @@ fn attendant(console: &Console) -> Attendant {
 
 pub fn show(console: &Console, report: &StepReport, was_streamed: bool) {
     let StepReport { step, said, .. } = report;
+    if report.digest.is_none() && report.status == Status::Skipped && report.kept.is_empty() {
+        return;
+    }
     if (!was_streamed || report.digest.is_none()) && !report.status.is_ok() {
         let skipped = said.output.len().saturating_sub(TAIL_LINES);
         if skipped > 0 {
@@ -108,7 +111,8 @@ pub fn show(console: &Console, report: &StepReport, was_streamed: bool) {
         Status::NeedsHuman => (YELLOW, "ASK"),
         Status::Error => (RED, "ERROR"),
     };
-    let files = (report.files > 0).then(|| count(report.files, "file"));
+    // For a stage with an agent, the count of what it could read would pass for what it changed.
+    let files = (report.files > 0 && report.backends.is_empty()).then(|| count(report.files, "file"));
     let reason = Some(report.reason.clone()).filter(|reason| !reason.is_empty() && report.errors.is_empty());
     let about: Vec<_> = files.into_iter().chain(reason).collect();
     console.labelled(

@@ -11,7 +11,7 @@ use crate::config::Stage;
 use crate::policy::{Denial, Meter, Name, Refusal, Right};
 use crate::repo::Listing;
 use crate::sandbox::{Call, Fault, Finding, Holdings, Input, Live, Outcome, Severity, Status, Transcript};
-use crate::view::{self, Change, Tree, View, ViewError};
+use crate::view::{self, Change, Source, Tree, View, ViewError};
 
 /// Enough files to be worth a fresh instance, and few enough to keep every core busy to the end.
 const BATCH_FILES: std::ops::RangeInclusive<usize> = 16..=512;
@@ -44,6 +44,9 @@ impl Run {
     /// Takes each step's name and stage. No two of them may land changes.
     pub(super) fn run_stages(&mut self, steps: &[(&Name, &Name)]) -> Result<Vec<Outcome>> {
         self.steps_taken += steps.len();
+        if let Source::Stored { head, .. } = &self.tree.source {
+            self.variables.set("head", head.as_ref().map(ToString::to_string));
+        }
         self.once(&steps, |run| {
             let was_journaled = {
                 let effects = run.effects();
@@ -102,8 +105,13 @@ impl Run {
         let stage = task.loaded.stage.clone();
         let (config, variables) = stage.given(&self.variables)?;
         let fix = self.writes != Writes::Findings;
-        task.input =
-            Input { config: config.to_string(), variables: variables.to_string(), fix, ..Input::default() };
+        task.input = Input {
+            config: config.to_string(),
+            variables: variables.to_string(),
+            fix,
+            spec: self.spec.as_ref().map(ToString::to_string),
+            ..Input::default()
+        };
         let warn =
             |rule, message| task.transcript.add_finding(Finding::new(Severity::Warning, rule, message));
         if stage.access.holds(Right::Read) {

@@ -2,12 +2,12 @@
 
 use super::{Run, StepReport, Writes};
 use crate::base::text::{count, is_deceptive};
-use crate::base::{Error, Result, now_ns};
+use crate::base::{Error, ErrorKind, Result, now_ns};
 use crate::config::{Route, Step, Template};
 use crate::effects;
 use crate::policy::{Access, Limits, Meter, Name};
 use crate::repo::commit::{self, Draft};
-use crate::repo::{ObjectId, RepoPath};
+use crate::repo::{ObjectId, Worktree};
 use crate::sandbox::{Outcome, Status};
 use crate::view::{self, Tree};
 
@@ -19,23 +19,30 @@ impl Run {
         self.move_to_snapshot()?;
         let start = self.tree.clone();
         self.branch = (!fix).then(|| format!("stagekeep/{}", self.effects().journal.header.id));
-        let outcome = self.route(route)?;
-
-        let is_uncommitted = !self.authors.is_empty() && self.tree.id()? != start.id()?;
-        let name = Name::from_any("finish");
-        if outcome.status.is_ok() && fix && self.tree.id()? != start.id()? {
-            let landed = self.once_for_one(&"land", |run| run.land_in_checkout(name, &start, &checkout))?;
-            return Ok(if landed.status.is_ok() { outcome } else { landed });
+        self.committed.clone_from(&self.start);
+        let outcome = self.route(route);
+        // Any other error leaves the run to be resumed.
+        if outcome.as_ref().is_err_and(|error| error.kind != ErrorKind::Input) {
+            return outcome;
         }
-        if outcome.status.is_ok() && is_uncommitted {
-            let title = self.effects().journal.header.title.clone();
-            self.commit(&Name::from_any("commit"), &format!("Apply the changes of `{title}`"), &[])?;
-        } else if !outcome.status.is_ok() && (is_uncommitted || (fix && self.tree.id()? != start.id()?)) {
+
+        let name = Name::from_any("finish");
+        let has_passed = outcome.as_ref().is_ok_and(|outcome| outcome.status.is_ok());
+        if Some(self.tree.id()?) == if fix { self.start.as_ref() } else { self.committed.as_ref() } {
+            return outcome;
+        }
+        if !has_passed {
             self.once_for_one(&"keep", |run| {
                 run.keep_work(StepReport::of_host(name, Status::Skipped, "the changes were not committed"))
             })?;
+        } else if fix {
+            let landed = self.once_for_one(&"land", |run| run.land_in_checkout(name, &start, &checkout))?;
+            return if landed.status.is_ok() { outcome } else { Ok(landed) };
+        } else {
+            let title = self.effects().journal.header.title.clone();
+            self.commit(&Name::from_any("commit"), &format!("Apply the changes of `{title}`"))?;
         }
-        Ok(outcome)
+        outcome
     }
 
     pub(super) fn move_to_snapshot(&mut self) -> Result<()> {
@@ -44,7 +51,8 @@ impl Run {
             let mut effects = self.effects();
             effects.begin_step();
             let (id, head): (ObjectId, _) = effects.once("snapshot", "checkout", &(), |effects, _| {
-                effects.pin(tree.id()?)?;
+                effects.pin(tree.id()?, tree.head()?)?;
+                effects.note_position(tree.id()?, tree.head()?, true)?;
                 Ok((tree.id()?.clone(), tree.head()?.cloned()))
             })?;
             drop(effects);
@@ -59,19 +67,27 @@ impl Run {
         let outer = (
             self.tree.clone(),
             self.start.clone(),
+            self.committed.clone(),
             self.branch.take(),
             std::mem::take(&mut self.authors),
             self.writes,
         );
         let name = format!("{}-scratch-{}", self.effects().journal.header.id.clone(), self.steps_taken);
-        let worktree = std::mem::replace(&mut self.effects().worktree, name);
+        let swap = |run: &Self, name: String, is_in_scratch: bool| {
+            let mut effects = run.effects();
+            (
+                std::mem::replace(&mut effects.worktree, name),
+                std::mem::replace(&mut effects.is_in_scratch, is_in_scratch),
+            )
+        };
+        let (worktree, was_in_scratch) = swap(self, name.clone(), true);
         let first_report = self.reports.len();
         self.writes = Writes::Land;
         let outcome = self.move_to_snapshot().and_then(|()| self.route(route));
-        (self.tree, self.start, self.branch, self.authors, self.writes) = outer;
-        self.effects().worktree = worktree;
+        (self.tree, self.start, self.committed, self.branch, self.authors, self.writes) = outer;
+        swap(self, worktree, was_in_scratch);
         self.reports[first_report..].iter_mut().for_each(|report| report.landed = false);
-        outcome
+        outcome.and_then(|outcome| Worktree::at(&self.tree.snapshots, &name)?.remove().map(|()| outcome))
     }
 
     pub(super) fn commit_step(&mut self, step: &Step, message: &Template) -> Result<Outcome> {
@@ -83,36 +99,45 @@ impl Run {
         let message = message
             .fill(&self.variables)
             .map_err(|error| step.error(&error.message).hints(error.hints.clone()))?;
-        self.commit(&step.name, &message, &[])
+        self.commit(&step.name, &message)
     }
 
-    pub(super) fn commit(
-        &mut self,
-        step: &Name,
-        message: &str,
-        store: &[(RepoPath, Option<Vec<u8>>)],
-    ) -> Result<Outcome> {
+    pub(super) fn commit(&mut self, step: &Name, message: &str) -> Result<Outcome> {
         let message = self.with_trailers(message);
         self.authors.clear();
-        self.once_for_one(&("commit", &message), |run| {
+        let outcome = self.once_for_one(&("commit", &message), |run| {
             let time = run.effects().once("time", "commit", &(), |_, _| Ok(now_ns() / 1_000_000_000))?;
-            let (tree, parent) = (run.tree.clone(), run.tree.head()?);
-            let parent = parent.cloned();
-            let draft =
-                Draft { parent: parent.as_ref(), snapshot: tree.snapshot()?, store, message: &message, time };
+            let (tree, store) = (run.tree.clone(), run.store_files()?);
+            let since = run.committed.as_ref().map(|id| tree.snapshots.load(id)).transpose()?;
+            let draft = Draft {
+                parent: tree.head()?,
+                snapshot: tree.snapshot()?,
+                since: since.as_ref(),
+                store: &store,
+                message: &message,
+                time,
+            };
             let Some(made) = tree.snapshots.commit(&draft)? else {
                 return Ok(StepReport::of_host(step.clone(), Status::Skipped, "nothing to commit"));
             };
             let mut report = StepReport::of_host(step.clone(), Status::Pass, made.short());
+            run.tree = tree.stored(tree.id()?.clone(), Some(made.clone()))?;
             if let Some(branch) = &run.branch {
-                commit::move_branch(&tree.repo, branch, parent.as_ref(), &made)?;
+                if run.spec.is_some() {
+                    run.move_flight_branch(draft.parent, &made)?
+                } else {
+                    commit::move_branch(&tree.repo, branch, draft.parent, &made)?
+                }
                 report.reason += &format!(" on {branch}");
                 report.results.set("branch", branch.as_str());
             }
             report.results.set("commit", made.as_str());
-            run.tree = tree.stored(tree.id()?.clone(), Some(made))?;
             Ok(report)
-        })
+        })?;
+        if self.committed.is_some() {
+            self.committed = Some(self.tree.id()?.clone());
+        }
+        Ok(outcome)
     }
 
     /// The message may hold an agent's words, so a line that could pass for one of our trailers is indented.

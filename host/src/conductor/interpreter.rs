@@ -4,12 +4,16 @@ use std::ops::Range;
 
 use serde_json::Value;
 
+use super::report::failures;
 use super::{Run, Writes};
 use crate::base::text::{clip, count};
 use crate::base::{Result, interrupt};
 use crate::config::{Action, ForEach, Route, Step, Target, Variables};
 use crate::policy::{Name, Right};
 use crate::sandbox::{Outcome, Status};
+
+/// The variable that tells a handler, or the next round, what went wrong.
+pub const LAST_FAILURE: &str = "last_failure";
 
 /// How often jumps may bring one pass of a route back to a step.
 const MAX_VISITS: usize = 100;
@@ -51,6 +55,9 @@ impl Run {
                     Status::Error => step.on_error.as_ref(),
                     _ => None,
                 };
+                if handler.is_some() {
+                    self.variables.set(LAST_FAILURE, failures(&self.reports[first_report..]));
+                }
                 let goes_on =
                     outcome.status.is_ok() || (route.keep_going && outcome.status != Status::NeedsHuman);
                 let otherwise =
@@ -82,6 +89,15 @@ impl Run {
                 None => {}
                 Some(Target::Step(name)) => at = route.position(name).unwrap_or(at),
                 Some(Target::End) => break,
+                Some(Target::Human) => {
+                    let outcome = self.conclude(route, visits, Some(&route.steps[at - 1].name));
+                    let reason = if route.description.is_empty() {
+                        outcome.reason
+                    } else {
+                        format!("{}: {}", route.description, outcome.reason)
+                    };
+                    return Ok(Outcome { status: Status::NeedsHuman, reason, ..outcome });
+                }
                 Some(Target::Fail) => {
                     ended_by = Some(&route.steps[at - 1].name);
                     break;
@@ -201,6 +217,7 @@ impl Run {
                 return Ok(Outcome { reason, ..outcome });
             }
             // The next round can see how this one ended.
+            self.variables.set(LAST_FAILURE, failures(&self.reports[this_round..]));
             self.variables.set(&step.name, results_of(&outcome).0);
         }
     }

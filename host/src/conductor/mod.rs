@@ -3,7 +3,9 @@
 mod batch;
 mod branch;
 mod durable;
+mod hop;
 mod interpreter;
+pub mod pilot;
 mod plan;
 mod pool;
 mod prove;
@@ -15,9 +17,10 @@ mod verdict;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use self::pilot::Hop;
 pub use plan::{Job, Launch, Plan};
 pub use report::{Changed, StepReport};
-pub use resume::{Reply, cancel, resume};
+pub use resume::{Reply, Resumed, cancel, resume};
 use serde::{Deserialize, Serialize};
 pub use verdict::{RunReport, Verdict};
 
@@ -27,6 +30,7 @@ use crate::effects::{Attendant, Effects};
 use crate::policy::Name;
 use crate::repo::ObjectId;
 use crate::sandbox::{Compiled, Listener, Outcome};
+use crate::store::SpecId;
 use crate::view::{Source, Tree};
 
 /// What becomes of the changes that a stage makes.
@@ -62,6 +66,9 @@ struct Run {
     tree: Arc<Tree>,
     /// The snapshot that the run began with, if it works on snapshots.
     start: Option<ObjectId>,
+    /// The snapshot at the last commit, in a run that began on the user's uncommitted files.
+    committed: Option<ObjectId>,
+    spec: Option<SpecId>,
     /// Where `commit` steps go. `None` where they only make a commit, as in a `scratch` route.
     branch: Option<String>,
     /// The stages whose changes are not committed yet.
@@ -99,8 +106,10 @@ impl Run {
         if !is_replayed {
             if let (Source::Stored { id, head }, Some(last)) = (&self.tree.source, reports.last_mut()) {
                 (last.tree, last.head) = (Some(id.clone()), head.clone());
-                self.effects().pin(id)?;
+                self.effects().pin(id, head.as_ref().filter(|_| self.spec.is_none()))?;
+                self.effects().note_position(id, head.as_ref(), true)?;
             }
+            reports.iter_mut().try_for_each(|report| self.note_in_flight(report))?;
             self.effects().record(key, "step", request, &reports)?;
         }
 

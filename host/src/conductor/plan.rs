@@ -6,10 +6,10 @@ use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Loaded, Run, RunReport, Watcher, Writes};
-use crate::base::{Digest, ErrorKind, Result};
+use super::{Hop, Loaded, Run, RunReport, Watcher, Writes};
+use crate::base::{Digest, Error, ErrorKind, Result};
 use crate::config::{Action, Backend, Config, Overrides, Proof, Route, Stage, Step, Variables};
-use crate::effects::{self, Effects};
+use crate::effects::{self, Binding, Effects, IMPLEMENTER, REVIEWER, worktree_names};
 use crate::journal::{self, Header, Journal, Record, RunId, runs};
 use crate::policy::Name;
 use crate::repo::Repo;
@@ -45,12 +45,15 @@ pub enum Job {
         route: String,
         fix: bool,
     },
+    /// One hop of a spec's flight.
+    Hop(Box<Hop>),
 }
 
 /// A route, and all that it needs to run.
 pub struct Plan {
     pub tree: Arc<Tree>,
-    launch: Launch,
+    pub(super) launch: Launch,
+    binding: Option<Binding>,
     config: Arc<Config>,
     route: Route,
     stages: Vec<Stage>,
@@ -62,6 +65,7 @@ impl Job {
             Self::Check { .. } => "check".into(),
             Self::Run { stage, .. } => format!("run {stage}"),
             Self::Flow { route, .. } => format!("flow --route {route}"),
+            Self::Hop(hop) => format!("{} {}", hop.name, hop.spec),
         }
     }
 
@@ -87,6 +91,13 @@ impl Plan {
                 Route::of(only.iter().map(stage_or_command).collect::<Result<Vec<_>>>()?)
             }
             Job::Flow { route, .. } => config.route(route)?.clone(),
+            Job::Hop(hop) => {
+                // What a branch has earned depends on these two, whichever stages this hop runs.
+                for name in [IMPLEMENTER, REVIEWER] {
+                    stages.push(config.stage(&Name::from_any(name), &Overrides::default())?);
+                }
+                config.route(&hop.name)?.clone()
+            }
             Job::Run { stage, file, overrides, .. } => {
                 stages.push(match file {
                     Some(path) => config.file_stage(path, stage, overrides)?,
@@ -107,7 +118,29 @@ impl Plan {
             Job::Check { scope, .. } => (Source::Checkout, scope.clone()),
             _ => (Source::Checkout, Scope::default()),
         };
-        Ok(Self { tree: Tree::new(repo, source, scope)?, launch, config, route, stages })
+        Ok(Self { tree: Tree::new(repo, source, scope)?, launch, binding: None, config, route, stages })
+    }
+
+    /// The plan that a journal was started with, in the checkout where it began if that is still there.
+    pub(super) fn of_journal(repo: &Repo, journal: &Journal) -> Result<Self> {
+        let header = &journal.header;
+        let launch = serde_json::from_value(header.launch.clone()).map_err(|error| {
+            Error::input(format!("cannot tell what run {} was doing: {error}", header.id))
+                .hint("upgrade stagekeep")
+        })?;
+        let checkout = Repo::discover(&header.checkout)
+            .ok()
+            .filter(|found| found.common_dir == repo.common_dir && found.root == header.checkout);
+        let checkout = checkout.unwrap_or_else(|| repo.clone());
+        Self::new(
+            &checkout,
+            Config::read(crate::config::Source::saved(&checkout, header.config.clone()))?.into(),
+            launch,
+        )
+    }
+
+    pub(super) fn bound_to(self, binding: Binding) -> Self {
+        Self { binding: Some(binding), ..self }
     }
 
     /// A run that stops short still reports the steps that finished.
@@ -116,7 +149,7 @@ impl Plan {
             format: journal::FORMAT,
             id: RunId::new(),
             title: self.launch.job.title(),
-            spec: None,
+            spec: self.binding.as_ref().map(|binding| binding.spec.to_string()),
             checkout: self.tree.repo.root.clone(),
             seed: Digest::of(rand::random::<[u8; 32]>()),
             config: self.config.saved(self.stages.iter()),
@@ -127,7 +160,7 @@ impl Plan {
     }
 
     pub(super) fn carry_on(self, journal: Journal, watcher: Watcher) -> RunReport {
-        let Self { tree, launch, config, route, stages } = self;
+        let Self { tree, launch, binding, config, route, stages } = self;
         let stages = match load(stages, &tree, &watcher) {
             Ok(stages) => stages,
             Err(error) => return RunReport::stopped(error),
@@ -141,11 +174,18 @@ impl Plan {
             effects.bench =
                 format!("check-{}", Digest::of(tree.repo.root.as_os_str().as_encoded_bytes()).short());
         }
+        let spec = binding.as_ref().map(|binding| binding.spec.clone());
+        if let Some(spec) = &spec {
+            (effects.worktree, effects.bench) = worktree_names(spec);
+            // Only where someone attends is there a driver to fall back on.
+            (effects.binding, effects.default_backend) = (binding, None);
+        }
         let writes = launch.job.writes();
         let mut variables = launch.variables;
+        variables.0.entry(super::interpreter::LAST_FAILURE).or_insert("".into());
         variables.set("fix", writes != Writes::Findings);
         variables.set("narrowed", !tree.scope.paths.iter().all(|path| path.is_root()));
-        let (start, branch, authors, metrics, reports, steps_taken) = Default::default();
+        let (start, committed, branch, authors, metrics, reports, steps_taken) = Default::default();
         let effects = Arc::new(Mutex::new(effects));
         let mut run = Run {
             config,
@@ -153,6 +193,8 @@ impl Plan {
             effects,
             tree,
             start,
+            committed,
+            spec,
             branch,
             authors,
             metrics,
@@ -166,7 +208,9 @@ impl Plan {
 
         let outcome = match launch.job {
             Job::Flow { fix, .. } => run.flow(&route, fix),
-            _ => run.route(&route),
+            Job::Hop(hop) => run.hop(&hop.name, &route, &hop.checkpoint),
+            Job::Check { .. } => run.route(&route).and_then(|outcome| run.unless_stale(outcome)),
+            Job::Run { .. } => run.route(&route),
         };
         let fixed_staged = run.tree.scope.staged && run.reports.iter().any(|step| step.landed);
         let outcome = outcome.map(|outcome| match outcome.status.is_ok() && fixed_staged {
@@ -179,9 +223,30 @@ impl Plan {
 }
 
 impl Run {
+    /// A check that had effects may have been parked for days, and its earlier steps saw the tree before that.
+    fn unless_stale(&self, outcome: Outcome) -> Result<Outcome> {
+        let position = runs::position(&self.tree.repo, &self.effects().journal.header.id);
+        let is_judging = outcome.status.is_ok() && self.writes != Writes::Land;
+        match position.filter(|_| is_judging) {
+            Some(position) if position.start != *self.tree.again()?.id()? => {
+                Ok(Outcome::new(Status::Fail, "the tree was edited during the check, so check it again"))
+            }
+            _ => Ok(outcome),
+        }
+    }
+
     /// An error in the config or the input would only come again. After any other, the run can be resumed.
-    fn finish(mut self, outcome: Result<Outcome>) -> RunReport {
-        let is_over = outcome.as_ref().err().is_none_or(|error| error.kind == ErrorKind::Input);
+    /// A hop needs no such care: the next one starts from the spec's worktree, with the config as it is then.
+    fn finish(mut self, mut outcome: Result<Outcome>) -> RunReport {
+        let is_waiting = self.effects().journal.waiting().is_some();
+        let ends = |error: &Error| match self.spec {
+            None => error.kind == ErrorKind::Input,
+            Some(_) => error.kind != ErrorKind::Interrupted && !is_waiting,
+        };
+        let mut is_over = outcome.as_ref().err().is_none_or(ends);
+        if is_over && let Err(error) = self.settle_worktree() {
+            (outcome, is_over) = (Err(error), false);
+        }
         let mut report = RunReport::new(outcome, std::mem::take(&mut self.reports));
         let mut effects = self.effects();
         if !effects.journal.is_durable() {

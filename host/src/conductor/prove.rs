@@ -9,7 +9,7 @@ use crate::base::Result;
 use crate::base::text::{clip, count};
 use crate::config::{Proof, Step};
 use crate::effects::Ran;
-use crate::evidence::{Claim, Receipt, Subject};
+use crate::evidence::{Claim, CommandText, Receipt, Subject};
 use crate::policy::Name;
 use crate::repo::RepoPath;
 use crate::sandbox::{Outcome, Status};
@@ -24,6 +24,9 @@ impl Run {
     pub(super) fn prove(&mut self, step: &Step, proof: &Proof) -> Result<Outcome> {
         let judged = match proof {
             Proof::Checks => return self.prove_checks(),
+            Proof::TaskDone => return self.prove_task_done(step),
+            Proof::SpecDone => return self.prove_spec_done(step),
+            Proof::UpToDate => return self.prove_up_to_date(step),
             Proof::Passes(name)
             | Proof::Fails(name)
             | Proof::Measures(name)
@@ -78,7 +81,7 @@ impl Run {
     }
 
     fn prove_command(&mut self, step: &Name, name: &Name, proof: &Proof) -> Result<Outcome> {
-        let text = self.effects().command_text(name)?;
+        let text = CommandText::of(&self.config, name)?;
         let claim = match proof {
             Proof::Passes(_) => Claim::Passed(text),
             Proof::Fails(_) => Claim::Failed(text),
@@ -106,13 +109,16 @@ impl Run {
         let started = std::time::Instant::now();
         let (ran, edited) = self.effects().run_for_proof(&self.tree, name)?;
         let value = last_number(&ran.output).filter(|_| matches!(claim, Claim::Measured(_)));
-        let judged = match edited.first() {
+        let judged = self.judge_command(&ran, name, proof, value).and_then(|reason| match edited.first() {
             // What it said is then about some other tree.
-            Some(path) if ran.passed() => {
+            Some(path) => {
                 Err(format!("`{name}` changed `{path}` as it ran, so it proves nothing about this tree"))
             }
-            _ => self.judge_command(&ran, name, proof, value),
-        };
+            None => Ok(reason),
+        });
+        if !ran.passed() {
+            Receipt::withdraw(repo, &subject, &Claim::Passed(CommandText::of(&self.config, name)?))?;
+        }
         let mut report = self.report_on(step, &judged);
         report.results.set("command", ran.command.as_str());
         report.results.set(
@@ -172,7 +178,14 @@ impl Run {
         let Proof::Citations(variable) = proof else { return Ok(Err(String::new())) };
         let text = self.variables.get(variable)?;
         let text = text.as_str().map_or_else(|| text.to_string().replace("\\n", "\n"), String::from);
-        let cited: BTreeSet<_> = citations(&text).collect();
+        let files = self.tree.whole()?;
+        // A bare word before a colon is a file only if there is one, unlike in `localhost:80` or `12:30`.
+        let is_path = |path: &str| {
+            let is_host = [".com", ".org", ".net", ".io", ".dev"].iter().any(|end| path.ends_with(end));
+            (path.contains(['.', '/']) && path.contains(char::is_alphabetic) && !is_host)
+                || RepoPath::parse(path).is_ok_and(|path| files.find(&path).is_some())
+        };
+        let cited: BTreeSet<_> = citations(&text).filter(|(path, _)| is_path(path)).collect();
         for (path, line) in &cited {
             let lines = RepoPath::parse(path).ok().map(|path| self.tree.read(&path)).transpose()?.flatten();
             match lines.map(|bytes| bytes.split_inclusive(|&byte| byte == b'\n').count()) {
@@ -203,7 +216,7 @@ impl Run {
     }
 
     pub(super) fn subject(&self) -> Result<Subject> {
-        Ok(Subject { tree: self.tree.id()?.clone(), spec: None })
+        self.effects().subject(&self.tree)
     }
 
     fn file(&self, receipt: Receipt) -> Result<Receipt> {
@@ -229,7 +242,7 @@ fn last_number(output: &str) -> Option<f64> {
     words.rev().find_map(number).filter(|number| number.is_finite())
 }
 
-/// Each `path:line`, with the last line of a range. A path has a dot or a slash, unlike `localhost:80` or `12:30`.
+/// Each `word:line`, with the last line of a range.
 fn citations(text: &str) -> impl Iterator<Item = (&str, usize)> {
     let words = text.split(|c: char| c.is_whitespace() || "`'\"()[]<>,;*".contains(c));
     words.filter_map(|word| {
@@ -239,7 +252,6 @@ fn citations(text: &str) -> impl Iterator<Item = (&str, usize)> {
             .next()?
             .split('-')
             .filter_map(|number| number.parse().ok());
-        let is_path = path.contains(['.', '/']) && path.contains(char::is_alphabetic);
-        lines.max().filter(|_| is_path).map(|line| (path, line))
+        lines.max().map(|line| (path, line))
     })
 }

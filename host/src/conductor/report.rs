@@ -1,6 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::agent::Usage;
+use crate::base::text::clip;
 use crate::base::{Digest, Error};
 use crate::config::{Backend, Variables};
 use crate::evidence::Receipt;
@@ -92,4 +93,22 @@ impl StepReport {
         };
         Outcome { results, ..Outcome::new(self.status, reason) }
     }
+}
+
+/// What went wrong in these steps, for the agent that is to mend it.
+pub(super) fn failures(reports: &[StepReport]) -> String {
+    let mut text = String::new();
+    for report in reports.iter().filter(|report| !report.superseded && !report.status.is_ok()) {
+        text += &format!("{}\n", report.outcome().reason);
+        for finding in report.said.findings.iter().take(50) {
+            let line = finding.line.map(|line| format!(":{line}")).unwrap_or_default();
+            let place = finding.path.as_ref().map(|path| format!("{path}{line}: ")).unwrap_or_default();
+            text += &format!("- {place}{}\n", finding.message);
+        }
+        let output = &report.said.output;
+        output[output.len().saturating_sub(150)..]
+            .iter()
+            .for_each(|line| text += &format!("{}\n", clip(line, 500)));
+    }
+    clip(&text, 64 * 1024)
 }

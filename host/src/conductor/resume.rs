@@ -1,19 +1,23 @@
 //! Taking a run up again, with or without an answer, or ending it for good.
 
-use std::sync::Arc;
-
-use super::{Launch, Plan, RunReport, Watcher};
+use super::{Hop, Job, Launch, Plan, RunReport, Watcher};
 use crate::agent;
 use crate::base::{Error, Result};
-use crate::config::{Config, Source};
-use crate::effects;
+use crate::effects::{self, restore_store, worktree_names};
 use crate::journal::{Journal, Record, ResultType, RunId, Wait, runs};
-use crate::repo::{ObjectId, Repo, Snapshots, history};
+use crate::repo::{Repo, Snapshots, Worktree};
+use crate::store::SpecId;
 
 /// What a parked run is told.
 pub enum Reply {
     Agent { step: String, result_type: Option<ResultType>, result: std::result::Result<String, String> },
     Person(String),
+}
+
+pub enum Resumed {
+    Ran(Launch, RunReport),
+    /// The answer is recorded. The pilot goes on with the run, and then with the hops after it.
+    Hop(Hop, Repo),
 }
 
 /// `watcher` is given the run's launch, which says how it is to be shown.
@@ -22,34 +26,28 @@ pub fn resume(
     id: &RunId,
     reply: Option<Reply>,
     watcher: impl FnOnce(&Launch) -> Watcher,
-) -> Result<(Launch, RunReport)> {
+) -> Result<Resumed> {
     let mut journal = Journal::open(repo, id)?;
     if let Some((status, reason)) = journal.ended() {
         return Err(Error::input(format!("run {id} has ended, so nothing was changed"))
             .detail(format!("{status}: {reason}"))
             .next(format!("stagekeep log {id}")));
     }
-    let launch: Launch = serde_json::from_value(journal.header.launch.clone()).map_err(|error| {
-        Error::input(format!("cannot tell what run {id} was doing: {error}")).hint("upgrade stagekeep")
-    })?;
-    // The checkout where it began, which need not be this one.
-    let checkout = Repo::discover(&journal.header.checkout)
-        .ok()
-        .filter(|found| found.common_dir == repo.common_dir && found.root == journal.header.checkout);
-    let checkout = checkout.unwrap_or_else(|| repo.clone());
-    let config = Config::read(Source::saved(&checkout, journal.header.config.clone()))?;
-    let plan = Plan::new(&checkout, Arc::new(config), launch.clone())?;
+    let plan = Plan::of_journal(repo, &journal)?;
     if let Some(reply) = reply {
         let answered = accept(&journal, reply)?;
         journal.append(answered)?;
     }
-    let watcher = watcher(&launch);
+    let (launch, watcher) = (plan.launch.clone(), watcher(&plan.launch));
     if journal.was_torn {
         (watcher.attendant.note)(
             "the journal's last write had been cut off; the run goes on from the one before",
         );
     }
-    Ok((launch, plan.carry_on(journal, watcher)))
+    Ok(match launch.job {
+        Job::Hop(hop) => Resumed::Hop(*hop, plan.tree.repo.clone()),
+        _ => Resumed::Ran(launch, plan.carry_on(journal, watcher)),
+    })
 }
 
 fn accept(journal: &Journal, reply: Reply) -> Result<Record> {
@@ -96,29 +94,38 @@ pub fn cancel(repo: &Repo, id: &RunId) -> Result<Vec<String>> {
     if let Some((status, _)) = journal.as_ref().and_then(Journal::ended) {
         return Err(Error::input(format!("run {id} has ended already, as `{status}`")));
     }
-    let (snapshots, head) = (Snapshots::new(repo), history::head(repo)?);
+    let (snapshots, position) = (Snapshots::new(repo), runs::position(repo, id));
+    let head = position.as_ref().and_then(|position| position.head.as_ref());
     let mut kept = Vec::new();
-    // The journal may be past reading, so take the snapshots from the run's pins.
-    let mut pinned = effects::pinned(repo, id)?;
-    let lines = runs::lines(repo, id).unwrap_or_default();
-    let mentions = |tree: &ObjectId| {
-        lines.iter().position(|line| serde_json::json!(line).to_string().contains(tree.as_str()))
-    };
-    if !lines.is_empty() {
-        pinned.sort_by_cached_key(mentions);
-        // The first is where it began.
-        pinned = pinned.into_iter().skip(1).last().into_iter().collect();
-    }
-    for tree in pinned {
+    if let Some(position) = position.as_ref().filter(|position| position.tree != position.start) {
         kept.push(effects::keep(
             &snapshots,
             id,
-            head.as_ref(),
-            &snapshots.load(&tree)?,
+            head,
+            &snapshots.load(&position.tree)?,
             "The run was cancelled.",
         )?);
     }
-    kept.extend(effects::clear_away(&snapshots, id, head.as_ref())?);
+    // A spec's worktree stays, and the next run would take an unfinished agent's edits for the person's.
+    let spec = runs::summary(repo, id.clone()).header.and_then(|header| SpecId::parse(&header.spec?));
+    if let Some((spec, position)) = spec.zip(position.as_ref()) {
+        let worktree = Worktree::at(&snapshots, &worktree_names(&spec).0)?;
+        if worktree.root.exists() {
+            let found = worktree.observe()?;
+            if worktree.is_unexpected(&found.snapshot) {
+                kept.push(effects::keep(
+                    &snapshots,
+                    id,
+                    head,
+                    &found.snapshot,
+                    "It was in the worktree when the run was cancelled.",
+                )?);
+            }
+            worktree.restore(&found, &snapshots.load(&position.finished)?)?;
+            restore_store(&worktree, &spec)?;
+        }
+    }
+    kept.extend(effects::clear_away(&snapshots, id, head)?);
     match journal {
         Some(mut journal) => journal
             .append(Record::Ended { status: "cancelled".into(), reason: "by `stagekeep cancel`".into() })?,

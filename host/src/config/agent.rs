@@ -61,6 +61,11 @@ impl Agent {
         }
     }
 
+    /// Two agents with the same identity are the same model behind the same program.
+    pub fn identity(&self) -> String {
+        format!("{:?} {:?}", self.backend, self.command)
+    }
+
     /// These settings, unless the command line chose another back end than they are for.
     pub fn for_backend(&self, backend: Backend) -> Self {
         Self { backend: Some(backend), ..Self::default() }.over(self)

@@ -6,6 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::shapes::Short;
 use crate::policy::{Globs, Limit, Name};
+use crate::repo::RepoPath;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 const MAX_PORTS: usize = 100;
@@ -55,6 +56,36 @@ impl Command {
 
     pub fn is_check(&self, name: &Name) -> bool {
         self.check.unwrap_or(matches!(name.as_str(), "test" | "lint"))
+    }
+
+    /// Whether `path` decides what it does: by `pinned`, as a file that `run` names, or as the manifest of a
+    /// tool that `run` starts. So a project that never heard of `pinned` is covered too.
+    pub fn pins(&self, path: &RepoPath) -> bool {
+        let decides = |word: &str| match word.rsplit('/').next().unwrap_or_default() {
+            _ if word.trim_start_matches("./") == path.as_str() => true,
+            "npm" | "npx" | "pnpm" | "yarn" | "bun" => path.name() == "package.json",
+            "cargo" => matches!(path.name(), "Cargo.toml" | "build.rs"),
+            "pytest" | "tox" => matches!(
+                path.name(),
+                "pyproject.toml" | "pytest.ini" | "setup.cfg" | "tox.ini" | "conftest.py"
+            ),
+            "make" => matches!(path.name(), "Makefile" | "makefile" | "GNUmakefile"),
+            "just" => path.name().eq_ignore_ascii_case("justfile"),
+            _ => false,
+        };
+        // Only a program or the script that it is given: a file that a check reads is what it is there to check.
+        let steps = self
+            .run
+            .split(['&', '|', ';', '\n'])
+            .map(|step| step.split_whitespace().filter(|word| !word.starts_with('-') && !word.contains('=')));
+        let runs = |mut words: std::iter::Peekable<_>| {
+            let program: &str = words.next().unwrap_or_default();
+            let is_interpreter = ["sh", "bash", "node", "python", "python3", "ruby", "perl", "uv", "poetry"]
+                .contains(&program.rsplit('/').next().unwrap_or_default());
+            words.next_if_eq(&"run");
+            decides(program) || (is_interpreter && words.next().is_some_and(decides))
+        };
+        self.pinned.covers(path.as_str()) || steps.map(Iterator::peekable).any(runs)
     }
 
     pub fn openings(&self) -> Openings {

@@ -5,6 +5,7 @@ mod agent;
 mod bundled;
 mod command;
 mod condition;
+mod forge;
 mod proof;
 mod route;
 mod shapes;
@@ -21,6 +22,7 @@ use std::sync::Arc;
 pub use agent::{Agent, Agents, Backend};
 pub use command::{Command, Openings};
 pub use condition::Condition;
+pub use forge::{Budget, ForgeKind, ForgeSettings, MergeStyle};
 pub use proof::Proof;
 pub use route::{Action, ForEach, Route, Step, Target};
 pub use source::{Saved, Source};
@@ -32,7 +34,7 @@ use self::shapes::{ConfigShape, Located, StageShape};
 use crate::base::text::suggest;
 use crate::base::toml_file::TomlFile;
 use crate::base::{Error, Result};
-use crate::policy::{LimitSettings, Name};
+use crate::policy::{CONFIG_PATH, LimitSettings, Name};
 use crate::repo::Repo;
 
 pub struct Config {
@@ -46,6 +48,8 @@ pub struct Config {
     routes: BTreeMap<Name, Route>,
     pub commands: BTreeMap<Name, Command>,
     pub agents: Agents,
+    pub forge: ForgeSettings,
+    pub budget: Budget,
 }
 
 impl Config {
@@ -68,8 +72,9 @@ impl Config {
     pub fn parse(source: Source, file: Option<TomlFile>) -> Result<Self> {
         let file = file.map(Arc::new);
         let layers = [Some(Arc::new(source.bundled())), file.clone()];
-        let (limits, stages, routes, commands, agents) = Default::default();
-        let mut config = Self { source, file, trusted: None, limits, stages, routes, commands, agents };
+        let (limits, stages, routes, commands, agents, forge, budget) = Default::default();
+        let mut config =
+            Self { source, file, trusted: None, limits, stages, routes, commands, agents, forge, budget };
         layers.iter().flatten().try_for_each(|layer| config.add(layer))?;
         Ok(config)
     }
@@ -81,8 +86,8 @@ impl Config {
     }
 
     fn add(&mut self, file: &Arc<TomlFile>) -> Result<()> {
-        let ConfigShape { limits, commands, agent, stages, routes } = file.parse()?;
-        self.limits = limits;
+        let ConfigShape { limits, commands, agent, forge, budget, stages, routes } = file.parse()?;
+        (self.limits, self.forge, self.budget) = (limits, forge, budget);
         for (name, command) in commands {
             if command.0.run.trim().is_empty() {
                 return Err(file.error(name.span(), "an empty command would pass every time"));
@@ -112,6 +117,13 @@ impl Config {
     /// The limits that the project sets for every stage.
     pub fn limits(&self) -> &LimitSettings {
         &self.limits
+    }
+
+    pub fn command(&self, name: &str) -> Result<(&Name, &Command)> {
+        self.commands.get_key_value(name).ok_or_else(|| {
+            Error::input(format!("there is no command `{name}` under [commands] in {CONFIG_PATH}"))
+                .hints(suggest(name, self.commands.keys()))
+        })
     }
 
     /// The commands that are checks.

@@ -24,6 +24,12 @@ pub enum Proof {
     Within(Globs),
     /// The text in this variable cites at least one `path:line`, and each of them exists.
     Citations(VarPath),
+    /// The committed tree has its checks and its review. The task in the variable `task` is then marked done.
+    TaskDone,
+    /// The same, with every task done. The spec is then closed on its branch, beside its evidence.
+    SpecDone,
+    /// The branch holds all of its base, which is merged in if it doesn't.
+    UpToDate,
 }
 
 impl Proof {
@@ -43,6 +49,9 @@ impl Proof {
         let word = match self {
             Self::Checks => "checks",
             Self::Changed => "changed",
+            Self::TaskDone => "task-done",
+            Self::SpecDone => "spec-done",
+            Self::UpToDate => "up-to-date",
             Self::Within(_) => "within",
             Self::Citations(_) => "citations",
             _ => self.command().map_or("", Name::as_str),
@@ -60,6 +69,9 @@ impl fmt::Display for Proof {
             Self::Measures(name) => write!(f, "`{name}` gives a number"),
             Self::Lowers(name) => write!(f, "`{name}` gives a lower number"),
             Self::Raises(name) => write!(f, "`{name}` gives a higher number"),
+            Self::TaskDone => write!(f, "the task is done"),
+            Self::SpecDone => write!(f, "the spec is done"),
+            Self::UpToDate => write!(f, "the branch holds its base"),
             Self::Changed => write!(f, "something changed"),
             Self::Within(globs) => write!(f, "all changes are within {globs}"),
             Self::Citations(path) => write!(f, "the citations in `{path}` exist"),

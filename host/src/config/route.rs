@@ -57,6 +57,8 @@ pub enum Target {
     Step(Name),
     End,
     Fail,
+    /// Ends the route as needing a person.
+    Human,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -81,6 +83,7 @@ impl From<Name> for Target {
         match name.as_str() {
             "end" => Self::End,
             "fail" => Self::Fail,
+            "human" => Self::Human,
             _ => Self::Step(name),
         }
     }

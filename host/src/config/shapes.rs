@@ -10,10 +10,10 @@ use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
-use super::{Command, Condition, ForEach, Proof, Template, VarPath};
+use super::{Budget, Command, Condition, ForEach, ForgeSettings, Proof, Template, VarPath};
 use crate::base::Error;
 use crate::base::toml_file::TomlFile;
-use crate::policy::{AgentRight, Globs, LimitSettings, Name};
+use crate::policy::{AgentRight, ForgeVerb, Globs, LimitSettings, Name, SpecsRight};
 
 #[derive(Deserialize, Default)]
 #[serde(default, deny_unknown_fields)]
@@ -21,6 +21,8 @@ pub struct ConfigShape {
     pub limits: LimitSettings,
     pub commands: BTreeMap<Spanned<Name>, OrShort<Command>>,
     pub agent: BTreeMap<Spanned<String>, toml::Value>,
+    pub forge: ForgeSettings,
+    pub budget: Budget,
     pub stages: BTreeMap<Spanned<Name>, StageShape>,
     pub routes: BTreeMap<Spanned<Name>, RouteShape>,
 }
@@ -36,6 +38,8 @@ pub struct StageShape {
     pub executable: Option<Globs>,
     pub commands: Option<Vec<String>>,
     pub agent: Option<AgentRight>,
+    pub specs: Option<SpecsRight>,
+    pub forge: Option<Vec<ForgeVerb>>,
     pub exclude: Globs,
     pub args: Vec<String>,
     pub pass_files: bool,
@@ -65,6 +69,8 @@ impl StageShape {
             executable: self.executable.or(built_in.executable),
             commands: self.commands.or(built_in.commands),
             agent: self.agent.or(built_in.agent),
+            specs: self.specs.or(built_in.specs),
+            forge: self.forge.or(built_in.forge),
             ..self
         }
     }

@@ -104,6 +104,8 @@ impl Config {
             executable: globs(&shape.executable, default.executable)?,
             commands: shape.commands.clone().unwrap_or(default.commands),
             agent: shape.agent.or(default.agent),
+            specs: shape.specs.or(default.specs),
+            forge: shape.forge.clone().unwrap_or(default.forge),
         };
 
         let mut stage = Stage::new(name.clone(), program, granted, Origin::Config);

@@ -10,7 +10,7 @@ use crate::config::Backend;
 use crate::journal::{AgentRequest, Key, Question, Record, RunId, Wait};
 use crate::policy::{Access, CONFIG_PATH, Name};
 use crate::process::{Stream, Tail};
-use crate::repo::{Found, Worktree};
+use crate::repo::{Found, RepoPath, Worktree};
 use crate::view::Tree;
 
 pub struct AgentCall<'a> {
@@ -27,6 +27,8 @@ pub(super) struct Reply {
     pub usage: Usage,
     /// What it left in its worktree, if it was to edit.
     pub found: Option<Found>,
+    /// A file of the spec's that it changed, and that has been put back.
+    pub tampered: Option<RepoPath>,
 }
 
 /// What a parked run ends with, for now.
@@ -59,6 +61,8 @@ impl Effects {
         let is_with_driver = self.journal.answer(key).is_some()
             || self.journal.waiting().is_some_and(|(parked, _)| *parked == key);
         let backend = if is_with_driver { Backend::Driver } else { self.backend_for(&request.stage)? };
+        let spending = self.binding.as_ref().map(|binding| binding.spending.clone());
+        spending.iter().filter(|_| !is_with_driver).try_for_each(|spending| spending.begin_round())?;
         let worktree = match (is_with_driver, request.edits, backend) {
             (true, ..) => Worktree::at(&self.snapshots, &self.worktree)?,
             (_, false, Backend::Driver) => self.worktree_holding(tree)?,
@@ -84,6 +88,7 @@ impl Effects {
         let answer = if backend == Backend::Driver {
             if !is_with_driver {
                 worktree.git_for_children(tree.head()?, tree.snapshot()?)?;
+                self.guard_store(&worktree)?;
             }
             self.answer_or_park(key, Wait::Agent { request: request.clone(), folder: worktree.root.clone() })?
         } else {
@@ -93,7 +98,14 @@ impl Effects {
             })?
         };
         let found = request.edits.then(|| worktree.observe()).transpose()?;
-        Ok(Reply { answer, backend, usage, found })
+        let tampered = self
+            .binding
+            .as_ref()
+            .map(|binding| super::restore_store(&worktree, &binding.spec))
+            .transpose()?
+            .flatten();
+        spending.iter().for_each(|spending| spending.add(usage));
+        Ok(Reply { answer, backend, usage, found, tampered })
     }
 
     fn start_agent(
@@ -107,7 +119,7 @@ impl Effects {
         let mut openings = settings.openings();
         openings.files.extend(files);
         // The program is the checkout's, never the branch's, and the agent sees just the files that make it up.
-        for word in argv.iter_mut().filter(|word| word.contains('/')) {
+        for (_, word) in argv.iter_mut().enumerate().filter(|(at, word)| *at > 0 || word.contains('/')) {
             let path = self.repo().root.join(&*word);
             if let Some(path) = path
                 .canonicalize()

@@ -4,11 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use super::children::{Launch, redact};
 use super::{Effects, advice};
-use crate::base::text::{count, suggest};
-use crate::base::{Digest, Error, Result, files};
+use crate::base::text::count;
+use crate::base::{Digest, Result, files};
 use crate::config::Command;
-use crate::evidence::CommandText;
-use crate::policy::{CONFIG_PATH, Name};
+use crate::policy::Name;
 use crate::process::Tail;
 use crate::process::confine::Enforced;
 use crate::repo::{RepoPath, Worktree};
@@ -61,22 +60,6 @@ impl Ran {
 }
 
 impl Effects {
-    pub fn command(&self, name: &str) -> Result<(Name, Command)> {
-        let found =
-            self.config.commands.get_key_value(name).map(|(name, command)| (name.clone(), command.clone()));
-        found.ok_or_else(|| {
-            Error::input(format!("there is no command `{name}` under [commands] in {CONFIG_PATH}"))
-                .hints(suggest(name, self.config.commands.keys()))
-        })
-    }
-
-    /// What a receipt says was run.
-    pub fn command_text(&self, name: &Name) -> Result<CommandText> {
-        let (name, command) = self.command(name.as_str())?;
-        let settings = Digest::of_json(&(&command, self.config.commands.get(Command::SETUP)));
-        Ok(CommandText { name, run: command.run, settings })
-    }
-
     /// Runs a command on exactly the files of `tree`, and gives those that it changed or removed.
     pub fn run_for_proof(&self, tree: &Tree, name: &Name) -> Result<(Ran, Vec<RepoPath>)> {
         let lock = Worktree::parent(self.repo())?.join(format!("{}.lock", self.bench));
@@ -127,9 +110,14 @@ impl Effects {
             .filter(|entry| decides(&entry.path))
             .map(|entry| (&entry.path, &entry.blob))
             .collect();
-        let state = Digest::of_json(&(setup, inputs, self.confinement()?.name())).hex();
+        let confinement = self.confinement()?.name();
+        // What it generates may come from any file.
+        let state = || {
+            Digest::of_json(&(setup, &inputs, confinement, worktree.has_generated().then_some(&snapshot.id)))
+                .hex()
+        };
         let record = worktree.private.join("set-up");
-        if std::fs::read_to_string(&record).is_ok_and(|done| done == state) {
+        if std::fs::read_to_string(&record).is_ok_and(|done| done == state()) {
             return Ok(None);
         }
 
@@ -141,7 +129,7 @@ impl Effects {
         )?;
         worktree.restore(&worktree.observe()?, snapshot)?;
         if ran.passed() {
-            files::write_cache(&record, state.as_bytes())?;
+            files::write_cache(&record, state().as_bytes())?;
         }
         Ok(Some(ran))
     }
@@ -154,7 +142,7 @@ impl Effects {
         name: &Name,
         args: &[String],
     ) -> Result<Ran> {
-        let (name, command) = self.command(name.as_str())?;
+        let (name, command) = self.config.command(name.as_str())?;
         let openings = command.openings();
         // Arguments go as the shell's parameters, and so stay text.
         let script = if args.is_empty() {
@@ -169,7 +157,7 @@ impl Effects {
             .collect();
 
         let mut tail = Tail::new(OUTPUT_KEPT);
-        let label = if *step == name { String::new() } else { format!("{name}: ") };
+        let label = if step == name { String::new() } else { format!("{name}: ") };
         (self.attendant.progress)(step, &label);
         let ending = self.launch(
             Launch { worktree, tree: Some(tree), openings: &openings, argv, stdin: String::new() },
@@ -188,12 +176,12 @@ impl Effects {
                 count(openings.timeout.as_secs() as usize, "second")
             )],
             Some(code) if code != 0 && enforced != Enforced::Nothing => {
-                advice::hints(&name, &openings, &output, &self.repo().root, tree.whole()?)
+                advice::hints(name, &openings, &output, &self.repo().root, tree.whole()?)
             }
             Some(_) => Vec::new(),
         };
         Ok(Ran {
-            command: name,
+            command: name.clone(),
             exit_code: ending.code(),
             output,
             hints,

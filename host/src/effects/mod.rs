@@ -3,24 +3,36 @@
 
 mod advice;
 mod asking;
+mod binding;
 mod children;
 mod commands;
+mod earned;
+mod forge_calls;
+mod pull_body;
 mod session;
+mod spec_calls;
+mod spending;
+mod store_guard;
 mod workshop;
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 pub use asking::{AgentCall, parked_error};
+pub use binding::{Binding, pull_of, worktree_names};
 pub use commands::Ran;
+pub use earned::{Bar, IMPLEMENTER, REVIEWER, Touched};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use session::{Refused, Session, StageTime};
-pub use workshop::{clear_away, keep, pinned};
+pub use spec_calls::SpecText;
+pub use spending::Spending;
+pub use store_guard::restore_store;
+pub use workshop::{clear_away, keep};
 
 use crate::base::{Digest, Error, Result};
 use crate::config::{Backend, Config};
-use crate::journal::{Journal, Key, Question, Record};
+use crate::journal::{Journal, Key, Question, Record, runs};
 use crate::policy::Name;
 use crate::repo::{ObjectId, Repo, Snapshots, commit};
 
@@ -37,6 +49,9 @@ pub struct Effects {
     pub worktree: String,
     /// The one where proofs run. No agent works there, so none can rig what git ignores.
     pub bench: String,
+    /// Set in a run that builds a spec.
+    pub binding: Option<Binding>,
+    pub is_in_scratch: bool,
     snapshots: Arc<Snapshots>,
     /// The last effect that was begun.
     cursor: Key,
@@ -63,7 +78,7 @@ impl Effects {
         attendant: Attendant,
     ) -> Self {
         let (worktree, bench) = (journal.header.id.to_string(), format!("{}-proofs", journal.header.id));
-        let (forced_backend, default_backend, cursor, pinned) = Default::default();
+        let (forced_backend, default_backend, binding, is_in_scratch, cursor, pinned) = Default::default();
         Self {
             journal,
             config,
@@ -72,6 +87,8 @@ impl Effects {
             default_backend,
             worktree,
             bench,
+            binding,
+            is_in_scratch,
             snapshots,
             cursor,
             pinned,
@@ -140,15 +157,30 @@ impl Effects {
         })
     }
 
-    /// Keeps `git gc` from a snapshot that the journal is about to name.
-    pub fn pin(&mut self, tree: &ObjectId) -> Result<()> {
-        if self.journal.is_durable() && self.pinned.insert(tree.clone()) {
-            commit::set_ref(
-                self.repo(),
-                &format!("{}/{tree}", workshop::pins(&self.journal.header.id)),
-                tree,
-            )?;
+    /// Keeps `git gc` from a snapshot, and a commit, that the journal is about to name.
+    pub fn pin(&mut self, tree: &ObjectId, head: Option<&ObjectId>) -> Result<()> {
+        for id in std::iter::once(tree).chain(head) {
+            if self.journal.is_durable() && self.pinned.insert(id.clone()) {
+                commit::set_ref(
+                    self.repo(),
+                    &format!("{}/{id}", workshop::pins(&self.journal.header.id)),
+                    id,
+                )?;
+            }
         }
         Ok(())
+    }
+
+    /// Notes where the run's work stands, for `cancel`, which may have no readable journal to go by.
+    pub fn note_position(
+        &self,
+        tree: &ObjectId,
+        head: Option<&ObjectId>,
+        is_between_steps: bool,
+    ) -> Result<()> {
+        if self.is_in_scratch || !self.journal.is_durable() {
+            return Ok(());
+        }
+        runs::set_position(self.repo(), &self.journal.header.id, tree, head, is_between_steps)
     }
 }

@@ -13,7 +13,9 @@ use crate::agent::Usage;
 use crate::base::{Digest, Error, ErrorKind, Result, lock, now_ns};
 use crate::config::{Backend, Stage};
 use crate::journal::{AgentRequest, Key, Question};
-use crate::policy::{AgentRight, Breach, CONFIG_PATH, Capability, Limit, Meter, Name};
+use crate::policy::{
+    AgentRight, Breach, CONFIG_PATH, Capability, Denial, Limit, Meter, Name, Refusal, Right,
+};
 use crate::repo::{Found, ObjectId, Worktree};
 use crate::view::{self, Child, Tree, View, ViewError, hold_to_grant};
 
@@ -108,7 +110,8 @@ impl Session {
         let was_begun = run.journal.has_done(run.next_key());
         let (id, head, time_ns): (ObjectId, Option<ObjectId>, i64) =
             run.once("snapshot", step.as_str(), &stage.program.digest, |run, _| {
-                run.pin(tree.id()?)?;
+                run.pin(tree.id()?, tree.head()?)?;
+                run.note_position(tree.id()?, tree.head()?, true)?;
                 Ok((tree.id()?.clone(), tree.head()?.cloned(), now_ns()))
             })?;
         let is_replaying = was_begun && run.journal.has_intent(run.next_key());
@@ -133,8 +136,8 @@ impl Session {
         args: &[String],
     ) -> std::result::Result<Ran, Refused> {
         self.require(Capability::Command(name))?;
-        let (name, command) =
-            lock(&self.effects).command(name).map_err(|error| Refused::Invalid(error.to_string()))?;
+        let config = lock(&self.effects).config.clone();
+        let (name, command) = config.command(name).map_err(|error| Refused::Invalid(error.to_string()))?;
         if !args.is_empty() && !command.args {
             return Err(self.deny(
                 Error::new(ErrorKind::Denied, format!("stage `{}` may not add arguments to the command `{name}`", self.stage.name))
@@ -149,7 +152,7 @@ impl Session {
         let stage = self.stage.clone();
         self.perform(view, "command", name.as_str(), &args, |run, _, tree| {
             let worktree = run.worktree_holding(tree)?;
-            let ran = run.run_command(&worktree, tree, &name, args)?;
+            let ran = run.run_command(&worktree, tree, name, args)?;
             Ok((ran, run.review_edits(&stage, tree, worktree.observe()?, Child::Command, true)?))
         })
     }
@@ -172,11 +175,26 @@ impl Session {
                     request.step = Name::from_any(&format!("{:.56}-{}", request.step, earlier + 1));
                 }
                 let call = AgentCall { request, tree, access: &stage.access, step: &step };
-                let reply = run.ask_agent(key, &call)?;
+                let mut reply = run.ask_agent(key, &call)?;
+                let tampered = reply.tampered.take().filter(|_| call.request.edits);
+                reply.answer = reply
+                    .answer
+                    .and_then(|answer| tampered.as_ref().map_or(Ok(answer), |_| Err(String::new())));
                 let after = reply
                     .found
                     .map(|found| run.review_edits(&stage, tree, found, child, reply.answer.is_ok()))
                     .transpose()?;
+                let mut after = after.unwrap_or_default();
+                let in_store = tampered.map(|path| {
+                    Denial::new(
+                        Right::Write,
+                        path.as_str(),
+                        Refusal::Never("only stagekeep itself writes `.flow/`".into()),
+                    )
+                });
+                after.denial = after
+                    .denial
+                    .or(in_store.map(|denial| denial.to_error(&stage.name, &stage.access, stage.origin)));
                 Ok((
                     Answered {
                         answer: reply.answer,
@@ -184,7 +202,7 @@ impl Session {
                         usage: reply.usage,
                         request: call.request,
                     },
-                    after.unwrap_or_default(),
+                    after,
                 ))
             })?;
         self.backends.push(answered.backend);
@@ -217,6 +235,21 @@ impl Session {
         self.admit(view)?;
         let step = self.step.clone();
         Ok(self.journaled(kind, step.as_str(), request, |run, _| Ok((look(run)?, After::default())))?.value)
+    }
+
+    /// The same for a call whose failure is the stage's to handle.
+    pub(super) fn observe_fallible<T: Serialize + DeserializeOwned>(
+        &mut self,
+        view: &View,
+        kind: &str,
+        request: &impl Serialize,
+        call: impl FnOnce(&mut Effects) -> Result<T>,
+    ) -> std::result::Result<T, Refused> {
+        let result = self.observe(view, kind, request, |run| match call(run) {
+            Err(error) if error.kind == ErrorKind::Interrupted => Err(error),
+            other => Ok(other.map_err(|error| error.in_one_line())),
+        })?;
+        result.map_err(Refused::Failed)
     }
 
     pub fn require(&mut self, capability: Capability<'_>) -> std::result::Result<(), Refused> {
@@ -309,7 +342,8 @@ impl Effects {
         if found.snapshot.id != *before.id()? || !found.nested.is_empty() {
             match hold_to_grant(before, &found, &stage.access, child)? {
                 Ok(accepted) if ended_well => {
-                    self.pin(&accepted.id)?;
+                    self.pin(&accepted.id, None)?;
+                    self.note_position(&accepted.id, before.head()?, false)?;
                     after.tree = Some(accepted.id).filter(|id| before.id().is_ok_and(|before| before != id));
                 }
                 refused => {

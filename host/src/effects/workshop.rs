@@ -6,21 +6,11 @@ use super::Effects;
 use crate::base::{Result, files, now_ns};
 use crate::journal::RunId;
 use crate::repo::commit::{self, Draft};
-use crate::repo::{ObjectId, Repo, Snapshot, Snapshots, Worktree};
+use crate::repo::{ObjectId, Snapshot, Snapshots, Worktree};
 use crate::view::Tree;
 
 pub(super) fn pins(run: &RunId) -> String {
     format!("refs/stagekeep/runs/{run}")
-}
-
-/// The snapshots that a run's journal names.
-pub fn pinned(repo: &Repo, run: &RunId) -> Result<Vec<ObjectId>> {
-    repo.git("for-each-ref")
-        .args(["--format=%(objectname)", &pins(run)])
-        .line()?
-        .lines()
-        .map(ObjectId::parse)
-        .collect()
 }
 
 /// Commits `work` under a ref of its own, and gives the ref's name.
@@ -32,8 +22,14 @@ pub fn keep(
     why: &str,
 ) -> Result<String> {
     let message = format!("Work kept from run {run}\n\n{why}\n");
-    let draft =
-        Draft { parent: head, snapshot: work, store: &[], message: &message, time: now_ns() / 1_000_000_000 };
+    let draft = Draft {
+        parent: head,
+        snapshot: work,
+        since: None,
+        store: &[],
+        message: &message,
+        time: now_ns() / 1_000_000_000,
+    };
     let name = format!("refs/stagekeep/kept/{run}/{}", work.id.short());
     let target = snapshots.commit(&draft)?.or(head.cloned()).unwrap_or(work.id.clone());
     commit::set_ref(&snapshots.repo, &name, &target).map(|()| name)

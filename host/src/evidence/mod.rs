@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::base::{Digest, Result, files, now_ns};
+use crate::config::{Command, Config, trust};
 use crate::policy::Name;
 use crate::repo::{ObjectId, Repo};
 
@@ -26,6 +27,8 @@ pub enum Claim {
     Passed(CommandText),
     Failed(CommandText),
     Measured(CommandText),
+    /// The reviewer with this digest passed it. That proves only that this reviewer said so.
+    Reviewed(Digest),
     /// Anything else that a `prove` step established, in words.
     Holds(String),
 }
@@ -47,8 +50,38 @@ pub struct Receipt {
     /// What confined the command, or `unconfined`.
     pub confinement: Option<String>,
     pub value: Option<f64>,
+    pub review: Option<Review>,
     /// Seconds since 1970.
     pub time: i64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Review {
+    /// The back end that answered, if an agent did.
+    pub backend: Option<String>,
+    /// The agent that wrote the code answered its review too.
+    pub is_self_reviewed: bool,
+    pub task: Option<String>,
+    /// The tree that was really reviewed, where this one only adds a clean merge of the base.
+    pub carried_from: Option<ObjectId>,
+}
+
+impl std::fmt::Display for Review {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "The review said SHIP ({})", self.backend.as_deref().unwrap_or("no agent was asked"))?;
+        self.carried_from
+            .iter()
+            .try_for_each(|tree| write!(f, ", on tree {}, before the base was merged in", tree.short()))?;
+        f.write_str(if self.is_self_reviewed { ": self-reviewed" } else { "" })
+    }
+}
+
+impl CommandText {
+    pub fn of(config: &Config, name: &Name) -> Result<Self> {
+        let (name, command) = config.command(name.as_str())?;
+        let settings = Digest::of_json(&(command, config.commands.get(Command::SETUP)));
+        Ok(Self { name: name.clone(), run: command.run.clone(), settings })
+    }
 }
 
 impl Receipt {
@@ -59,6 +92,7 @@ impl Receipt {
             claim,
             confinement: None,
             value: None,
+            review: None,
             time: now_ns() / 1_000_000_000,
         }
     }
@@ -71,7 +105,9 @@ impl Receipt {
     pub fn find(repo: &Repo, subject: &Subject, claim: &Claim) -> Option<Self> {
         let bytes = files::read_within(&path(repo, subject, claim), MAX_RECEIPT_BYTES).ok()??;
         let receipt: Self = serde_json::from_slice(&bytes).ok()?;
-        (receipt.format == FORMAT && receipt.subject == *subject && receipt.claim == *claim)
+        // One from a time without confinement counts only while that lasts.
+        let is_trusted = receipt.confinement.as_deref() != Some("unconfined") || trust::is_unconfined(repo);
+        (is_trusted && receipt.format == FORMAT && receipt.subject == *subject && receipt.claim == *claim)
             .then_some(receipt)
     }
 

@@ -10,13 +10,14 @@ use serde::{Deserialize, Serialize};
 use super::{Header, Line, Record, Wait, file};
 use crate::base::{Error, IoContext, Result, files, interrupt};
 use crate::config::Saved;
-use crate::repo::Repo;
+use crate::repo::{ObjectId, Repo};
 
 pub(super) const JOURNAL: &str = "journal";
 pub(super) const CANCEL: &str = "cancel";
 /// Spares a look into each old journal.
 const ENDED: &str = "ended";
 const LOCK: &str = "lock";
+const POSITION: &str = "position";
 
 /// How long a run that has ended is kept.
 pub const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
@@ -145,6 +146,37 @@ pub fn summary(repo: &Repo, id: RunId) -> Summary {
         ),
     };
     Summary { id, header, state, updated }
+}
+
+/// The snapshots that a run began with, had after its last finished step, and has now.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Position {
+    pub start: ObjectId,
+    pub finished: ObjectId,
+    pub tree: ObjectId,
+    pub head: Option<ObjectId>,
+}
+
+pub fn position(repo: &Repo, id: &RunId) -> Option<Position> {
+    serde_json::from_slice(&std::fs::read(folder(repo, id).join(POSITION)).ok()?).ok()
+}
+
+pub fn set_position(
+    repo: &Repo,
+    id: &RunId,
+    tree: &ObjectId,
+    head: Option<&ObjectId>,
+    is_between_steps: bool,
+) -> Result<()> {
+    let old = position(repo, id);
+    let start = old.as_ref().map_or(tree, |old| &old.start).clone();
+    let finished = old.as_ref().filter(|_| !is_between_steps).map_or(tree, |old| &old.finished).clone();
+    let new = Position { start, finished, tree: tree.clone(), head: head.cloned() };
+    if old.as_ref() == Some(&new) {
+        Ok(())
+    } else {
+        files::write_cache(&folder(repo, id).join(POSITION), serde_json::json!(new).to_string().as_bytes())
+    }
 }
 
 /// Asks a live run to stop, and waits until it has.

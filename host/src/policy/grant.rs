@@ -14,6 +14,8 @@ pub struct Grant {
     /// Names from `[commands]`. `*` is all of them.
     pub commands: Vec<String>,
     pub agent: Option<AgentRight>,
+    pub specs: Option<SpecsRight>,
+    pub forge: Vec<ForgeVerb>,
 }
 
 /// Each includes those before it.
@@ -25,11 +27,47 @@ pub enum AgentRight {
     Edit,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum SpecsRight {
+    None,
+    Read,
+    Write,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum ForgeVerb {
+    Read,
+    Push,
+    Open,
+    Comment,
+    Merge,
+}
+
+impl ForgeVerb {
+    pub fn as_str(self) -> &'static str {
+        self.words().0
+    }
+
+    fn words(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Read => ("read", "read pull requests and tickets"),
+            Self::Push => ("push", "push the run's branch"),
+            Self::Open => ("open", "open a pull request"),
+            Self::Comment => ("comment", "comment on the pull request and resolve its threads"),
+            Self::Merge => ("merge", "merge the pull request"),
+        }
+    }
+}
+
 /// One thing that a grant can allow, other than on a path.
 #[derive(Debug, Clone, Copy)]
 pub enum Capability<'a> {
     Command(&'a str),
     Agent(AgentRight),
+    Specs(SpecsRight),
+    Forge(ForgeVerb),
 }
 
 impl Capability<'_> {
@@ -48,6 +86,11 @@ impl Capability<'_> {
             }
             Self::Agent(AgentRight::Edit) => level("have an agent edit the tree", "agent", "edit"),
             Self::Agent(_) => level("ask an agent", "agent", "ask"),
+            Self::Specs(SpecsRight::Write) => {
+                level("plan tasks, draft specs and add questions", "specs", "write")
+            }
+            Self::Specs(_) => level("read specs", "specs", "read"),
+            Self::Forge(verb) => listed(verb.words().1.into(), "forge", verb.as_str()),
         }
     }
 
@@ -57,6 +100,9 @@ impl Capability<'_> {
             Self::Command(_) => ", and so see the whole tree, its history and all that the command is given",
             Self::Agent(AgentRight::Edit) => ", which sees the whole tree and has the network",
             Self::Agent(_) => ", which has the network; the `driver` back end also sees the whole tree",
+            Self::Forge(ForgeVerb::Push | ForgeVerb::Open) => ", once its checks and its review have passed",
+            Self::Forge(ForgeVerb::Merge) => ", with your consent and the host's permit",
+            Self::Specs(_) | Self::Forge(_) => "",
         }
     }
 }
@@ -70,6 +116,8 @@ impl Grant {
             executable: self.executable.with(more.executable.written())?,
             commands: [&self.commands[..], &more.commands].concat(),
             agent: self.agent.max(more.agent),
+            specs: self.specs.max(more.specs),
+            forge: [&self.forge[..], &more.forge].concat(),
         })
     }
 
@@ -81,13 +129,21 @@ impl Grant {
                 self.commands.iter().any(|granted| granted == name || granted == "*")
             }
             Capability::Agent(right) => self.agent >= Some(right),
+            Capability::Specs(right) => self.specs >= Some(right),
+            Capability::Forge(verb) => self.forge.contains(&verb),
         }
     }
 
     pub fn capabilities(&self) -> impl Iterator<Item = Capability<'_>> {
         let agent =
             [AgentRight::Ask, AgentRight::Edit].into_iter().filter(|&right| self.agent >= Some(right));
-        self.commands.iter().map(|name| Capability::Command(name)).chain(agent.map(Capability::Agent))
+        let specs =
+            [SpecsRight::Read, SpecsRight::Write].into_iter().filter(|&right| self.specs >= Some(right));
+        let commands = self.commands.iter().map(|name| Capability::Command(name));
+        commands
+            .chain(agent.map(Capability::Agent))
+            .chain(specs.map(Capability::Specs))
+            .chain(self.forge.iter().copied().map(Capability::Forge))
     }
 
     /// One line for each thing that it allows.

@@ -15,7 +15,7 @@ mod schema;
 pub use access::{Access, Right};
 pub use denial::{Denial, Origin, Refusal};
 pub use globs::Globs;
-pub use grant::{AgentRight, Capability, Grant};
+pub use grant::{AgentRight, Capability, ForgeVerb, Grant, SpecsRight};
 pub use limits::{Breach, Limit, LimitSettings, Limits};
 pub use manifest::Manifest;
 pub use meter::Meter;

@@ -18,6 +18,7 @@ pub struct Child {
     command: Command,
     stdin: Vec<u8>,
     timeout: Option<Duration>,
+    is_interruptible: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -52,7 +53,7 @@ impl Child {
         #[expect(clippy::disallowed_methods)]
         let mut command = Command::new(program);
         command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        Self { command, stdin: Vec::new(), timeout: None }
+        Self { command, stdin: Vec::new(), timeout: None, is_interruptible: true }
     }
 
     /// The program of this name on the user's PATH.
@@ -107,6 +108,11 @@ impl Child {
         self
     }
 
+    /// For a short job that must not be left half done. A signal waits for it.
+    pub fn uninterruptible(self) -> Self {
+        Self { is_interruptible: false, ..self }
+    }
+
     /// Runs it to its end and keeps all that it printed. Only for programs that we trust to stop.
     pub fn output(self) -> Result<Output> {
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
@@ -127,7 +133,9 @@ impl Child {
         let mut pause = Duration::from_micros(25);
         // The program's exit ends the wait, not the end of its output: a background job may hold the pipes.
         while !group.leader_has_exited() {
-            interrupt::check()?;
+            if self.is_interruptible {
+                interrupt::check()?;
+            }
             if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 return Ok(Ending::TimedOut);
             }

@@ -2,7 +2,7 @@
 
 use super::listing::{self, Entry};
 use super::snapshot::is_in_store;
-use super::{Listing, ObjectId, Repo, RepoPath, Snapshot, Snapshots, Stat, history};
+use super::{Listing, Object, ObjectId, Repo, RepoPath, Snapshot, Snapshots, Stat, history};
 use crate::base::{Error, Result};
 
 /// Used where git knows no identity.
@@ -17,6 +17,8 @@ const NOBODY: [(&str, &str); 4] = [
 pub struct Draft<'a> {
     pub parent: Option<&'a ObjectId>,
     pub snapshot: &'a Snapshot,
+    /// Commit only what differs from this, so that the user's uncommitted files stay out.
+    pub since: Option<&'a Snapshot>,
     /// Files under `.flow/` to write, or with `None` to remove. The rest of it is the parent's.
     pub store: &'a [(RepoPath, Option<Vec<u8>>)],
     pub message: &'a str,
@@ -27,6 +29,16 @@ pub struct Draft<'a> {
 impl Snapshots {
     /// `None` where it would change nothing.
     pub fn commit(&self, draft: &Draft<'_>) -> Result<Option<ObjectId>> {
+        let Some((entries, blobs)) = self.files_for(draft)? else { return Ok(None) };
+        let tree = self.write_tree(entries, blobs)?.id;
+        commit_tree(&self.repo, &tree, draft.parent.as_slice(), draft.message, draft.time).map(Some)
+    }
+
+    pub fn would_change(&self, draft: &Draft<'_>) -> Result<bool> {
+        Ok(self.files_for(draft)?.is_some())
+    }
+
+    fn files_for(&self, draft: &Draft<'_>) -> Result<Option<(Vec<Entry>, Vec<Object>)>> {
         let old =
             draft.parent.map(|parent| listing::tree_with_submodules(&self.repo, parent, &[])).transpose()?;
         let old = Listing::from(old.unwrap_or_default());
@@ -37,23 +49,24 @@ impl Snapshots {
             .files
             .iter()
             .filter(|entry| !submodules.iter().any(|submodule| entry.path.is_within(submodule)));
+        let is_untouched = |path: &RepoPath| {
+            draft.since.is_some_and(|since| since.files.find(path) == draft.snapshot.files.find(path))
+        };
+        let own = own.filter(|entry| !is_untouched(&entry.path));
         let (mut entries, changed): (Vec<_>, Vec<_>) =
             own.cloned().partition(|entry| old.find(&entry.path) == Some(entry));
         entries.extend(self.as_git_would_add(changed)?);
-        entries.extend(old.iter().filter(|entry| is_submodule(entry) || is_in_store(&entry.path)).cloned());
+        entries.extend(
+            old.iter()
+                .filter(|entry| is_submodule(entry) || is_in_store(&entry.path) || is_untouched(&entry.path))
+                .cloned(),
+        );
 
         let store =
             draft.store.iter().map(|(path, bytes)| (path, bytes.as_deref().map(|bytes| (bytes, 0o100_644))));
         let (entries, blobs) = self.edited(&entries, store)?;
-        if entries
-            .iter()
-            .map(|entry| (&entry.path, entry.stat.mode, &entry.blob))
-            .eq(old.iter().map(|entry| (&entry.path, entry.stat.mode, &entry.blob)))
-        {
-            return Ok(None);
-        }
-        let tree = self.write_tree(entries, blobs)?.id;
-        commit_tree(&self.repo, &tree, draft.parent.as_slice(), draft.message, draft.time).map(Some)
+        let essence = |entry: &Entry| (entry.path.clone(), entry.stat.mode, entry.blob.clone());
+        Ok((!entries.iter().map(essence).eq(old.iter().map(essence))).then_some((entries, blobs)))
     }
 
     /// Line endings and filters such as LFS, by the attributes in the user's checkout: a branch must

@@ -99,8 +99,21 @@ impl Git {
         self
     }
 
+    pub fn timeout(self, timeout: std::time::Duration) -> Self {
+        Self { child: self.child.timeout(timeout), ..self }
+    }
+
+    pub fn to_its_end(self) -> Self {
+        Self { child: self.child.uninterruptible(), ..self }
+    }
+
+    /// For a call that works in another worktree than this one.
+    pub(super) fn outside_any_worktree(self) -> Self {
+        Self { child: self.child.env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE"), ..self }
+    }
+
     pub fn bytes(self) -> Result<Vec<u8>> {
-        Ok(self.run(false)?.unwrap_or_default())
+        Ok(self.run(false)?.1)
     }
 
     pub fn line(self) -> Result<String> {
@@ -109,6 +122,11 @@ impl Git {
 
     /// For a query where exit status 1 means "none".
     pub fn optional(self) -> Result<Option<Vec<u8>>> {
+        self.either().map(|(is_yes, output)| is_yes.then_some(output))
+    }
+
+    /// For a question where exit status 1 means "no". Gives the answer and the output.
+    pub fn either(self) -> Result<(bool, Vec<u8>)> {
         self.run(true)
     }
 
@@ -120,11 +138,11 @@ impl Git {
         self.child.converse()
     }
 
-    fn run(self, may_be_none: bool) -> Result<Option<Vec<u8>>> {
+    fn run(self, may_be_no: bool) -> Result<(bool, Vec<u8>)> {
         let output = self.child.output()?;
         match output.ending.code() {
-            Some(0) => Ok(Some(output.stdout)),
-            Some(1) if may_be_none => Ok(None),
+            Some(0) => Ok((true, output.stdout)),
+            Some(1) if may_be_no => Ok((false, output.stdout)),
             _ => {
                 let (first, rest) = output.stderr.split_once('\n').unwrap_or((&output.stderr, ""));
                 Err(Error::failed(format!("`git {}` failed: {first}", self.subcommand)).quote("git | ", rest))

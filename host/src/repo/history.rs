@@ -43,13 +43,29 @@ pub fn commit(repo: &Repo, revision: &str) -> Result<ObjectId> {
 
 /// Where the checked-out history left `revision`.
 pub fn merge_base(repo: &Repo, revision: &str) -> Result<ObjectId> {
-    let other = commit(repo, revision)?;
-    let found =
-        repo.git("merge-base").args([other.as_str(), commit(repo, "HEAD")?.as_str()]).optional_line()?;
-    ObjectId::parse(&found.ok_or_else(|| {
+    fork_point(repo, &commit(repo, revision)?, &commit(repo, "HEAD")?)?.ok_or_else(|| {
         Error::input(format!("`{revision}` and HEAD have no commit in common"))
             .hint("if this is a shallow clone, run `git fetch --unshallow`")
-    })?)
+    })
+}
+
+/// The last commit that both have.
+pub fn fork_point(repo: &Repo, one: &ObjectId, other: &ObjectId) -> Result<Option<ObjectId>> {
+    repo.git("merge-base")
+        .args([one.as_str(), other.as_str()])
+        .optional_line()?
+        .as_deref()
+        .map(ObjectId::parse)
+        .transpose()
+}
+
+pub fn is_ancestor(repo: &Repo, earlier: &ObjectId, later: &ObjectId) -> Result<bool> {
+    Ok(earlier == later
+        || repo.git("merge-base").args(["--is-ancestor", earlier.as_str(), later.as_str()]).either()?.0)
+}
+
+pub fn tree_of(repo: &Repo, commit: &ObjectId) -> Result<ObjectId> {
+    ObjectId::parse(&repo.git("rev-parse").args([format!("{commit}^{{tree}}")]).line()?)
 }
 
 /// The last `depth` commits up to `head`, newest first.

@@ -51,7 +51,13 @@ pub struct Foreign {
 }
 
 /// Lists `folder` under `root` by its `.gitignore` files, with `repo`'s git folder and an empty index.
-pub fn foreign(repo: &Repo, root: &Path, folder: &RepoPath, also_ignored: &[&str]) -> Result<Foreign> {
+pub fn foreign(
+    repo: &Repo,
+    root: &Path,
+    folder: &RepoPath,
+    also_ignored: &[&str],
+    patience: std::time::Duration,
+) -> Result<Foreign> {
     let mut found = Foreign::default();
     let mut open = vec![folder.clone()];
     while let Some(folder) = open.pop() {
@@ -67,7 +73,7 @@ pub fn foreign(repo: &Repo, root: &Path, folder: &RepoPath, also_ignored: &[&str
             index: Some(repo.git_dir.join("stagekeep-no-index")),
             ..repo.clone()
         };
-        let git = stand_in.git("ls-files").args(["-z", "--others", "--exclude-standard"]);
+        let git = stand_in.git("ls-files").timeout(patience).args(["-z", "--others", "--exclude-standard"]);
         let output = git.args(also_ignored.iter().map(|pattern| format!("--exclude={pattern}"))).bytes()?;
         let path = |record: &[u8]| RepoPath::from_bytes(record).map(|path| folder.join(path.as_str()));
         let nested: Vec<_> = records(&output).filter_map(|record| path(record.strip_suffix(b"/")?)).collect();

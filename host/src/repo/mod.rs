@@ -1,5 +1,6 @@
 //! The repository: its paths, its files on disk, and the one wrapper around git.
 
+pub mod branches;
 pub mod commit;
 mod discover;
 mod folder;

@@ -63,7 +63,16 @@ impl Snapshots {
     pub fn of_checkout(&self, on_disk: &[Entry]) -> Result<Snapshot> {
         let mut entries = on_disk.to_vec();
         for submodule in listing::submodules(&self.repo)? {
-            entries.extend(listing::foreign(&self.repo, &self.repo.root, &submodule, &[])?.files);
+            entries.extend(
+                listing::foreign(
+                    &self.repo,
+                    &self.repo.root,
+                    &submodule,
+                    &[],
+                    std::time::Duration::from_secs(600),
+                )?
+                .files,
+            );
         }
         self.of_disk(&self.repo.root, entries, &self.repo.git_dir.join("stagekeep/stamps"))
     }

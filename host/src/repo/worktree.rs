@@ -6,6 +6,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::snapshot::is_in_store;
 use super::stamps::Stamps;
@@ -13,8 +14,8 @@ use super::{Folder, ObjectId, Repo, RepoPath, Snapshot, Snapshots, listing};
 use crate::base::{Digest, IoContext, Result, files, user_dirs};
 
 /// What tools leave behind, in projects that forgot to ignore it. A tracked file there still counts.
-const LITTER: [&str; 7] =
-    ["node_modules/", "/target/", ".venv/", "__pycache__/", "*.egg-info/", ".pytest_cache/", "/.flow/"];
+const LITTER: [&str; 6] =
+    ["/node_modules/", "/.venv/", "__pycache__/", "*.egg-info/", ".pytest_cache/", "/.flow/"];
 
 pub struct Worktree {
     /// Has the checkout's name, which some tools take for the project's.
@@ -56,14 +57,34 @@ impl Worktree {
     }
 
     pub fn remove(self) -> Result<()> {
-        self.root.parent().map_or(Ok(()), files::remove_tree)
+        self.root.parent().into_iter().try_for_each(|folder| {
+            files::remove_tree(folder).and(files::remove_tree(&folder.with_added_extension("lock")))
+        })
     }
 
     pub fn observe(&self) -> Result<Found> {
         files::create_private_dir(&self.root)?;
         let stamps = self.private.join("stamps");
-        let listing::Foreign { files: mut entries, nested } =
-            listing::foreign(&self.snapshots.repo, &self.root, &RepoPath::root(), &LITTER)?;
+        let litter: Vec<_> =
+            LITTER.into_iter().chain(self.root.join("Cargo.toml").exists().then_some("/target/")).collect();
+        let list = |patience| {
+            listing::foreign(
+                &self.snapshots.repo,
+                &self.root,
+                &RepoPath::root(),
+                &litter,
+                Duration::from_secs(patience),
+            )
+        };
+        // Git would wait for ever to read a `.gitignore` that a child made a pipe.
+        let listing::Foreign { files: mut entries, mut nested } = list(3).or_else(|_| {
+            remove_pipes(&self.root);
+            list(600)
+        })?;
+        if !nested.is_empty() {
+            let submodules = listing::submodules(&self.snapshots.repo)?;
+            nested.retain(|path| !submodules.iter().any(|submodule| path.is_within(submodule)));
+        }
         // What was in the last snapshot counts as tracked, whatever is ignored now.
         let listed: BTreeSet<_> = entries.iter().map(|entry| entry.path.clone()).collect();
         let earlier = Stamps::read(&stamps).paths().chain(self.noted("placed"));
@@ -79,7 +100,7 @@ impl Worktree {
         if found.snapshot.id == wanted.id && found.nested.is_empty() {
             return self.expect(&wanted.id);
         }
-        self.note("placed", wanted.files.iter().map(|entry| &entry.path))?;
+        self.track(&wanted.files)?;
         let mut folder = Folder::open(&self.root)?;
         for nested in &found.nested {
             folder.remove_tree(&nested.join(".git")).or_cannot("remove", self.root.join(nested.to_path()))?;
@@ -92,6 +113,16 @@ impl Worktree {
         self.expect(&wanted.id)
     }
 
+    /// Counts these files as tracked, even if they are ignored.
+    pub fn track(&self, files: &[listing::Entry]) -> Result<()> {
+        self.note("placed", files.iter().map(|entry| &entry.path))
+    }
+
+    /// The snapshot that was last accounted for.
+    pub fn expected(&self) -> Option<ObjectId> {
+        ObjectId::parse(&fs::read_to_string(self.private.join("expected")).ok()?).ok()
+    }
+
     /// Notes that these files are accounted for: a step took them, or they are kept under a ref.
     pub fn expect(&self, snapshot: &ObjectId) -> Result<()> {
         files::write_cache(&self.private.join("expected"), snapshot.as_str().as_bytes())
@@ -99,7 +130,7 @@ impl Worktree {
 
     /// Whether `found` holds edits that would otherwise be lost.
     pub fn is_unexpected(&self, found: &Snapshot) -> bool {
-        fs::read_to_string(self.private.join("expected")).is_ok_and(|expected| expected != found.id.as_str())
+        self.expected().is_some_and(|expected| expected != found.id)
     }
 
     /// Writes stored files, over whatever is in their way.
@@ -113,6 +144,28 @@ impl Worktree {
                 .overwrite(&entry.path, &bytes.unwrap_or_default(), entry.stat)
                 .or_cannot("write", self.root.join(entry.path.to_path()))
         })
+    }
+
+    /// Writes a submodule's files at `commit`, if the user's checkout has that commit. No `.git` comes with them.
+    pub fn fill_submodule(&self, path: &RepoPath, commit: &ObjectId) -> Result<()> {
+        let folder = self.snapshots.repo.root.join(path.to_path());
+        let Some(inner) = Repo::discover(&folder).ok().filter(|inner| inner.root == folder) else {
+            return Ok(());
+        };
+        let Ok(files) = listing::tree(&inner, commit, &[]) else { return Ok(()) };
+        let files: Vec<_> = files
+            .into_iter()
+            .map(|entry| listing::Entry { path: path.join(entry.path.as_str()), ..entry })
+            .collect();
+        Self { root: self.root.clone(), private: self.private.clone(), snapshots: Snapshots::new(&inner) }
+            .place(&files)
+    }
+
+    /// Whether `setup` has made files that git doesn't ignore.
+    pub fn has_generated(&self) -> bool {
+        self.noted("generated")
+            .iter()
+            .any(|path| !path.as_str().contains("node_modules/") && !path.name().contains("lock"))
     }
 
     /// Leaves these files, which `setup` made, out of later snapshots.
@@ -184,6 +237,16 @@ impl Worktree {
         let paths: serde_json::Value =
             paths.into_iter().filter(|path| !is_in_store(path)).map(RepoPath::as_str).collect();
         files::write_cache(&self.private.join(name), paths.to_string().as_bytes())
+    }
+}
+
+fn remove_pipes(folder: &Path) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        match entry.file_type() {
+            Ok(kind) if kind.is_dir() => remove_pipes(&entry.path()),
+            Ok(kind) if std::os::unix::fs::FileTypeExt::is_fifo(&kind) => drop(fs::remove_file(entry.path())),
+            _ => {}
+        }
     }
 }
 

@@ -89,7 +89,7 @@ fn parse_request(session: &Session, request: agent::Request, edits: bool) -> Res
     if prompt.trim().is_empty() {
         return Err("the prompt is empty".into());
     }
-    let context = serde_json::from_str(&context)
+    let context = base::json::parse(&context)
         .ok()
         .filter(Value::is_object)
         .ok_or("the context is not a JSON object")?;

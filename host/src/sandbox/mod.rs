@@ -5,10 +5,12 @@ mod clock;
 mod compile;
 mod effects;
 mod filesystem;
+mod forge;
 mod guest;
 mod memory;
 mod repo;
 mod report;
+mod specs;
 mod stdio;
 mod streams;
 mod transcript;
@@ -227,7 +229,7 @@ impl Compiled {
         let mut results = Variables::default();
         for (name, json) in outcome.results {
             store.data().meter.charge(Limit::Output, (name.len() + json.len()) as u64 + 32)?;
-            let value: serde_json::Value = serde_json::from_str(&json).map_err(|error| {
+            let value = crate::base::json::parse(&json).map_err(|error| {
                 Error::failed(format!("its result `{}` is not JSON: {error}", clip(&name, 100)))
             })?;
             results.set(name, value);

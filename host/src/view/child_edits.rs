@@ -28,6 +28,7 @@ pub fn hold_to_grant(
         let why = Refusal::Never("it made another repository in the tree".into());
         return Ok(Err(Denial::new(Right::Write, &format!("{nested}/.git"), why)));
     }
+    let submodules = crate::repo::listing::submodules(&before.repo)?;
     let mut litter = std::collections::BTreeSet::new();
     for Difference { path, old, new } in before.snapshot()?.files.differences(&found.snapshot.files) {
         let is_executable =
@@ -50,6 +51,9 @@ pub fn hold_to_grant(
             }
             () if found.nested.iter().any(|nested| path.is_within(nested)) && old.is_none() => {
                 never("it is in another repository")
+            }
+            () if submodules.iter().any(|submodule| path.is_within(submodule)) => {
+                never("it is in a submodule, which a commit here can't hold")
             }
             () => check(Right::Write),
         };

@@ -2,16 +2,22 @@
 //! beside its `Cargo.toml`. `sdk/examples/empty-files` is a whole one.
 
 pub mod agent;
+mod brief;
 pub mod commands;
+pub mod forge;
 mod input;
+mod judgement;
 pub mod operator;
 mod outcome;
 pub mod repo;
 pub mod report;
+pub mod specs;
 pub mod text;
 
 pub use bindings::stagekeep::stage::types::{Error as HostError, Mode, Status};
+pub use brief::Brief;
 pub use input::Input;
+pub use judgement::Judgement;
 pub use outcome::Outcome;
 pub use report::Finding;
 pub use serde_json::{self, json};

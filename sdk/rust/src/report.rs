@@ -54,3 +54,22 @@ impl Finding {
         host::add_finding(&self.0);
     }
 }
+
+/// A choice that an agent made on the person's behalf, as a part of its answer.
+#[derive(Debug, Clone, serde::Deserialize)]
+pub struct Decision {
+    pub choice: String,
+    pub reason: String,
+}
+
+impl Decision {
+    /// The JSON Schema of a list of them.
+    pub fn list_schema() -> serde_json::Value {
+        let properties = serde_json::json!({"choice": {"type": "string"}, "reason": {"type": "string"}});
+        serde_json::json!({"type": "array", "items": {"type": "object", "required": ["choice", "reason"], "properties": properties}})
+    }
+
+    pub fn report(&self) {
+        decision(&self.choice, &self.reason);
+    }
+}

@@ -39,8 +39,30 @@ impl Ran {
             );
             assert_eq!(ran.last_line().starts_with("CHECK_VERDICT=PASS "), ran.code == Some(0), "{ran}");
             assert!(ran.last_line().starts_with("CHECK_VERDICT="), "{ran}");
+        } else if ran.code.is_some() && (flags().any(|arg| arg == "--auto") || flags().next() == Some("land"))
+        {
+            let marker = if flags().next() == Some("land") { "LAND_VERDICT=" } else { "PILOT_VERDICT=" };
+            assert_eq!(all.lines().filter(|line| line.trim_start().starts_with(marker)).count(), 1, "{ran}");
+            assert!(ran.last_line().starts_with(marker), "{ran}");
         }
         ran
+    }
+
+    /// The last line starts with `start`.
+    #[track_caller]
+    pub fn ends(self, start: &str) -> Self {
+        assert!(self.last_line().starts_with(start), "expected {start:?} last in {self}");
+        self
+    }
+
+    /// The arguments of the command that it says to run next.
+    #[track_caller]
+    pub fn next(&self) -> String {
+        self.stdout
+            .lines()
+            .find_map(|line| line.strip_prefix("Next: stagekeep "))
+            .unwrap_or_else(|| panic!("no next in {self}"))
+            .into()
     }
 
     pub fn all(&self) -> String {

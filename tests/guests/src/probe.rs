@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use script::Done;
 use stagekeep_sdk::agent::Prompt;
 use stagekeep_sdk::serde_json::{self, Value};
-use stagekeep_sdk::{Finding, Input, Outcome, bindings, commands, operator, repo, report};
+use stagekeep_sdk::{Finding, Input, Outcome, bindings, commands, forge, operator, repo, report, specs};
 
 static CALLS: AtomicU32 = AtomicU32::new(0);
 
@@ -100,6 +100,20 @@ fn contract(words: &[&str], input: &Input) -> stagekeep_sdk::Result<Option<Strin
             let mut file = std::fs::File::create(path)?;
             commands::run(name)?;
             std::io::Write::write_all(&mut file, b"late")?;
+        }
+        ["push"] => forge::push()?,
+        ["open-pr", summary] => return Ok(Some(forge::open("A title", summary)?.url)),
+        ["merge"] => return Ok(Some(format!("{:?}", forge::merge()?.state))),
+        ["draft", title] => return specs::draft(title, "A body").map(Some),
+        ["spec-ids"] => return Ok(Some(specs::ids()?.join(" "))),
+        ["plan", title] => {
+            let task = specs::NewTask {
+                title: title.into(),
+                description: String::new(),
+                acceptance: String::new(),
+                after: vec![],
+            };
+            specs::set_plan(&[task])?;
         }
         ["log", text] => report::log(text),
         ["progress", text] => report::progress(text),

@@ -2,6 +2,7 @@ use std::io::Read;
 
 use serde_json::json;
 
+use super::flags::Until;
 use super::resume::go_on;
 use crate::agent::MAX_ANSWER_BYTES;
 use crate::base::{Error, Result};
@@ -19,7 +20,12 @@ pub enum Command {
         run: Option<String>,
     },
     /// Show a waiting step: its prompt, context, schema and folder
-    Get { run: String, step: String },
+    Get {
+        run: String,
+        step: String,
+        #[command(flatten)]
+        until: Until,
+    },
     /// Answer a waiting step, and go on with its run
     Submit(Submit),
 }
@@ -38,18 +44,21 @@ pub struct Submit {
     /// Why there is no answer. `-` reads stdin
     #[arg(long, value_name = "TEXT", group = "reply", allow_hyphen_values = true)]
     error: Option<String>,
+    #[command(flatten)]
+    until: Until,
 }
 
 pub fn run(command: Command, context: &Context) -> Result<Ending> {
     match command {
         Command::List { run } => list(run.as_deref(), context),
-        Command::Get { run, step } => get(&run, &step, context),
-        Command::Submit(Submit { run, step, result_type, result, error }) => {
+        Command::Get { run, step, until } => get(&run, &step, &until, context),
+        Command::Submit(Submit { run, step, result_type, result, error, until }) => {
             let is_answer = result.is_some();
             let text = text_or_stdin(result.or(error).unwrap_or_default())?;
             go_on(
                 context,
                 &run,
+                &until,
                 Some(Reply::Agent {
                     step,
                     result_type,
@@ -81,7 +90,7 @@ fn list(run: Option<&str>, context: &Context) -> Result<Ending> {
     })
 }
 
-fn get(run: &str, step: &str, context: &Context) -> Result<Ending> {
+fn get(run: &str, step: &str, until: &Until, context: &Context) -> Result<Ending> {
     let (repo, console) = (context.repo()?, &context.console);
     let run = runs::summary(&repo, runs::find(&repo, run)?);
     let (request, folder) = match run.state {
@@ -97,7 +106,7 @@ fn get(run: &str, step: &str, context: &Context) -> Result<Ending> {
             .next("stagekeep agent list"));
         }
     };
-    let submit = format!("stagekeep agent submit {} {step} --result -", run.id);
+    let submit = format!("stagekeep agent submit {} {step}{} --result -", run.id, until.as_flag());
     request.prompt.lines().for_each(|line| console.quoted(&request.stage, line));
     console.line(format!("context: {}", request.context));
     console.line(format!("result type: {}", json!(request.result_type).as_str().unwrap_or_default()));

@@ -95,7 +95,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     };
     console.line(format!("checking {} in {}", count(files, which), repo.root.display()));
 
-    let report = plan.start(steps::watcher(console, &launch));
+    let report = plan.start(steps::watcher(console, Some(&launch)));
     Ok(Ending::of_run(&launch, report, console)
         .with(json!({"root": repo.root.to_string_lossy(), "files": files})))
 }

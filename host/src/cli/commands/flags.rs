@@ -6,6 +6,7 @@ use crate::base::Result;
 use crate::cli::Context;
 use crate::conductor::{Job, Launch};
 use crate::config::{Backend, Config, Source, Variables};
+use crate::forge::Consent;
 use crate::policy::Name;
 use crate::repo::Repo;
 
@@ -38,15 +39,34 @@ pub struct LaunchFlags {
 
 impl LaunchFlags {
     pub fn launch(&self, job: Job) -> Launch {
+        Launch { job, variables: self.variables(), backend: self.backend }
+    }
+
+    pub fn variables(&self) -> Variables {
         let value = |text: &String| {
-            serde_json::from_str(text)
+            crate::base::json::parse(text)
                 .ok()
                 .filter(|_| text.starts_with(['[', '{']))
                 .unwrap_or_else(|| text.as_str().into())
         };
-        let variables =
-            Variables(self.vars.iter().map(|(name, text)| (name.to_string(), value(text))).collect());
-        Launch { job, variables, backend: self.backend }
+        Variables(self.vars.iter().map(|(name, text)| (name.to_string(), value(text))).collect())
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Until {
+    /// Consent to merging, for this invocation only
+    #[arg(long, value_name = "merge", value_parser = ["merge"], hide_possible_values = true)]
+    until: Option<String>,
+}
+
+impl Until {
+    pub fn consent(&self) -> Consent {
+        if self.until.is_some() { Consent::Unattended } else { Consent::None }
+    }
+
+    pub fn as_flag(&self) -> &'static str {
+        if self.until.is_some() { " --until=merge" } else { "" }
     }
 }
 

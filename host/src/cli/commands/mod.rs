@@ -1,5 +1,6 @@
 //! One file for each command.
 
+mod abort;
 mod agent;
 mod cancel;
 mod check;
@@ -8,12 +9,18 @@ mod flags;
 mod flow;
 mod init;
 pub mod internal;
+mod land;
 mod log;
+mod pr;
 mod resume;
 mod run;
 mod runs;
+mod spec;
 mod stage_inspect;
 mod stage_list;
+mod status;
+mod strikes;
+mod task;
 mod trust;
 
 use clap::Subcommand;
@@ -29,8 +36,25 @@ pub enum Command {
     Check(check::Args),
     /// Run one stage, and show its output
     Run(run::Args),
-    /// Run a route on a copy of the tree, parking where it needs an answer
+    /// Build a ready spec with --auto, or run one route with --route
     Flow(flow::Args),
+    /// Take one pull request to its merge. Naming it is your consent
+    Land(land::Args),
+    /// Show a pull request as the forge has it
+    Pr(pr::Args),
+    /// Give up on a spec that is being built, keeping its work under a ref
+    Abort(abort::Args),
+    /// Write, ready and look at specs
+    #[command(subcommand)]
+    Spec(spec::Command),
+    /// Add, mark and look at a spec's tasks
+    #[command(subcommand)]
+    Task(task::Command),
+    /// List or clear the strikes of specs that did not advance
+    #[command(subcommand)]
+    Strikes(strikes::Command),
+    /// Show what is being built, and what it waits for
+    Status,
     /// Answer the steps of parked runs
     #[command(subcommand)]
     Agent(agent::Command),
@@ -67,6 +91,13 @@ impl Command {
             Self::Check(args) => check::run(args, context),
             Self::Run(args) => run::run(args, context),
             Self::Flow(args) => flow::run(args, context),
+            Self::Land(args) => land::run(args, context),
+            Self::Pr(args) => pr::run(args, context),
+            Self::Abort(args) => abort::run(args, context),
+            Self::Spec(command) => spec::run(command, context),
+            Self::Task(command) => task::run(command, context),
+            Self::Strikes(command) => strikes::run(command, context),
+            Self::Status => status::run(context),
             Self::Agent(command) => agent::run(command, context),
             Self::Runs(args) => runs::run(args, context),
             Self::Log(args) => log::run(args, context),
@@ -81,7 +112,12 @@ impl Command {
     }
 
     pub fn last_line(&self) -> LastLine {
-        if matches!(self, Self::Check(_) | Self::Run(_)) { LastLine::Check } else { LastLine::None }
+        match self {
+            Self::Check(_) | Self::Run(_) => LastLine::Check,
+            Self::Flow(args) if args.auto => LastLine::Pilot,
+            Self::Land(_) => LastLine::Land,
+            _ => LastLine::None,
+        }
     }
 
     pub fn format(&self) -> Format {

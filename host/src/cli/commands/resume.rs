@@ -1,7 +1,9 @@
+use super::flags::Until;
 use crate::base::{Result, interrupt};
-use crate::cli::ending::Ending;
+use crate::cli::ending::{Ending, LastLine};
 use crate::cli::{Context, steps};
-use crate::conductor::{self, Reply};
+use crate::conductor::pilot::{Orders, Pilot};
+use crate::conductor::{self, Reply, Resumed};
 use crate::journal::runs;
 
 #[derive(clap::Args)]
@@ -11,18 +13,30 @@ pub struct Args {
     /// The answer to the question that it waits on
     #[arg(long, value_name = "TEXT")]
     answer: Option<String>,
+    #[command(flatten)]
+    until: Until,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Ending> {
-    go_on(context, &args.run, args.answer.map(Reply::Person))
+    go_on(context, &args.run, &args.until, args.answer.map(Reply::Person))
 }
 
-pub fn go_on(context: &Context, run: &str, reply: Option<Reply>) -> Result<Ending> {
+pub fn go_on(context: &Context, run: &str, until: &Until, reply: Option<Reply>) -> Result<Ending> {
     interrupt::catch_signals()?;
     super::flow::refuse_nesting()?;
     let repo = context.recovered_repo()?;
     let id = runs::find(&repo, run)?;
-    let (launch, report) =
-        conductor::resume(&repo, &id, reply, |launch| steps::watcher(&context.console, launch))?;
-    Ok(Ending::of_run(&launch, report, &context.console))
+    let console = &context.console;
+    Ok(match conductor::resume(&repo, &id, reply, |launch| steps::watcher(console, Some(launch)))? {
+        Resumed::Ran(launch, report) => Ending::of_run(&launch, report, console),
+        Resumed::Hop(hop, checkout) => {
+            let is_landing = hop.orders.pull.is_some();
+            let orders = Orders { spec: Some(hop.spec.to_string()), ..hop.orders };
+            match Pilot::new(&checkout, orders, until.consent(), steps::watcher(console, None)) {
+                Ok(pilot) if is_landing => Ending::land(pilot.land()),
+                Ok(pilot) => Ending::pilot(pilot.fly(true)),
+                Err(error) => if is_landing { LastLine::Land } else { LastLine::Pilot }.stopped_by(error),
+            }
+        }
+    })
 }

@@ -5,7 +5,7 @@ use crate::cli::ending::Ending;
 use crate::cli::{Context, steps};
 use crate::conductor::{Job, Plan, Writes};
 use crate::config::{Config, Overrides, Source};
-use crate::policy::{AgentRight, Globs, Grant, Limit, LimitSettings};
+use crate::policy::{AgentRight, ForgeVerb, Globs, Grant, Limit, LimitSettings, SpecsRight};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,6 +26,12 @@ pub struct Args {
     /// Let it ask an agent, or have one edit
     #[arg(long, value_name = "RIGHT", value_enum)]
     allow_agent: Option<AgentRight>,
+    /// Let it read specs, or also draft them
+    #[arg(long, value_name = "RIGHT", value_enum)]
+    specs: Option<SpecsRight>,
+    /// Let it do this at the forge
+    #[arg(long, value_name = "VERB", value_enum)]
+    forge: Vec<ForgeVerb>,
     /// Set one key of its config. The value is TOML, or else text
     #[arg(long = "config", value_name = "K=V", value_parser = key_and_value)]
     settings: Vec<(String, String)>,
@@ -74,6 +80,8 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
             executable: globs(args.executable)?,
             commands: args.commands,
             agent: args.allow_agent,
+            specs: args.specs,
+            forge: args.forge,
         },
         limits: LimitSettings(args.limit.into_iter().chain(named_limits).collect()),
         config: args.settings,
@@ -91,7 +99,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     };
     let writes = if args.dry_run { Writes::Preview } else { Writes::Land };
     let launch = args.launch.launch(Job::Run { stage: args.stage, file, overrides, writes });
-    let report =
-        Plan::new(&repo, config.into(), launch.clone())?.start(steps::watcher(&context.console, &launch));
+    let report = Plan::new(&repo, config.into(), launch.clone())?
+        .start(steps::watcher(&context.console, Some(&launch)));
     Ok(Ending::of_run(&launch, report, &context.console))
 }

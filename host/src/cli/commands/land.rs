@@ -1,0 +1,42 @@
+use super::flags::{ConfigRef, LaunchFlags};
+use crate::base::{Result, interrupt};
+use crate::cli::ending::Ending;
+use crate::cli::{Context, steps};
+use crate::conductor::pilot::{Orders, Pilot};
+use crate::config::Budget;
+use crate::forge::Consent;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Its number or URL
+    pr: String,
+    #[command(flatten)]
+    budget: Budget,
+    #[command(flatten)]
+    launch: LaunchFlags,
+    #[command(flatten)]
+    config: ConfigRef,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<Ending> {
+    interrupt::catch_signals()?;
+    super::flow::refuse_nesting()?;
+    let (backend, variables) = (args.launch.backend, args.launch.variables());
+    let orders = Orders {
+        pull: Some(args.pr),
+        backend,
+        budget: args.budget,
+        config_ref: args.config.config_ref,
+        variables,
+        ..Orders::default()
+    };
+    Ok(Ending::land(
+        Pilot::new(
+            &context.recovered_repo()?,
+            orders,
+            Consent::Named,
+            steps::watcher(&context.console, None),
+        )?
+        .land(),
+    ))
+}

@@ -1,0 +1,190 @@
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use crate::base::text::count;
+use crate::base::{Error, IoContext, Result, files};
+use crate::cli::Context;
+use crate::cli::ending::Ending;
+use crate::journal::runs;
+use crate::repo::Repo;
+use crate::store::{self, Flight, Spec, Store, markdown};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Write a new spec. It is a draft until you ready it
+    New {
+        title: String,
+        /// Its Markdown. `-` reads stdin
+        #[arg(long, value_name = "FILE")]
+        body_file: Option<PathBuf>,
+        /// A spec that has to be merged first; may be repeated
+        #[arg(long, value_name = "SPEC")]
+        after: Vec<String>,
+    },
+    /// List the specs
+    List,
+    /// Show a spec and its tasks
+    Show { spec: String },
+    /// Consent to an unattended run building it. This also clears its strikes
+    Ready {
+        spec: String,
+        /// Have it planned first
+        #[arg(long)]
+        plan: bool,
+        /// Have it built as one task, whatever it says
+        #[arg(long, conflicts_with = "plan")]
+        no_plan: bool,
+        /// Its job is to mend checks that fail now
+        #[arg(long)]
+        fixes_checks: bool,
+    },
+    /// Take that consent back
+    Unready { spec: String },
+    /// Close a spec whose tasks are all done
+    Close { spec: String },
+    /// Look for faults in one spec, or in the whole store
+    Validate { spec: Option<String> },
+}
+
+pub fn run(command: Command, context: &Context) -> Result<Ending> {
+    let (repo, console) = (context.repo()?, &context.console);
+    let store = Store::new(&repo);
+    let done = |spec: &Spec, what: &str| {
+        console.line(format!("{} {what}", spec.id));
+        Ending::success(json!({"id": spec.id}))
+    };
+    match command {
+        Command::New { title, body_file, after } => {
+            let body = body_file.map(|path| read_body(&context.folder, &path)).transpose()?;
+            let after: Vec<_> = after.iter().map(|text| Ok(store.find(text)?.id)).collect::<Result<_>>()?;
+            let id = store.create_spec(&title, body.as_deref(), &after)?;
+            let path = format!(".flow/specs/{id}.md");
+            console.line(format!("{id}: write it in {path}, then run `stagekeep spec ready {id}`"));
+            Ok(Ending::success(json!({"id": id, "spec_path": path}))
+                .next(format!("stagekeep spec ready {id}")))
+        }
+        Command::List => list(&store, context),
+        Command::Show { spec } => show(&store, &store.find(&spec)?, context),
+        Command::Ready { spec, plan, no_plan, fixes_checks } => {
+            let (spec, _lease) = for_editing(&repo, store.find(&spec)?)?;
+            if !spec.is_open() && spec.in_flight().is_none() {
+                return Err(Error::input(format!(
+                    "{} is `{}`, so there is nothing to build",
+                    spec.id, spec.fields.status
+                )));
+            }
+            store.body(&spec)?;
+            let mut fields = json!({"ready": true});
+            let flags = [("no_plan", no_plan, plan || no_plan), ("fixes_checks", true, fixes_checks)];
+            flags
+                .into_iter()
+                .filter(|(.., is_given)| *is_given)
+                .for_each(|(key, value, _)| fields[key] = value.into());
+            store.set(&spec, fields)?;
+            Flight::update(&repo, &spec.id, |flight| (flight.strikes, flight.fixes) = (0, 0))?;
+            Ok(done(&spec, "is ready").next(format!("stagekeep flow --auto {}", spec.id)))
+        }
+        Command::Unready { spec } => {
+            let (spec, _lease) = for_editing(&repo, store.find(&spec)?)?;
+            store.set(&spec, json!({"ready": false})).map(|()| done(&spec, "is not ready"))
+        }
+        Command::Close { spec } => {
+            let (spec, _lease) = for_editing(&repo, store.find(&spec)?)?;
+            store.close(&spec).map(|()| done(&spec, "is closed"))
+        }
+        Command::Validate { spec } => {
+            let problems = store
+                .validate(spec.map(|text| store.find(&text)).transpose()?.map(|spec| spec.id).as_ref())?;
+            for problem in &problems {
+                console.line(format!(
+                    "{}: {}",
+                    problem.spec.as_ref().map_or("store", |id| id.as_str()),
+                    problem.message
+                ));
+            }
+            if problems.is_empty() {
+                console.line("no problems");
+            }
+            let ending = if problems.is_empty() {
+                Ending::default()
+            } else {
+                Ending::error(Error::failed(count(problems.len(), "problem")))
+            };
+            Ok(ending.with(json!({"valid": problems.is_empty(), "problems": problems})))
+        }
+    }
+}
+
+/// A spec is not changed under a run that is building it.
+pub fn for_editing(repo: &Repo, spec: Spec) -> Result<(Spec, File)> {
+    let is_its = |run: &runs::Summary| {
+        run.header.as_ref().is_some_and(|header| header.spec.as_deref() == Some(spec.id.as_str()))
+    };
+    if let Some(run) = runs::unfinished(repo)?.into_iter().find(is_its) {
+        let cancel = format!("stagekeep cancel {}", run.id);
+        return Err(Error::input(format!("run {} is building {}", run.id, spec.id))
+            .hint(format!("let it finish, or `{cancel}`, which keeps its work"))
+            .next(cancel));
+    }
+    let lease = Flight::lease(repo, &spec.id)?
+        .ok_or_else(|| Error::input(format!("{} is held by a live run", spec.id)))?;
+    Ok((spec, lease))
+}
+
+pub fn read_body(folder: &Path, path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    let most = store::MAX_FILE_BYTES + 1;
+    let read = match path.to_str() {
+        Some("-") => std::io::stdin().take(most).read_to_end(&mut bytes),
+        _ => File::open(folder.join(path)).and_then(|file| file.take(most).read_to_end(&mut bytes)),
+    };
+    read.or_cannot("read", path).map_err(|error| Error::input(&error.message))?;
+    let name = path.display().to_string();
+    files::check_size(&name, bytes.len() as u64, store::MAX_FILE_BYTES)
+        .and_then(|()| store::decode(&name, bytes))
+}
+
+pub fn summary(spec: &Spec) -> Value {
+    let fields = &spec.fields;
+    json!({"id": spec.id, "title": fields.title, "status": fields.status, "ready": fields.ready, "tasks": spec.tasks.len(), "done": spec.done_count()})
+}
+
+fn state(spec: &Spec) -> &str {
+    match spec.in_flight() {
+        Some(_) => "building",
+        None if spec.is_open() && spec.fields.ready => "ready",
+        None => &spec.fields.status,
+    }
+}
+
+fn list(store: &Store, context: &Context) -> Result<Ending> {
+    let specs = store.specs()?;
+    for spec in &specs {
+        context.console.line(format!(
+            "{:8} {:>5}  {}  {}",
+            state(spec),
+            format!("{}/{}", spec.done_count(), spec.tasks.len()),
+            spec.id,
+            spec.fields.title
+        ));
+    }
+    if specs.is_empty() {
+        context.console.line("there are no specs; `stagekeep spec new TITLE` writes one");
+    }
+    Ok(Ending::success(json!({"specs": specs.iter().map(summary).collect::<Vec<_>>(), "count": specs.len()})))
+}
+
+fn show(store: &Store, spec: &Spec, context: &Context) -> Result<Ending> {
+    let (path, body) = store.body(spec)?;
+    let path = store.shelf(spec)?.root.join(path.to_path());
+    context.console.line(format!("{} ({}) is at {}", spec.id, state(spec), path.display()));
+    body.lines().for_each(|line| context.console.quoted("spec", line));
+    spec.tasks.iter().for_each(|task| context.console.line(super::task::line(task)));
+    Ok(Ending::success(summary(spec)).with(json!({
+        "tasks": spec.tasks, "branch_name": spec.branch(), "depends_on_epics": spec.fields.depends_on_epics, "path": path.to_string_lossy(),
+        "body": body, "open_questions": markdown::section(&body, "Open Questions"),
+    })))
+}

@@ -1,0 +1,353 @@
+//! A run that builds a spec: one hop of its flight, and the steps in which the host records progress.
+
+use serde_json::{Value, json};
+
+use super::{Run, StepReport};
+use crate::base::{Error, Result, now_ns};
+use crate::config::{Backend, Route, Step};
+use crate::effects::{Bar, IMPLEMENTER, REVIEWER, restore_store};
+use crate::evidence::{Claim, Receipt, Review};
+use crate::policy::{CONFIG_PATH, Name};
+use crate::repo::{Listing, ObjectId, RepoPath, Worktree, branches, commit, history, is_in_store, listing};
+use crate::sandbox::{Outcome, Status};
+use crate::store::{Done, Flight, Shelf, Store, TaskId, TaskStatus, belongs_to, in_store};
+
+pub const QA_CLAIM: &str = "the qa route passed";
+
+type StoreFiles = Vec<(RepoPath, Option<Vec<u8>>)>;
+
+impl Run {
+    pub(super) fn hop(&mut self, name: &str, route: &Route, checkpoint: &ObjectId) -> Result<Outcome> {
+        self.make_durable()?;
+        let flight = self.effects().flight()?;
+        let (snapshots, worktree) = (self.tree.snapshots.clone(), self.worktree()?);
+        let mut effects = self.effects();
+        effects.begin_step();
+        // Between runs the worktree is the person's, so whatever is there now counts.
+        let (id, head): (ObjectId, ObjectId) = effects.once("snapshot", "worktree", &(), |effects, _| {
+            let head = history::commit(&snapshots.repo, &format!("refs/heads/{}", flight.local_branch()))?;
+            worktree.track(&listing::tree(&snapshots.repo, &head, &[])?)?;
+            let found = worktree.observe()?;
+            if let Some(nested) = found.nested.first() {
+                return Err(Error::needs_person(format!(
+                    "`{nested}` in {} is another repository; move it away",
+                    worktree.root.display()
+                )));
+            }
+            effects.pin(&found.snapshot.id, None)?;
+            effects.note_position(&found.snapshot.id, Some(&head), true)?;
+            worktree.expect(&found.snapshot.id).map(|()| (found.snapshot.id, head))
+        })?;
+        drop(effects);
+        self.tree = self.tree.stored(id, Some(head))?.since(Some(checkpoint.clone()))?;
+        self.branch = Some(flight.local_branch());
+
+        let outcome = self.route(route)?;
+        let last_of = |stage: &str| {
+            self.reports.iter().rfind(|report| report.stage.as_str() == stage && report.digest.is_some())
+        };
+        if outcome.status.is_ok() && last_of(name).is_some_and(|report| report.status == Status::Pass) {
+            let effects = self.effects();
+            match (name, effects.spec()?) {
+                ("plan-review", Some(spec)) => {
+                    Store::new(effects.repo()).set(&spec, json!({"plan_review_status": "ship"}))?
+                }
+                ("qa", _) => Receipt::new(effects.subject(&self.tree)?, Claim::Holds(QA_CLAIM.into()))
+                    .file(effects.repo())?,
+                _ => {}
+            }
+        }
+        Ok(outcome)
+    }
+
+    /// Leaves the worktree as the run's last finished step left the tree.
+    pub(super) fn settle_worktree(&self) -> Result<()> {
+        let effects = self.effects();
+        let Some(binding) = effects.binding.as_ref().filter(|_| self.is_on_snapshots()) else {
+            return Ok(());
+        };
+        restore_store(&effects.worktree_holding(&self.tree)?, &binding.spec).map(drop)
+    }
+
+    /// Files what a stage did in a spec's run: its decisions, its digest and, for the reviewer, its receipt.
+    pub(super) fn note_in_flight(&self, report: &mut StepReport) -> Result<()> {
+        let effects = self.effects();
+        let (Some(binding), Some(digest)) = (&effects.binding, report.digest) else { return Ok(()) };
+        Flight::update(effects.repo(), &binding.spec, |flight| {
+            flight.stages.insert(report.stage.clone(), digest);
+            flight.has_baseline |= report.landed;
+            for decision in &report.said.decisions {
+                let entry = (report.stage.clone(), decision.choice.clone(), decision.reason.clone());
+                flight.decisions.extend(Some(entry).filter(|entry| !flight.decisions.contains(entry)));
+            }
+        })?;
+        let Some(Ok(claim)) = (report.stage.as_str() == REVIEWER)
+            .then(|| Bar::of(&self.config))
+            .transpose()?
+            .map(|bar| bar.review)
+        else {
+            return Ok(());
+        };
+        let subject = effects.subject(&self.tree)?;
+        if report.status != Status::Pass {
+            return Receipt::withdraw(effects.repo(), &subject, &claim);
+        }
+        let settings = |stage: &Name, backend: Backend| {
+            self.config.agents.for_stage(stage).for_backend(backend).identity()
+        };
+        let implementer = Name::from_any(IMPLEMENTER);
+        let author = effects.backend_for(&implementer).ok().map(|backend| settings(&implementer, backend));
+        let reviewer = report.backends.last().map(|&backend| settings(&report.stage, backend));
+        let mut receipt = Receipt::new(subject, claim);
+        let task = self.task().map(String::from);
+        receipt.review = Some(Review {
+            is_self_reviewed: reviewer.is_some() && reviewer == author,
+            backend: report.backends.last().map(|backend| backend.name()),
+            task,
+            carried_from: None,
+        });
+        receipt.file(effects.repo())?;
+        report.receipt = Some(receipt);
+        Ok(())
+    }
+
+    pub(super) fn prove_task_done(&mut self, step: &Step) -> Result<Outcome> {
+        let task = self.task();
+        let outcome = self.once_for_one(&("task-done", &task), |run| {
+            let effects = run.effects();
+            let receipts = match run.in_flight(step).and_then(|_| effects.earned(&run.tree))? {
+                Ok(receipts)
+                    if task.is_none()
+                        || receipts.last().and_then(|last| last.review.as_ref()?.task.clone())
+                            == task.clone().map(String::from) =>
+                {
+                    receipts
+                }
+                Ok(_) => {
+                    return Ok(StepReport::of_host(
+                        step.name.clone(),
+                        Status::Fail,
+                        "this tree was reviewed for another task",
+                    ));
+                }
+                Err(why) => return Ok(StepReport::of_host(step.name.clone(), Status::Fail, why)),
+            };
+            if let Some(spec) = effects.spec()? {
+                let (store, flight) = (Store::new(effects.repo()), effects.flight()?);
+                let evidence =
+                    json!({"receipts": receipts, "decisions": flight.decisions, "stages": flight.stages});
+                store
+                    .shelf(&spec)?
+                    .put_json(&in_store(&format!("evidence/{}/receipts.json", spec.id)), &evidence)?;
+                let summary = run
+                    .variables
+                    .0
+                    .get(IMPLEMENTER)
+                    .and_then(|results| results["summary"].as_str())
+                    .unwrap_or("Done.");
+                let tests = Bar::of(&run.config)?.checks.into_iter().map(|check| check.run).collect();
+                let done = Done {
+                    summary: summary.into(),
+                    commits: run.tree.head()?.cloned().into_iter().collect(),
+                    tests,
+                };
+                task.iter().try_for_each(|task| store.set_task(&spec, task, TaskStatus::Done, &done))?;
+            }
+            Ok(StepReport::of_host(
+                step.name.clone(),
+                Status::Pass,
+                task.as_ref().map(ToString::to_string).unwrap_or_default(),
+            ))
+        })?;
+        if outcome.status == Status::Pass {
+            self.commit(
+                &Name::from_any("record"),
+                &task.map_or("Record the evidence".into(), |task| format!("Mark {task} done")),
+            )?;
+            self.move_checkpoint()?;
+            self.variables.set(super::interpreter::LAST_FAILURE, "");
+        }
+        Ok(outcome)
+    }
+
+    pub(super) fn prove_spec_done(&mut self, step: &Step) -> Result<Outcome> {
+        let outcome = self.once_for_one(&"spec-done", |run| {
+            let effects = run.effects();
+            let closed = match (run.in_flight(step).and_then(|_| effects.earned(&run.tree))?, effects.spec()?)
+            {
+                (Err(why), _) => Err(why),
+                (Ok(_), Some(spec)) if spec.is_finished() => {
+                    Store::new(effects.repo()).close(&spec).map(Ok)?
+                }
+                (Ok(_), _) => Err("the spec has tasks that are not done".into()),
+            };
+            Ok(closed.map_or_else(
+                |why| StepReport::of_host(step.name.clone(), Status::Fail, why),
+                |()| StepReport::of_host(step.name.clone(), Status::Pass, ""),
+            ))
+        })?;
+        if outcome.status == Status::Pass {
+            let spec = self.effects().binding()?.spec.clone();
+            self.commit(&Name::from_any("record"), &format!("Close {spec}"))?;
+        }
+        Ok(outcome)
+    }
+
+    pub(super) fn prove_up_to_date(&mut self, step: &Step) -> Result<Outcome> {
+        let outcome = self.once_for_one(&"up-to-date", |run| run.merge_base_in(step))?;
+        let flight = self.in_flight(step)?;
+        // A hosted pull request's head must not move for the sake of bookkeeping, or its CI starts again.
+        if outcome.status.is_ok() && !self.effects().binding()?.forge.is_hosted() {
+            self.commit(&Name::from_any("record"), &format!("Record the state of {}", flight.spec))?;
+        }
+        if outcome.status.is_ok() {
+            self.move_checkpoint()?;
+        }
+        Ok(outcome)
+    }
+
+    fn merge_base_in(&mut self, step: &Step) -> Result<StepReport> {
+        let (flight, tree, worktree) = (self.in_flight(step)?, self.tree.clone(), self.worktree()?);
+        let (repo, forge) = (&tree.repo, self.effects().binding()?.forge.clone());
+        let report = |status, reason: String| Ok(StepReport::of_host(step.name.clone(), status, reason));
+        let (base, head) = (forge.fetch(&flight.base)?, tree.head()?.cloned());
+        if !forge.is_hosted() {
+            bring_shared_files(repo, base.as_ref(), &worktree)?;
+        }
+        let is_wanted = !forge.is_hosted() || self.variables.0.get("behind") == Some(&Value::Bool(true));
+        let Some((base, head)) = base.zip(head).filter(|_| is_wanted) else {
+            return report(Status::Skipped, String::new());
+        };
+        if history::is_ancestor(repo, &base, &head)? {
+            return report(Status::Skipped, String::new());
+        }
+        let merged = match branches::merged_tree(repo, &head, &base)? {
+            Ok(merged) => merged,
+            Err(path) => return report(Status::Fail, format!("`{path}` conflicts with `{}`", flight.base)),
+        };
+
+        let files = |id: &ObjectId| listing::tree(repo, id, &[]).map(Listing::from);
+        let (in_store, in_tree): (Vec<_>, Vec<_>) = files(&head)?
+            .differences(&files(&merged)?)
+            .into_iter()
+            .partition(|difference| is_in_store(&difference.path));
+        let untouched = tree
+            .whole()?
+            .iter()
+            .filter(|entry| in_tree.binary_search_by(|difference| difference.path.cmp(&entry.path)).is_err());
+        let snapshot = tree.snapshots.of_stored(
+            untouched.chain(in_tree.iter().flat_map(|difference| &difference.new)).cloned().collect(),
+            Vec::new(),
+        )?;
+        let time = self.effects().once("time", "merge", &(), |_, _| Ok(now_ns() / 1_000_000_000))?;
+        let made = commit::commit_tree(
+            repo,
+            &merged,
+            &[&head, &base],
+            &format!("Merge branch '{}' into {}", flight.base, flight.branch),
+            time,
+        )?;
+
+        // What the base brings was not written here. The checks run again, and the review stands.
+        let reviewed = self.effects().earned(&tree)?.ok().and_then(|mut receipts| receipts.pop());
+        self.tree = tree.stored(snapshot.id, Some(made.clone()))?;
+        if let Some(mut receipt) = reviewed {
+            let from = std::mem::replace(&mut receipt.subject.tree, self.tree.id()?.clone());
+            receipt.review.iter_mut().for_each(|review| _ = review.carried_from.get_or_insert(from.clone()));
+            receipt.file(repo)?;
+        }
+        let mut shelf = Shelf::open(&worktree.root)?;
+        in_store
+            .iter()
+            .filter(|difference| difference.new.is_none())
+            .try_for_each(|gone| shelf.put(&gone.path, None))?;
+        worktree.place(in_store.iter().flat_map(|difference| &difference.new))?;
+        self.move_flight_branch(Some(&head), &made)?;
+        report(Status::Pass, format!("merged `{}` in", flight.base))
+    }
+
+    /// The spec's own files as they are in its worktree, and the shared ones that the branch lacks.
+    pub(super) fn store_files(&self) -> Result<StoreFiles> {
+        let (Some(binding), Some(head)) =
+            (self.effects().binding.clone().filter(|_| self.branch.is_some()), self.tree.head()?)
+        else {
+            return Ok(Vec::new());
+        };
+        let committed =
+            Listing::from(listing::tree(&self.tree.repo, head, &[RepoPath::root().join(".flow")])?);
+        let mut shelf = Shelf::open(&self.worktree()?.root)?;
+        let mut files: StoreFiles = committed
+            .iter()
+            .filter(|entry| belongs_to(&entry.path, &binding.spec))
+            .map(|entry| (entry.path.clone(), None))
+            .collect();
+        files.extend(shelf.files_of(&binding.spec)?.into_iter().map(|(path, bytes)| (path, Some(bytes))));
+        let mut checkout = Shelf::open(&self.tree.repo.root)?;
+        for path in shared_paths().filter(|_| !binding.forge.is_hosted()) {
+            // Only as a copy of the user's own, whatever else may have written in the worktree.
+            let bytes = shelf
+                .bytes(&path)?
+                .filter(|bytes| checkout.bytes(&path).is_ok_and(|own| own.as_ref() == Some(bytes)));
+            files.extend(bytes.map(|bytes| (path, Some(bytes))));
+        }
+        Ok(files)
+    }
+
+    /// A driving agent may have committed by itself. Its files are in our snapshot, so its commits only need keeping.
+    pub(super) fn move_flight_branch(&self, from: Option<&ObjectId>, to: &ObjectId) -> Result<()> {
+        let (repo, effects) = (&self.tree.repo, self.effects());
+        let flight = effects.flight()?;
+        let tip = branches::tip(repo, &flight.local_branch())?;
+        if let Some(other) = tip.as_ref().filter(|&tip| Some(tip) != from && tip != to) {
+            let name = format!("refs/stagekeep/kept/{}/{}", effects.journal.header.id, other.short());
+            commit::set_ref(repo, &name, other)?;
+            (effects.attendant.note)(&format!(
+                "commits that were made on `{}` during the run are kept at {name}",
+                flight.branch
+            ));
+        }
+        commit::move_branch(repo, &flight.local_branch(), tip.as_ref(), to)?;
+        effects.worktree_holding(&self.tree)?;
+        flight.git_dir.iter().try_for_each(|git_dir| branches::reset_index(&flight.worktree, git_dir, to))
+    }
+
+    /// What is reviewed next starts here.
+    fn move_checkpoint(&mut self) -> Result<()> {
+        let head = self.tree.head()?.cloned();
+        self.tree = self.tree.since(head.clone())?;
+        let spec = self.effects().binding()?.spec.clone();
+        head.map_or(Ok(()), |head| Flight::update(&self.tree.repo, &spec, |flight| flight.checkpoint = head))
+    }
+
+    fn in_flight(&self, step: &Step) -> Result<Flight> {
+        let outside =
+            || step.error("this proof is for the routes that `flow --auto` runs on a spec's branch");
+        let spec = self.spec.as_ref().filter(|_| self.branch.is_some()).ok_or_else(outside)?;
+        Flight::load(&self.tree.repo, spec)?.ok_or_else(outside)
+    }
+
+    fn task(&self) -> Option<TaskId> {
+        TaskId::parse(self.variables.0.get("task")?["id"].as_str()?)
+    }
+
+    fn worktree(&self) -> Result<Worktree> {
+        Worktree::at(&self.tree.snapshots, &self.effects().worktree)
+    }
+}
+
+fn shared_paths() -> impl Iterator<Item = RepoPath> {
+    Store::shared_files().into_iter().map(|(path, _)| path).chain([RepoPath::root().join(CONFIG_PATH)])
+}
+
+/// Files that `init` and `spec new` made and nobody committed go along with a local merge, which then leaves
+/// the checkout clean. On a hosted forge they would be in the way of the user's `git pull`.
+fn bring_shared_files(repo: &crate::repo::Repo, base: Option<&ObjectId>, worktree: &Worktree) -> Result<()> {
+    let paths: Vec<_> = shared_paths().collect();
+    let committed = base.map(|base| listing::tree(repo, base, &paths)).transpose()?.unwrap_or_default();
+    let ignored = listing::ignored(repo, &paths)?;
+    let (mut checkout, mut shelf) = (Shelf::open(&repo.root)?, Shelf::open(&worktree.root)?);
+    let mut never_committed = paths
+        .iter()
+        .filter(|&path| !ignored.contains(path) && committed.iter().all(|entry| entry.path != *path));
+    never_committed.try_for_each(|path| shelf.put(path, checkout.bytes(path)?.as_deref()))
+}

@@ -1,0 +1,360 @@
+//! A flight's two ends: the branch and the worktree that a spec gets, and clearing them away.
+
+use std::sync::Arc;
+
+use super::{Pilot, Position};
+use crate::base::{Error, Result, files, now_ns};
+use crate::effects::worktree_names;
+use crate::forge::{self, PullRequest};
+use crate::journal::{RunId, runs};
+use crate::repo::commit::{self, Draft};
+use crate::repo::{Listing, ObjectId, Repo, RepoPath, Snapshots, Worktree, branches, history, listing};
+use crate::store::{Flight, Shelf, Spec, SpecId, Store, belongs_to, in_store};
+
+type Files = Vec<(RepoPath, Option<Vec<u8>>)>;
+
+impl Pilot {
+    pub(super) fn worktree(&self, snapshots: &Arc<Snapshots>, id: &SpecId) -> Result<Worktree> {
+        Worktree::at(snapshots, &worktree_names(id).0)
+    }
+
+    /// Each part looks before it acts, so a take-off that was cut off is finished by the next.
+    pub(super) fn take_off(&self, spec: &Spec) -> Result<()> {
+        let (repo, snapshots) = (&self.repo, Snapshots::new(&self.repo));
+        if let Some(flight) = spec.in_flight().filter(|flight| flight.git_dir.is_some()) {
+            return self.check_out(flight.clone(), &snapshots);
+        }
+        let (branch, base_name) = (spec.branch(), self.forge.default_branch()?);
+        branches::check_name(&branch)
+            .map_err(|error| error.hint(format!("correct `branch_name` in {}", spec.path)))?;
+        let root = self.worktree(&snapshots, &spec.id)?.root;
+        if let Some(holder) = branches::checkout_of(repo, &branch)?
+            .filter(|holder| *holder != root)
+            .or((branch == base_name).then(|| repo.root.clone()))
+        {
+            return Err(Error::needs_person(format!(
+                "{} is to be built on `{branch}`, which is in use at {}",
+                spec.id,
+                holder.display()
+            ))
+            .hint(format!("switch to another branch there, or change `branch_name` in {}", spec.path)));
+        }
+        self.store.body(spec)?;
+
+        let base = self.forge.fetch(&base_name)?;
+        if base.is_none() && history::head(repo)?.is_some() {
+            return Err(Error::needs_person(format!("there is no branch `{base_name}` to build on"))
+                .hint("push or create it, or set `base` under [forge]"));
+        }
+        let local = branches::tip(repo, &branch)?;
+        let existing = local.clone().map_or_else(|| self.forge.fetch(&branch), |tip| Ok(Some(tip)))?;
+        let has_own_work = |tip: &ObjectId| {
+            !base.as_ref().is_some_and(|base| history::is_ancestor(repo, tip, base).unwrap_or(false))
+        };
+        let adopted = existing.filter(has_own_work);
+        let parent = adopted.clone().or(base.clone());
+
+        let files = self.store.shelf(spec)?.files_of(&spec.id)?;
+        let uncommitted = uncommitted(repo, &snapshots, &spec.id, &files)?;
+        let stored =
+            parent.as_ref().map(|parent| listing::tree(repo, parent, &[])).transpose()?.unwrap_or_default();
+        let lives_there = adopted.is_some() && stored.iter().any(|entry| entry.path == spec.path);
+        let moved = if lives_there {
+            uncommitted.clone()
+        } else {
+            files
+                .iter()
+                .map(|(path, bytes)| (path.clone(), Some(bytes.clone())))
+                .chain(uncommitted.clone())
+                .collect()
+        };
+        let (snapshot, message) = (
+            snapshots.of_stored(stored, Vec::new())?,
+            format!("Start {}: {}", spec.id, spec.fields.title.replace('\n', " ")),
+        );
+        let draft = Draft {
+            parent: parent.as_ref(),
+            snapshot: &snapshot,
+            since: None,
+            store: &moved,
+            message: &message,
+            time: now_ns() / 1_000_000_000,
+        };
+        let first = snapshots
+            .commit(&draft)?
+            .or(parent)
+            .ok_or_else(|| Error::failed("there is nothing to commit"))?;
+
+        let fork = adopted
+            .as_ref()
+            .zip(base.as_ref())
+            .map(|(tip, base)| history::fork_point(repo, tip, base))
+            .transpose()?
+            .flatten();
+        let mut flight = spec.flight.clone().unwrap_or_else(|| {
+            Flight::new(spec.id.clone(), branch, base_name, root, fork.unwrap_or(first.clone()))
+        });
+        flight.has_baseline |= adopted.is_some() && spec.flight.is_none();
+        put_copy(repo, &flight, &files)?;
+        flight.save(repo)?;
+        commit::move_branch(repo, &flight.branch, local.as_ref(), &first)?;
+        move_out_of_checkout(repo, &snapshots, &uncommitted)?;
+        self.check_out(flight, &snapshots)
+    }
+
+    /// A pull request that no spec of ours is behind gets a branch of our own, since the person may have its own checked out.
+    pub(super) fn take_up(&self, pull: &PullRequest) -> Result<Flight> {
+        let id = SpecId::parse(&format!("pr-{}", pull.number))
+            .ok_or_else(|| Error::input("that is no pull request's number"))?;
+        let snapshots = Snapshots::new(&self.repo);
+        let flight = match Flight::load(&self.repo, &id)? {
+            Some(flight) if flight.git_dir.is_some() && flight.worktree.exists() => return Ok(flight),
+            Some(flight) => flight,
+            None => Flight::new(
+                id.clone(),
+                pull.branch.clone(),
+                pull.base.clone(),
+                self.worktree(&snapshots, &id)?.root,
+                pull.head.clone(),
+            )
+            .for_pull(pull.number),
+        };
+        self.forge.fetch_head(pull)?;
+        if branches::tip(&self.repo, &flight.local_branch())?.is_none() {
+            commit::move_branch(&self.repo, &flight.local_branch(), None, &pull.head)?;
+        }
+        self.check_out(flight, &snapshots)?;
+        Flight::load(&self.repo, &id)?.ok_or_else(|| Error::failed(format!("{id} has vanished")))
+    }
+
+    fn check_out(&self, mut flight: Flight, snapshots: &Arc<Snapshots>) -> Result<()> {
+        let (repo, worktree) = (&self.repo, self.worktree(snapshots, &flight.spec)?);
+        let head = history::commit(repo, &format!("refs/heads/{}", flight.local_branch()))?;
+        let files = Listing::from(listing::tree_with_submodules(repo, &head, &[])?);
+        // Filters run on the host, so only under the attributes that the user's own checkout has.
+        let attributes = |files: &[listing::Entry]| {
+            files.iter().filter(|entry| entry.path.name() == ".gitattributes").cloned().collect::<Vec<_>>()
+        };
+        let own =
+            history::head(repo)?.map(|head| listing::tree(repo, &head, &[])).transpose()?.unwrap_or_default();
+        worktree.root.parent().map_or(Ok(()), files::remove_tree)?;
+        files::create_private_dir(&worktree.private)?;
+        let git_dir = branches::add_worktree(
+            repo,
+            &worktree.root,
+            &flight.local_branch(),
+            attributes(&files) == attributes(&own),
+        )?;
+        for entry in files.iter().filter(|entry| entry.stat.mode == 0o160_000) {
+            entry.blob.iter().try_for_each(|commit| worktree.fill_submodule(&entry.path, commit))?;
+        }
+        (flight.worktree, flight.git_dir) = (worktree.root, Some(git_dir));
+        flight.save(repo)
+    }
+
+    /// Brings in commits that someone added to the pull request, and says whether there were any.
+    pub(super) fn follow(&self, flight: &Flight, pull: &PullRequest) -> Result<bool> {
+        let (repo, branch) = (&self.repo, flight.local_branch());
+        let tip = history::commit(repo, &format!("refs/heads/{branch}"))?;
+        if tip == pull.head {
+            return Ok(false);
+        }
+        self.forge.fetch_head(pull)?;
+        if history::is_ancestor(repo, &pull.head, &tip)? {
+            return Ok(false);
+        }
+        let snapshots = Snapshots::new(repo);
+        if flight.has_spec && !history::is_ancestor(repo, &tip, &pull.head)? {
+            return Err(Error::needs_person(format!(
+                "the head of {} moved to {}, which doesn't hold our commits",
+                pull.url,
+                pull.head.short()
+            ))
+            .hint(format!(
+                "bring the two together in {}; stagekeep never forces a push",
+                flight.worktree.display()
+            )));
+        }
+        if let Some(name) = keep_leftovers(&snapshots, flight, Some(&pull.head))? {
+            (self.watcher.attendant.note)(&format!("what the pull request doesn't have is kept at {name}"));
+        }
+        commit::move_branch(repo, &branch, Some(&tip), &pull.head)?;
+        self.check_out(flight.clone(), &snapshots).map(|()| true)
+    }
+
+    pub(super) fn fork_point(&self, flight: &Flight) -> Result<Option<ObjectId>> {
+        let (base, tip) = (
+            branches::last_seen(&self.repo, &flight.base, self.forge.is_hosted())?,
+            branches::tip(&self.repo, &flight.local_branch())?,
+        );
+        Ok(base
+            .zip(tip)
+            .map(|(base, tip)| history::fork_point(&self.repo, &base, &tip))
+            .transpose()?
+            .flatten())
+    }
+
+    pub(super) fn arrive_if_merged(&self, Position { spec, pull, .. }: &Position) -> Result<()> {
+        match (spec.in_flight(), pull) {
+            (Some(flight), Some(pull)) if pull.merge_commit.is_some() => self.arrive(flight, pull),
+            _ => Ok(()),
+        }
+    }
+
+    /// The flight's record stays until the checkout has the merge, so that the spec is not built again meanwhile.
+    pub(super) fn arrive(&self, flight: &Flight, pull: &PullRequest) -> Result<()> {
+        let (repo, snapshots) = (&self.repo, Snapshots::new(&self.repo));
+        if let Some(name) = keep_leftovers(&snapshots, flight, Some(&pull.head))? {
+            (self.watcher.attendant.note)(&format!("what the merge doesn't have is kept at {name}"));
+        }
+        if flight.has_spec && flight.worktree.exists() {
+            put_copy(repo, flight, &Shelf::open(&flight.worktree)?.files_of(&flight.spec)?)?;
+        }
+        clear(&snapshots, flight)?;
+        Flight { merged: pull.merge_commit.clone(), ..flight.clone() }.save(repo)?;
+        match self.store.spec(&flight.spec)?.filter(|spec| spec.flight.is_some()) {
+            Some(spec) => self.store.set(&spec, serde_json::json!({"status": "done"})),
+            None => flight.forget(repo),
+        }
+    }
+}
+
+/// Ends a flight, and puts the spec back in the checkout as it was. Gives the ref that holds the work.
+pub fn abort(repo: &Repo, spec: &Spec) -> Result<Option<String>> {
+    let flight = spec.in_flight().ok_or_else(|| Error::input(format!("{} is not being built", spec.id)))?;
+    let is_ours = |run: &runs::Summary| {
+        run.header.as_ref().is_some_and(|header| header.spec.as_deref() == Some(spec.id.as_str()))
+    };
+    for run in runs::unfinished(repo)?.into_iter().filter(is_ours) {
+        crate::conductor::cancel(repo, &run.id)?;
+    }
+    let _lease = Flight::lease(repo, &spec.id)?
+        .ok_or_else(|| Error::needs_person(format!("{} is held by a live run; try again", spec.id)))?;
+    let snapshots = Snapshots::new(repo);
+    let kept = keep_leftovers(&snapshots, flight, None)?;
+    let local = forge::local(repo, &Default::default());
+    local.find(&flight.branch)?.filter(PullRequest::is_open).map_or(Ok(()), |pull| local.close(&pull))?;
+
+    let mut checkout = Shelf::open(&repo.root)?;
+    let edited_since = uncommitted(repo, &snapshots, &spec.id, &checkout.files_of(&spec.id)?)?;
+    let before = Shelf::open(&flight.copy(repo))?.files_of(&spec.id)?;
+    for (path, bytes) in uncommitted(repo, &snapshots, &spec.id, &before)? {
+        if edited_since.iter().all(|(edited, _)| *edited != path) {
+            checkout.put(&path, bytes.as_deref())?;
+        }
+    }
+    clear(&snapshots, flight)?;
+    flight.forget(repo)?;
+    // Or the next unattended run would start it again.
+    let store = Store::new(repo);
+    store.spec(&spec.id)?.map_or(Ok(()), |spec| store.set(&spec, serde_json::json!({"ready": false})))?;
+    Ok(kept)
+}
+
+/// Where `files` differ from the spec's files in the checkout's last commit.
+fn uncommitted(
+    repo: &Repo,
+    snapshots: &Snapshots,
+    spec: &SpecId,
+    files: &[(RepoPath, Vec<u8>)],
+) -> Result<Files> {
+    let committed = committed_store(repo)?.filtered(|entry| belongs_to(&entry.path, spec));
+    let mut changed: Files = committed
+        .iter()
+        .filter(|entry| files.iter().all(|(path, _)| *path != entry.path))
+        .map(|entry| (entry.path.clone(), None))
+        .collect();
+    for (path, bytes) in files {
+        if committed.find(path).and_then(|entry| entry.blob.as_ref())
+            != Some(&snapshots.objects.blob(bytes.clone())?.id)
+        {
+            changed.push((path.clone(), Some(bytes.clone())));
+        }
+    }
+    Ok(changed)
+}
+
+fn committed_store(repo: &Repo) -> Result<Listing> {
+    Ok(history::head(repo)?
+        .map(|head| listing::tree(repo, &head, &[RepoPath::root().join(".flow")]))
+        .transpose()?
+        .unwrap_or_default()
+        .into())
+}
+
+/// They are on the branch now. Left here, they would be in the way of the `git pull` that brings them back.
+fn move_out_of_checkout(repo: &Repo, snapshots: &Snapshots, moved: &Files) -> Result<()> {
+    let (mut checkout, committed) = (Shelf::open(&repo.root)?, committed_store(repo)?);
+    for (path, bytes) in moved {
+        if checkout.bytes(path)? == *bytes {
+            let original = committed
+                .find(path)
+                .and_then(|entry| entry.blob.as_ref())
+                .map(|blob| snapshots.objects.read(blob));
+            checkout.put(path, original.transpose()?.as_deref())?;
+        }
+    }
+    let staged = listing::staged_since(repo, history::head(repo)?.as_ref())?;
+    let staged: Vec<_> =
+        moved.iter().map(|(path, _)| path.clone()).filter(|path| staged.contains(path)).collect();
+    if staged.is_empty() {
+        Ok(())
+    } else {
+        repo.git("reset").args(["--quiet"]).within(&staged).bytes().map(drop)
+    }
+}
+
+fn put_copy(repo: &Repo, flight: &Flight, spec_files: &[(RepoPath, Vec<u8>)]) -> Result<()> {
+    files::create_private_dir(&flight.copy(repo))?;
+    let mut copy = Shelf::open(&flight.copy(repo))?;
+    copy.create_folder(&in_store("specs"))?;
+    spec_files.iter().try_for_each(|(path, bytes)| copy.put(path, Some(bytes)))
+}
+
+/// Puts the branch, with whatever is uncommitted in its worktree, under a ref, unless `delivered` holds it all.
+fn keep_leftovers(
+    snapshots: &Arc<Snapshots>,
+    flight: &Flight,
+    delivered: Option<&ObjectId>,
+) -> Result<Option<String>> {
+    let (repo, worktree) = (&snapshots.repo, Worktree::at(snapshots, &worktree_names(&flight.spec).0)?);
+    let mut tip = branches::tip(repo, &flight.local_branch())?;
+    if flight.git_dir.is_some() && worktree.root.exists() {
+        let store: Files = Shelf::open(&worktree.root)?
+            .files_of(&flight.spec)?
+            .into_iter()
+            .map(|(path, bytes)| (path, Some(bytes)))
+            .collect();
+        let (snapshot, time) = (worktree.observe()?.snapshot, now_ns() / 1_000_000_000);
+        tip = snapshots
+            .commit(&Draft {
+                parent: tip.as_ref(),
+                snapshot: &snapshot,
+                since: None,
+                store: &store,
+                message: "Keep what was not committed",
+                time,
+            })?
+            .or(tip);
+    }
+    let is_delivered = |tip: &ObjectId| {
+        delivered.is_some_and(|delivered| history::is_ancestor(repo, tip, delivered).unwrap_or(false))
+    };
+    let Some(tip) = tip.filter(|tip| !is_delivered(tip)) else { return Ok(None) };
+    let name = format!("refs/stagekeep/kept/{}/{}", flight.spec, RunId::new());
+    commit::set_ref(repo, &name, &tip).map(|()| Some(name))
+}
+
+fn clear(snapshots: &Arc<Snapshots>, flight: &Flight) -> Result<()> {
+    let (work, proofs) = worktree_names(&flight.spec);
+    [work, proofs].iter().try_for_each(|name| Worktree::at(snapshots, name)?.remove())?;
+    flight.git_dir.iter().try_for_each(|git_dir| files::remove_tree(git_dir))?;
+    if branches::checkout_of(&snapshots.repo, &flight.local_branch())?.is_none() {
+        snapshots
+            .repo
+            .git("update-ref")
+            .args(["-d", &format!("refs/heads/{}", flight.local_branch())])
+            .bytes()?;
+    }
+    Ok(())
+}

@@ -1,0 +1,203 @@
+//! Taking a pull request to its merge. The verdict comes from reading it again, never from the `land` stage.
+
+use serde_json::json;
+
+use super::report::trouble_of;
+use super::{Hop, LandReport, LandVerdict, Marks, Pilot, PilotReport, PilotVerdict, Position, Stop};
+use crate::base::{Error, ErrorKind, Result};
+use crate::conductor::RunReport;
+use crate::effects::{IMPLEMENTER, pull_of};
+use crate::forge::{Consent, Mergeable, Obstacle, PullRequest};
+use crate::sandbox::Status;
+use crate::store::{Flight, SpecId};
+
+impl Pilot {
+    pub fn land(mut self) -> LandReport {
+        let stop = self.land_named().unwrap_or_else(|error| Stop::by(error).read_as(LandVerdict::NeedsHuman));
+        let trouble = match stop.verdict {
+            LandVerdict::Blocked => Some(ErrorKind::Failed),
+            LandVerdict::WaitingAgent => Some(ErrorKind::NeedsAgent),
+            LandVerdict::NeedsHuman => Some(trouble_of(stop.error.as_ref())),
+            _ => None,
+        };
+        PilotReport {
+            stop,
+            trouble,
+            spec: self.spec,
+            hops: self.hops,
+            runs: self.runs,
+            usage: self.spending.usage(),
+            has_consent: self.consent != Consent::None,
+        }
+    }
+
+    fn land_named(&mut self) -> Result<Stop<LandVerdict>> {
+        let pull = self.forge.pull(self.orders.pull.as_deref().unwrap_or_default())?;
+        let is_its_spec = |spec: &crate::store::Spec| {
+            !pull.is_from_fork
+                && spec.branch() == pull.branch
+                && (spec.is_open() || spec.in_flight().is_some())
+        };
+        let spec = self.store.specs()?.into_iter().find(is_its_spec);
+        let id = spec.as_ref().map(|spec| spec.id.clone()).or(SpecId::parse(&format!("pr-{}", pull.number)));
+        let id = id.ok_or_else(|| Error::input("that is no pull request's number"))?;
+        let _lease = Flight::lease(&self.repo, &id)?
+            .ok_or_else(|| Error::needs_person(format!("{} is held by another run", pull.url)))?;
+        self.spec = spec.as_ref().map(|spec| spec.id.clone());
+        if !pull.is_open() && self.unfinished_run(&id)?.is_none() {
+            let flight = Flight::load(&self.repo, &id)?
+                .filter(|flight| flight.merged.is_none() && pull.merge_commit.is_some());
+            flight.iter().try_for_each(|flight| self.arrive(flight, &pull))?;
+            let merged = pull
+                .merge_commit
+                .as_ref()
+                .map(|commit| Stop::merged(LandVerdict::Merged, "already ", commit));
+            return Ok(merged
+                .unwrap_or_else(|| Stop::new(LandVerdict::NeedsHuman, "it was closed without being merged"))
+                .about(&pull));
+        }
+
+        let stop = if spec.is_some() { self.build(&id) } else { self.land_without_spec(&id, &pull) };
+        let stop = stop.unwrap_or_else(Stop::by).about(&pull);
+        let verdict = match stop.verdict {
+            PilotVerdict::WaitingAgent => LandVerdict::WaitingAgent,
+            PilotVerdict::Blocked => LandVerdict::Blocked,
+            PilotVerdict::NoWork => LandVerdict::Merged,
+            _ => return Ok(self.landed.take().unwrap_or_else(|| stop.read_as(LandVerdict::NeedsHuman))),
+        };
+        Ok(self
+            .landed
+            .take()
+            .filter(|landed| landed.verdict == verdict)
+            .unwrap_or_else(|| stop.read_as(verdict)))
+    }
+
+    fn land_without_spec(&mut self, id: &SpecId, pull: &PullRequest) -> Result<Stop> {
+        let (hop, run) = match self.unfinished_run(id)? {
+            Some(run) => self.resume_hop(&run)?,
+            None => {
+                self.follow(&self.take_up(pull)?, pull)?;
+                let flight = Flight { checkpoint: pull.head.clone(), ..self.take_up(pull)? };
+                let pull = pull_of(&self.repo, &*self.forge, &flight)?.unwrap_or(pull.clone());
+                self.landing_hop(&flight, &pull, Marks::of_pull(Some(&pull)))?
+            }
+        };
+        self.hops.push(hop.name.clone());
+        let stop = Stop::of_unfinished(&run).map_or_else(
+            || self.read_landing(&hop, &run).map(|landed| landed.read_as(PilotVerdict::NeedsHuman)),
+            Ok,
+        );
+        self.runs.push(run);
+        stop
+    }
+
+    pub(super) fn landing_hop(
+        &self,
+        flight: &Flight,
+        pull: &PullRequest,
+        before: Marks,
+    ) -> Result<(Hop, RunReport)> {
+        let variables = json!({
+            "task": {"id": null, "title": format!("Address the feedback on PR {}", pull.number)},
+            "has_spec": flight.has_spec,
+            "behind": pull.mergeable == Mergeable::Behind,
+            "patient": !self.orders.tick && self.orders.pull.is_none(),
+            "may_merge": self.consent != Consent::None,
+            "can_fix": !pull.is_from_fork && self.backend_of(IMPLEMENTER).is_some(),
+            "fixes": flight.fixes,
+            "handed": [],
+        });
+        let hop = Hop {
+            name: "land".into(),
+            spec: flight.spec.clone(),
+            orders: self.orders.clone(),
+            checkpoint: flight.checkpoint.clone(),
+            before,
+        };
+        self.run_hop(hop, flight, variables)
+    }
+
+    /// `None` to go on to the next hop.
+    pub(super) fn stop_after_landing(
+        &mut self,
+        hop: &Hop,
+        run: &RunReport,
+        position: &Position,
+    ) -> Result<Option<Stop>> {
+        let landed = self.read_landing(hop, run)?;
+        let obstacle = position.pull.as_ref().and_then(PullRequest::obstacle).map(|(obstacle, _)| obstacle);
+        let may_retry = obstacle == Some(Obstacle::Behind)
+            && !self.orders.tick
+            && self.hops.iter().filter(|name| *name == "land").count() < 3;
+        Ok(Some(match (landed.verdict, &position.pull) {
+            _ if may_retry => return Ok(None),
+            (LandVerdict::Merged | LandVerdict::FixingCi | LandVerdict::Resolving, _) => {
+                Stop { reason: format!("land: {}", landed.reason), ..landed.read_as(PilotVerdict::Advanced) }
+            }
+            (LandVerdict::Queued | LandVerdict::AwaitingReview, Some(pull)) => self.deferred(pull),
+            (LandVerdict::Blocked, _) if self.orders.pull.is_some() => landed.read_as(PilotVerdict::Blocked),
+            (LandVerdict::Blocked, _) => self.strike(&position.spec, &format!("land: {}", landed.reason))?,
+            _ => landed.read_as(PilotVerdict::NeedsHuman),
+        }))
+    }
+
+    fn read_landing(&mut self, hop: &Hop, run: &RunReport) -> Result<Stop<LandVerdict>> {
+        let flight = Flight::load(&self.repo, &hop.spec)?
+            .ok_or_else(|| Error::failed(format!("{} has vanished", hop.spec)))?;
+        let pull = pull_of(&self.repo, &*self.forge, &flight)?
+            .ok_or_else(|| Error::failed("the forge no longer shows the pull request"))?;
+        let has_mended = run.steps.iter().any(|step| step.stage.as_str() == IMPLEMENTER && step.landed);
+        let has_pushed_a_fix = has_mended && hop.before.pull_head.as_deref() != Some(pull.head.as_str());
+        Flight::update(&self.repo, &hop.spec, |flight| flight.fixes += u32::from(has_mended))?;
+        let fixing = if hop.before.had_threads { LandVerdict::Resolving } else { LandVerdict::FixingCi };
+
+        let stop = match (&pull.merge_commit, pull.obstacle(), run.status) {
+            (Some(commit), ..) => {
+                self.arrive(&flight, &pull)?;
+                Stop::merged(LandVerdict::Merged, "", commit)
+            }
+            (_, Some((Obstacle::Queued, why)), _) => Stop::new(LandVerdict::Queued, why),
+            (_, Some((Obstacle::Conflict, why)), _) => Stop::new(
+                LandVerdict::Blocked,
+                format!("{why}; merge that in at {}", flight.worktree.display()),
+            ),
+            (.., Status::Error | Status::NeedsHuman) => {
+                Stop::of_trouble(hop, run).read_as(LandVerdict::NeedsHuman)
+            }
+            (_, Some((Obstacle::Closed | Obstacle::Merged, why)), _) => {
+                Stop::new(LandVerdict::NeedsHuman, why)
+            }
+            (_, Some((Obstacle::Threads | Obstacle::RedChecks | Obstacle::Waiting, why)), _)
+                if has_pushed_a_fix && run.status.is_ok() =>
+            {
+                Stop::new(fixing, format!("a fix was pushed; {why}"))
+            }
+            (.., Status::Fail) => Stop::new(LandVerdict::Blocked, &run.reason),
+            (_, Some((Obstacle::Threads | Obstacle::RedChecks | Obstacle::CancelledChecks, why)), _) => {
+                Stop::new(LandVerdict::Blocked, why)
+            }
+            (_, Some((Obstacle::Draft | Obstacle::Review, why)), _) => {
+                Stop::new(LandVerdict::AwaitingReview, why)
+            }
+            (_, Some((Obstacle::Behind | Obstacle::Waiting, why)), _) => Stop::new(LandVerdict::Queued, why),
+            (_, None, _) if self.consent == Consent::None => {
+                Stop::new(LandVerdict::Queued, "it can be merged, once someone consents")
+            }
+            (_, None, _) => Stop::new(
+                LandVerdict::Blocked,
+                "nothing stands in the way, but the `land` stage did not merge it",
+            ),
+        };
+        let again = (pull.merge_commit.is_none() && stop.next.is_none())
+            .then(|| format!("stagekeep land {}", pull.number));
+        let stop = Stop { next: again.or(stop.next.clone()), ..stop.about(&pull) };
+        self.landed = Some(stop.clone());
+        Ok(stop)
+    }
+
+    pub(super) fn waits_on_others(&self, position: &Position) -> bool {
+        let obstacle = position.pull.as_ref().and_then(PullRequest::obstacle);
+        position.marks.is_published
+            && matches!(obstacle, Some((Obstacle::Queued | Obstacle::Draft | Obstacle::Review, _)))
+    }
+}

@@ -1,0 +1,367 @@
+//! Unattended runs. The pilot only picks the next route to run, from what it reads in the store, the
+//! receipts and the forge, and reads them again afterwards to see whether anything moved.
+
+mod flight;
+mod landing;
+mod report;
+mod select;
+
+use std::sync::Arc;
+
+pub use flight::abort;
+pub use report::{LandReport, LandVerdict, PilotReport, PilotVerdict};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use self::report::Stop;
+use self::select::{Marks, Next, Position};
+use super::{Job, Launch, Plan, RunReport, Watcher};
+use crate::base::{Error, ErrorKind, Result};
+use crate::config::{Backend, Budget, Config, Variables};
+use crate::effects::{Binding, IMPLEMENTER, Spending};
+use crate::forge::{self, Consent, Forge};
+use crate::journal::{Journal, RunId, runs};
+use crate::policy::{CONFIG_PATH, Name};
+use crate::repo::{ObjectId, Repo};
+use crate::sandbox::Status;
+use crate::store::{Flight, NewTask, Spec, SpecId, Store};
+
+const STRIKES: u8 = 2;
+/// A spec needs about six. More means that its routes undo each other's work.
+const MAX_HOPS: usize = 100;
+
+/// What an invocation asks for, beside consent. A hop's journal keeps it, so that `agent submit` goes on the same way.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Orders {
+    pub spec: Option<String>,
+    /// The pull request that `land` named.
+    pub pull: Option<String>,
+    pub tick: bool,
+    pub backend: Option<Backend>,
+    pub budget: Budget,
+    pub config_ref: Option<String>,
+    pub variables: Variables,
+}
+
+/// What a hop's journal holds about it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Hop {
+    pub name: String,
+    pub spec: SpecId,
+    pub orders: Orders,
+    pub(super) checkpoint: ObjectId,
+    before: Marks,
+}
+
+pub struct Pilot {
+    repo: Repo,
+    config: Arc<Config>,
+    store: Store,
+    forge: Arc<dyn Forge>,
+    orders: Orders,
+    consent: Consent,
+    spending: Arc<Spending>,
+    watcher: Watcher,
+    spec: Option<SpecId>,
+    hops: Vec<String>,
+    runs: Vec<RunReport>,
+    /// What the last landing came to.
+    landed: Option<Stop<LandVerdict>>,
+}
+
+impl Pilot {
+    pub fn new(repo: &Repo, orders: Orders, consent: Consent, mut watcher: Watcher) -> Result<Self> {
+        let config = Arc::new(Config::load(repo, orders.config_ref.as_deref())?);
+        // Nobody is to be waited for, even at a terminal.
+        watcher.attendant.ask = None;
+        let (forge, spending) = (
+            forge::connect(repo, &config.forge)?.into(),
+            Arc::new(Spending::new(orders.budget.or(config.budget))),
+        );
+        let (spec, hops, runs, landed) = Default::default();
+        Ok(Self {
+            repo: repo.clone(),
+            config,
+            store: Store::new(repo),
+            forge,
+            orders,
+            consent,
+            spending,
+            watcher,
+            spec,
+            hops,
+            runs,
+            landed,
+        })
+    }
+
+    /// `is_resumed` is for `agent submit` and `resume`, which go on whatever the checkout holds.
+    pub fn fly(mut self, is_resumed: bool) -> PilotReport {
+        let mut attempt = || {
+            if !is_resumed {
+                self.refuse_dirty_checkout()?;
+            }
+            let (spec, _lease) = match self.select(true)?.0 {
+                Ok(chosen) => chosen,
+                Err(stop) => return Ok(stop),
+            };
+            self.spec = Some(spec.id.clone());
+            self.build(&spec.id)
+        };
+        let stop = attempt().unwrap_or_else(Stop::by);
+        self.report(stop)
+    }
+
+    /// What would be picked and why not the others, one line each. It writes nothing.
+    pub fn explain(mut self) -> (PilotReport, Vec<String>) {
+        let mut lines = Vec::new();
+        let mut attempt = || {
+            let (chosen, passed_over) = self.select(false)?;
+            lines.extend(
+                self.refuse_dirty_checkout().err().map(|error| format!("a real run would stop: {error}")),
+            );
+            lines.extend(passed_over.iter().map(|(id, why)| format!("not {id}: {why}")));
+            let (spec, _) = match chosen {
+                Ok(chosen) => chosen,
+                Err(stop) => return Ok(stop),
+            };
+            self.spec = Some(spec.id.clone());
+            let pull = self.forge.find(&spec.branch())?;
+            let position =
+                Position { marks: Marks { is_earned: true, ..Marks::of(&spec, pull.as_ref()) }, spec, pull };
+            match self.next(&position)? {
+                Next::Hop(name, why) => {
+                    lines.insert(0, format!("{} goes to `{name}`: {why}", position.spec.id));
+                    self.hops.push(name.into());
+                }
+                Next::Stop(stop) => {
+                    lines.insert(0, format!("{} would stop: {}", position.spec.id, stop.reason))
+                }
+            }
+            Ok(Stop::new(PilotVerdict::NoWork, "dry-run: classification only, nothing dispatched"))
+        };
+        let stop = attempt().unwrap_or_else(Stop::by);
+        (self.report(stop), lines)
+    }
+
+    fn build(&mut self, id: &SpecId) -> Result<Stop> {
+        while self.hops.len() < MAX_HOPS {
+            let (hop, run) = match self.unfinished_run(id)? {
+                Some(run) => self.resume_hop(&run)?,
+                None => {
+                    let position = self.position(id)?;
+                    match self.next(&position)? {
+                        Next::Stop(stop) => return self.arrive_if_merged(&position).map(|()| stop),
+                        Next::Hop(name, _) => match self.begin_hop(name, position)? {
+                            Some(ran) => ran,
+                            None => continue,
+                        },
+                    }
+                }
+            };
+            self.hops.push(hop.name.clone());
+            let stop = self.judge(&hop, &run);
+            self.runs.push(run);
+            if let Some(stop) = stop? {
+                return Ok(stop);
+            }
+        }
+        Err(Error::needs_person(format!("{id} took {MAX_HOPS} hops and is still not done")))
+    }
+
+    /// `None` where getting ready changed what there is to do.
+    fn begin_hop(&mut self, name: &str, position: Position) -> Result<Option<(Hop, RunReport)>> {
+        let Position { spec, pull, marks } = position;
+        if !matches!(name, "make-pr" | "land")
+            && self.backend_of(if name == "work" { IMPLEMENTER } else { name }).is_none()
+        {
+            return Err(Error::needs_person(format!("no agent is configured, and {} needs one", spec.id))
+                .hint(format!("set `backend` under [agent] in {CONFIG_PATH}, or pass `--agent driver` to answer the steps yourself")));
+        }
+        let Some(flight) =
+            spec.in_flight().filter(|flight| flight.git_dir.is_some() && flight.worktree.exists())
+        else {
+            return self.take_off(&spec).map(|()| None);
+        };
+        if name == "work" && spec.tasks.is_empty() {
+            let task = NewTask {
+                title: spec.fields.title.clone(),
+                description: "The whole spec.".into(),
+                acceptance: "Its acceptance criteria.".into(),
+                ..NewTask::default()
+            };
+            return self.store.add_task(&spec, &task).map(|_| None);
+        }
+        if let Some(pull) = pull.as_ref().filter(|_| name == "land") {
+            if self.follow(flight, pull)? {
+                return Ok(None);
+            }
+            return self.landing_hop(flight, pull, marks).map(Some);
+        }
+
+        let tasks: Vec<_> = spec
+            .runnable_tasks()
+            .into_iter()
+            .map(|task| json!({"id": task.id, "title": task.title}))
+            .collect();
+        let mut checkpoint = flight.checkpoint.clone();
+        if tasks.is_empty() {
+            // Nothing says which part of the branch is in doubt.
+            checkpoint = self.fork_point(flight)?.unwrap_or(checkpoint);
+        }
+        let needs_baseline = !flight.has_baseline
+            && !spec.fields.fixes_checks
+            && !select::is_about_the_checks(&spec.fields.title);
+        let variables = json!({"tasks": tasks, "needs_baseline": needs_baseline, "task": {"id": null, "title": format!("Mend {}", spec.id)}});
+        self.run_hop(
+            Hop {
+                name: name.into(),
+                spec: spec.id.clone(),
+                orders: self.orders.clone(),
+                checkpoint,
+                before: marks,
+            },
+            flight,
+            variables,
+        )
+        .map(Some)
+    }
+
+    fn run_hop(&self, hop: Hop, flight: &Flight, own: serde_json::Value) -> Result<(Hop, RunReport)> {
+        let mut variables = self.orders.variables.clone();
+        variables.0.extend(own.as_object().cloned().unwrap_or_default());
+        variables.set("spec", flight.spec.as_str());
+        variables.set(super::interpreter::LAST_FAILURE, flight.last_failure.as_str());
+        let launch = Launch { job: Job::Hop(hop.clone().into()), variables, backend: self.orders.backend };
+        let report = Plan::new(&self.repo, self.config.clone(), launch)?
+            .bound_to(self.binding(&hop.spec))
+            .start(self.watcher.clone());
+        Ok((hop, report))
+    }
+
+    fn resume_hop(&self, run: &RunId) -> Result<(Hop, RunReport)> {
+        let journal = Journal::open(&self.repo, run)?;
+        let plan = Plan::of_journal(&self.repo, &journal)?;
+        let Job::Hop(hop) = plan.launch.job.clone() else {
+            return Err(Error::failed(format!("run {run} is no hop of a spec")));
+        };
+        let report = plan.bound_to(self.binding(&hop.spec)).carry_on(journal, self.watcher.clone());
+        Ok((*hop, report))
+    }
+
+    /// `None` to go on to the next hop.
+    fn judge(&mut self, hop: &Hop, run: &RunReport) -> Result<Option<Stop>> {
+        if let Some(stop) = Stop::of_unfinished(run) {
+            return Ok(Some(stop));
+        }
+        let position = self.position(&hop.spec)?;
+        let has_advanced = position.marks.is_beyond(&hop.before);
+        Flight::update(&self.repo, &hop.spec, |flight| {
+            flight.last_failure =
+                if run.status == Status::Fail { super::report::failures(&run.steps) } else { String::new() };
+            flight.strikes = if has_advanced { 0 } else { flight.strikes };
+        })?;
+        if hop.name == "land" {
+            return self.stop_after_landing(hop, run, &position);
+        }
+        Ok(match (run.status, position.pull.filter(|pull| pull.is_open())) {
+            (Status::Error | Status::NeedsHuman, _) => Some(Stop::of_trouble(hop, run)),
+            _ if !has_advanced => {
+                Some(self.strike(&position.spec, &format!("{}: {}", hop.name, run.reason))?)
+            }
+            (_, Some(pull))
+                if hop.name == "make-pr" && (self.orders.tick || self.consent == Consent::None) =>
+            {
+                Some(
+                    Stop::new(PilotVerdict::Advanced, format!("make-pr: open PR {}", pull.url))
+                        .about(&pull)
+                        .next(format!("stagekeep land {}", pull.number)),
+                )
+            }
+            _ if self.orders.tick => {
+                let reason = format!(
+                    "{}: {} of {} tasks done",
+                    hop.name,
+                    position.spec.done_count(),
+                    position.spec.tasks.len()
+                );
+                Some(
+                    Stop::new(PilotVerdict::Advanced, reason)
+                        .next(format!("{} --tick", self.again(&hop.spec))),
+                )
+            }
+            _ => None,
+        })
+    }
+
+    fn strike(&self, spec: &Spec, why: &str) -> Result<Stop> {
+        let strikes = spec.flight.as_ref().map_or(0, |flight| flight.strikes).saturating_add(1).min(STRIKES);
+        Flight::update(&self.repo, &spec.id, |flight| flight.strikes = strikes)?;
+        let (count, next) = if strikes < STRIKES {
+            (format!("strike {strikes}/{STRIKES}"), format!("stagekeep strikes clear {}", spec.id))
+        } else {
+            self.store.set(spec, json!({"ready": false}))?;
+            (
+                format!("strike {strikes}/{STRIKES}, spec unreadied"),
+                format!("stagekeep spec ready {}", spec.id),
+            )
+        };
+        let stop =
+            Stop::new(PilotVerdict::Blocked, format!("no advancement ({count}); `{next}` resets it; {why}"));
+        Ok(stop.next(if strikes < STRIKES { self.again(&spec.id) } else { next }))
+    }
+
+    fn unfinished_run(&self, id: &SpecId) -> Result<Option<RunId>> {
+        let is_ours = |run: &runs::Summary| {
+            run.header.as_ref().is_some_and(|header| header.spec.as_deref() == Some(id.as_str()))
+        };
+        Ok(runs::unfinished(&self.repo)?.into_iter().find(is_ours).map(|run| run.id))
+    }
+
+    fn backend_of(&self, stage: &str) -> Option<Backend> {
+        let name = Name::from_any(stage);
+        let needs_none =
+            self.config.unchecked_stage(&name).is_ok_and(|stage| stage.access.granted.agent.is_none());
+        self.orders
+            .backend
+            .or(self.config.agents.for_stage(&name).backend)
+            .or(needs_none.then_some(Backend::Driver))
+    }
+
+    fn binding(&self, spec: &SpecId) -> Binding {
+        Binding {
+            spec: spec.clone(),
+            forge: self.forge.clone(),
+            consent: self.consent,
+            spending: self.spending.clone(),
+        }
+    }
+
+    /// The command that goes on with `spec`. It carries consent only if this invocation had it.
+    fn again(&self, spec: &SpecId) -> String {
+        let backend =
+            self.orders.backend.map(|backend| format!(" --agent {}", backend.name())).unwrap_or_default();
+        format!(
+            "stagekeep flow --auto {spec}{backend}{}",
+            if self.consent == Consent::None { "" } else { " --until=merge" }
+        )
+    }
+
+    fn report(self, stop: Stop) -> PilotReport {
+        let trouble = match stop.verdict {
+            PilotVerdict::Advanced | PilotVerdict::NoWork | PilotVerdict::DeferredToLand => None,
+            PilotVerdict::Blocked => Some(ErrorKind::Failed),
+            PilotVerdict::WaitingAgent => Some(ErrorKind::NeedsAgent),
+            PilotVerdict::NeedsHuman => Some(report::trouble_of(stop.error.as_ref())),
+        };
+        PilotReport {
+            stop,
+            trouble,
+            spec: self.spec,
+            hops: self.hops,
+            runs: self.runs,
+            usage: self.spending.usage(),
+            has_consent: self.consent != Consent::None,
+        }
+    }
+}

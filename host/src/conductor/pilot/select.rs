@@ -1,0 +1,322 @@
+//! Which spec to build, where it stands, and which hop comes next.
+
+use std::fs::File;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Pilot, PilotVerdict, Stop};
+use crate::base::{Error, Result};
+use crate::conductor::hop::QA_CLAIM;
+use crate::effects::{Bar, Touched, pull_of};
+use crate::evidence::{Claim, Receipt, Subject};
+use crate::forge::{Consent, PullRequest, PullState};
+use crate::policy::Name;
+use crate::repo::commit::Draft;
+use crate::repo::{Snapshots, branches, is_in_store};
+use crate::store::{Flight, Spec, SpecId, TaskStatus};
+use crate::view::{Scope, Source, Tree};
+
+const PLAN_SIGNALS: [&str; 12] = [
+    "needs a plan",
+    "plan first",
+    "plan this",
+    "write a plan",
+    "break this down",
+    "break it down",
+    "split into tasks",
+    "several implementers",
+    "multiple implementers",
+    "several prs",
+    "multiple prs",
+    "separate prs",
+];
+
+/// What counts as progress. Commits alone don't: an agent can make those for ever.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Marks {
+    pub tasks: usize,
+    pub done: usize,
+    pub is_plan_approved: bool,
+    /// The worktree is committed, and has its checks and its review.
+    pub is_earned: bool,
+    pub has_passed_qa: bool,
+    /// An open pull request has the branch's tip.
+    pub is_published: bool,
+    pub pull_head: Option<String>,
+    pub had_threads: bool,
+}
+
+pub struct Position {
+    pub spec: Spec,
+    pub pull: Option<PullRequest>,
+    pub marks: Marks,
+}
+
+pub enum Next {
+    /// The route's name, and why.
+    Hop(&'static str, &'static str),
+    Stop(Stop),
+}
+
+/// The spec with its lease, or why there is none; and why not each of those before it.
+type Selection = (std::result::Result<(Spec, Option<File>), Stop>, Vec<(SpecId, String)>);
+
+impl Marks {
+    pub fn of(spec: &Spec, pull: Option<&PullRequest>) -> Self {
+        let is_plan_approved = spec.fields.plan_review_status.as_deref() == Some("ship");
+        Self { tasks: spec.tasks.len(), done: spec.done_count(), is_plan_approved, ..Self::of_pull(pull) }
+    }
+
+    pub fn of_pull(pull: Option<&PullRequest>) -> Self {
+        let open = pull.filter(|pull| pull.is_open());
+        let had_threads = open.is_some_and(|pull| !pull.threads.is_empty());
+        Self {
+            is_published: open.is_some(),
+            pull_head: open.map(|pull| pull.head.to_string()),
+            had_threads,
+            ..Self::default()
+        }
+    }
+
+    pub fn is_beyond(&self, before: &Self) -> bool {
+        let flags = |marks: &Self| {
+            [
+                marks.tasks > 0,
+                marks.is_plan_approved,
+                marks.is_earned,
+                marks.has_passed_qa,
+                marks.is_published,
+            ]
+        };
+        self.done > before.done || flags(self).into_iter().zip(flags(before)).any(|(now, then)| now && !then)
+    }
+}
+
+/// A title such as "Fix the failing tests".
+pub fn is_about_the_checks(title: &str) -> bool {
+    let words: Vec<_> = title.split(|c: char| !c.is_alphanumeric()).map(str::to_lowercase).collect();
+    let has = |any: &[&str]| words.iter().any(|word| any.contains(&word.as_str()));
+    has(&["test", "tests", "lint", "lints", "check", "checks", "build", "ci", "suite"])
+        && has(&["fix", "repair", "mend", "failing", "fails", "broken", "red", "flaky", "pass", "green"])
+}
+
+impl Pilot {
+    pub(super) fn refuse_dirty_checkout(&self) -> Result<()> {
+        let tree = Tree::new(&self.repo, Source::Checkout, Scope::default())?;
+        let changed = tree.differences()?.iter().filter(|difference| !is_in_store(&difference.path)).take(5);
+        let changed: Vec<_> = changed.map(|difference| format!("changed: {}", difference.path)).collect();
+        if changed.is_empty() {
+            return Ok(());
+        }
+        let error = Error::needs_person("dirty working tree at tick start")
+            .hint("commit, stash or ignore what is outside `.flow/`");
+        Err(changed.into_iter().fold(error, Error::detail))
+    }
+
+    pub(super) fn select(&self, takes_lease: bool) -> Result<Selection> {
+        let all = self.store.specs()?;
+        let named = self.orders.spec.as_deref().map(|text| self.store.find(text)).transpose()?;
+        let (mut passed_over, mut fallback) = (Vec::new(), None::<Stop>);
+        for spec in all.iter().filter(|spec| {
+            named.as_ref().map_or(spec.is_open() || spec.in_flight().is_some(), |named| named.id == spec.id)
+        }) {
+            let mut skip = |why: String, stop: Option<Stop>| {
+                // A person is needed before anything is deferred, and either says more than "no work".
+                let weight = |stop: &Stop| {
+                    [PilotVerdict::DeferredToLand, PilotVerdict::NeedsHuman]
+                        .iter()
+                        .position(|verdict| *verdict == stop.verdict)
+                };
+                let stop = stop.unwrap_or_else(|| {
+                    Stop::new(
+                        PilotVerdict::NoWork,
+                        format!("no ready spec with satisfied deps ({} {why})", spec.id),
+                    )
+                });
+                if fallback.as_ref().map_or(named.is_some() || weight(&stop).is_some(), |earlier| {
+                    weight(&stop) > weight(earlier)
+                }) {
+                    fallback = Some(stop);
+                }
+                passed_over.push((spec.id.clone(), why));
+            };
+            let is_unmet =
+                |id: &&String| all.iter().any(|other| other.id.as_str() == *id && !other.is_delivered());
+            if (spec.is_open() || spec.in_flight().is_some()) && !spec.fields.ready {
+                skip("is not ready".into(), None);
+            } else if let Some(why) = spec.broken_dependency(&all).filter(|_| spec.is_open()) {
+                skip(why.clone(), Some(Stop::new(PilotVerdict::NeedsHuman, why)));
+            } else if let Some(needed) =
+                spec.fields.depends_on_epics.iter().find(is_unmet).filter(|_| spec.is_open())
+            {
+                skip(format!("waits for {needed}"), None);
+            } else if let Some(stop) = self.reason_to_set_aside(spec, takes_lease)? {
+                skip(stop.reason.clone(), Some(stop));
+            } else {
+                let lease = takes_lease.then(|| Flight::lease(&self.repo, &spec.id)).transpose()?;
+                if lease.as_ref().map_or_else(|| Flight::is_leased(&self.repo, &spec.id), Option::is_none) {
+                    skip("is held by another run".into(), None);
+                } else {
+                    return Ok((Ok((spec.clone(), lease.flatten())), passed_over));
+                }
+            }
+        }
+        Ok((
+            Err(fallback
+                .unwrap_or_else(|| Stop::new(PilotVerdict::NoWork, "no ready spec with satisfied deps"))),
+            passed_over,
+        ))
+    }
+
+    /// One spec that is stuck or waiting must not keep the others from being built.
+    fn reason_to_set_aside(&self, spec: &Spec, may_tidy: bool) -> Result<Option<Stop>> {
+        if self.unfinished_run(&spec.id)?.is_some() {
+            return Ok(None);
+        }
+        let pull = self.forge.find(&spec.branch())?;
+        let tip = branches::tip(&self.repo, &spec.branch())?;
+        let is_published =
+            pull.as_ref().is_some_and(|pull| spec.in_flight().is_none() || Some(&pull.head) == tip.as_ref());
+        let marks =
+            Marks { is_earned: true, has_passed_qa: true, is_published, ..Marks::of(spec, pull.as_ref()) };
+        let position = Position { spec: spec.clone(), pull, marks };
+        match self.next(&position)? {
+            // Landing it would only wait again, while other specs could be built.
+            Next::Hop("land", _) if self.orders.spec.is_none() && self.waits_on_others(&position) => {
+                Ok(position.pull.as_ref().map(|pull| self.deferred(pull)))
+            }
+            Next::Hop(..) => Ok(None),
+            Next::Stop(stop) => {
+                if may_tidy && let Some(_lease) = Flight::lease(&self.repo, &spec.id)? {
+                    self.arrive_if_merged(&position)?;
+                }
+                Ok(Some(stop))
+            }
+        }
+    }
+
+    pub(super) fn position(&self, id: &SpecId) -> Result<Position> {
+        let spec = self.store.spec(id)?.ok_or_else(|| Error::input(format!("spec {id} has vanished")))?;
+        let flight = spec.in_flight().filter(|flight| flight.git_dir.is_some() && flight.worktree.exists());
+        let pull = flight.map_or_else(
+            || self.forge.find(&spec.branch()),
+            |flight| pull_of(&self.repo, &*self.forge, flight),
+        )?;
+        let mut marks = Marks::of(&spec, pull.as_ref());
+        if let Some(flight) = flight.filter(|_| spec.is_finished()) {
+            let snapshots = Snapshots::new(&self.repo);
+            let (snapshot, head) = (
+                self.worktree(&snapshots, id)?.observe()?.snapshot,
+                branches::tip(&self.repo, &flight.branch)?,
+            );
+            let subject = Subject { tree: snapshot.id.clone(), spec: Some(self.store.hash(&spec)?) };
+            let draft = Draft {
+                parent: head.as_ref(),
+                snapshot: &snapshot,
+                since: None,
+                store: &[],
+                message: "",
+                time: 0,
+            };
+            marks.is_earned = Bar::of(&self.config)?.receipts(&self.repo, &subject).is_ok()
+                && !snapshots.would_change(&draft)?;
+            marks.has_passed_qa =
+                Receipt::find(&self.repo, &subject, &Claim::Holds(QA_CLAIM.into())).is_some();
+            marks.is_published &= marks.pull_head == head.map(String::from);
+        }
+        Ok(Position { spec, pull, marks })
+    }
+
+    pub(super) fn next(&self, Position { spec, pull, marks }: &Position) -> Result<Next> {
+        let human = |reason: String| Ok(Next::Stop(Stop::new(PilotVerdict::NeedsHuman, reason)));
+        let merged = spec.flight.as_ref().and_then(|flight| flight.merged.as_ref());
+        let id = &spec.id;
+        match (pull, merged.or(pull.as_ref().and_then(|pull| pull.merge_commit.as_ref()))) {
+            (_, Some(commit)) => {
+                return Ok(Next::Stop(Stop::new(PilotVerdict::NoWork, format!("already merged: {commit}"))));
+            }
+            (Some(pull), _) if pull.state == PullState::Closed => {
+                return human(format!("{id}: its PR {} was closed without being merged", pull.url));
+            }
+            (None, _) if !spec.is_open() && spec.in_flight().is_none() => {
+                return human(format!("{id} is closed, and has no PR"));
+            }
+            (Some(pull), _)
+                if self.consent == Consent::None
+                    && marks.is_published
+                    && (spec.is_finished() || spec.in_flight().is_none()) =>
+            {
+                return Ok(Next::Stop(self.deferred(pull)));
+            }
+            _ => {}
+        }
+        Ok(match pull {
+            Some(_) if spec.in_flight().is_none() => Next::Hop("land", "it has an open PR"),
+            _ if spec.tasks.is_empty() && self.wants_plan(spec)? => Next::Hop("plan", "it asks for a plan"),
+            _ if spec.tasks.is_empty() => {
+                Next::Hop("work", "it is ready, and has no tasks or call for a plan")
+            }
+            _ if spec.in_flight().is_some_and(|flight| flight.is_planned) && !marks.is_plan_approved => {
+                Next::Hop("plan-review", "its plan has not been reviewed")
+            }
+            _ if !spec.runnable_tasks().is_empty() => Next::Hop("work", "it has tasks to do"),
+            _ if !spec.is_finished() => {
+                let stuck = spec
+                    .tasks
+                    .iter()
+                    .filter(|task| !task.is(TaskStatus::Done))
+                    .map(|task| format!("{} ({})", task.id, task.status));
+                return human(format!(
+                    "the remaining tasks are blocked: {}",
+                    stuck.collect::<Vec<_>>().join(", ")
+                ));
+            }
+            None if spec.in_flight().is_none() && branches::tip(&self.repo, &spec.branch())?.is_none() => {
+                return human(format!(
+                    "all tasks of {id} are done, and no branch has the work; `stagekeep spec close {id}` if it is in"
+                ));
+            }
+            _ if !marks.is_earned => Next::Hop("work", "its tree lacks fresh checks or a review"),
+            None if self.config.sets_stage(&Name::from_any("qa")) && !marks.has_passed_qa => {
+                Next::Hop("qa", "QA is configured")
+            }
+            Some(pull) if self.consent != Consent::None => self.landing_or_stop(spec, pull)?,
+            _ => Next::Hop("make-pr", "all its tasks are done"),
+        })
+    }
+
+    fn landing_or_stop(&self, spec: &Spec, pull: &PullRequest) -> Result<Next> {
+        if self.consent == Consent::Unattended
+            && let Some(head) = branches::tip(&self.repo, &spec.branch())?
+        {
+            let base = branches::last_seen(&self.repo, &pull.base, self.forge.is_hosted())?;
+            if let Some(path) = Touched::by(&self.repo, &self.config, base.as_ref(), &head)?.pinned.first() {
+                let reason = format!(
+                    "open PR {} changes `{path}`, which decides what the checks do, so it is never merged unattended",
+                    pull.url
+                );
+                return Ok(Next::Stop(
+                    Stop::new(PilotVerdict::NeedsHuman, reason)
+                        .about(pull)
+                        .next(format!("stagekeep pr {}", pull.number)),
+                ));
+            }
+        }
+        Ok(Next::Hop("land", "it has an open PR, and you consented to a merge"))
+    }
+
+    pub(super) fn deferred(&self, pull: &PullRequest) -> Stop {
+        let why = pull.obstacle().map(|(_, why)| format!("; {why}")).unwrap_or_default();
+        Stop::new(PilotVerdict::DeferredToLand, format!("all tasks done, open PR {}{why}", pull.url))
+            .about(pull)
+            .next(format!("stagekeep land {}", pull.number))
+    }
+
+    fn wants_plan(&self, spec: &Spec) -> Result<bool> {
+        let text = self.store.body(spec)?.1.to_lowercase().replace("pull requests", "prs");
+        Ok(spec
+            .fields
+            .no_plan
+            .map_or_else(|| PLAN_SIGNALS.iter().any(|signal| text.contains(signal)), |no_plan| !no_plan))
+    }
+}

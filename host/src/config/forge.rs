@@ -1,0 +1,54 @@
+//! `[forge]` and `[budget]`.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ForgeSettings {
+    pub kind: Option<ForgeKind>,
+    /// The branch that pull requests go into.
+    pub base: Option<String>,
+    pub merge: Option<MergeStyle>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ForgeKind {
+    Git,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum MergeStyle {
+    Merge,
+    Squash,
+    Rebase,
+}
+
+/// What one invocation of an unattended run may spend.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, clap::Args)]
+#[serde(deny_unknown_fields)]
+pub struct Budget {
+    /// Start no agent step after this long [default: 8h]
+    #[arg(long = "max-time", value_name = "TIME", value_parser = humantime::parse_duration)]
+    #[serde(default, deserialize_with = "super::command::timeout", skip_serializing)]
+    pub time: Option<Duration>,
+    /// Put at most this many steps to agents [default: 200]
+    #[arg(long = "max-rounds", value_name = "N")]
+    pub rounds: Option<u32>,
+    /// Start no agent step once agents have reported this cost
+    #[arg(long = "max-cost", value_name = "DOLLARS")]
+    pub cost: Option<f64>,
+}
+
+impl Budget {
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            time: self.time.or(other.time),
+            rounds: self.rounds.or(other.rounds),
+            cost: self.cost.or(other.cost),
+        }
+    }
+}

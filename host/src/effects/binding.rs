@@ -1,0 +1,220 @@
+//! A run that builds a spec: its store, its forge, and what it may do there.
+
+use std::sync::Arc;
+
+use super::{Bar, Effects, Spending, Touched, pull_body};
+use crate::base::{Digest, Error, Result, now_ns};
+use crate::evidence::{Receipt, Subject};
+use crate::forge::{Check, CheckState, Consent, Facts, Forge, Permit, PullRequest};
+use crate::journal::Question;
+use crate::repo::commit::Draft;
+use crate::repo::{ObjectId, Repo, RepoPath, branches};
+use crate::store::{Flight, Spec, SpecId, Store};
+use crate::view::Tree;
+
+/// How long after a push "no checks" may only mean that CI has not started.
+const CI_START_SECONDS: i64 = 120;
+const CI_FILES: [&str; 6] =
+    [".github/workflows", ".gitea/workflows", ".forgejo/workflows", ".circleci", ".woodpecker", ".drone.yml"];
+
+/// None of this is journaled: it is this invocation's.
+#[derive(Clone)]
+pub struct Binding {
+    pub spec: SpecId,
+    pub forge: Arc<dyn Forge>,
+    pub consent: Consent,
+    pub spending: Arc<Spending>,
+}
+
+/// The names of a spec's own worktree and of the one for its proofs.
+pub fn worktree_names(spec: &SpecId) -> (String, String) {
+    (format!("spec-{spec}"), format!("proofs-{spec}"))
+}
+
+/// The pull request of `flight`, with a pending check where CI is expected and has not reported yet.
+pub fn pull_of(repo: &Repo, forge: &dyn Forge, flight: &Flight) -> Result<Option<PullRequest>> {
+    let found = flight
+        .pull
+        .map_or_else(|| forge.find(&flight.branch), |number| forge.pull(&number.to_string()).map(Some))?;
+    let Some(mut pull) = found else { return Ok(None) };
+    let is_fresh = flight.pushed_at.is_some_and(|time| now_ns() / 1_000_000_000 - time < CI_START_SECONDS);
+    if forge.is_hosted()
+        && is_fresh
+        && pull.checks.is_empty()
+        && CI_FILES.iter().any(|path| repo.root.join(path).exists())
+    {
+        pull.checks.push(Check {
+            name: "CI".into(),
+            state: CheckState::Pending,
+            detail: "it has not started yet".into(),
+        });
+    }
+    Ok(Some(pull))
+}
+
+impl Effects {
+    pub fn binding(&self) -> Result<&Binding> {
+        self.binding
+            .as_ref()
+            .ok_or_else(|| Error::input("this run builds no spec, so it has no branch or pull request"))
+    }
+
+    pub fn flight(&self) -> Result<Flight> {
+        let spec = &self.binding()?.spec;
+        Flight::load(self.repo(), spec)?
+            .ok_or_else(|| Error::input(format!("{spec} is no longer being built")))
+    }
+
+    /// `None` in a run that has none.
+    pub fn spec(&self) -> Result<Option<Spec>> {
+        self.binding.as_ref().map_or(Ok(None), |binding| Store::new(self.repo()).spec(&binding.spec))
+    }
+
+    pub fn subject(&self, tree: &Tree) -> Result<Subject> {
+        Ok(Subject {
+            tree: tree.id()?.clone(),
+            spec: self.spec()?.map(|spec| Store::new(self.repo()).hash(&spec)).transpose()?,
+        })
+    }
+
+    /// The receipts for `tree`, if it has them all and is exactly what was committed.
+    pub fn earned(&self, tree: &Tree) -> Result<std::result::Result<Vec<Receipt>, String>> {
+        let draft = Draft {
+            parent: tree.head()?,
+            snapshot: tree.snapshot()?,
+            since: None,
+            store: &[],
+            message: "",
+            time: 0,
+        };
+        if tree.snapshots.would_change(&draft)? {
+            return Ok(Err("the tree has changes that are not committed".into()));
+        }
+        Ok(Bar::of(&self.config)?.receipts(self.repo(), &self.subject(tree)?))
+    }
+
+    pub(super) fn pull(&self) -> Result<Option<PullRequest>> {
+        pull_of(self.repo(), &*self.binding()?.forge, &self.flight()?)
+    }
+
+    /// Why the branch may not leave this machine or be offered for merging. The person may be asked.
+    pub(super) fn objection_to_publishing(&mut self, tree: &Tree) -> Result<Option<String>> {
+        let (objection, question): (Option<String>, Option<(Digest, Vec<RepoPath>)>) =
+            self.once("evidence", "publish", &tree.id()?, |run, _| {
+                let touched = run.touched(tree)?;
+                let unasked = touched
+                    .protected_digest()
+                    .filter(|digest| run.flight().is_ok_and(|flight| flight.allowed_places != Some(*digest)));
+                Ok((
+                    run.unproven(tree)?,
+                    unasked.map(|digest| {
+                        (digest, touched.protected.into_iter().map(|(path, _)| path).collect())
+                    }),
+                ))
+            })?;
+        let Some((digest, paths)) = question.filter(|_| objection.is_none()) else { return Ok(objection) };
+        let flight = self.flight()?;
+        let paths = paths.iter().map(RepoPath::as_str).collect::<Vec<_>>().join(", ");
+        let text = format!(
+            "branch `{}` changes {paths}, which may hold secrets or run later outside the sandbox. Publish it?",
+            flight.branch
+        );
+        if self.ask_person(&Question { stage: None, text, options: vec!["yes".into(), "no".into()] })?
+            != "yes"
+        {
+            return Err(Error::needs_person(format!("you refused the change to {paths}"))
+                .hint(format!("undo it in {}, and run again", flight.worktree.display())));
+        }
+        Flight::update(self.repo(), &flight.spec, |flight| flight.allowed_places = Some(digest))
+            .map(|()| None)
+    }
+
+    /// Pushes, and brings the evidence in an open pull request up to date.
+    pub(super) fn push(&self, tree: &Tree) -> Result<()> {
+        let (forge, flight, head) = (&self.binding()?.forge, self.flight()?, head_of(tree)?);
+        let before = self.pull()?.filter(PullRequest::is_open);
+        if before.as_ref().is_some_and(|pull| pull.is_from_fork) {
+            return Err(Error::failed("the pull request's branch is in someone else's repository"));
+        }
+        if before.as_ref().is_none_or(|pull| pull.head != *head) {
+            Flight::update(self.repo(), &flight.spec, |flight| {
+                flight.pushed_at = Some(now_ns() / 1_000_000_000)
+            })?;
+            forge.push(&flight.branch, head)?;
+        }
+        match before.and_then(|pull| Some((pull_body::summary_in(&pull.body)?, pull))) {
+            Some((summary, pull)) => self
+                .body(tree, &summary)
+                .and_then(|body| if body == pull.body { Ok(()) } else { forge.set_body(&pull, &body) }),
+            None => Ok(()),
+        }
+    }
+
+    /// It looks first, so doing it again opens no second one.
+    pub(super) fn open_pull(&self, tree: &Tree, title: &str, summary: &str) -> Result<Option<PullRequest>> {
+        let (forge, flight) = (&self.binding()?.forge, self.flight()?);
+        if self.pull()?.is_none_or(|pull| !pull.is_open()) {
+            forge.open(&flight.branch, &flight.base, title, &self.body(tree, summary)?)?;
+        }
+        self.pull()
+    }
+
+    /// The inner error is why there is no permit.
+    pub(super) fn merge(&self, tree: &Tree) -> Result<std::result::Result<Option<PullRequest>, String>> {
+        let binding = self.binding()?;
+        let Some(pull) = self.pull()? else { return Ok(Err("there is no pull request".into())) };
+        if pull.merge_commit.is_some() {
+            return Ok(Ok(Some(pull)));
+        }
+        let (flight, touched) = (self.flight()?, self.touched(tree)?);
+        let unasked = touched.protected_digest().is_some_and(|digest| flight.allowed_places != Some(digest))
+            && binding.consent != Consent::Named;
+        let unproven = if flight.has_spec { self.unproven(tree)? } else { None };
+        let unproven = unproven
+            .or(unasked.then(|| "it changes a protected place, and nobody has let that through".into()));
+        match Permit::issue(
+            pull,
+            Facts { consent: binding.consent, head: head_of(tree)?, unproven, pinned: &touched.pinned },
+        ) {
+            Ok(permit) => binding.forge.merge(&permit).and_then(|()| self.pull()).map(Ok),
+            Err(why) => Ok(Err(why)),
+        }
+    }
+
+    fn unproven(&self, tree: &Tree) -> Result<Option<String>> {
+        let is_unfinished = self.spec()?.is_some_and(|spec| !spec.is_finished());
+        Ok(if is_unfinished {
+            Some("the spec has tasks that are not done".into())
+        } else {
+            self.earned(tree)?.err()
+        })
+    }
+
+    fn touched(&self, tree: &Tree) -> Result<Touched> {
+        let base = branches::last_seen(self.repo(), &self.flight()?.base, self.binding()?.forge.is_hosted())?;
+        Touched::by(self.repo(), &self.config, base.as_ref(), head_of(tree)?)
+    }
+
+    fn body(&self, tree: &Tree, summary: &str) -> Result<String> {
+        let mut flight = self.flight()?;
+        flight.stages.extend(
+            self.journal
+                .header
+                .config
+                .programs
+                .iter()
+                .filter(|(name, _)| name.as_str() == "make-pr")
+                .map(|(name, digest)| (name.clone(), *digest)),
+        );
+        Ok(pull_body::compose(
+            summary,
+            &flight,
+            &self.touched(tree)?,
+            &self.earned(tree)?.unwrap_or_default(),
+        ))
+    }
+}
+
+fn head_of(tree: &Tree) -> Result<&ObjectId> {
+    tree.head()?.ok_or_else(|| Error::failed("the branch has no commit"))
+}

@@ -1,0 +1,88 @@
+//! What a branch has earned, judged from receipts and from its diff, and never from what a stage says.
+
+use crate::base::{Digest, Result};
+use crate::config::Config;
+use crate::evidence::{Claim, CommandText, Receipt, Subject};
+use crate::policy::{AgentRight, Capability, Name, Refusal, Right};
+use crate::repo::{Listing, ObjectId, Repo, RepoPath, history, is_in_store, listing};
+
+/// The stage whose pass is a review, if it can't edit.
+pub const REVIEWER: &str = "review";
+/// The stage whose agent writes the code.
+pub const IMPLEMENTER: &str = "implement";
+
+/// The receipts that a tree needs before it counts as done.
+pub struct Bar {
+    pub checks: Vec<CommandText>,
+    /// An `Err` says why this project's reviewer can earn nothing.
+    pub review: std::result::Result<Claim, String>,
+}
+
+/// What a branch changes that calls for a person's eye.
+#[derive(Default)]
+pub struct Touched {
+    /// Files that decide what a check does.
+    pub pinned: Vec<RepoPath>,
+    /// Likely secrets, and what runs later.
+    pub protected: Vec<(RepoPath, Option<ObjectId>)>,
+}
+
+impl Bar {
+    pub fn of(config: &Config) -> Result<Self> {
+        let reviewer = config.unchecked_stage(&Name::from_any(REVIEWER))?;
+        let can_edit =
+            reviewer.access.holds(Right::Write) || reviewer.access.has(Capability::Agent(AgentRight::Edit));
+        let review = if can_edit {
+            Err("the `review` stage can edit, so its pass is no review".into())
+        } else {
+            Ok(Claim::Reviewed(reviewer.program.digest))
+        };
+        Ok(Self {
+            checks: config.checks().map(|name| CommandText::of(config, name)).collect::<Result<_>>()?,
+            review,
+        })
+    }
+
+    /// Every receipt, the review's last, or the first thing that has none.
+    pub fn receipts(&self, repo: &Repo, subject: &Subject) -> std::result::Result<Vec<Receipt>, String> {
+        let check = |text: &CommandText| {
+            Receipt::find(repo, subject, &Claim::Passed(text.clone()))
+                .ok_or_else(|| format!("`{}` has not passed on this tree", text.name))
+        };
+        let review = || {
+            Receipt::find(repo, subject, self.review.as_ref()?)
+                .ok_or("this tree has not passed a review".to_owned())
+        };
+        self.checks.iter().map(check).chain(std::iter::once_with(review)).collect()
+    }
+}
+
+impl Touched {
+    /// From where `head` left `base`, so that what the base brought doesn't count.
+    pub fn by(repo: &Repo, config: &Config, base: Option<&ObjectId>, head: &ObjectId) -> Result<Self> {
+        let fork = base.map(|base| history::fork_point(repo, base, head)).transpose()?.flatten();
+        let files = |commit: &ObjectId| listing::tree(repo, commit, &[]).map(Listing::from);
+        let differences =
+            fork.as_ref().map(files).transpose()?.unwrap_or_default().differences(&files(head)?);
+        let implementer = config.unchecked_stage(&Name::from_any(IMPLEMENTER))?.access;
+        let named = crate::policy::Access { granted: implementer.granted.clone(), requested: None };
+        let mut touched = Self::default();
+        for difference in differences.into_iter().filter(|difference| !is_in_store(&difference.path)) {
+            let decides_checks = |(name, command): (&Name, &crate::config::Command)| {
+                (command.is_check(name) || name.as_str() == crate::config::Command::SETUP)
+                    && command.pins(&difference.path)
+            };
+            if config.commands.iter().any(decides_checks) {
+                touched.pinned.push(difference.path.clone());
+            }
+            if matches!(named.check(Right::Write, &difference.path), Err(Refusal::NotNamed(_))) {
+                touched.protected.push((difference.path, difference.new.and_then(|entry| entry.blob)));
+            }
+        }
+        Ok(touched)
+    }
+
+    pub fn protected_digest(&self) -> Option<Digest> {
+        (!self.protected.is_empty()).then(|| Digest::of_json(&self.protected))
+    }
+}

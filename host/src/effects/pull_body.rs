@@ -1,0 +1,96 @@
+//! A pull request's text. The host writes all of it but the summary, which it quotes.
+
+use std::fmt::Write;
+
+use super::Touched;
+use crate::base::text::{clip, is_deceptive};
+use crate::evidence::{Claim, Receipt};
+use crate::store::Flight;
+
+/// GitHub takes 65,536 characters.
+const MAX_SUMMARY: usize = 20_000;
+const MAX_LISTED: usize = 50;
+const SUMMARY: &str = "## Summary\n\n";
+
+/// Someone else's words on one line, with nothing that Markdown or a forge would act on.
+fn plain(text: &str) -> String {
+    let escaped = |c: char| match c {
+        '<' | '@' | '#' | '[' | '`' | '|' | '&' | '\\' => format!("&#{};", u32::from(c)),
+        _ if is_deceptive(c) => " ".into(),
+        _ => c.to_string(),
+    };
+    clip(text, 400).chars().map(escaped).collect()
+}
+
+/// The summary in a body that [`compose`] wrote.
+pub fn summary_in(body: &str) -> Option<String> {
+    let quoted = body
+        .replace("\r\n", "\n")
+        .split_once(SUMMARY)?
+        .1
+        .lines()
+        .map_while(|line| {
+            Some(format!("{}\n", line.strip_prefix('>')?.strip_prefix(' ').unwrap_or_default()))
+        })
+        .collect::<String>();
+    body.contains("\n## Stages").then_some(quoted)
+}
+
+pub fn compose(summary: &str, flight: &Flight, touched: &Touched, receipts: &[Receipt]) -> String {
+    let mut body = String::new();
+    let mut warn = |what: &str, paths: Vec<&str>| {
+        if !paths.is_empty() {
+            let _ = writeln!(
+                body,
+                "**{what}:** {}\n",
+                paths.into_iter().take(MAX_LISTED).map(plain).collect::<Vec<_>>().join(", ")
+            );
+        }
+    };
+    warn(
+        "This changes what the checks do, so their passing says less. Read",
+        touched.pinned.iter().map(|path| path.as_str()).collect(),
+    );
+    warn("This changes protected places", touched.protected.iter().map(|(path, _)| path.as_str()).collect());
+
+    // In a quotation, a fence that is never closed ends with it.
+    body += SUMMARY;
+    for line in clip(summary.trim(), MAX_SUMMARY).replace('<', "&lt;").lines() {
+        let _ = writeln!(body, "> {}", line.replace(is_deceptive, " "));
+    }
+    let _ = writeln!(body, "\nSpec: `{}`\n\n## Decisions taken for you\n", flight.spec);
+    for (stage, choice, reason) in flight.decisions.iter().take(MAX_LISTED) {
+        let _ = writeln!(body, "- `{stage}`: {} ({})", plain(choice), plain(reason));
+    }
+    match flight.decisions.len() {
+        0 => body += "None were recorded.\n",
+        ..=MAX_LISTED => {}
+        _ => _ = writeln!(body, "- The rest are in `.flow/evidence/{}/`.", flight.spec),
+    }
+
+    body += "\n## Evidence\n\n";
+    if let Some(receipt) = receipts.first() {
+        let _ = writeln!(body, "stagekeep saw these for itself, on tree `{}`:\n", receipt.subject.tree);
+    }
+    for receipt in receipts {
+        let _ = match (&receipt.claim, &receipt.review) {
+            (Claim::Passed(command), _) => {
+                writeln!(
+                    body,
+                    "- `{}` passed: {} ({})",
+                    command.name,
+                    plain(&command.run),
+                    receipt.confinement.as_deref().unwrap_or_default()
+                )
+            }
+            (_, Some(review)) => writeln!(body, "- {}", plain(&review.to_string())),
+            _ => Ok(()),
+        };
+    }
+    if !receipts.iter().any(|receipt| matches!(receipt.claim, Claim::Passed(_))) {
+        body += "- No tests ran: the project has no check commands.\n";
+    }
+    body += "\n## Stages\n\n";
+    flight.stages.iter().for_each(|(name, digest)| _ = writeln!(body, "- `{name}` `{digest}`"));
+    body
+}

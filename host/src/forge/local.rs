@@ -1,0 +1,226 @@
+//! The `git` forge: a pull request is a note in the git folder, and a merge is a fast-forward.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Forge, Mergeable, Permit, PullRequest, PullState, Review, Thread, Ticket, number_in};
+use crate::base::{Error, Result, files, now_ns};
+use crate::config::{ForgeSettings, MergeStyle};
+use crate::repo::{ObjectId, Repo, branches, commit, history};
+
+const FORMAT: u32 = 1;
+
+pub struct Local {
+    pub repo: Repo,
+    pub settings: ForgeSettings,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Note {
+    format: u32,
+    number: u64,
+    title: String,
+    body: String,
+    branch: String,
+    base: String,
+    /// As last seen, for when the branch is gone.
+    head: ObjectId,
+    /// Written before the base moves. It is merged if the base holds this commit.
+    merging: Option<ObjectId>,
+    is_closed: bool,
+}
+
+impl Local {
+    fn folder(&self) -> PathBuf {
+        self.repo.state_dir().join("pulls")
+    }
+
+    fn numbers(&self) -> Result<Vec<u64>> {
+        let mut numbers: Vec<_> = files::names_in(&self.folder())?
+            .iter()
+            .filter_map(|name| name.strip_suffix(".json")?.parse().ok())
+            .collect();
+        numbers.sort_unstable();
+        Ok(numbers)
+    }
+
+    fn note(&self, number: u64) -> Result<Note> {
+        let path = self.folder().join(format!("{number}.json"));
+        let bytes = files::read_within(&path, 64 * bytesize::MIB)?
+            .ok_or_else(|| Error::input(format!("there is no pull request {number}")))?;
+        let note = serde_json::from_slice::<Note>(&bytes).ok().filter(|note| note.format == FORMAT);
+        note.ok_or_else(|| {
+            Error::failed(format!("`{}` is damaged, or was written by a newer stagekeep", path.display()))
+        })
+    }
+
+    fn save(&self, note: &Note) -> Result<()> {
+        files::write_json(&self.folder().join(format!("{}.json", note.number)), note)
+    }
+
+    fn edit(&self, pull: &PullRequest, change: impl FnOnce(&mut Note)) -> Result<()> {
+        let mut note = Note { head: pull.head.clone(), ..self.note(pull.number)? };
+        change(&mut note);
+        self.save(&note)
+    }
+
+    /// The state is read from the branches, so that a merge made by hand counts too.
+    fn observe(&self, note: Note) -> Result<PullRequest> {
+        let Note { number, title, body, branch, base, head, merging, is_closed, .. } = note;
+        let (tip, base_tip) = (self.fetch(&branch)?.filter(|_| !is_closed), self.fetch(&base)?);
+        let is_in_base = |commit: &ObjectId| {
+            base_tip.as_ref().map_or(Ok(false), |base| history::is_ancestor(&self.repo, commit, base))
+        };
+        let mut merge_commit = None;
+        for candidate in merging.iter().chain(tip.as_ref().or(Some(&head))) {
+            if merge_commit.is_none() && is_in_base(candidate)? {
+                merge_commit = Some(candidate.clone());
+            }
+        }
+        let state = match (&merge_commit, &tip) {
+            (Some(_), _) => PullState::Merged,
+            (None, None) => PullState::Closed,
+            (None, Some(_)) => PullState::Open,
+        };
+        let head = tip.filter(|_| state == PullState::Open).unwrap_or(head);
+        let mergeable = match base_tip.filter(|_| state == PullState::Open) {
+            Some(base) if !history::is_ancestor(&self.repo, &base, &head)? => {
+                if branches::merged_tree(&self.repo, &head, &base)?.is_ok() {
+                    Mergeable::Behind
+                } else {
+                    Mergeable::Conflict
+                }
+            }
+            _ => Mergeable::Yes,
+        };
+        let (is_draft, is_from_fork, checks, threads) = Default::default();
+        let (url, review) = (format!("local:{number}"), Review::Satisfied);
+        Ok(PullRequest {
+            number,
+            url,
+            title,
+            body,
+            state,
+            is_draft,
+            is_from_fork,
+            branch,
+            head,
+            base,
+            merge_commit,
+            mergeable,
+            checks,
+            review,
+            threads,
+        })
+    }
+}
+
+impl Forge for Local {
+    fn is_hosted(&self) -> bool {
+        false
+    }
+
+    fn default_branch(&self) -> Result<String> {
+        self.settings.base.clone().map_or_else(|| branches::default_branch(&self.repo), Ok)
+    }
+
+    fn fetch(&self, branch: &str) -> Result<Option<ObjectId>> {
+        branches::tip(&self.repo, branch)
+    }
+
+    fn fetch_head(&self, _: &PullRequest) -> Result<()> {
+        Ok(())
+    }
+
+    fn push(&self, _: &str, _: &ObjectId) -> Result<()> {
+        Ok(())
+    }
+
+    fn find(&self, branch: &str) -> Result<Option<PullRequest>> {
+        for number in self.numbers()?.into_iter().rev() {
+            let note = self.note(number)?;
+            if note.branch == branch {
+                // One that `abort` closed is no reason to stop the next attempt.
+                return Some(note).filter(|note| !note.is_closed).map(|note| self.observe(note)).transpose();
+            }
+        }
+        Ok(None)
+    }
+
+    fn pull(&self, text: &str) -> Result<PullRequest> {
+        if text.contains("://") {
+            return Err(Error::input(format!(
+                "`{text}` is on a server, and this project uses the `git` forge"
+            ))
+            .hint("set `kind` under [forge]"));
+        }
+        self.observe(self.note(number_in(text)?)?)
+    }
+
+    fn open(&self, branch: &str, base: &str, title: &str, body: &str) -> Result<()> {
+        let _lock = files::wait_for_lock(&self.folder().join("lock"))?;
+        let head = history::commit(&self.repo, &format!("refs/heads/{branch}"))?;
+        let [title, body, branch, base] = [title, body, branch, base].map(String::from);
+        let number = self.numbers()?.last().map_or(1, |last| last + 1);
+        self.save(&Note {
+            format: FORMAT,
+            number,
+            title,
+            body,
+            branch,
+            base,
+            head,
+            merging: None,
+            is_closed: false,
+        })
+    }
+
+    fn set_body(&self, pull: &PullRequest, body: &str) -> Result<()> {
+        self.edit(pull, |note| note.body = body.into())
+    }
+
+    fn comment(&self, pull: &PullRequest, text: &str) -> Result<()> {
+        if pull.body.contains(text) {
+            Ok(())
+        } else {
+            self.set_body(pull, &format!("{}\n---\n\n{text}\n", pull.body))
+        }
+    }
+
+    fn resolve_thread(&self, _: &PullRequest, _: &Thread, _: &str) -> Result<()> {
+        Err(Error::input("the `git` forge has no threads"))
+    }
+
+    fn merge(&self, permit: &Permit) -> Result<()> {
+        let pull = permit.pull();
+        let _lock = files::wait_for_lock(&self.folder().join("lock"))?;
+        let base = self.fetch(&pull.base)?;
+        if !base.as_ref().map_or(Ok(true), |base| history::is_ancestor(&self.repo, base, &pull.head))? {
+            return Err(Error::failed(format!("`{}` has moved on", pull.base)));
+        }
+        let target = if self.settings.merge == Some(MergeStyle::Squash) {
+            let (tree, message) =
+                (history::tree_of(&self.repo, &pull.head)?, format!("{}\n\n{}", pull.title, pull.body));
+            commit::commit_tree(
+                &self.repo,
+                &tree,
+                base.as_ref().as_slice(),
+                &message,
+                now_ns() / 1_000_000_000,
+            )?
+        } else {
+            pull.head.clone()
+        };
+        self.edit(pull, |note| note.merging = Some(target.clone()))?;
+        branches::fast_forward(&self.repo, &pull.base, base.as_ref(), &target)
+    }
+
+    fn close(&self, pull: &PullRequest) -> Result<()> {
+        self.edit(pull, |note| note.is_closed = true)
+    }
+
+    fn ticket(&self, _: &str) -> Result<Ticket> {
+        Err(Error::input("the `git` forge has no tickets"))
+    }
+}

@@ -1,0 +1,242 @@
+//! Changes to the store. Unknown fields are kept, and files that don't change are not touched.
+
+use std::fs::File;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Flight, Shelf, Spec, SpecId, Store, TaskId, TaskStatus, in_store, markdown};
+use crate::base::text::is_deceptive;
+use crate::base::{Digest, Error, Result, files};
+use crate::repo::{ObjectId, RepoPath};
+
+const MAX_TITLE: usize = 300;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct NewTask {
+    pub title: String,
+    pub description: String,
+    pub acceptance: String,
+    /// The numbers of tasks of the same spec.
+    pub after: Vec<u64>,
+    pub priority: Option<i64>,
+}
+
+/// What is written into a task that is done.
+#[derive(Default)]
+pub struct Done {
+    pub summary: String,
+    pub commits: Vec<ObjectId>,
+    pub tests: Vec<String>,
+}
+
+fn now() -> String {
+    humantime::format_rfc3339_micros(SystemTime::now()).to_string()
+}
+
+fn one_line(title: &str) -> Result<String> {
+    let title = title.replace(is_deceptive, " ").split_whitespace().collect::<Vec<_>>().join(" ");
+    if title.is_empty() || title.len() > MAX_TITLE {
+        return Err(Error::input(format!("a title is not empty, and has at most {MAX_TITLE} bytes"))
+            .hint("put the rest in the body"));
+    }
+    Ok(title)
+}
+
+impl Store {
+    /// The files that every spec needs beside its own.
+    pub fn shared_files() -> [(RepoPath, &'static str); 2] {
+        [
+            (in_store("meta.json"), "{\n  \"next_spec\": 1,\n  \"schema_version\": 3\n}\n"),
+            (in_store("memory/.gitkeep"), ""),
+        ]
+    }
+
+    /// It is a draft until someone readies it.
+    pub fn create_spec(&self, title: &str, body: Option<&str>, depends_on: &[SpecId]) -> Result<SpecId> {
+        let title = one_line(title)?;
+        let _lock = self.lock()?;
+        let mut shelf = Shelf::open(&self.repo.root)?;
+        let id = SpecId::native(self.highest_number(&mut shelf)?.saturating_add(1), &title);
+        for (path, text) in Self::shared_files() {
+            if shelf.bytes(&path)?.is_none() && (!text.is_empty() || shelf.names("memory")?.is_empty()) {
+                shelf.put(&path, Some(text.as_bytes()))?;
+            }
+        }
+        shelf.create_folder(&in_store("tasks"))?;
+
+        let body = body.unwrap_or(include_str!("spec_template.md")).trim();
+        let text =
+            if body.starts_with("# ") { format!("{body}\n") } else { format!("# {id} {title}\n\n{body}\n") };
+        let (markdown, time) = (in_store(&format!("specs/{id}.md")), now());
+        files::check_size("the spec", text.len() as u64, super::MAX_FILE_BYTES)?;
+        shelf.put(&markdown, Some(text.as_bytes()))?;
+        let fields = json!({
+            "id": id, "title": title, "status": "open", "branch_name": id, "depends_on_epics": depends_on, "next_task": 1,
+            "plan_review_status": "unknown", "plan_reviewed_at": null, "spec_path": markdown, "created_at": time, "updated_at": time,
+        });
+        shelf.put_json(&in_store(&format!("specs/{id}.json")), &fields).map(|()| id)
+    }
+
+    /// Sets the members of `fields` in the spec's JSON.
+    pub fn set(&self, spec: &Spec, fields: Value) -> Result<()> {
+        self.set_in(&mut self.shelf(spec)?, &spec.path, &fields)
+    }
+
+    pub fn add_task(&self, spec: &Spec, task: &NewTask) -> Result<TaskId> {
+        let _lock = self.lock()?;
+        let taken = self
+            .shelf(spec)?
+            .task_ids()?
+            .into_iter()
+            .filter(|id| id.spec == spec.id)
+            .map(|id| id.number)
+            .max();
+        let id = self.write_task(spec, taken.unwrap_or(0) + 1, task)?;
+        self.set(spec, json!({"status": "open"})).map(|()| id)
+    }
+
+    /// Replaces all of the spec's tasks, numbering from 1. Doing it twice is the same as once.
+    pub fn replace_tasks(&self, spec: &Spec, tasks: &[NewTask]) -> Result<Vec<TaskId>> {
+        tasks.iter().try_for_each(|task| one_line(&task.title).map(drop))?;
+        let mut shelf = self.shelf(spec)?;
+        for old in spec.tasks.iter().filter(|old| old.id.number > tasks.len() as u64) {
+            ["json", "md"]
+                .iter()
+                .try_for_each(|end| shelf.put(&in_store(&format!("tasks/{}.{end}", old.id)), None))?;
+        }
+        (1..).zip(tasks).map(|(number, task)| self.write_task(spec, number, task)).collect()
+    }
+
+    /// `note` goes into the done summary of a task that is blocked or done.
+    pub fn set_task(&self, spec: &Spec, id: &TaskId, status: TaskStatus, note: &Done) -> Result<()> {
+        let mut shelf = self.shelf(spec)?;
+        let mut fields = json!({"status": status});
+        let markdown = in_store(&format!("tasks/{id}.md"));
+        if let Some(mut text) = shelf.text(&markdown)?.filter(|_| !note.summary.is_empty()) {
+            text = markdown::with_section(&text, "Done summary", &markdown::contained(&note.summary));
+            if status == TaskStatus::Done {
+                let commits = note.commits.iter().map(ObjectId::as_str).collect::<Vec<_>>().join(", ");
+                let evidence = format!(
+                    "- Commits: {commits}\n- Tests: {}\n- PRs:",
+                    note.tests.join(", ").replace('\n', " ")
+                );
+                text = markdown::with_section(&text, "Evidence", &evidence.replace(" \n", "\n"));
+                fields["evidence"] = json!({"commits": note.commits, "tests": note.tests, "prs": []});
+            }
+            shelf.put(&markdown, Some(text.as_bytes()))?;
+        }
+        self.set_in(&mut shelf, &in_store(&format!("tasks/{id}.json")), &fields)?;
+        // The file that we just wrote is the truth now, and unlike this one it travels with the branch.
+        files::remove_tree(&self.state_path(id))
+    }
+
+    /// Also writes each task's final status, which Flow-Next keeps outside the tree.
+    pub fn close(&self, spec: &Spec) -> Result<()> {
+        if let Some(open) = spec.tasks.iter().find(|task| !task.is(TaskStatus::Done)) {
+            return Err(Error::input(format!(
+                "{} can't be closed: task {} is `{}`",
+                spec.id, open.id, open.status
+            )));
+        }
+        let mut shelf = self.shelf(spec)?;
+        for task in &spec.tasks {
+            self.set_in(
+                &mut shelf,
+                &in_store(&format!("tasks/{}.json", task.id)),
+                &json!({"status": "done"}),
+            )?;
+        }
+        self.set(spec, json!({"status": "done"}))
+    }
+
+    /// Asking the same again changes nothing.
+    pub fn add_question(&self, spec: &Spec, question: &str) -> Result<()> {
+        let (path, text) = self.body(spec)?;
+        let marker = format!("<!-- flow-next:question id={}", Digest::of(question).short());
+        if text.contains(&marker) {
+            return Ok(());
+        }
+        let question = markdown::contained(question).split_whitespace().collect::<Vec<_>>().join(" ");
+        let questions = format!(
+            "{}\n{marker} status=open -->\n- {question}",
+            markdown::section(&text, "Open Questions").unwrap_or_default()
+        );
+        self.shelf(spec)?
+            .put(&path, Some(markdown::with_section(&text, "Open Questions", &questions).as_bytes()))
+    }
+
+    fn write_task(&self, spec: &Spec, number: u64, task: &NewTask) -> Result<TaskId> {
+        let (title, mut shelf, time) = (one_line(&task.title)?, self.shelf(spec)?, now());
+        let sibling = |number| TaskId { spec: spec.id.clone(), number };
+        let (id, markdown) = (sibling(number), in_store(&format!("tasks/{}.md", sibling(number))));
+        let body =
+            |text: &str| if text.trim().is_empty() { "TBD\n".into() } else { markdown::contained(text) };
+        let text = format!(
+            "# {id} {title}\n\n## Description\n{}\n## Acceptance\n{}\n## Done summary\nTBD\n\n## Evidence\n- Commits:\n- Tests:\n- PRs:\n",
+            body(&task.description),
+            body(&task.acceptance)
+        );
+        files::check_size("the task", text.len() as u64, super::MAX_FILE_BYTES)?;
+        shelf.put(&markdown, Some(text.as_bytes()))?;
+        let fields = json!({
+            "id": id, "spec": spec.id, "title": title, "status": "todo", "priority": task.priority, "spec_path": markdown,
+            "depends_on": task.after.iter().copied().map(sibling).collect::<Vec<_>>(),
+            "assignee": null, "claim_note": "", "claimed_at": null, "created_at": time, "updated_at": time,
+        });
+        shelf.put_json(&in_store(&format!("tasks/{id}.json")), &fields).map(|()| id)
+    }
+
+    fn set_in(&self, shelf: &mut Shelf, path: &RepoPath, fields: &Value) -> Result<()> {
+        let mut all: serde_json::Map<String, Value> =
+            shelf.json(path)?.ok_or_else(|| Error::input(format!("`{path}` is missing")))?;
+        let changed: Vec<_> = fields
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(key, value)| all.get(*key) != Some(value))
+            .collect();
+        if changed.is_empty() {
+            return Ok(());
+        }
+        all.extend(changed.into_iter().map(|(key, value)| (key.clone(), value.clone())));
+        all.insert("updated_at".into(), now().into());
+        shelf.put_json(path, &all.into())
+    }
+
+    /// Across this tree, other worktrees, flights and branches, so that two people rarely take the same one.
+    fn highest_number(&self, shelf: &mut Shelf) -> Result<u64> {
+        let mut names = Vec::new();
+        let listed = self.repo.git("worktree").args(["list", "--porcelain"]).line()?;
+        let others =
+            listed.lines().filter_map(|line| Shelf::open(line.strip_prefix("worktree ")?.as_ref()).ok());
+        for mut shelf in others.chain([shelf.clone()]) {
+            names.extend(
+                ["specs", "epics", "charts"]
+                    .iter()
+                    .flat_map(|folder| shelf.names(folder).unwrap_or_default()),
+            );
+        }
+        names.extend(Flight::all(&self.repo)?.into_iter().map(|flight| flight.spec.to_string()));
+        let log = self.repo.git("log").args([
+            "--branches",
+            "--remotes",
+            "--format=",
+            "--name-only",
+            "--no-renames",
+            "--diff-filter=A",
+        ]);
+        let added = log.within(&["specs", "epics", "charts"].map(in_store)).line()?;
+        names.extend(added.lines().filter_map(|path| path.rsplit('/').next()).map(String::from));
+        Ok(names
+            .iter()
+            .filter_map(|name| SpecId::parse(name.split('.').next()?)?.native_number())
+            .max()
+            .unwrap_or(0))
+    }
+
+    fn lock(&self) -> Result<File> {
+        files::wait_for_lock(&self.repo.state_dir().join("store.lock"))
+    }
+}

@@ -1,0 +1,214 @@
+//! Specs and tasks, in Flow-Next's format and in place, so that both tools can share a repository.
+
+mod edit;
+mod flight;
+mod id;
+pub mod markdown;
+mod model;
+mod shelf;
+mod validate;
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
+
+pub use edit::{Done, NewTask};
+pub use flight::Flight;
+pub use id::{SpecId, TaskId};
+pub use model::{Spec, Task, TaskStatus};
+pub use shelf::{MAX_FILE_BYTES, Shelf, belongs_to, decode, in_store};
+pub use validate::Problem;
+
+use self::model::TaskFields;
+use crate::base::text::clip;
+use crate::base::{Digest, Error, Result, files};
+use crate::repo::{Repo, RepoPath};
+
+pub struct Store {
+    repo: Repo,
+}
+
+impl Store {
+    pub fn new(repo: &Repo) -> Self {
+        Self { repo: repo.clone() }
+    }
+
+    /// In id order. One file that can't be read fails it all, so that it never reads as "no work".
+    pub fn specs(&self) -> Result<Vec<Spec>> {
+        self.each(|_| true)?.into_values().collect()
+    }
+
+    pub fn spec(&self, id: &SpecId) -> Result<Option<Spec>> {
+        self.each(|other| other == id)?.into_values().next().transpose()
+    }
+
+    /// By its id, by a start of it such as `fn-12`, or by its tracker's handle.
+    pub fn find(&self, text: &str) -> Result<Spec> {
+        let wanted = text.trim().to_lowercase();
+        let mut found = self.each(|id| {
+            id.as_str().strip_prefix(&wanted).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
+        })?;
+        if let Some(exact) = SpecId::parse(&wanted).and_then(|id| found.remove(&id)) {
+            return exact;
+        }
+        let mut found: Vec<_> = found.into_values().collect::<Result<_>>()?;
+        if found.is_empty() {
+            let handle =
+                |spec: &Spec| Some(spec.fields.tracker.as_ref()?.identifier.as_ref()?.to_lowercase());
+            found.extend(self.specs()?.into_iter().filter(|spec| handle(spec).as_ref() == Some(&wanted)));
+        }
+        let problem = match <[Spec; 1]>::try_from(found) {
+            Ok([only]) => return Ok(only),
+            Err(none) if none.is_empty() => format!("there is no spec `{}`", clip(text, 100)),
+            Err(several) => format!(
+                "`{text}` could be {}",
+                several.iter().map(|spec| spec.id.as_str()).collect::<Vec<_>>().join(" or ")
+            ),
+        };
+        Err(Error::input(problem).hint("`stagekeep spec list` shows them").next("stagekeep spec list"))
+    }
+
+    pub fn find_task(&self, text: &str) -> Result<(Spec, Task)> {
+        let missing = || {
+            Error::input(format!("there is no task `{}`", clip(text, 100)))
+                .hint("a task is its spec, a dot and a number: `fn-12.1`")
+        };
+        let (spec, number) = text.rsplit_once('.').ok_or_else(missing)?;
+        let spec = self.find(spec)?;
+        let task = spec
+            .tasks
+            .iter()
+            .find(|task| task.id.number.to_string() == number)
+            .cloned()
+            .ok_or_else(missing)?;
+        Ok((spec, task))
+    }
+
+    /// Where the spec's files are now.
+    pub fn shelf(&self, spec: &Spec) -> Result<Shelf> {
+        Shelf::open(
+            &spec.flight.as_ref().map_or_else(|| self.repo.root.clone(), |flight| self.root_of(flight)),
+        )
+    }
+
+    /// The spec's Markdown file, and its text.
+    pub fn body(&self, spec: &Spec) -> Result<(RepoPath, String)> {
+        let mut shelf = self.shelf(spec)?;
+        let [usual, rare] = ["specs", "epics"].map(|folder| in_store(&format!("{folder}/{}.md", spec.id)));
+        let found = shelf
+            .text(&usual)?
+            .map(|text| (usual.clone(), text))
+            .map_or_else(|| shelf.text(&rare).map(|text| Some((rare, text?))), |found| Ok(Some(found)))?;
+        found.ok_or_else(|| {
+            Error::input(format!("`{usual}` is missing")).hint("write the spec there, or restore it from git")
+        })
+    }
+
+    pub fn task_body(&self, spec: &Spec, task: &TaskId) -> Result<String> {
+        Ok(self.shelf(spec)?.text(&in_store(&format!("tasks/{task}.md")))?.unwrap_or_default())
+    }
+
+    /// What evidence is bound to.
+    pub fn hash(&self, spec: &Spec) -> Result<Digest> {
+        Ok(Digest::of(self.body(spec)?.1.trim()))
+    }
+
+    fn root_of(&self, flight: &Flight) -> PathBuf {
+        let is_in_worktree =
+            flight.merged.is_none() && flight.git_dir.is_some() && flight.worktree.join(".flow").exists();
+        if is_in_worktree { flight.worktree.clone() } else { flight.copy(&self.repo) }
+    }
+
+    fn each(&self, is_wanted: impl Fn(&SpecId) -> bool) -> Result<BTreeMap<SpecId, Result<Spec>>> {
+        let live_states: HashSet<_> = files::names_in(&self.state_folder())?.into_iter().collect();
+        let read = |root: &std::path::Path,
+                    is_wanted: &dyn Fn(&SpecId) -> bool|
+         -> Result<Vec<(SpecId, Result<Spec>)>> {
+            let mut shelf = Shelf::open(root)?;
+            let (files, task_ids) = (shelf.spec_files()?, shelf.task_ids()?);
+            let mut task_shelf = shelf.clone();
+            let mut load = |id: &SpecId, path: RepoPath| {
+                let own = task_ids[task_ids.partition_point(|task| task.spec < *id)..]
+                    .iter()
+                    .take_while(|task| task.spec == *id);
+                let tasks = own
+                    .filter_map(|task| self.read_task(&mut task_shelf, task, &live_states).transpose())
+                    .collect::<Result<_>>()?;
+                let fields = shelf
+                    .json(&path)?
+                    .ok_or_else(|| Error::failed(format!("`{path}` vanished as it was read")))?;
+                Ok(Spec { id: id.clone(), fields, tasks, path, flight: None })
+            };
+            Ok(files
+                .into_iter()
+                .filter(|(id, _)| is_wanted(id))
+                .map(|(id, path)| (id.clone(), load(&id, path)))
+                .collect())
+        };
+        let mut specs: BTreeMap<_, _> = read(&self.repo.root, &is_wanted)?.into_iter().collect();
+        for flight in
+            Flight::all(&self.repo)?.into_iter().filter(|flight| flight.has_spec && is_wanted(&flight.spec))
+        {
+            let has_arrived = flight.merged.is_some()
+                && specs
+                    .get(&flight.spec)
+                    .is_some_and(|spec| spec.as_ref().is_ok_and(|spec| !spec.is_open()));
+            if !has_arrived {
+                let own = read(&self.root_of(&flight), &|id| *id == flight.spec)?;
+                specs.extend(
+                    own.into_iter().map(|(id, spec)| {
+                        (id, spec.map(|spec| Spec { flight: Some(flight.clone()), ..spec }))
+                    }),
+                );
+            }
+        }
+        Ok(specs)
+    }
+
+    /// `None` for JSON that only has a task's file name.
+    fn read_task(
+        &self,
+        shelf: &mut Shelf,
+        id: &TaskId,
+        live_states: &HashSet<String>,
+    ) -> Result<Option<Task>> {
+        let path = in_store(&format!("tasks/{id}.json"));
+        let fields = match shelf.json::<TaskFields>(&path) {
+            Err(_)
+                if shelf
+                    .json::<serde_json::Value>(&path)
+                    .is_ok_and(|other| other.is_some_and(|other| other["id"].is_null())) =>
+            {
+                None
+            }
+            other => other?.filter(|fields| fields.id.is_some()),
+        };
+        let Some(TaskFields { title, mut status, priority, depends_on, deps, .. }) = fields else {
+            return Ok(None);
+        };
+        if live_states.contains(&format!("{id}.state.json")) {
+            status =
+                self.live_state(id)?.and_then(|state| state["status"].as_str().map(String::from)).or(status);
+        }
+        let (status, depends_on) =
+            (status.unwrap_or_else(|| "todo".into()), depends_on.or(deps).unwrap_or_default());
+        Ok(Some(Task { id: id.clone(), title, status, priority, depends_on }))
+    }
+
+    /// Flow-Next keeps a task's live status outside the tree, and that outranks the committed one.
+    fn live_state(&self, id: &TaskId) -> Result<Option<serde_json::Value>> {
+        let path = self.state_path(id);
+        files::read_within(&path, MAX_FILE_BYTES)?
+            .map(|bytes| shelf::parse(&bytes, || path.clone()))
+            .transpose()
+    }
+
+    fn state_path(&self, id: &TaskId) -> PathBuf {
+        self.state_folder().join(format!("{id}.state.json"))
+    }
+
+    fn state_folder(&self) -> PathBuf {
+        std::env::var_os("FLOW_STATE_DIR")
+            .map_or_else(|| self.repo.common_dir.join("flow-state"), PathBuf::from)
+            .join("tasks")
+    }
+}

@@ -1,0 +1,98 @@
+//! What Flow-Next's `validate` would object to, and what would keep us from building a spec.
+
+use serde::Serialize;
+
+use super::{Shelf, Spec, SpecId, Store, TaskStatus, in_store, markdown};
+use crate::base::Result;
+
+#[derive(Debug, Serialize)]
+pub struct Problem {
+    pub spec: Option<SpecId>,
+    pub message: String,
+}
+
+impl Store {
+    /// The problems of `only`, or of the whole store.
+    pub fn validate(&self, only: Option<&SpecId>) -> Result<Vec<Problem>> {
+        let specs = self.each(|_| true)?;
+        let mut problems = Vec::new();
+        if only.is_none() && !specs.is_empty() {
+            let meta = Shelf::open(&self.repo.root)?.json::<serde_json::Value>(&in_store("meta.json"));
+            let message = match meta {
+                Ok(Some(meta)) if matches!(meta["schema_version"].as_u64(), Some(1..=3)) => None,
+                Ok(_) => {
+                    Some("`.flow/meta.json` is missing, or its `schema_version` is not 1, 2 or 3".into())
+                }
+                Err(error) => Some(error.to_string()),
+            };
+            problems.extend(message.map(|message| Problem { spec: None, message }));
+        }
+        let readable: Vec<_> = specs.values().flatten().cloned().collect();
+        for (id, spec) in specs.iter().filter(|(id, _)| only.is_none_or(|only| only == *id)) {
+            let found = spec.clone().and_then(|spec| self.problems_of(&spec, &readable));
+            let messages = found.unwrap_or_else(|error| vec![error.to_string()]);
+            problems.extend(messages.into_iter().map(|message| Problem { spec: Some(id.clone()), message }));
+        }
+        Ok(problems)
+    }
+
+    fn problems_of(&self, spec: &Spec, all: &[Spec]) -> Result<Vec<String>> {
+        let mut problems: Vec<_> = self.body(spec).err().map(|error| error.to_string()).into_iter().collect();
+        problems.extend(spec.broken_dependency(all));
+        for task in &spec.tasks {
+            let (id, text) = (&task.id, self.task_body(spec, &task.id)?);
+            if !TaskStatus::ALL.iter().any(|&status| task.is(status)) {
+                problems.push(format!("task {id} has the unknown status `{}`", task.status));
+            }
+            let headings = markdown::sections(&text);
+            let wrong = markdown::TASK_HEADINGS
+                .iter()
+                .filter(|wanted| headings.iter().filter(|(found, _)| found == *wanted).count() != 1);
+            problems.extend(wrong.map(|heading| format!("task {id} needs exactly one `## {heading}`")));
+            let unknown = task
+                .depends_on
+                .iter()
+                .filter(|needed| spec.tasks.iter().all(|other| other.id.to_string() != **needed));
+            problems.extend(
+                unknown
+                    .map(|needed| format!("task {id} depends on `{needed}`, which is no task of this spec")),
+            );
+        }
+        let mut unblocked = spec.clone();
+        unblocked.tasks.iter_mut().for_each(|task| task.status = "todo".into());
+        if problems.is_empty() && unblocked.runnable_tasks().len() < spec.tasks.len() {
+            problems.push("its tasks depend on each other in a circle".into());
+        }
+        Ok(problems)
+    }
+}
+
+impl Spec {
+    /// A dependency that no amount of work would meet: one that is missing, or a circle. `all` is sorted.
+    pub fn broken_dependency(&self, all: &[Spec]) -> Option<String> {
+        let find = |id: &str| {
+            SpecId::parse(id)
+                .and_then(|id| all.binary_search_by(|spec| spec.id.cmp(&id)).ok())
+                .map(|at| &all[at])
+        };
+        if let Some(missing) = self.fields.depends_on_epics.iter().find(|id| find(id).is_none()) {
+            return Some(format!("{} depends on `{missing}`, which does not exist", self.id));
+        }
+        let (mut open, mut seen) = (vec![self], std::collections::HashSet::new());
+        while let Some(spec) = open.pop() {
+            for needed in spec
+                .fields
+                .depends_on_epics
+                .iter()
+                .filter_map(|id| find(id))
+                .filter(|needed| !needed.is_delivered())
+            {
+                if needed.id == self.id {
+                    return Some(format!("{} depends on itself, by way of {}", self.id, spec.id));
+                }
+                open.extend(seen.insert(&needed.id).then_some(needed));
+            }
+        }
+        None
+    }
+}

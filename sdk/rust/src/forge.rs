@@ -1,0 +1,36 @@
+//! The pull request of the run's branch, on whichever forge the project uses.
+
+use crate::Result;
+use crate::bindings::stagekeep::stage::forge as host;
+pub use host::{Check, CheckState, Mergeable, PullRequest, PullState, Review, Thread, Ticket};
+
+pub fn current() -> Result<Option<PullRequest>> {
+    host::current().map_err(crate::plain)
+}
+
+pub fn ticket(id: &str) -> Result<Ticket> {
+    host::get_ticket(id).map_err(crate::plain)
+}
+
+/// It is a denial unless every task is done, and the committed tree has passed its checks and its review.
+pub fn push() -> Result<()> {
+    host::push().map_err(crate::plain)
+}
+
+/// The host adds warnings, decisions, evidence and digests around `summary`.
+pub fn open(title: &str, summary: &str) -> Result<PullRequest> {
+    host::open(title, summary).map_err(crate::plain)
+}
+
+pub fn comment(text: &str) -> Result<()> {
+    host::comment(text).map_err(crate::plain)
+}
+
+pub fn resolve_thread(id: &str, reply: &str) -> Result<()> {
+    host::resolve_thread(id, reply).map_err(crate::plain)
+}
+
+/// It is a denial unless the person consented, the evidence holds and there is no obstacle.
+pub fn merge() -> Result<PullRequest> {
+    host::merge().map_err(crate::plain)
+}
