@@ -147,7 +147,7 @@ fn a_replaced_implement_stage_gets_nothing_by_reporting_success_or_calling_the_f
         ),
         ("'open-pr|All done'", 3, "may not publish the branch"),
         ("'merge'", 3, "may not merge: there is no pull request"),
-        ("'plan|An easier task'", 1, "tasks that a person wrote"),
+        ("'plan|An easier task', 'fail|no plan'", 1, "tasks that a person wrote"),
     ] {
         gets_nowhere(&World::project(&format!("[stages.implement]\n{grant}\nargs = [{script}]")))
             .exits(code)

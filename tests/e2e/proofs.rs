@@ -49,7 +49,7 @@ fn a_staged_check_runs_on_the_index() {
 #[test]
 fn setup_runs_first_and_again_only_when_dependencies_change() {
     let world = World::new();
-    world.config("[commands]\nsetup = 'mkdir -p build; echo x >> build/count; echo made > generated; grep -qv BAD yarn.lock'\ntest = 'cat generated; wc -l < build/count'");
+    world.config("[commands]\nsetup = 'mkdir -p build; echo x >> build/count; echo made > build/generated; grep -qv BAD yarn.lock'\ntest = 'cat build/generated; wc -l < build/count'");
     let count = || world.sk("check --only test --json").passes().json()["steps"][0]["output"].to_string();
     world.write("yarn.lock", "1");
     assert_eq!(count(), r#"["made","1"]"#);
@@ -58,6 +58,15 @@ fn setup_runs_first_and_again_only_when_dependencies_change() {
     world.write("yarn.lock", "2");
     assert_eq!(count(), r#"["made","2"]"#);
     world.write("yarn.lock", "BAD").sk("check").exits(1).says("`setup` exited with status 1");
+}
+
+#[test]
+fn what_setup_generates_among_the_sources_follows_every_edit() {
+    let world = World::new();
+    world.config("[commands]\nsetup = 'cp README.md generated'\ntest = '! grep BAD generated'");
+    world.sk("check").passes();
+    world.write("README.md", "BAD").sk("check").exits(1).says("test | BAD");
+    assert!(!world.exists("generated"));
 }
 
 #[test]

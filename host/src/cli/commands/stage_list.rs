@@ -4,6 +4,7 @@ use super::flags::ConfigRef;
 use crate::base::Result;
 use crate::cli::ending::Ending;
 use crate::cli::{Context, describe};
+use crate::config::Route;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,8 +18,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     let width = names.iter().map(|name| name.as_str().len()).max().unwrap_or_default();
     let mut stages = Vec::new();
     for name in names {
-        let in_route =
-            |route| config.steps_under(route).iter().any(|step| step.action.stage() == Some(&name));
+        let in_route = |route: &Route| route.steps.iter().any(|step| step.action.stage() == Some(&name));
         let routes: Vec<_> = config
             .routes()
             .iter()

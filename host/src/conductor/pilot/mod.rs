@@ -264,6 +264,10 @@ impl Pilot {
         if hop.name == "land" {
             return self.stop_after_landing(hop, run, &position);
         }
+        if let Some(commit) = position.pull.as_ref().and_then(|pull| pull.merge_commit.as_ref()) {
+            self.arrive_if_merged(&position)?;
+            return Ok(Some(Stop::merged(PilotVerdict::Advanced, &format!("{}: ", hop.name), commit)));
+        }
         Ok(match (run.status, position.pull.filter(|pull| pull.is_open())) {
             (Status::Error | Status::NeedsHuman, _) => Some(Stop::of_trouble(hop, run)),
             _ if !has_advanced => {
