@@ -2,6 +2,8 @@
 
 pub mod base;
 
+pub mod net;
+
 pub mod process;
 
 pub mod repo;

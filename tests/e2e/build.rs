@@ -240,7 +240,7 @@ fn questions_blocked_tasks_and_budgets_end_with_needs_human_and_no_strike() {
         .sk("flow --auto")
         .exits(3)
         .says("implement: Which language?");
-    world.agent("echo quota >&2; exit 1", SHIP, "").sk("flow --auto").exits(3).says("quota");
+    world.agent("echo quota >&2; exit 1", SHIP, "").sk("flow --auto fn-1").exits(3).says("quota");
     world
         .agent(GOOD_WORK, SHIP, "")
         .sk("flow --auto --max-rounds 1")
@@ -379,4 +379,64 @@ fn the_tour_shows_a_denial_a_parked_step_and_a_merge() {
             .all(|text| shown.contains(text)),
         "{shown}"
     );
+}
+
+#[test]
+fn a_branch_that_was_reset_to_the_base_is_not_merged_and_keeps_its_spec() {
+    let world = World::project("");
+    world.sk("flow --auto").passes();
+    world.git(&["-C", &world.worktree(), "reset", "--hard", "--quiet", "main"]);
+    world.sk("land 1").exits(3).says("closed without being merged");
+    world.sk("abort fn-1").passes();
+    assert!(world.read(&format!(".flow/specs/{SPEC}.md")).contains("It greets"));
+}
+
+#[test]
+fn a_base_that_was_broken_and_is_mended_lets_the_work_go_on() {
+    let world = World::project("");
+    let commit = |text: &str| {
+        world.write("README.md", text).git(&["commit", "--quiet", "--message=Edit", "README.md"]);
+    };
+    commit("BAD");
+    world.sk("flow --auto").exits(3).says("fail before any edit");
+    commit("mended");
+    world.sk("flow --auto").passes().says("open PR");
+    commit("BAD again");
+    world.sk("land 1").never_says("merged=");
+    commit("mended again");
+    assert_merged(&world, &world.sk("flow --auto --until=merge"), "main");
+}
+
+#[test]
+fn no_edit_to_the_store_is_ignored_or_lost() {
+    let world = World::project("");
+    let spec = format!(".flow/specs/{SPEC}.md");
+    let edited = world.read(&spec) + "- **R2:** It waves.\n";
+    let run = world.commit("Spec").sk("flow --auto --agent driver").exits(4).run_id();
+    world.write(&format!("{}/{spec}", world.worktree()), &edited).sk(&format!("cancel {run}")).passes();
+    assert!(world.git(&["show", &format!("{}:{spec}", world.kept()[0])]).contains("It waves"));
+
+    world.sk("flow --auto").passes();
+    world.write(&spec, &edited).sk("land 1").exits(3).says("was edited in the checkout");
+    world.write(&format!("{}/.flow/memory/note.md", world.worktree()), "Mine");
+    world.git(&["commit", "--quiet", "--all", "--message=Wave"]);
+    assert_merged(&world, &world.sk("flow --auto --until=merge").says("is kept at"), "main");
+    assert_eq!(world.git(&["show", &format!("{}:.flow/memory/note.md", world.kept()[1])]), "Mine");
+    assert!(world.prompts().last().unwrap()["prompt"].as_str().unwrap().contains("It waves"));
+}
+
+#[test]
+fn a_spec_with_an_open_question_lets_the_others_be_built() {
+    let world = World::project("");
+    let asks = r#"echo '{"status": "blocked", "summary": "Which language?"}'"#;
+    world
+        .ready_spec("Wave")
+        .agent(asks, SHIP, "")
+        .sk("flow --auto")
+        .exits(3)
+        .says("Next: stagekeep spec show");
+    world.agent(GOOD_WORK, SHIP, "").sk("flow --auto").passes().says("spec=fn-2-wave");
+    world.sk("flow --auto").exits(3).says("fn-1-greet waits for you to answer in the spec");
+    world.sk("spec ready fn-1").passes();
+    world.sk("flow --auto").passes().says("spec=fn-1-greet");
 }

@@ -73,7 +73,7 @@ fn nor_can_the_driver_which_is_not_confined() {
         )
         .exits(3)
         .says(&format!("may not write `{path}`"));
-        assert!(world.read(&file) == before && !world.exists(&greeting) && world.kept().len() == 1);
+        assert!(world.read(&file) == before && !world.exists(&greeting) && world.kept().len() == 2);
     }
 }
 

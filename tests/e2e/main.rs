@@ -5,6 +5,7 @@
 mod support;
 
 mod agents;
+mod api;
 mod applying;
 mod bad_input;
 mod build;
@@ -14,6 +15,7 @@ mod confinement;
 mod docs;
 mod durable;
 mod grants;
+mod http;
 mod layering;
 mod liars;
 mod limits;

@@ -7,5 +7,11 @@
 mod support;
 
 mod account;
+mod clients;
+mod gitea;
+mod gitea_server;
+mod github;
 mod hints;
+mod model;
 mod projects;
+mod tools;

@@ -40,3 +40,13 @@ pub fn check() -> Result<()> {
         }
     }
 }
+
+/// Sleeps, unless a signal comes.
+pub fn sleep(time: std::time::Duration) -> Result<()> {
+    let started = std::time::Instant::now();
+    while let Some(left) = time.checked_sub(started.elapsed()) {
+        check()?;
+        std::thread::sleep(left.min(POLL));
+    }
+    Ok(())
+}

@@ -119,7 +119,11 @@ impl Ending {
             .map(|run| format!("stagekeep resume {run}"));
         let consent = if has_consent && resume.is_some() { " --until=merge" } else { "" };
         let next = stop.next.or(resume).map(|next| next + consent);
-        let mut last_lines: Vec<_> = last.and_then(|run| marker(run, has_consent)).into_iter().collect();
+        let cost = if usage.dollars > 0.0 { format!(", ${:.2}", usage.dollars) } else { String::new() };
+        let spent = (usage.tokens() > 0)
+            .then(|| format!("Spent: {} tokens in, {} out{cost}", usage.input_tokens, usage.output_tokens));
+        let mut last_lines: Vec<_> =
+            spent.into_iter().chain(last.and_then(|run| marker(run, has_consent))).collect();
         last_lines.extend(next.iter().map(|next| format!("Next: {next}")));
         last_lines.push(format!(
             "{name}_VERDICT={} {fields} reason={}",

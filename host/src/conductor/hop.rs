@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Run, StepReport};
 use crate::base::{Error, Result, now_ns};
 use crate::config::{Backend, Route, Step};
-use crate::effects::{Bar, IMPLEMENTER, REVIEWER, restore_store};
+use crate::effects::{Bar, IMPLEMENTER, REVIEWER};
 use crate::evidence::{Claim, Receipt, Review};
 use crate::policy::{CONFIG_PATH, Name};
 use crate::repo::{Listing, ObjectId, RepoPath, Worktree, branches, commit, history, is_in_store, listing};
@@ -42,6 +42,9 @@ impl Run {
         self.tree = self.tree.stored(id, Some(head))?.since(Some(checkpoint.clone()))?;
         self.branch = Some(flight.local_branch());
 
+        if name == "work" && self.is_behind() {
+            self.take_in_base(&flight)?;
+        }
         let outcome = self.route(route)?;
         let last_of = |stage: &str| {
             self.reports.iter().rfind(|report| report.stage.as_str() == stage && report.digest.is_some())
@@ -63,10 +66,10 @@ impl Run {
     /// Leaves the worktree as the run's last finished step left the tree.
     pub(super) fn settle_worktree(&self) -> Result<()> {
         let effects = self.effects();
-        let Some(binding) = effects.binding.as_ref().filter(|_| self.is_on_snapshots()) else {
+        if effects.binding.is_none() || !self.is_on_snapshots() {
             return Ok(());
-        };
-        restore_store(&effects.worktree_holding(&self.tree)?, &binding.spec).map(drop)
+        }
+        effects.restore_store(&effects.worktree_holding(&self.tree)?).map(drop)
     }
 
     /// Files what a stage did in a spec's run: its decisions, its digest and, for the reviewer, its receipt.
@@ -194,8 +197,15 @@ impl Run {
     }
 
     pub(super) fn prove_up_to_date(&mut self, step: &Step) -> Result<Outcome> {
-        let outcome = self.once_for_one(&"up-to-date", |run| run.merge_base_in(step))?;
         let flight = self.in_flight(step)?;
+        let outcome = self.once_for_one(&"up-to-date", |run| {
+            let forge = run.effects().binding()?.forge.clone();
+            let base = forge.fetch(&flight.base)?;
+            if !forge.is_hosted() {
+                bring_shared_files(&run.tree.repo, base.as_ref(), &run.worktree()?)?;
+            }
+            run.merge_in(&step.name, &flight, base.filter(|_| !forge.is_hosted() || run.is_behind()))
+        })?;
         // A hosted pull request's head must not move for the sake of bookkeeping, or its CI starts again.
         if outcome.status.is_ok() && !self.effects().binding()?.forge.is_hosted() {
             self.commit(&Name::from_any("record"), &format!("Record the state of {}", flight.spec))?;
@@ -206,16 +216,41 @@ impl Run {
         Ok(outcome)
     }
 
-    fn merge_base_in(&mut self, step: &Step) -> Result<StepReport> {
-        let (flight, tree, worktree) = (self.in_flight(step)?, self.tree.clone(), self.worktree()?);
-        let (repo, forge) = (&tree.repo, self.effects().binding()?.forge.clone());
-        let report = |status, reason: String| Ok(StepReport::of_host(step.name.clone(), status, reason));
-        let (base, head) = (forge.fetch(&flight.base)?, tree.head()?.cloned());
-        if !forge.is_hosted() {
-            bring_shared_files(repo, base.as_ref(), &worktree)?;
-        }
-        let is_wanted = !forge.is_hosted() || self.variables.0.get("behind") == Some(&Value::Bool(true));
-        let Some((base, head)) = base.zip(head).filter(|_| is_wanted) else {
+    fn is_behind(&self) -> bool {
+        self.variables.0.get("behind") == Some(&Value::Bool(true))
+    }
+
+    /// What failed may have been mended on the base since. A conflict is left for the landing to name.
+    fn take_in_base(&mut self, flight: &Flight) -> Result<()> {
+        let mut effects = self.effects();
+        effects.begin_step();
+        let (base, is_reviewed): (Option<ObjectId>, bool) =
+            effects.once("base", "work", &(), |effects, _| {
+                let (repo, head) = (effects.repo(), self.tree.head()?);
+                let base = effects.binding()?.forge.fetch(&flight.base)?;
+                let Some((base, head)) = base.zip(head) else { return Ok((None, false)) };
+                let is_new = !history::is_ancestor(repo, &base, head)?
+                    && branches::merged_tree(repo, head, &base)?.is_ok();
+                let is_wanted = is_new && effects.is_committed(&self.tree)?;
+                Ok((
+                    is_wanted.then_some(base),
+                    self.tree.differences()?.iter().all(|difference| is_in_store(&difference.path)),
+                ))
+            })?;
+        drop(effects);
+        let Some(base) = base else { return Ok(()) };
+        self.once_for_one(&"take-in-base", |run| {
+            run.merge_in(&Name::from_any("up-to-date"), flight, Some(base.clone()))
+        })?;
+        let checkpoint = if is_reviewed { self.tree.head()?.cloned() } else { Some(base) };
+        self.set_checkpoint(checkpoint)
+    }
+
+    fn merge_in(&mut self, name: &Name, flight: &Flight, base: Option<ObjectId>) -> Result<StepReport> {
+        let (tree, worktree) = (self.tree.clone(), self.worktree()?);
+        let repo = &tree.repo;
+        let report = |status, reason: String| Ok(StepReport::of_host(name.clone(), status, reason));
+        let Some((base, head)) = base.zip(tree.head()?.cloned()) else {
             return report(Status::Skipped, String::new());
         };
         if history::is_ancestor(repo, &base, &head)? {
@@ -313,7 +348,10 @@ impl Run {
 
     /// What is reviewed next starts here.
     fn move_checkpoint(&mut self) -> Result<()> {
-        let head = self.tree.head()?.cloned();
+        self.set_checkpoint(self.tree.head()?.cloned())
+    }
+
+    fn set_checkpoint(&mut self, head: Option<ObjectId>) -> Result<()> {
         self.tree = self.tree.since(head.clone())?;
         let spec = self.effects().binding()?.spec.clone();
         head.map_or(Ok(()), |head| Flight::update(&self.tree.repo, &spec, |flight| flight.checkpoint = head))

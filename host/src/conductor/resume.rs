@@ -122,7 +122,7 @@ pub fn cancel(repo: &Repo, id: &RunId) -> Result<Vec<String>> {
                 )?);
             }
             worktree.restore(&found, &snapshots.load(&position.finished)?)?;
-            restore_store(&worktree, &spec)?;
+            kept.extend(restore_store(&snapshots, id, &worktree, &spec)?.map(|(_, name)| name));
         }
     }
     kept.extend(effects::clear_away(&snapshots, id, head)?);

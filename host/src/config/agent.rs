@@ -10,6 +10,7 @@ use super::Openings;
 use crate::base::Result;
 use crate::base::text::suggest;
 use crate::base::toml_file::TomlFile;
+use crate::net::Origin;
 use crate::policy::Name;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
@@ -21,6 +22,23 @@ pub enum Backend {
     Driver,
     /// A program of the project's, which reads the request on stdin
     Command,
+    /// Claude Code
+    Claude,
+    /// Codex
+    Codex,
+    /// Pi
+    Pi,
+    /// OpenCode
+    Opencode,
+    /// A model's HTTP API, for steps that only ask
+    Api,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Api {
+    Anthropic,
+    Openai,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -28,6 +46,14 @@ pub enum Backend {
 pub struct Agent {
     pub backend: Option<Backend>,
     pub command: Option<Vec<String>>,
+    pub model: Option<String>,
+    /// More arguments for a coding agent's program.
+    pub args: Option<Vec<String>>,
+    pub api: Option<Api>,
+    url: Option<String>,
+    key_env: Option<String>,
+    pub max_tokens: Option<u32>,
+    #[serde(default, deserialize_with = "super::secret::variables")]
     env: Option<Vec<String>>,
     files: Option<Vec<String>>,
     network: Option<bool>,
@@ -43,6 +69,9 @@ pub struct Agents {
 }
 
 impl Backend {
+    /// Those with a program of their own name, in the order that `init` prefers.
+    pub const CLIENTS: [Self; 4] = [Self::Claude, Self::Codex, Self::Opencode, Self::Pi];
+
     pub fn name(self) -> String {
         clap::ValueEnum::to_possible_value(&self).map(|value| value.get_name().to_owned()).unwrap_or_default()
     }
@@ -63,7 +92,20 @@ impl Agent {
 
     /// Two agents with the same identity are the same model behind the same program.
     pub fn identity(&self) -> String {
-        format!("{:?} {:?}", self.backend, self.command)
+        format!("{:?} {:?} {:?} {:?}", self.backend, self.command, self.model, self.url)
+    }
+
+    pub fn base_url(&self) -> Option<&str> {
+        let usual = |api| {
+            if api == Api::Anthropic { "https://api.anthropic.com" } else { "https://api.openai.com/v1" }
+        };
+        self.url.as_deref().or(self.api.map(usual))
+    }
+
+    /// A vendor's key goes to another server only where the project names it.
+    pub fn key_variable(&self) -> Option<&str> {
+        let usual = |api| if api == Api::Anthropic { "ANTHROPIC_API_KEY" } else { "OPENAI_API_KEY" };
+        self.key_env.as_deref().or(self.api.filter(|_| self.url.is_none()).map(usual))
     }
 
     /// These settings, unless the command line chose another back end than they are for.
@@ -73,6 +115,8 @@ impl Agent {
 
     fn over(self, base: &Self) -> Self {
         // Another back end must not be handed this one's key.
+        let is_elsewhere =
+            (self.api.is_some() && self.api != base.api) || (self.url.is_some() && self.url != base.url);
         let base = if self.backend.is_some() && self.backend != base.backend {
             Self::default()
         } else {
@@ -81,6 +125,12 @@ impl Agent {
         Self {
             backend: self.backend.or(base.backend),
             command: self.command.or(base.command),
+            model: self.model.or(base.model),
+            args: self.args.or(base.args),
+            api: self.api.or(base.api),
+            url: self.url.or(base.url.filter(|_| !is_elsewhere)),
+            key_env: self.key_env.or(base.key_env.filter(|_| !is_elsewhere)),
+            max_tokens: self.max_tokens.or(base.max_tokens),
             env: self.env.or(base.env),
             files: self.files.or(base.files),
             network: self.network.or(base.network),
@@ -95,6 +145,24 @@ impl Agent {
                 Some(r#"the `command` back end needs `command = ["program", …]`"#)
             }
             (None, Some(_)) => Some(r#"`command` is set, so add `backend = "command"`"#),
+            (Some(Backend::Api), _) if self.api.is_none() || self.model.is_none() => {
+                Some(r#"the `api` back end needs a `model`, and `api = "anthropic"` or `api = "openai"`"#)
+            }
+            (Some(Backend::Api), _) => self
+                .url
+                .as_ref()
+                .and_then(|url| Origin::of(url).err())
+                .map(|_| "`url` is not a plain http or https URL"),
+            _ if self.api.is_some()
+                || self.url.is_some()
+                || self.key_env.is_some()
+                || self.max_tokens.is_some() =>
+            {
+                Some(r#"`api`, `url`, `key_env` and `max_tokens` are for `backend = "api"`"#)
+            }
+            (Some(Backend::Command | Backend::Driver), _) if self.model.is_some() || self.args.is_some() => {
+                Some("this back end takes no `model` or `args`")
+            }
             _ => None,
         }
     }

@@ -26,7 +26,7 @@ pub struct Command {
     pub pinned: Globs,
     #[serde(default)]
     network: bool,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "super::secret::variables")]
     env: Vec<String>,
     #[serde(default)]
     files: Vec<String>,

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 #[serde(deny_unknown_fields)]
 pub struct ForgeSettings {
     pub kind: Option<ForgeKind>,
+    /// The repository's web address, where that doesn't follow from `origin`.
+    pub url: Option<String>,
     /// The branch that pull requests go into.
     pub base: Option<String>,
     pub merge: Option<MergeStyle>,
@@ -17,6 +19,8 @@ pub struct ForgeSettings {
 #[serde(rename_all = "kebab-case")]
 pub enum ForgeKind {
     Git,
+    Github,
+    Gitea,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,6 +42,9 @@ pub struct Budget {
     /// Put at most this many steps to agents [default: 200]
     #[arg(long = "max-rounds", value_name = "N")]
     pub rounds: Option<u32>,
+    /// Start no agent step once agents have reported this many tokens
+    #[arg(long = "max-tokens", value_name = "N")]
+    pub tokens: Option<u64>,
     /// Start no agent step once agents have reported this cost
     #[arg(long = "max-cost", value_name = "DOLLARS")]
     pub cost: Option<f64>,
@@ -48,6 +55,7 @@ impl Budget {
         Self {
             time: self.time.or(other.time),
             rounds: self.rounds.or(other.rounds),
+            tokens: self.tokens.or(other.tokens),
             cost: self.cost.or(other.cost),
         }
     }

@@ -8,6 +8,7 @@ mod condition;
 mod forge;
 mod proof;
 mod route;
+mod secret;
 mod shapes;
 mod source;
 mod stage;
@@ -19,12 +20,13 @@ mod variables;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use agent::{Agent, Agents, Backend};
+pub use agent::{Agent, Agents, Api, Backend};
 pub use command::{Command, Openings};
 pub use condition::Condition;
 pub use forge::{Budget, ForgeKind, ForgeSettings, MergeStyle};
 pub use proof::Proof;
 pub use route::{Action, ForEach, Route, Step, Target};
+pub use secret::Secret;
 pub use source::{Saved, Source};
 pub use stage::{Overrides, Stage};
 pub use template::Template;
@@ -50,6 +52,7 @@ pub struct Config {
     pub agents: Agents,
     pub forge: ForgeSettings,
     pub budget: Budget,
+    pub secrets: BTreeMap<Name, Secret>,
 }
 
 impl Config {
@@ -72,9 +75,20 @@ impl Config {
     pub fn parse(source: Source, file: Option<TomlFile>) -> Result<Self> {
         let file = file.map(Arc::new);
         let layers = [Some(Arc::new(source.bundled())), file.clone()];
-        let (limits, stages, routes, commands, agents, forge, budget) = Default::default();
-        let mut config =
-            Self { source, file, trusted: None, limits, stages, routes, commands, agents, forge, budget };
+        let (limits, stages, routes, commands, agents, forge, budget, secrets) = Default::default();
+        let mut config = Self {
+            source,
+            file,
+            trusted: None,
+            limits,
+            stages,
+            routes,
+            commands,
+            agents,
+            forge,
+            budget,
+            secrets,
+        };
         layers.iter().flatten().try_for_each(|layer| config.add(layer))?;
         Ok(config)
     }
@@ -86,8 +100,8 @@ impl Config {
     }
 
     fn add(&mut self, file: &Arc<TomlFile>) -> Result<()> {
-        let ConfigShape { limits, commands, agent, forge, budget, stages, routes } = file.parse()?;
-        (self.limits, self.forge, self.budget) = (limits, forge, budget);
+        let ConfigShape { limits, commands, agent, forge, budget, secrets, stages, routes } = file.parse()?;
+        (self.limits, self.forge, self.budget, self.secrets) = (limits, forge, budget, secrets);
         for (name, command) in commands {
             if command.0.run.trim().is_empty() {
                 return Err(file.error(name.span(), "an empty command would pass every time"));
@@ -97,7 +111,7 @@ impl Config {
         for (name, shape) in stages {
             let built_in = self.stages.remove(name.get_ref()).map(|table| table.value);
             let shape = Located { file: file.clone(), span: name.span(), value: shape.over(built_in) };
-            stage::check_shape(name.get_ref(), &shape, &self.commands)?;
+            stage::check_shape(name.get_ref(), &shape, self)?;
             self.stages.insert(name.into_inner(), shape);
         }
         self.agents = Agents::build(file, agent, &self.stage_names())?;

@@ -13,6 +13,7 @@ use toml::Spanned;
 use super::{Budget, Command, Condition, ForEach, ForgeSettings, Proof, Template, VarPath};
 use crate::base::Error;
 use crate::base::toml_file::TomlFile;
+use crate::net::Origin;
 use crate::policy::{AgentRight, ForgeVerb, Globs, LimitSettings, Name, SpecsRight};
 
 #[derive(Deserialize, Default)]
@@ -23,6 +24,7 @@ pub struct ConfigShape {
     pub agent: BTreeMap<Spanned<String>, toml::Value>,
     pub forge: ForgeSettings,
     pub budget: Budget,
+    pub secrets: BTreeMap<Name, super::Secret>,
     pub stages: BTreeMap<Spanned<Name>, StageShape>,
     pub routes: BTreeMap<Spanned<Name>, RouteShape>,
 }
@@ -40,6 +42,8 @@ pub struct StageShape {
     pub agent: Option<AgentRight>,
     pub specs: Option<SpecsRight>,
     pub forge: Option<Vec<ForgeVerb>>,
+    pub http: Vec<Origin>,
+    pub secrets: Vec<Name>,
     pub exclude: Globs,
     pub args: Vec<String>,
     pub pass_files: bool,

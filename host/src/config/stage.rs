@@ -1,6 +1,5 @@
 //! Puts a stage together: its bytes, what it holds, its limits and its settings.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -8,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::shapes::{Located, StageShape};
-use super::{Command, Config, Template, VarPath, Variables, bundled};
+use super::{Config, Template, VarPath, Variables, bundled};
 use crate::base::text::suggest;
 use crate::base::{Error, Result, files};
 use crate::policy::{Access, Globs, Grant, LimitSettings, Limits, MAX_PROGRAM_BYTES, Name, Origin, Program};
@@ -41,11 +40,13 @@ pub struct Overrides {
     pub args: Vec<String>,
 }
 
-pub(super) fn check_shape(
-    name: &Name,
-    table: &Located<StageShape>,
-    commands: &BTreeMap<Name, Command>,
-) -> Result<()> {
+pub(super) fn check_shape(name: &Name, table: &Located<StageShape>, config: &Config) -> Result<()> {
+    let Config { commands, secrets, .. } = config;
+    if let Some(unknown) = table.value.secrets.iter().find(|secret| !secrets.contains_key(*secret)) {
+        return Err(table
+            .error(format!("there is no [secrets.{unknown}]"))
+            .hints(suggest(unknown.as_str(), secrets.keys())));
+    }
     let mut granted = table.value.commands.iter().flatten();
     if let Some(unknown) = granted.find(|command| *command != "*" && !commands.contains_key(command.as_str()))
     {
@@ -106,6 +107,8 @@ impl Config {
             agent: shape.agent.or(default.agent),
             specs: shape.specs.or(default.specs),
             forge: shape.forge.clone().unwrap_or(default.forge),
+            http: shape.http.iter().map(ToString::to_string).collect(),
+            secrets: shape.secrets.iter().map(ToString::to_string).collect(),
         };
 
         let mut stage = Stage::new(name.clone(), program, granted, Origin::Config);

@@ -4,6 +4,9 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use super::Backend;
+use crate::process::Child;
+
 /// What one kind of project needs.
 #[derive(Default)]
 struct Toolchain {
@@ -28,7 +31,34 @@ impl Project<'_> {
     }
 }
 
-pub fn config(root: &Path) -> String {
+/// The agents that are installed: one to work, and a second to review.
+fn agents() -> String {
+    let installed: Vec<_> =
+        Backend::CLIENTS.map(Backend::name).into_iter().filter(|name| Child::find(name).is_some()).collect();
+    match &installed[..] {
+        [] => {
+            "# [agent]\n# backend = \"claude\"   # or codex, opencode, pi; none of them is on PATH\n".into()
+        }
+        [only] => format!("[agent]\nbackend = \"{only}\"\n"),
+        [worker, reviewer, ..] => format!(
+            "[agent]\nbackend = \"{worker}\"   # installed: {}\n# Another model misses other things.\nreview.backend = \"{reviewer}\"\nplan-review.backend = \"{reviewer}\"\n",
+            installed.join(", ")
+        ),
+    }
+}
+
+fn forge(origin: Option<&str>) -> &'static str {
+    match origin {
+        None => "",
+        Some(origin) if origin.starts_with("https://github.com/") => "[forge]\nkind = \"github\"\n\n",
+        Some(_) => {
+            "[forge]\nkind = \"git\"   # merges in this clone; \"github\" and \"gitea\" open pull requests at origin\n\n"
+        }
+    }
+}
+
+/// `origin` is the remote's web address.
+pub fn config(root: &Path, origin: Option<&str>) -> String {
     let found: Vec<_> =
         [cargo, node, python, go].iter().filter_map(|detect| detect(&Project(root))).collect();
     let quoted = |text: &str| Value::from(text).to_string();
@@ -60,7 +90,9 @@ pub fn config(root: &Path) -> String {
     if commands.is_empty() {
         commands += "# test = \"make test\"\n";
     }
-    include_str!("starter.toml").replace("# COMMANDS\n", &commands)
+    include_str!("starter.toml")
+        .replace("# SERVICES\n", &format!("{}\n{}", agents(), forge(origin)))
+        .replace("# COMMANDS\n", &commands)
 }
 
 fn cargo(project: &Project<'_>) -> Option<Toolchain> {

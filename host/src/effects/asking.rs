@@ -3,13 +3,13 @@
 use serde_json::Value;
 
 use super::Effects;
-use super::children::{Launch, redact};
-use crate::agent::{self, Finished, Invocation, MAX_ANSWER_BYTES, Usage};
+use super::launcher::AgentLauncher;
+use crate::agent::{self, Usage};
 use crate::base::{Error, ErrorKind, Result, files};
 use crate::config::Backend;
 use crate::journal::{AgentRequest, Key, Question, Record, RunId, Wait};
 use crate::policy::{Access, CONFIG_PATH, Name};
-use crate::process::{Stream, Tail};
+
 use crate::repo::{Found, RepoPath, Worktree};
 use crate::view::Tree;
 
@@ -64,7 +64,8 @@ impl Effects {
         let spending = self.binding.as_ref().map(|binding| binding.spending.clone());
         spending.iter().filter(|_| !is_with_driver).try_for_each(|spending| spending.begin_round())?;
         let worktree = match (is_with_driver, request.edits, backend) {
-            (true, ..) => Worktree::at(&self.snapshots, &self.worktree)?,
+            // A model behind an API sees no files.
+            (true, ..) | (.., Backend::Api) => Worktree::at(&self.snapshots, &self.worktree)?,
             (_, false, Backend::Driver) => self.worktree_holding(tree)?,
             (_, true, _) => {
                 let worktree = self.worktree_holding(tree)?;
@@ -93,60 +94,20 @@ impl Effects {
             self.answer_or_park(key, Wait::Agent { request: request.clone(), folder: worktree.root.clone() })?
         } else {
             let settings = self.config.agents.for_stage(&request.stage).for_backend(backend);
-            agent::converse(backend, &settings, request, &mut usage, &mut |invocation| {
-                self.start_agent(call, &settings, &worktree, invocation)
-            })?
+            let launcher = AgentLauncher {
+                effects: self,
+                call,
+                settings: &settings,
+                worktree: &worktree,
+                given: Default::default(),
+            };
+            (self.attendant.progress)(call.step, "asking the agent");
+            agent::converse(backend, &settings, request, &mut usage, &launcher)?
         };
         let found = request.edits.then(|| worktree.observe()).transpose()?;
-        let tampered = self
-            .binding
-            .as_ref()
-            .map(|binding| super::restore_store(&worktree, &binding.spec))
-            .transpose()?
-            .flatten();
+        let tampered = self.restore_store(&worktree)?;
         spending.iter().for_each(|spending| spending.add(usage));
         Ok(Reply { answer, backend, usage, found, tampered })
-    }
-
-    fn start_agent(
-        &self,
-        call: &AgentCall<'_>,
-        settings: &crate::config::Agent,
-        worktree: &Worktree,
-        invocation: Invocation,
-    ) -> Result<Finished> {
-        let Invocation { mut argv, stdin, files } = invocation;
-        let mut openings = settings.openings();
-        openings.files.extend(files);
-        // The program is the checkout's, never the branch's, and the agent sees just the files that make it up.
-        for (_, word) in argv.iter_mut().enumerate().filter(|(at, word)| *at > 0 || word.contains('/')) {
-            let path = self.repo().root.join(&*word);
-            if let Some(path) = path
-                .canonicalize()
-                .ok()
-                .filter(|path| path.is_file() && !word.starts_with("/usr/") && !word.starts_with("/bin/"))
-            {
-                *word = path.to_string_lossy().into_owned();
-                openings.files.push(word.clone());
-            }
-        }
-        (self.attendant.progress)(call.step, "asking the agent");
-        let (mut stdout, mut stderr) = (Tail::new(MAX_ANSWER_BYTES + 1), Tail::new(8192));
-        let launch = Launch {
-            worktree,
-            tree: call.request.edits.then_some(call.tree),
-            openings: &openings,
-            argv,
-            stdin,
-        };
-        let ending = self.launch(launch, |stream, bytes| {
-            if stream == Stream::Stdout { stdout.push(bytes) } else { stderr.push(bytes) }
-        })?;
-        Ok(Finished {
-            exit_code: ending.code(),
-            stdout: redact(stdout.text(), &openings),
-            stderr: redact(stderr.text(), &openings),
-        })
     }
 
     /// At a terminal, the person is asked there and then.

@@ -77,8 +77,7 @@ impl Effects {
         })
     }
 
-    /// The receipts for `tree`, if it has them all and is exactly what was committed.
-    pub fn earned(&self, tree: &Tree) -> Result<std::result::Result<Vec<Receipt>, String>> {
+    pub fn is_committed(&self, tree: &Tree) -> Result<bool> {
         let draft = Draft {
             parent: tree.head()?,
             snapshot: tree.snapshot()?,
@@ -87,7 +86,12 @@ impl Effects {
             message: "",
             time: 0,
         };
-        if tree.snapshots.would_change(&draft)? {
+        Ok(!tree.snapshots.would_change(&draft)?)
+    }
+
+    /// The receipts for `tree`, if it has them all and is exactly what was committed.
+    pub fn earned(&self, tree: &Tree) -> Result<std::result::Result<Vec<Receipt>, String>> {
+        if !self.is_committed(tree)? {
             return Ok(Err("the tree has changes that are not committed".into()));
         }
         Ok(Bar::of(&self.config)?.receipts(self.repo(), &self.subject(tree)?))
@@ -179,6 +183,19 @@ impl Effects {
             Ok(permit) => binding.forge.merge(&permit).and_then(|()| self.pull()).map(Ok),
             Err(why) => Ok(Err(why)),
         }
+    }
+
+    /// The inner error is why it may not.
+    pub(super) fn release(&self, tag: &str, notes: &str) -> Result<std::result::Result<String, String>> {
+        let binding = self.binding()?;
+        if binding.consent == Consent::None {
+            return Ok(Err("nobody consented to a merge".into()));
+        }
+        let Some((merge, base)) = self.pull()?.and_then(|pull| Some((pull.merge_commit?, pull.base))) else {
+            return Ok(Err("the pull request is not merged".into()));
+        };
+        binding.forge.fetch(&base)?;
+        binding.forge.release(tag, &merge, notes).map(Ok)
     }
 
     fn unproven(&self, tree: &Tree) -> Result<Option<String>> {

@@ -6,13 +6,15 @@ use std::path::{Path, PathBuf};
 use super::Effects;
 use crate::base::{Error, IoContext, Result, user_dirs};
 use crate::config::{Openings, trust};
-use crate::process::confine::{self, Enforced, Job, Policy};
+use crate::process::confine::{self, Enforced, Job, Login, Policy};
 use crate::process::{Ending, Stream};
 use crate::repo::{Folder, RepoPath, Stat, Worktree};
 use crate::view::Tree;
 
 /// Shorter values are too likely to be ordinary words.
 const SHORTEST_REDACTED: usize = 8;
+/// Agents are given these unasked, and their values are words that an answer may need.
+const NO_SECRETS: [&str; 3] = ["NO_PROXY", "no_proxy", "ANTHROPIC_MODEL"];
 
 pub struct Launch<'a> {
     pub worktree: &'a Worktree,
@@ -21,6 +23,7 @@ pub struct Launch<'a> {
     pub openings: &'a Openings,
     pub argv: Vec<String>,
     pub stdin: String,
+    pub login: Login,
 }
 
 impl Effects {
@@ -29,7 +32,7 @@ impl Effects {
     }
 
     pub(super) fn launch(&self, launch: Launch<'_>, sink: impl FnMut(Stream, &[u8])) -> Result<Ending> {
-        let Launch { worktree, tree, openings, argv, stdin } = launch;
+        let Launch { worktree, tree, openings, argv, stdin, login } = launch;
         let enforced = self.confinement()?;
         let mut policy = Policy {
             tree: worktree.root.clone(),
@@ -39,6 +42,7 @@ impl Effects {
             network: openings.network,
             host_ports: openings.host_ports.clone(),
             ports: openings.ports.clone(),
+            login,
             ..Policy::default()
         };
         if let Some(tree) = tree {
@@ -129,7 +133,8 @@ fn variables(openings: &Openings) -> impl Iterator<Item = (String, String, bool)
 
 /// Keeps the user's values out of the journal, the screen and the stage, where a child just prints them.
 pub(super) fn redact(text: String, openings: &Openings) -> String {
-    let secrets = variables(openings)
-        .filter(|(_, value, is_the_users)| *is_the_users && value.len() >= SHORTEST_REDACTED);
+    let secrets = variables(openings).filter(|(name, value, is_the_users)| {
+        *is_the_users && value.len() >= SHORTEST_REDACTED && !NO_SECRETS.contains(&name.as_str())
+    });
     secrets.fold(text, |text, (name, value, _)| text.replace(&value, &format!("[{name}]")))
 }

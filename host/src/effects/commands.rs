@@ -160,7 +160,14 @@ impl Effects {
         let label = if step == name { String::new() } else { format!("{name}: ") };
         (self.attendant.progress)(step, &label);
         let ending = self.launch(
-            Launch { worktree, tree: Some(tree), openings: &openings, argv, stdin: String::new() },
+            Launch {
+                worktree,
+                tree: Some(tree),
+                openings: &openings,
+                argv,
+                stdin: String::new(),
+                login: Default::default(),
+            },
             |_, bytes| {
                 tail.push(bytes);
                 let recent = String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(200)..]);

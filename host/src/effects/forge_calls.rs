@@ -61,9 +61,16 @@ impl Session {
         merged.map_err(|why| self.refuse("merge", &why))
     }
 
+    pub fn release(&mut self, view: &mut View, tag: &str, notes: &str) -> Answer<String> {
+        self.require_own_branch(view, ForgeVerb::Release)?;
+        let released =
+            self.at_forge(view, ForgeVerb::Release, &(tag, notes), |run| run.release(tag, notes))?;
+        released.map_err(|why| self.refuse("release", &why))
+    }
+
     /// It is posted under the user's account, so it has to say who is speaking.
     fn signed(&self, text: &str) -> String {
-        format!("From stagekeep's `{}` stage:\n\n{text}", self.stage.name)
+        format!("{}`{}` stage:\n\n{text}", forge::SIGNATURE, self.stage.name)
     }
 
     fn require_own_branch(&mut self, view: &mut View, verb: ForgeVerb) -> Answer<()> {

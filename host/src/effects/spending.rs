@@ -29,6 +29,9 @@ impl Spending {
         let (key, amount) = match self.budget.cost {
             _ if self.started.elapsed() >= time => ("time", humantime::format_duration(time).to_string()),
             _ if *rounds >= most => ("rounds", most.to_string()),
+            _ if let Some(most) = self.budget.tokens.filter(|&most| usage.tokens() >= most) => {
+                ("tokens", most.to_string())
+            }
             Some(cost) if usage.dollars >= cost => ("cost", format!("${cost}")),
             _ => {
                 *rounds += 1;

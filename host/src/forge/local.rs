@@ -65,6 +65,11 @@ impl Local {
         self.save(&note)
     }
 
+    /// Whether `other` holds all that `head` changed, as after a rebase.
+    fn has_same_changes(&self, head: &ObjectId, other: &ObjectId) -> Result<bool> {
+        Ok(branches::merged_tree(&self.repo, other, head)?.ok() == Some(history::tree_of(&self.repo, other)?))
+    }
+
     /// The state is read from the branches, so that a merge made by hand counts too.
     fn observe(&self, note: Note) -> Result<PullRequest> {
         let Note { number, title, body, branch, base, head, merging, is_closed, .. } = note;
@@ -73,6 +78,16 @@ impl Local {
             base_tip.as_ref().map_or(Ok(false), |base| history::is_ancestor(&self.repo, commit, base))
         };
         let mut merge_commit = None;
+        // A branch that was reset to the base is in the base too, and its work is not.
+        let is_reset = match &tip {
+            Some(tip) => {
+                is_in_base(tip)?
+                    && !history::is_ancestor(&self.repo, &head, tip)?
+                    && !self.has_same_changes(&head, tip)?
+            }
+            None => false,
+        };
+        let tip = tip.filter(|_| !is_reset);
         for candidate in merging.iter().chain(tip.as_ref().or(Some(&head))) {
             if merge_commit.is_none() && is_in_base(candidate)? {
                 merge_commit = Some(candidate.clone());
@@ -117,8 +132,8 @@ impl Local {
 }
 
 impl Forge for Local {
-    fn is_hosted(&self) -> bool {
-        false
+    fn remote(&self) -> Option<&super::Remote> {
+        None
     }
 
     fn default_branch(&self) -> Result<String> {
@@ -127,14 +142,6 @@ impl Forge for Local {
 
     fn fetch(&self, branch: &str) -> Result<Option<ObjectId>> {
         branches::tip(&self.repo, branch)
-    }
-
-    fn fetch_head(&self, _: &PullRequest) -> Result<()> {
-        Ok(())
-    }
-
-    fn push(&self, _: &str, _: &ObjectId) -> Result<()> {
-        Ok(())
     }
 
     fn find(&self, branch: &str) -> Result<Option<PullRequest>> {
@@ -222,5 +229,9 @@ impl Forge for Local {
 
     fn ticket(&self, _: &str) -> Result<Ticket> {
         Err(Error::input("the `git` forge has no tickets"))
+    }
+
+    fn release(&self, tag: &str, target: &ObjectId, notes: &str) -> Result<String> {
+        commit::tag(&self.repo, tag, target, notes).map(|()| format!("refs/tags/{tag}"))
     }
 }

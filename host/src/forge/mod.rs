@@ -1,32 +1,54 @@
 //! Where pull requests live. Only the host talks to a forge, so its credentials reach no stage or child.
 
+mod gitea;
+mod gitea_pull;
+mod github;
+mod github_pull;
 mod local;
 mod permit;
 mod pull;
+mod remote;
+mod thread;
 
 pub use permit::{Consent, Facts, Permit};
 pub use pull::{Check, CheckState, Mergeable, Obstacle, PullRequest, PullState, Review, Thread, Ticket};
+pub use remote::{Remote, web_address};
+use serde_json::Value;
+pub use thread::SIGNATURE;
 
 use crate::base::Result;
 use crate::config::{ForgeKind, ForgeSettings};
 use crate::repo::{ObjectId, Repo};
 
+/// Of checks, threads or reviews, at 50 or 100 a page.
+const MAX_PAGES: usize = 200;
+
 /// An `Err` means that the forge could not be asked, or refused. It never stands for "none".
 pub trait Forge: Send + Sync {
-    /// Whether others share it. If not, the user's own branches are all that there is.
-    fn is_hosted(&self) -> bool;
+    /// `None` where the user's own branches are all that there is.
+    fn remote(&self) -> Option<&Remote>;
+
+    fn is_hosted(&self) -> bool {
+        self.remote().is_some()
+    }
 
     /// The branch that pull requests go into.
     fn default_branch(&self) -> Result<String>;
 
     /// The forge's own tip of `branch`, brought into this clone. `None` if it has no such branch.
-    fn fetch(&self, branch: &str) -> Result<Option<ObjectId>>;
+    fn fetch(&self, branch: &str) -> Result<Option<ObjectId>> {
+        self.remote().map_or(Ok(None), |remote| remote.fetch(branch))
+    }
 
     /// Brings the pull request's head commit into this clone, also from a fork.
-    fn fetch_head(&self, pull: &PullRequest) -> Result<()>;
+    fn fetch_head(&self, pull: &PullRequest) -> Result<()> {
+        self.remote().map_or(Ok(()), |remote| remote.fetch_head(pull))
+    }
 
     /// Never by force.
-    fn push(&self, branch: &str, head: &ObjectId) -> Result<()>;
+    fn push(&self, branch: &str, head: &ObjectId) -> Result<()> {
+        self.remote().map_or(Ok(()), |remote| remote.push(branch, head))
+    }
 
     /// The open pull request from this repository's `branch`, or else the latest.
     fn find(&self, branch: &str) -> Result<Option<PullRequest>>;
@@ -49,11 +71,16 @@ pub trait Forge: Send + Sync {
     fn close(&self, pull: &PullRequest) -> Result<()>;
 
     fn ticket(&self, text: &str) -> Result<Ticket>;
+
+    /// Makes the annotated tag and the release, where they are not there yet, and gives the release's URL.
+    fn release(&self, tag: &str, target: &ObjectId, notes: &str) -> Result<String>;
 }
 
 pub fn connect(repo: &Repo, settings: &ForgeSettings) -> Result<Box<dyn Forge>> {
     Ok(match settings.kind.unwrap_or(ForgeKind::Git) {
         ForgeKind::Git => local(repo, settings),
+        ForgeKind::Github => Box::new(github::GitHub::new(repo, settings)?),
+        ForgeKind::Gitea => Box::new(gitea::Gitea::new(repo, settings)?),
     })
 }
 
@@ -70,4 +97,14 @@ fn number_in(text: &str) -> Result<u64> {
             "`{text}` is neither the number nor the URL of a pull request or ticket"
         ))
     })
+}
+
+/// A JSON string's text, or none.
+fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().into()
+}
+
+/// A JSON list's items. Forges write `null` for an empty one.
+fn list(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
 }

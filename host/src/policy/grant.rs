@@ -16,6 +16,10 @@ pub struct Grant {
     pub agent: Option<AgentRight>,
     pub specs: Option<SpecsRight>,
     pub forge: Vec<ForgeVerb>,
+    /// Origins. In a manifest, `*` is any that the project grants.
+    pub http: Vec<String>,
+    /// Names from `[secrets]`, or in a manifest `*`.
+    pub secrets: Vec<String>,
 }
 
 /// Each includes those before it.
@@ -43,6 +47,7 @@ pub enum ForgeVerb {
     Open,
     Comment,
     Merge,
+    Release,
 }
 
 impl ForgeVerb {
@@ -57,6 +62,7 @@ impl ForgeVerb {
             Self::Open => ("open", "open a pull request"),
             Self::Comment => ("comment", "comment on the pull request and resolve its threads"),
             Self::Merge => ("merge", "merge the pull request"),
+            Self::Release => ("release", "tag the merge and publish a release"),
         }
     }
 }
@@ -68,6 +74,8 @@ pub enum Capability<'a> {
     Agent(AgentRight),
     Specs(SpecsRight),
     Forge(ForgeVerb),
+    Http(&'a str),
+    Secret(&'a str),
 }
 
 impl Capability<'_> {
@@ -91,6 +99,12 @@ impl Capability<'_> {
             }
             Self::Specs(_) => level("read specs", "specs", "read"),
             Self::Forge(verb) => listed(verb.words().1.into(), "forge", verb.as_str()),
+            Self::Http(origin) => {
+                listed(format!("send requests to {}", clip(origin, 200)), "http", &clip(origin, 200))
+            }
+            Self::Secret(name) => {
+                listed(format!("use the secret `{}`", clip(name, 100)), "secrets", &clip(name, 100))
+            }
         }
     }
 
@@ -102,6 +116,9 @@ impl Capability<'_> {
             Self::Agent(_) => ", which has the network; the `driver` back end also sees the whole tree",
             Self::Forge(ForgeVerb::Push | ForgeVerb::Open) => ", once its checks and its review have passed",
             Self::Forge(ForgeVerb::Merge) => ", with your consent and the host's permit",
+            Self::Forge(ForgeVerb::Release) => ", after a merge that you consented to",
+            Self::Http(_) => ", and so whatever it can read",
+            Self::Secret(_) => ", without seeing it",
             Self::Specs(_) | Self::Forge(_) => "",
         }
     }
@@ -118,16 +135,16 @@ impl Grant {
             agent: self.agent.max(more.agent),
             specs: self.specs.max(more.specs),
             forge: [&self.forge[..], &more.forge].concat(),
+            http: [&self.http[..], &more.http].concat(),
+            secrets: [&self.secrets[..], &more.secrets].concat(),
         })
     }
 
     pub fn has(&self, capability: Capability<'_>) -> bool {
         match capability {
-            // A grant of all of them meets a request for some.
-            Capability::Command("*") => !self.commands.is_empty(),
-            Capability::Command(name) => {
-                self.commands.iter().any(|granted| granted == name || granted == "*")
-            }
+            Capability::Command(name) => lists(&self.commands, name),
+            Capability::Secret(name) => lists(&self.secrets, name),
+            Capability::Http(origin) => lists(&self.http, origin),
             Capability::Agent(right) => self.agent >= Some(right),
             Capability::Specs(right) => self.specs >= Some(right),
             Capability::Forge(verb) => self.forge.contains(&verb),
@@ -144,6 +161,8 @@ impl Grant {
             .chain(agent.map(Capability::Agent))
             .chain(specs.map(Capability::Specs))
             .chain(self.forge.iter().copied().map(Capability::Forge))
+            .chain(self.http.iter().map(|origin| Capability::Http(origin)))
+            .chain(self.secrets.iter().map(|name| Capability::Secret(name)))
     }
 
     /// One line for each thing that it allows.
@@ -154,6 +173,11 @@ impl Grant {
         let others = self.capabilities().map(|capability| capability.describe().0 + capability.implies());
         held.map(|(verb, globs)| format!("{verb} {}", globs_in_words(globs))).chain(others).collect()
     }
+}
+
+/// A grant of all meets a request for some, and the other way round.
+fn lists(listed: &[String], name: &str) -> bool {
+    listed.iter().any(|entry| entry == name || entry == "*" || name == "*")
 }
 
 fn globs_in_words(globs: &Globs) -> String {

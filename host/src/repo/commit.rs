@@ -109,8 +109,25 @@ pub fn commit_tree(
             .args(parents.iter().flat_map(|parent| ["-p", parent.as_str()]));
         git.env("GIT_AUTHOR_DATE", &date).env("GIT_COMMITTER_DATE", &date).stdin(message.replace('\0', ""))
     };
-    let as_nobody = |_| NOBODY.into_iter().fold(git(), |git, (name, value)| git.env(name, value)).line();
-    ObjectId::parse(&git().line().or_else(as_nobody)?)
+    ObjectId::parse(&as_user_or_nobody(git)?)
+}
+
+fn as_user_or_nobody(git: impl Fn() -> super::Git) -> Result<String> {
+    git().line().or_else(|_| NOBODY.into_iter().fold(git(), |git, (name, value)| git.env(name, value)).line())
+}
+
+/// An annotated tag. Finding it on `target` already is fine; anywhere else is not.
+pub fn tag(repo: &Repo, name: &str, target: &ObjectId, message: &str) -> Result<()> {
+    super::branches::check_name(name)
+        .map_err(|_| Error::input(format!("`{name}` can't be the name of a tag")))?;
+    match history::find_commit(repo, &format!("refs/tags/{name}"))? {
+        Some(found) if found == *target => Ok(()),
+        Some(found) => Err(Error::failed(format!("the tag `{name}` is there already, on {}", found.short()))),
+        None => {
+            let args = ["--annotate", "--cleanup=whitespace", "--file=-", name, target.as_str()];
+            as_user_or_nobody(|| repo.git("tag").args(args).stdin(message.replace('\0', ""))).map(drop)
+        }
+    }
 }
 
 /// Moves a branch from `old`, or makes it. Finding it at `new` already is fine; anywhere else is not.

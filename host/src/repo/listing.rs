@@ -241,3 +241,17 @@ pub fn attributes(repo: &Repo, names: &[&str], entries: &[Entry]) -> Result<Hash
 fn paths(output: &[u8]) -> HashSet<RepoPath> {
     records(output).filter_map(RepoPath::from_bytes).collect()
 }
+
+/// The files under `folder` that differ from the index or are not in it, ignored ones included.
+pub fn modified_or_new(
+    root: &std::path::Path,
+    git_dir: &std::path::Path,
+    folder: &RepoPath,
+) -> Result<Vec<RepoPath>> {
+    let output = Repo::at(root, git_dir)
+        .git_without_filters("ls-files")?
+        .args(["-z", "--modified", "--others"])
+        .within(std::slice::from_ref(folder))
+        .bytes()?;
+    Ok(records(&output).filter_map(|name| RepoPath::parse(std::str::from_utf8(name).ok()?).ok()).collect())
+}

@@ -65,6 +65,12 @@ impl wit::Host for Guest {
     fn merge(&mut self) -> Answer<wit::PullRequest> {
         self.at_forge(ForgeVerb::Merge, &[], |session, view| session.merge(view).map(Into::into))
     }
+
+    fn release(&mut self, tag: String, notes: String) -> Answer<String> {
+        self.at_forge(ForgeVerb::Release, &[&tag, &notes], |session, view| {
+            session.release(view, &tag, &notes)
+        })
+    }
 }
 
 impl From<PullRequest> for wit::PullRequest {

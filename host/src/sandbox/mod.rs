@@ -7,6 +7,7 @@ mod effects;
 mod filesystem;
 mod forge;
 mod guest;
+mod http;
 mod memory;
 mod repo;
 mod report;

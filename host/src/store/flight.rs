@@ -38,6 +38,8 @@ pub struct Flight {
     /// In seconds since 1970.
     pub pushed_at: Option<i64>,
     pub last_failure: String,
+    /// What a stage asked the person, and the hash of the spec that didn't answer it.
+    pub question: Option<(String, Digest)>,
     /// Each stage, choice and reason.
     pub decisions: Vec<(Name, String, String)>,
     pub stages: BTreeMap<Name, Digest>,
@@ -49,7 +51,7 @@ pub struct Flight {
 impl Flight {
     pub fn new(spec: SpecId, branch: String, base: String, worktree: PathBuf, checkpoint: ObjectId) -> Self {
         let (git_dir, has_baseline, is_planned, strikes, fixes, pushed_at) = Default::default();
-        let (last_failure, decisions, stages, allowed_places, merged) = Default::default();
+        let (last_failure, decisions, stages, allowed_places, merged, question) = Default::default();
         Self {
             format: FORMAT,
             spec,
@@ -66,6 +68,7 @@ impl Flight {
             fixes,
             pushed_at,
             last_failure,
+            question,
             decisions,
             stages,
             allowed_places,

@@ -32,6 +32,15 @@ pub fn section<'a>(text: &'a str, heading: &str) -> Option<&'a str> {
         .map(|(_, body)| text[body].trim())
 }
 
+/// Whether it has nothing but headings and comments.
+pub fn is_blank(text: &str) -> bool {
+    let outside_comments = text
+        .split("<!--")
+        .enumerate()
+        .map(|(at, part)| if at == 0 { part } else { part.split_once("-->").map_or("", |(_, rest)| rest) });
+    outside_comments.flat_map(str::lines).all(|line| line.trim().is_empty() || line.starts_with('#'))
+}
+
 /// `text` with `body` under `heading`, which is added at the end if it is not there.
 pub fn with_section(text: &str, heading: &str, body: &str) -> String {
     match sections(text).into_iter().find(|(found, _)| found.eq_ignore_ascii_case(heading)) {

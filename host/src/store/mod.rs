@@ -113,8 +113,9 @@ impl Store {
     }
 
     fn root_of(&self, flight: &Flight) -> PathBuf {
+        let has = |folder| flight.worktree.join(format!(".flow/{folder}/{}.json", flight.spec)).exists();
         let is_in_worktree =
-            flight.merged.is_none() && flight.git_dir.is_some() && flight.worktree.join(".flow").exists();
+            flight.merged.is_none() && flight.git_dir.is_some() && (has("specs") || has("epics"));
         if is_in_worktree { flight.worktree.clone() } else { flight.copy(&self.repo) }
     }
 

@@ -27,6 +27,19 @@ impl Store {
             };
             problems.extend(message.map(|message| Problem { spec: None, message }));
         }
+        if only.is_none() {
+            let mut shelf = Shelf::open(&self.repo.root)?;
+            let written =
+                shelf.names("specs")?.into_iter().filter_map(|name| SpecId::parse(name.strip_suffix(".md")?));
+            let named: std::collections::BTreeSet<_> =
+                written.chain(shelf.task_ids()?.into_iter().map(|task| task.spec)).collect();
+            problems.extend(named.into_iter().filter(|id| !specs.contains_key(id)).map(|id| Problem {
+                message: format!(
+                    "it has Markdown or tasks, and no `.flow/specs/{id}.json`, so it is not listed"
+                ),
+                spec: Some(id),
+            }));
+        }
         let readable: Vec<_> = specs.values().flatten().cloned().collect();
         for (id, spec) in specs.iter().filter(|(id, _)| only.is_none_or(|only| only == *id)) {
             let found = spec.clone().and_then(|spec| self.problems_of(&spec, &readable));
@@ -39,6 +52,9 @@ impl Store {
     fn problems_of(&self, spec: &Spec, all: &[Spec]) -> Result<Vec<String>> {
         let mut problems: Vec<_> = self.body(spec).err().map(|error| error.to_string()).into_iter().collect();
         problems.extend(spec.broken_dependency(all));
+        if !["open", "done", "closed"].contains(&spec.fields.status.as_str()) {
+            problems.push(format!("its status `{}` is neither `open` nor `done`", spec.fields.status));
+        }
         for task in &spec.tasks {
             let (id, text) = (&task.id, self.task_body(spec, &task.id)?);
             if !TaskStatus::ALL.iter().any(|&status| task.is(status)) {

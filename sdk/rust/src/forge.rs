@@ -34,3 +34,8 @@ pub fn resolve_thread(id: &str, reply: &str) -> Result<()> {
 pub fn merge() -> Result<PullRequest> {
     host::merge().map_err(crate::plain)
 }
+
+/// Tags the merge and publishes a release, and gives its URL. It is a denial before a merge that the person consented to.
+pub fn release(tag: &str, notes: &str) -> Result<String> {
+    host::release(tag, notes).map_err(crate::plain)
+}

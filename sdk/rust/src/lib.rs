@@ -5,6 +5,7 @@ pub mod agent;
 mod brief;
 pub mod commands;
 pub mod forge;
+pub mod http;
 mod input;
 mod judgement;
 pub mod operator;

@@ -34,3 +34,7 @@ impl Server {
         std::mem::take(&mut self.heard.lock().unwrap())
     }
 }
+
+pub fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}

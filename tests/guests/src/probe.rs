@@ -8,7 +8,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use script::Done;
 use stagekeep_sdk::agent::Prompt;
 use stagekeep_sdk::serde_json::{self, Value};
-use stagekeep_sdk::{Finding, Input, Outcome, bindings, commands, forge, operator, repo, report, specs};
+use stagekeep_sdk::{
+    Finding, Input, Outcome, bindings, commands, forge, http, operator, repo, report, specs,
+};
 
 static CALLS: AtomicU32 = AtomicU32::new(0);
 
@@ -104,6 +106,18 @@ fn contract(words: &[&str], input: &Input) -> stagekeep_sdk::Result<Option<Strin
         ["push"] => forge::push()?,
         ["open-pr", summary] => return Ok(Some(forge::open("A title", summary)?.url)),
         ["merge"] => return Ok(Some(format!("{:?}", forge::merge()?.state))),
+        ["release", tag] => return forge::release(tag, "Notes").map(Some),
+        ["ticket", id] => return Ok(Some(format!("{:?}", forge::ticket(id)?))),
+        ["comment", text] => forge::comment(text)?,
+        ["http", method, url, ref extras @ ..] => {
+            let add = |request: http::Request, extra: &&str| match extra.split_once(':') {
+                Some((name, value)) => request.header(name, value),
+                None => request.secret(extra),
+            };
+            let request = http::Request::new(method, url).body(if method == "POST" { "data" } else { "" });
+            let http::Response { status, headers, body } = extras.iter().fold(request, add).send()?;
+            return Ok(Some(format!("{status} {headers:?} {}", String::from_utf8_lossy(&body))));
+        }
         ["draft", title] => return specs::draft(title, "A body").map(Some),
         ["spec-ids"] => return Ok(Some(specs::ids()?.join(" "))),
         ["plan", title] => {

@@ -4,7 +4,8 @@ use crate::base::{Error, Result};
 use crate::cli::Context;
 use crate::cli::console::{GREEN, RED};
 use crate::cli::ending::Ending;
-use crate::config::{Config, trust};
+use crate::config::{Backend, Config, ForgeKind, ForgeSettings, trust};
+use crate::forge;
 use crate::journal::runs::{self, State};
 use crate::process::Child;
 use crate::process::confine::{self, Enforced};
@@ -102,6 +103,30 @@ fn project(repo: &Repo) -> Vec<Finding> {
                 Err(error.hint(format!("install `{missing}`, or correct `{name}` under [commands]"))),
             ));
         }
+    }
+    let agents = config
+        .agents
+        .by_stage
+        .values()
+        .chain([&config.agents.default])
+        .filter(|agent| agent.command.is_none());
+    let clients =
+        agents.filter_map(|agent| agent.backend).filter(|backend| Backend::CLIENTS.contains(backend));
+    for name in clients.map(Backend::name).collect::<std::collections::BTreeSet<_>>() {
+        let missing = || {
+            Error::failed(format!("`{name}` is not on PATH"))
+                .hint("install it, or change `backend` under [agent]")
+        };
+        findings
+            .push(("agent", Child::find(&name).map(|path| path.display().to_string()).ok_or_else(missing)));
+    }
+    if config.forge.kind.is_some_and(|kind| kind != ForgeKind::Git) {
+        let reached = forge::connect(repo, &ForgeSettings { base: None, ..config.forge.clone() })
+            .and_then(|forge| forge.default_branch());
+        findings.push((
+            "forge",
+            reached.map(|branch| format!("it answers, and its default branch is `{branch}`")),
+        ));
     }
     for run in runs::unfinished(repo).unwrap_or_default() {
         match run.state {

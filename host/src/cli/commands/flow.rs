@@ -10,7 +10,7 @@ use crate::config::Budget;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("mode").required(true))]
-#[command(group = clap::ArgGroup::new("unattended").multiple(true).conflicts_with("route").args(["spec", "tick", "explain", "until", "time", "rounds", "cost"]))]
+#[command(group = clap::ArgGroup::new("unattended").multiple(true).conflicts_with("route").args(["spec", "tick", "explain", "until", "time", "rounds", "tokens", "cost"]))]
 pub struct Args {
     /// With --auto, build this spec instead of the first that is ready
     spec: Option<String>,

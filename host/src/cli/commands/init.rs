@@ -26,7 +26,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
         return Ok(ended(false, "stagekeep trust"));
     }
 
-    let text = starter::config(&repo.root);
+    let text = starter::config(&repo.root, crate::forge::web_address(&repo)?.as_deref());
     let config = Config::parse(
         Source::new(&repo, None)?,
         Some(TomlFile { name: CONFIG_PATH.into(), text: text.clone() }),

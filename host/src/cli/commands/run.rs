@@ -32,6 +32,12 @@ pub struct Args {
     /// Let it do this at the forge
     #[arg(long, value_name = "VERB", value_enum)]
     forge: Vec<ForgeVerb>,
+    /// Let it send requests to this origin, such as https://example.com
+    #[arg(long, value_name = "ORIGIN")]
+    http: Vec<crate::net::Origin>,
+    /// Let it use this secret of the project's
+    #[arg(long, value_name = "NAME")]
+    secrets: Vec<String>,
     /// Set one key of its config. The value is TOML, or else text
     #[arg(long = "config", value_name = "K=V", value_parser = key_and_value)]
     settings: Vec<(String, String)>,
@@ -82,6 +88,8 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
             agent: args.allow_agent,
             specs: args.specs,
             forge: args.forge,
+            http: args.http.iter().map(ToString::to_string).collect(),
+            secrets: args.secrets,
         },
         limits: LimitSettings(args.limit.into_iter().chain(named_limits).collect()),
         config: args.settings,

@@ -76,7 +76,9 @@ pub fn run(command: Command, context: &Context) -> Result<Ending> {
                     spec.id, spec.fields.status
                 )));
             }
-            store.body(&spec)?;
+            if markdown::is_blank(&store.body(&spec)?.1) {
+                console.line("it has no text yet, so its title is all that the agent will be told");
+            }
             let mut fields = json!({"ready": true});
             let flags = [("no_plan", no_plan, plan || no_plan), ("fixes_checks", true, fixes_checks)];
             flags
@@ -84,7 +86,9 @@ pub fn run(command: Command, context: &Context) -> Result<Ending> {
                 .filter(|(.., is_given)| *is_given)
                 .for_each(|(key, value, _)| fields[key] = value.into());
             store.set(&spec, fields)?;
-            Flight::update(&repo, &spec.id, |flight| (flight.strikes, flight.fixes) = (0, 0))?;
+            Flight::update(&repo, &spec.id, |flight| {
+                (flight.strikes, flight.fixes, flight.question) = (0, 0, None)
+            })?;
             Ok(done(&spec, "is ready").next(format!("stagekeep flow --auto {}", spec.id)))
         }
         Command::Unready { spec } => {
@@ -128,6 +132,18 @@ pub fn for_editing(repo: &Repo, spec: Spec) -> Result<(Spec, File)> {
         return Err(Error::input(format!("run {} is building {}", run.id, spec.id))
             .hint(format!("let it finish, or `{cancel}`, which keeps its work"))
             .next(cancel));
+    }
+    if let Some(flight) =
+        spec.in_flight().filter(|flight| flight.git_dir.is_some() && !flight.worktree.exists())
+    {
+        let restore = format!("stagekeep flow --auto {} --tick", spec.id);
+        return Err(Error::input(format!(
+            "the worktree of {} is missing from {}",
+            spec.id,
+            flight.worktree.display()
+        ))
+        .hint(format!("`{restore}` makes it again from the branch"))
+        .next(restore));
     }
     let lease = Flight::lease(repo, &spec.id)?
         .ok_or_else(|| Error::input(format!("{} is held by a live run", spec.id)))?;

@@ -4,7 +4,7 @@ use crate::base::{Error, Result};
 use crate::cli::console::Console;
 use crate::cli::ending::Ending;
 use crate::cli::{Context, describe};
-use crate::config::{Config, Overrides, Source, trust};
+use crate::config::{Backend, Config, Overrides, Source, trust};
 use crate::policy::CONFIG_PATH;
 
 #[derive(clap::Args)]
@@ -93,14 +93,39 @@ fn summary(config: &Config) -> Result<Vec<String>> {
         config.agents.by_stage.iter().map(|(stage, agent)| (format!("the agent for `{stage}`"), agent));
     for (whose, agent) in std::iter::once(("the agent".to_owned(), &config.agents.default)).chain(for_stages)
     {
-        if let Some(backend) = agent.backend {
-            let program = agent.command.as_ref().map(|argv| format!(", {argv:?}")).unwrap_or_default();
-            lines.extend(describe::child(
-                format!("{whose} is `{}`{program}", backend.name()),
-                &agent.openings(),
+        let Some(backend) = agent.backend else { continue };
+        let mut title = format!("{whose} is `{}`", backend.name());
+        title.extend([&agent.command, &agent.args].into_iter().flatten().map(|words| format!(", {words:?}")));
+        title.extend(agent.model.iter().map(|model| format!(", model `{model}`")));
+        if let Some(url) = agent.base_url() {
+            lines.push(format!(
+                "{title}, at {url}, which is sent {}",
+                agent.key_variable().unwrap_or("no key")
             ));
+        } else {
+            lines.extend(describe::child(title, &agent.openings()));
+            lines.extend(
+                Backend::CLIENTS
+                    .contains(&backend)
+                    .then(|| "  has your login to it, and its API keys".into()),
+            );
         }
     }
+    if let Some(kind) = config.forge.kind {
+        let place = config
+            .forge
+            .url
+            .as_ref()
+            .map(|url| format!(" at {url}, which is sent your token"))
+            .unwrap_or_default();
+        lines.push(format!("the forge is {}{place}", json!(kind)));
+    }
+    lines.extend(
+        config
+            .secrets
+            .iter()
+            .map(|(name, secret)| format!("secret `{name}` sends `{}` to {}", secret.env, secret.origin)),
+    );
     for name in config.stage_names().iter().filter(|name| config.sets_stage(name)) {
         if config.lacks_file(name)? {
             lines.push(format!("stage `{name}` has no file yet; it will need trusting when it does"));

@@ -152,6 +152,38 @@ impl Pilot {
         flight.save(repo)
     }
 
+    /// Refuses an edit to the checkout's idle copy of the spec. Puts the spec back in a worktree that has
+    /// lost it, as to a `git reset`, and says whether it had to.
+    pub(super) fn reclaim_spec(&self, spec: &Spec, flight: &Flight) -> Result<bool> {
+        let (repo, snapshots) = (&self.repo, Snapshots::new(&self.repo));
+        let committed = committed_store(repo)?;
+        for (path, bytes) in Shelf::open(&repo.root)?.files_of(&spec.id)? {
+            let original = committed
+                .find(&path)
+                .and_then(|entry| entry.blob.as_ref())
+                .map(|blob| snapshots.objects.read(blob));
+            let plain =
+                |bytes: &[u8]| bytes.iter().copied().filter(|&byte| byte != b'\r').collect::<Vec<_>>();
+            if original.transpose()?.is_none_or(|original| plain(&original) != plain(&bytes)) {
+                return Err(Error::needs_person(format!(
+                    "`{path}` was edited in the checkout, where the build of {} doesn't read it",
+                    spec.id
+                ))
+                .hint(format!(
+                    "make that edit in {}, and undo it here",
+                    flight.worktree.join(path.to_path()).display()
+                )));
+            }
+        }
+        let mut shelf = self.store.shelf(spec)?;
+        let is_lost = shelf.root != flight.worktree;
+        if is_lost {
+            let mut worktree = Shelf::open(&flight.worktree)?;
+            shelf.files_of(&spec.id)?.iter().try_for_each(|(path, bytes)| worktree.put(path, Some(bytes)))?;
+        }
+        Ok(is_lost)
+    }
+
     /// Brings in commits that someone added to the pull request, and says whether there were any.
     pub(super) fn follow(&self, flight: &Flight, pull: &PullRequest) -> Result<bool> {
         let (repo, branch) = (&self.repo, flight.local_branch());
@@ -319,13 +351,18 @@ fn keep_leftovers(
 ) -> Result<Option<String>> {
     let (repo, worktree) = (&snapshots.repo, Worktree::at(snapshots, &worktree_names(&flight.spec).0)?);
     let mut tip = branches::tip(repo, &flight.local_branch())?;
-    if flight.git_dir.is_some() && worktree.root.exists() {
-        let store: Files = Shelf::open(&worktree.root)?
-            .files_of(&flight.spec)?
-            .into_iter()
-            .map(|(path, bytes)| (path, Some(bytes)))
-            .collect();
+    if let Some(git_dir) = flight.git_dir.clone().filter(|_| worktree.root.exists()) {
         let (snapshot, time) = (worktree.observe()?.snapshot, now_ns() / 1_000_000_000);
+
+        let mut shelf = Shelf::open(&worktree.root)?;
+        let mut store: Files =
+            shelf.files_of(&flight.spec)?.into_iter().map(|(path, bytes)| (path, Some(bytes))).collect();
+        if git_dir.exists() {
+            let others = listing::modified_or_new(&worktree.root, &git_dir, &RepoPath::root().join(".flow"))?;
+            for path in others.into_iter().filter(|path| !belongs_to(path, &flight.spec)) {
+                store.extend(shelf.bytes(&path)?.map(|bytes| (path, Some(bytes))));
+            }
+        }
         tip = snapshots
             .commit(&Draft {
                 parent: tip.as_ref(),

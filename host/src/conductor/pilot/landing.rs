@@ -126,7 +126,10 @@ impl Pilot {
     ) -> Result<Option<Stop>> {
         let landed = self.read_landing(hop, run)?;
         let obstacle = position.pull.as_ref().and_then(PullRequest::obstacle).map(|(obstacle, _)| obstacle);
-        let may_retry = obstacle == Some(Obstacle::Behind)
+        // The base may have brought an edit to the spec, which the review has not seen.
+        let is_stale =
+            run.status == Status::Error && !position.marks.is_earned && landed.verdict != LandVerdict::Merged;
+        let may_retry = (obstacle == Some(Obstacle::Behind) || is_stale)
             && !self.orders.tick
             && self.hops.iter().filter(|name| *name == "land").count() < 3;
         Ok(Some(match (landed.verdict, &position.pull) {

@@ -183,6 +183,9 @@ impl Pilot {
         else {
             return self.take_off(&spec).map(|()| None);
         };
+        if self.reclaim_spec(&spec, flight)? {
+            return Ok(None);
+        }
         if name == "work" && spec.tasks.is_empty() {
             let task = NewTask {
                 title: spec.fields.title.clone(),
@@ -212,7 +215,8 @@ impl Pilot {
         let needs_baseline = !flight.has_baseline
             && !spec.fields.fixes_checks
             && !select::is_about_the_checks(&spec.fields.title);
-        let variables = json!({"tasks": tasks, "needs_baseline": needs_baseline, "task": {"id": null, "title": format!("Mend {}", spec.id)}});
+        let behind = needs_baseline || tasks.is_empty() || !flight.last_failure.is_empty();
+        let variables = json!({"tasks": tasks, "behind": behind, "needs_baseline": needs_baseline, "task": {"id": null, "title": format!("Mend {}", spec.id)}});
         self.run_hop(
             Hop {
                 name: name.into(),
@@ -256,10 +260,15 @@ impl Pilot {
         }
         let position = self.position(&hop.spec)?;
         let has_advanced = position.marks.is_beyond(&hop.before);
+        let asked = run.steps.iter().find(|step| step.status == Status::NeedsHuman && step.digest.is_some());
+        let question = asked
+            .map(|step| self.store.hash(&position.spec).map(|hash| (step.reason.clone(), hash)))
+            .transpose()?;
         Flight::update(&self.repo, &hop.spec, |flight| {
             flight.last_failure =
                 if run.status == Status::Fail { super::report::failures(&run.steps) } else { String::new() };
             flight.strikes = if has_advanced { 0 } else { flight.strikes };
+            flight.question.clone_from(&question);
         })?;
         if hop.name == "land" {
             return self.stop_after_landing(hop, run, &position);
@@ -269,9 +278,20 @@ impl Pilot {
             return Ok(Some(Stop::merged(PilotVerdict::Advanced, &format!("{}: ", hop.name), commit)));
         }
         Ok(match (run.status, position.pull.filter(|pull| pull.is_open())) {
+            (Status::NeedsHuman, _) if question.is_some() => {
+                Some(Stop::of_trouble(hop, run).next(format!("stagekeep spec show {}", hop.spec)))
+            }
             (Status::Error | Status::NeedsHuman, _) => Some(Stop::of_trouble(hop, run)),
             _ if !has_advanced => {
-                Some(self.strike(&position.spec, &format!("{}: {}", hop.name, run.reason))?)
+                let is_idle = run.steps.last().is_some_and(|step| step.step.as_str() == "changed");
+                let task =
+                    position.spec.runnable_tasks().first().filter(|_| is_idle).map(|task| task.id.clone());
+                let way_out =
+                    task.map(|task| format!("; if {task} needs no edit, run `stagekeep task done {task}`"));
+                Some(self.strike(
+                    &position.spec,
+                    &format!("{}: {}{}", hop.name, run.reason, way_out.unwrap_or_default()),
+                )?)
             }
             (_, Some(pull))
                 if hop.name == "make-pr" && (self.orders.tick || self.consent == Consent::None) =>

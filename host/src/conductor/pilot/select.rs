@@ -97,7 +97,7 @@ pub fn is_about_the_checks(title: &str) -> bool {
     let words: Vec<_> = title.split(|c: char| !c.is_alphanumeric()).map(str::to_lowercase).collect();
     let has = |any: &[&str]| words.iter().any(|word| any.contains(&word.as_str()));
     has(&["test", "tests", "lint", "lints", "check", "checks", "build", "ci", "suite"])
-        && has(&["fix", "repair", "mend", "failing", "fails", "broken", "red", "flaky", "pass", "green"])
+        && has(&["fix", "repair", "mend", "failing", "fails", "broken", "flaky"])
 }
 
 impl Pilot {
@@ -172,6 +172,15 @@ impl Pilot {
     fn reason_to_set_aside(&self, spec: &Spec, may_tidy: bool) -> Result<Option<Stop>> {
         if self.unfinished_run(&spec.id)?.is_some() {
             return Ok(None);
+        }
+        if let Some((question, hash)) = spec.in_flight().and_then(|flight| flight.question.as_ref())
+            && self.orders.spec.is_none()
+            && *hash == self.store.hash(spec)?
+        {
+            let reason = format!("{} waits for you to answer in the spec: {question}", spec.id);
+            return Ok(Some(
+                Stop::new(PilotVerdict::NeedsHuman, reason).next(format!("stagekeep spec show {}", spec.id)),
+            ));
         }
         let pull = self.forge.find(&spec.branch())?;
         let tip = branches::tip(&self.repo, &spec.branch())?;
@@ -313,10 +322,40 @@ impl Pilot {
     }
 
     fn wants_plan(&self, spec: &Spec) -> Result<bool> {
-        let text = self.store.body(spec)?.1.to_lowercase().replace("pull requests", "prs");
-        Ok(spec
-            .fields
-            .no_plan
-            .map_or_else(|| PLAN_SIGNALS.iter().any(|signal| text.contains(signal)), |no_plan| !no_plan))
+        let text = self.store.body(spec)?.1;
+        Ok(spec.fields.no_plan.map_or_else(|| asks_for_plan(&text), |no_plan| !no_plan))
+    }
+}
+
+fn asks_for_plan(text: &str) -> bool {
+    let asks = |sentence: &str| {
+        let words: Vec<_> = sentence
+            .split(|c: char| !c.is_alphanumeric() && c != '-')
+            .filter(|word| !word.is_empty())
+            .collect();
+        let sentence = format!(" {} ", words.join(" ")).replace("pull requests", "prs");
+        let is_denied = |before: &str| {
+            before.split(' ').any(|word| ["no", "not", "t", "never", "without"].contains(&word))
+        };
+        PLAN_SIGNALS.iter().any(|signal| {
+            sentence.split_once(&format!(" {signal} ")).is_some_and(|(before, _)| !is_denied(before))
+        })
+    };
+    text.to_lowercase().split(['.', ',', ';', '#']).any(asks)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_plain_request_counts_as_a_signal() {
+        assert!(asks_for_plan("It is not small. This needs\u{a0}a\nplan."));
+        assert!(!asks_for_plan(
+            "Re-plan this later. It doesn't need separate pull requests. Do not write a plan."
+        ));
+        assert!(
+            is_about_the_checks("Fix the failing tests") && !is_about_the_checks("Add a red build badge")
+        );
     }
 }

@@ -6,6 +6,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use super::login::remove_links;
 use super::{INIT_COMMAND, Launch, Policy, toolchains};
 use crate::base::{Error, Result, files};
 use crate::process::Child;
@@ -44,7 +45,7 @@ pub fn launch(policy: &Policy, this: &Path, has_overlays: bool) -> Result<Launch
     let caches = toolchains::CACHES.map(|cache| home.join(cache));
     let caches: Vec<_> =
         caches.iter().enumerate().filter(|(_, cache)| has_overlays && cache.is_dir()).collect();
-    let mount_points = tools.iter().chain(caches.iter().map(|(_, cache)| *cache)).chain(&policy.writable);
+    let mount_points = tools.iter().chain(caches.iter().map(|(_, cache)| *cache));
     let mount_points =
         mount_points.chain(policy.read_only.iter().map(|(_, seen)| seen)).chain([&policy.tree]);
     mount_points
@@ -61,8 +62,11 @@ pub fn launch(policy: &Policy, this: &Path, has_overlays: bool) -> Result<Launch
         args.add("--overlay-src", [&**cache]);
         args.add("--overlay", [&*upper, &work, cache]);
     }
-    for path in &policy.writable {
-        args.add("--bind", [&**path; 2]);
+    for file in &policy.login.files {
+        args.add(
+            if file.is_writable { "--bind" } else { "--ro-bind" },
+            [&*file.real, &home.join(&file.in_home)],
+        );
     }
     args.add(if policy.tree_is_writable { "--bind" } else { "--ro-bind" }, [&*policy.tree; 2]);
     for (ours, seen) in &policy.read_only {
@@ -73,7 +77,7 @@ pub fn launch(policy: &Policy, this: &Path, has_overlays: bool) -> Result<Launch
 
     let mut env = toolchains::environment(&policy.checkout);
     env.insert("HOME".into(), home.to_string_lossy().into_owned());
-    let writable = [home, dev.into(), temp.into(), proc.into()].into_iter().chain(policy.writable.clone());
+    let writable = [home, dev.into(), temp.into(), proc.into()].into_iter();
     Ok(Launch {
         child: Child::new(find()?).args(args.0).args(["--", INIT, INIT_COMMAND]),
         env,
@@ -131,16 +135,4 @@ fn not_for_everyone(folder: &Path, depth: u32, found: &mut Vec<PathBuf>) {
             _ => {}
         }
     }
-}
-
-/// Bubblewrap makes its mount points with our rights, and would follow a link that an earlier child left.
-fn remove_links(private_home: &Path, mount_point: &Path) -> Result<()> {
-    let mut path = private_home.to_owned();
-    for name in mount_point {
-        path.push(name);
-        if path.is_symlink() {
-            return files::remove_tree(&path);
-        }
-    }
-    Ok(())
 }

@@ -6,6 +6,7 @@
 mod bubblewrap;
 mod channel;
 mod init;
+mod login;
 mod probe;
 mod relay;
 mod seatbelt;
@@ -18,6 +19,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use init::{INIT_COMMAND, run_init};
+pub use login::Login;
 pub use probe::{Enforced, probe};
 use serde::{Deserialize, Serialize};
 pub use toolchains::{environment as base_environment, readable as toolchain_paths};
@@ -36,8 +38,7 @@ pub struct Policy {
     pub private: PathBuf,
     /// Each is a path of ours, and where the child sees it. Later ones cover earlier ones.
     pub read_only: Vec<(PathBuf, PathBuf)>,
-    /// Paths of the user's that it may also write, such as an agent's login.
-    pub writable: Vec<PathBuf>,
+    pub login: Login,
     /// The user's checkout. Nothing in it is opened for being on PATH.
     pub checkout: PathBuf,
     /// Shares the host's network, loopback included. Otherwise it has a loopback of its own.
@@ -87,12 +88,20 @@ pub fn run(
     [&temp, &policy.private.join("home")]
         .into_iter()
         .try_for_each(|folder| files::create_private_dir(folder))?;
+    policy.login.clear(&policy.private.join("home"))?;
     let this = std::env::current_exe().or_cannot("find", "stagekeep")?;
     let Launch { child, mut env, writable, has_own_loopback } = match enforced {
         Enforced::Bubblewrap { has_overlays, .. } => bubblewrap::launch(policy, &this, *has_overlays)?,
         Enforced::Seatbelt => seatbelt::launch(policy, &this)?,
         Enforced::Nothing => {
-            let env = toolchains::environment(&policy.checkout);
+            let mut env = toolchains::environment(&policy.checkout);
+            env.extend(
+                policy
+                    .login
+                    .variables
+                    .iter()
+                    .filter_map(|&name| Some((name.into(), std::env::var(name).ok()?))),
+            );
             Launch {
                 child: Child::new(this).args([INIT_COMMAND]),
                 env,
@@ -127,6 +136,7 @@ pub fn run(
         let _ = ours.shutdown(std::net::Shutdown::Both);
         (ending, greeting.join())
     });
+    policy.login.clear(&policy.private.join("home"))?;
     match (ending?, relays) {
         (ending, Ok(Ok(_))) | (ending @ Ending::TimedOut, _) => Ok(ending),
         _ => Err(Error::failed("the sandbox for the command did not start").hint("run `stagekeep doctor`")),

@@ -4,7 +4,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{INIT_COMMAND, Launch, Policy, toolchains};
-use crate::base::{Result, user_dirs};
+use crate::base::{IoContext, Result, files, user_dirs};
 use crate::process::Child;
 
 const SYSTEM: [&str; 7] = [
@@ -37,6 +37,11 @@ pub fn launch(policy: &Policy, this: &Path) -> Result<Launch> {
     for (name, folder) in [("HOME", "home"), ("TMPDIR", "tmp")] {
         env.insert(name.into(), policy.private.join(folder).to_string_lossy().into_owned());
     }
+    for file in &policy.login.files {
+        let link = policy.private.join("home").join(&file.in_home);
+        link.parent().map_or(Ok(()), files::create_private_dir)?;
+        std::os::unix::fs::symlink(&file.real, &link).or_cannot("write", link.as_path())?;
+    }
     let (profile, paths) = profile(policy, this);
     // As parameters, so that no path is read as a part of the profile.
     let parameters = paths
@@ -64,11 +69,12 @@ fn profile(policy: &Policy, this: &Path) -> (String, Vec<PathBuf>) {
     system
         .chain(toolchains::readable(&policy.checkout))
         .chain(opened)
+        .chain(policy.login.files.iter().map(|file| file.real.clone()))
         .for_each(|path| rule("allow file-read*", path));
     let own = ["home", "tmp"].map(|folder| policy.private.join(folder));
     let writable = own
         .into_iter()
-        .chain(policy.writable.clone())
+        .chain(policy.login.files.iter().filter(|file| file.is_writable).map(|file| file.real.clone()))
         .chain(policy.tree_is_writable.then(|| policy.tree.clone()));
     writable.for_each(|path| rule("allow file-read* file-write* network-bind network-outbound", path));
     policy.read_only.iter().for_each(|(_, seen)| rule("deny file-write*", seen.clone()));

@@ -1,0 +1,119 @@
+//! A stage's HTTP requests. Secrets are added after the journal has seen the request, and taken out of the reply.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Refused, Session};
+use crate::base::{Digest, Error, ErrorKind, lock};
+use crate::net::{self, Origin};
+use crate::policy::Capability;
+use crate::view::View;
+
+const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
+/// These would steer the request elsewhere, break its framing, or hide an echoed secret in compression.
+const HOST_HEADERS: [&str; 9] = [
+    "host",
+    "content-length",
+    "transfer-encoding",
+    "connection",
+    "upgrade",
+    "te",
+    "expect",
+    "accept-encoding",
+    "proxy-authorization",
+];
+const MAX_HEAD_BYTES: usize = 64 * 1024;
+
+pub struct HttpRequest {
+    pub method: String,
+    pub url: String,
+    pub headers: Vec<(String, String)>,
+    pub secrets: Vec<String>,
+    pub body: Vec<u8>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct HttpResponse {
+    pub status: u16,
+    pub headers: Vec<(String, String)>,
+    #[serde(with = "hex")]
+    pub body: Vec<u8>,
+}
+
+impl HttpRequest {
+    /// Where it goes, if it is one that a stage may make at all.
+    pub fn origin(&self) -> Result<Origin, String> {
+        let head: usize = self.headers.iter().map(|(name, value)| name.len() + value.len() + 4).sum();
+        if head + self.url.len() > MAX_HEAD_BYTES
+            || self.body.len() as u64 > net::MAX_BODY_BYTES
+            || self.secrets.len() > 16
+        {
+            return Err(
+                "a request has at most 64 KiB of URL and headers, 8 MiB of body, and 16 secrets".into()
+            );
+        }
+        if !METHODS.contains(&self.method.as_str()) {
+            return Err(format!("the method is one of {}", METHODS.join(", ")));
+        }
+        match self.headers.iter().find(|(name, _)| HOST_HEADERS.contains(&name.to_ascii_lowercase().as_str()))
+        {
+            Some((name, _)) => Err(format!("only the host sets the `{name}` header")),
+            None => Origin::of(&self.url),
+        }
+    }
+}
+
+impl Session {
+    pub fn http(
+        &mut self,
+        view: &View,
+        origin: &Origin,
+        asked: HttpRequest,
+    ) -> Result<HttpResponse, Refused> {
+        let HttpRequest { method, url, mut headers, secrets: names, body } = asked;
+        self.require(Capability::Http(origin.as_str()))?;
+        let config = lock(&self.effects).config.clone();
+        let mut secrets = Vec::new();
+        for name in &names {
+            self.require(Capability::Secret(name))?;
+            let secret = config.secrets.get(name.as_str());
+            let secret = secret
+                .ok_or_else(|| Refused::Invalid(format!("there is no [secrets.{name}] in the config")))?;
+            if secret.origin != *origin {
+                let why = format!(
+                    "stage `{}` may not send the secret `{name}` to {origin}: it is for {}",
+                    self.stage.name, secret.origin
+                );
+                return Err(self.deny(Error::new(ErrorKind::Denied, why)));
+            }
+            headers.retain(|(header, _)| !header.eq_ignore_ascii_case(&secret.header));
+            secrets.push((name, secret));
+        }
+
+        let request = net::Request { headers, body, ..net::Request::new(&method, url) };
+        let described = (&request.method, &request.url, &request.headers, &names, Digest::of(&request.body));
+        self.observe_fallible(view, "http", &described, |_| {
+            let values = secrets.iter().map(|(_, secret)| secret.value()).collect::<Result<Vec<_>, _>>()?;
+            let add = |request: net::Request,
+                       ((_, secret), value): (&(_, &crate::config::Secret), &String)| {
+                request.header(&secret.header, format!("{}{value}", secret.prefix))
+            };
+            let net::Response { status, mut headers, mut body } =
+                secrets.iter().zip(&values).fold(request.clone(), add).send()?;
+            for ((name, _), value) in secrets.iter().zip(&values) {
+                let label = format!("[{name}]");
+                headers.iter_mut().for_each(|(_, text)| *text = text.replace(value, &label));
+                body = replace(&body, value.as_bytes(), label.as_bytes());
+            }
+            Ok(HttpResponse { status, headers, body })
+        })
+    }
+}
+
+fn replace(bytes: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {
+    let (mut replaced, mut from) = (Vec::new(), 0);
+    for at in memchr::memmem::find_iter(bytes, old) {
+        replaced.extend([&bytes[from..at], new].concat());
+        from = at + old.len();
+    }
+    [&replaced, &bytes[from..]].concat()
+}

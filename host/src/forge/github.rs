@@ -1,0 +1,203 @@
+//! GitHub, through `gh api`. That behaves the same in every version, which `gh pr` doesn't, and `gh` keeps the token.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::github_pull::{self, CHECKS, THREADS};
+use super::remote::Remote;
+use super::{Forge, MAX_PAGES, Permit, PullRequest, Thread, Ticket, list, text};
+use crate::base::text::clip;
+use crate::base::{Error, Result};
+use crate::config::{ForgeSettings, MergeStyle};
+use crate::process::Child;
+use crate::repo::{ObjectId, Repo};
+
+pub struct GitHub {
+    remote: Remote,
+    settings: ForgeSettings,
+}
+
+impl GitHub {
+    pub fn new(repo: &Repo, settings: &ForgeSettings) -> Result<Self> {
+        Child::find("gh").ok_or_else(|| {
+            Error::input("`gh` is not on PATH, and the `github` forge needs it")
+                .hint("install it, and run `gh auth login`")
+        })?;
+        let mut remote = Remote::of(repo, settings)?;
+        remote.sign_in =
+            Some((format!("credential.{}.helper", remote.site), "!gh auth git-credential".into()));
+        Ok(Self { remote, settings: settings.clone() })
+    }
+
+    fn api(&self, path: &str, body: Value) -> Result<Value> {
+        let host = self.remote.site.split_once("://").map_or("", |(_, host)| host);
+        let gh = Child::new("gh").args(["api", "--hostname", host, "--method", "POST", "--input", "-", path]);
+        let quiet = ["GH_PROMPT_DISABLED", "GH_NO_UPDATE_NOTIFIER"]
+            .into_iter()
+            .fold(gh, |gh, name| gh.env(name, "1"));
+        let plain = ["GH_FORCE_TTY", "CLICOLOR_FORCE", "GH_DEBUG"].into_iter().fold(quiet, Child::env_remove);
+        let output = plain.stdin(body.to_string()).timeout(Duration::from_secs(120)).output()?;
+        let reply = serde_json::from_slice::<Value>(&output.stdout).ok();
+        match (output.ending.code(), reply) {
+            (Some(0), Some(reply)) if reply["errors"].is_null() => Ok(reply),
+            (None, _) => Err(Error::failed(format!("{host} did not answer within 2 minutes"))),
+            (code, _) => {
+                let said = output.stderr.trim().trim_start_matches("gh: ").replace('\n', " ");
+                let needs_login = code == Some(4) || said.contains("HTTP 401");
+                let said = if said.is_empty() { "its reply makes no sense" } else { &said };
+                Err(Error::failed(format!("the call to {host} failed: {}", clip(said, 500)))
+                    .hints(needs_login.then(|| format!("run `gh auth login --hostname {host}`"))))
+            }
+        }
+    }
+
+    /// Gives `repository`. `variables` are in addition to its owner and name.
+    fn query(&self, query: &str, mut variables: Value) -> Result<Value> {
+        (variables["owner"], variables["name"]) = (json!(self.remote.owner), json!(self.remote.name));
+        let found =
+            self.api("graphql", json!({"query": query, "variables": variables}))?["data"]["repository"]
+                .take();
+        Some(found).filter(Value::is_object).ok_or_else(|| Error::failed("GitHub shows no such repository"))
+    }
+
+    /// `parameters` declares the variables that `fields` uses.
+    fn look(&self, parameters: &str, fields: &str, variables: Value) -> Result<Value> {
+        let head = format!("query($owner: String!, $name: String! {parameters})");
+        self.query(&format!("{head} {{ repository(owner: $owner, name: $name) {{ {fields} }} }}"), variables)
+    }
+
+    fn change(&self, mutation: &str, input: Value) -> Result<()> {
+        let kind = format!("{}{}Input", mutation[..1].to_uppercase(), &mutation[1..]);
+        let query =
+            format!("mutation($input: {kind}!) {{ {mutation}(input: $input) {{ clientMutationId }} }}");
+        self.api("graphql", json!({"query": query, "variables": {"input": input}})).map(drop)
+    }
+
+    fn about(&self, pull: &PullRequest, fields: &str) -> Result<Value> {
+        let fields = format!("viewerDefaultMergeMethod pullRequest(number: $number) {{ id {fields} }}");
+        self.look("$number: Int!", &fields, json!({"number": pull.number}))
+    }
+
+    fn id_of(&self, pull: &PullRequest) -> Result<Value> {
+        Ok(self.about(pull, "")?["pullRequest"]["id"].take())
+    }
+
+    fn numbered(&self, number: u64) -> Result<PullRequest> {
+        let (mut variables, mut pages) = (json!({"number": number}), Vec::new());
+        while pages.len() < MAX_PAGES {
+            let page =
+                self.query(include_str!("github_pull.graphql"), variables.clone())?["pullRequest"].take();
+            let mut has_more = false;
+            for (cursor, at) in [("checks", CHECKS), ("threads", THREADS)] {
+                if let Some(info) = page
+                    .pointer(at)
+                    .map(|list| &list["pageInfo"])
+                    .filter(|info| info["endCursor"].is_string())
+                {
+                    variables[cursor] = info["endCursor"].clone();
+                    has_more |= info["hasNextPage"] == true;
+                }
+            }
+            pages.push(page);
+            if !has_more {
+                return github_pull::read(&pages);
+            }
+        }
+        Err(Error::failed(format!("pull request {number} has over {MAX_PAGES} pages of checks or threads")))
+    }
+}
+
+impl Forge for GitHub {
+    fn remote(&self) -> Option<&Remote> {
+        Some(&self.remote)
+    }
+
+    fn default_branch(&self) -> Result<String> {
+        if let Some(base) = &self.settings.base {
+            return Ok(base.clone());
+        }
+        let name = self.look("", "defaultBranchRef { name }", json!({}))?["defaultBranchRef"]["name"].take();
+        name.as_str()
+            .map(String::from)
+            .ok_or_else(|| Error::needs_person("the repository on GitHub is empty; push a first commit"))
+    }
+
+    fn find(&self, branch: &str) -> Result<Option<PullRequest>> {
+        let fields = "pullRequests(headRefName: $branch, first: 100, orderBy: {field: CREATED_AT, direction: DESC}) \
+            { nodes { number state isCrossRepository } }";
+        let found = self.look("$branch: String!", fields, json!({"branch": branch}))?;
+        // A stranger's fork may have a branch of the same name.
+        let ours = || list(&found["pullRequests"]["nodes"]).filter(|pull| pull["isCrossRepository"] == false);
+        let chosen = ours().find(|pull| pull["state"] == "OPEN").or(ours().next());
+        chosen.and_then(|pull| pull["number"].as_u64()).map(|number| self.numbered(number)).transpose()
+    }
+
+    fn pull(&self, text: &str) -> Result<PullRequest> {
+        self.numbered(self.remote.number_in(text)?)
+    }
+
+    fn open(&self, branch: &str, base: &str, title: &str, body: &str) -> Result<()> {
+        let id = self.look("", "id", json!({}))?["id"].take();
+        self.change("createPullRequest", json!({"repositoryId": id, "headRefName": branch, "baseRefName": base, "title": title, "body": body}))
+    }
+
+    fn set_body(&self, pull: &PullRequest, body: &str) -> Result<()> {
+        self.change("updatePullRequest", json!({"pullRequestId": self.id_of(pull)?, "body": body}))
+    }
+
+    fn comment(&self, pull: &PullRequest, body: &str) -> Result<()> {
+        let found = &self.about(pull, "comments(last: 100) { nodes { body } }")?["pullRequest"];
+        if list(&found["comments"]["nodes"]).any(|comment| text(&comment["body"]).trim() == body.trim()) {
+            return Ok(());
+        }
+        self.change("addComment", json!({"subjectId": found["id"], "body": body}))
+    }
+
+    fn resolve_thread(&self, _: &PullRequest, thread: &Thread, reply: &str) -> Result<()> {
+        self.change(
+            "addPullRequestReviewThreadReply",
+            json!({"pullRequestReviewThreadId": thread.id, "body": reply}),
+        )?;
+        self.change("resolveReviewThread", json!({"threadId": thread.id}))
+    }
+
+    fn merge(&self, permit: &Permit) -> Result<()> {
+        let found = self.about(permit.pull(), "isMergeQueueEnabled")?;
+        let mut input =
+            json!({"pullRequestId": found["pullRequest"]["id"], "expectedHeadOid": permit.pull().head});
+        if found["pullRequest"]["isMergeQueueEnabled"] == true {
+            return self.change("enqueuePullRequest", input);
+        }
+        input["mergeMethod"] = match self.settings.merge {
+            Some(MergeStyle::Merge) => "MERGE".into(),
+            Some(MergeStyle::Squash) => "SQUASH".into(),
+            Some(MergeStyle::Rebase) => "REBASE".into(),
+            None => found["viewerDefaultMergeMethod"].clone(),
+        };
+        self.change("mergePullRequest", input)
+    }
+
+    fn close(&self, pull: &PullRequest) -> Result<()> {
+        self.change("closePullRequest", json!({"pullRequestId": self.id_of(pull)?}))
+    }
+
+    fn ticket(&self, id: &str) -> Result<Ticket> {
+        let number = self.remote.number_in(id)?;
+        let fields = "issue(number: $number) { url title body state labels(first: 100) { nodes { name } } }";
+        let issue = &self.look("$number: Int!", fields, json!({"number": number}))?["issue"];
+        let [url, title, body] = ["url", "title", "body"].map(|key| text(&issue[key]));
+        let labels = list(&issue["labels"]["nodes"]).map(|label| text(&label["name"])).collect();
+        Ok(Ticket { number, url, title, body, is_open: issue["state"] == "OPEN", labels })
+    }
+
+    fn release(&self, tag: &str, target: &ObjectId, notes: &str) -> Result<String> {
+        self.remote.push_tag(tag, target, notes)?;
+        let known = self.look("$tag: String!", "release(tagName: $tag) { url }", json!({"tag": tag}))?;
+        if let Some(url) = known["release"]["url"].as_str() {
+            return Ok(url.into());
+        }
+        let path = format!("repos/{}/{}/releases", self.remote.owner, self.remote.name);
+        Ok(text(&self.api(&path, json!({"tag_name": tag, "name": tag, "body": notes}))?["html_url"]))
+    }
+}

@@ -1,0 +1,121 @@
+//! From the pages of `github_pull.graphql` to a pull request. A value that we don't know is never a pass.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::thread::Comment;
+use super::{Check, CheckState, Mergeable, PullRequest, PullState, Review, list, text};
+use crate::base::Result;
+use crate::base::text::clip;
+use crate::repo::ObjectId;
+
+pub const CHECKS: &str = "/commits/nodes/0/commit/statusCheckRollup/contexts";
+pub const THREADS: &str = "/reviewThreads";
+
+/// `pages` is not empty.
+pub fn read(pages: &[Value]) -> Result<PullRequest> {
+    let first = &pages[0];
+    let nodes =
+        |at| pages.iter().filter_map(move |page| page.pointer(at)).flat_map(|found| list(&found["nodes"]));
+    let is_current = |page: &Value| page["commits"]["nodes"][0]["commit"]["oid"] == first["headRefOid"];
+    let has_said = |state: &str| {
+        list(&first["latestOpinionatedReviews"]["nodes"]).any(|review| review["state"] == state)
+    };
+    let status = text(&first["mergeStateStatus"]);
+    let mut pull = PullRequest {
+        number: first["number"].as_u64().unwrap_or_default(),
+        url: text(&first["url"]),
+        title: text(&first["title"]),
+        body: text(&first["body"]),
+        state: match &*text(&first["state"]) {
+            "OPEN" if first["isInMergeQueue"] == true => PullState::Queued,
+            "OPEN" => PullState::Open,
+            "MERGED" => PullState::Merged,
+            _ => PullState::Closed,
+        },
+        is_draft: first["isDraft"] == true,
+        is_from_fork: first["isCrossRepository"] != false,
+        branch: text(&first["headRefName"]),
+        head: ObjectId::parse(&text(&first["headRefOid"]))?,
+        base: text(&first["baseRefName"]),
+        merge_commit: None,
+        mergeable: match (&*text(&first["mergeable"]), &*status) {
+            ("CONFLICTING", _) | (_, "DIRTY") => Mergeable::Conflict,
+            _ if !pages.iter().all(is_current) => Mergeable::Unknown,
+            ("MERGEABLE", "BEHIND") => Mergeable::Behind,
+            ("MERGEABLE", "CLEAN" | "HAS_HOOKS" | "UNSTABLE" | "BLOCKED" | "DRAFT") => Mergeable::Yes,
+            _ => Mergeable::Unknown,
+        },
+        checks: if pages.iter().all(is_current) { checks(nodes(CHECKS)) } else { Vec::new() },
+        // The decision is empty where no rule needs a review, whatever reviewers said.
+        review: match &*text(&first["reviewDecision"]) {
+            decision if decision == "CHANGES_REQUESTED" || has_said("CHANGES_REQUESTED") => {
+                Review::ChangesRequested
+            }
+            "APPROVED" => Review::Satisfied,
+            "" if has_said("APPROVED") || first["reviewRequests"]["totalCount"] == 0 => Review::Satisfied,
+            _ => Review::Pending,
+        },
+        threads: Vec::new(),
+    };
+    if pull.state == PullState::Merged {
+        pull.merge_commit =
+            Some(first["mergeCommit"]["oid"].as_str().map_or(Ok(pull.head.clone()), ObjectId::parse)?);
+    }
+    for thread in nodes(THREADS).filter(|thread| thread["isResolved"] != true) {
+        let line = thread["line"].as_u64().and_then(|line| line.try_into().ok());
+        let comments = list(&thread["comments"]["nodes"]).map(comment).collect();
+        pull.add_open_thread(text(&thread["id"]), thread["path"].as_str().map(String::from), line, comments);
+    }
+    // The API would let an administrator merge past a rule, such as a required check that has not reported.
+    let is_held = status == "UNSTABLE" || (status == "BLOCKED" && first["isMergeQueueEnabled"] != true);
+    let is_explained =
+        pull.checks.iter().any(|check| check.state != CheckState::Passed) || pull.review != Review::Satisfied;
+    let has_reruns = nodes(CHECKS).count() > pull.checks.len();
+    if is_held && !is_explained && !(status == "UNSTABLE" && has_reruns) {
+        let detail = format!("GitHub calls it {status}");
+        pull.checks.push(Check { name: "branch rules".into(), state: CheckState::Pending, detail });
+    }
+    Ok(pull)
+}
+
+fn comment(node: &Value) -> Comment {
+    let is_member = matches!(&*text(&node["authorAssociation"]), "OWNER" | "MEMBER" | "COLLABORATOR");
+    Comment {
+        author: text(&node["author"]["login"]),
+        is_trusted: is_member || node["viewerDidAuthor"] == true || node["author"]["__typename"] == "Bot",
+        body: text(&node["body"]),
+    }
+}
+
+/// A workflow that ran again leaves its earlier jobs in the list, so only the latest of each counts.
+fn checks<'a>(nodes: impl Iterator<Item = &'a Value>) -> Vec<Check> {
+    let mut oldest_first: Vec<_> = nodes.collect();
+    oldest_first.sort_by_key(|node| node["databaseId"].as_u64());
+    let job = |node: &Value| (text(&node["name"]), node["checkSuite"].to_string());
+    let latest: BTreeMap<_, _> = oldest_first.into_iter().map(|node| (job(node), node)).collect();
+    latest.into_values().map(check).collect()
+}
+
+fn check(node: &Value) -> Check {
+    let ending =
+        node["state"].as_str().or(node["conclusion"].as_str().filter(|_| node["status"] == "COMPLETED"));
+    let notes = list(&node["annotations"]["nodes"])
+        .map(|note| format!("{}: {}", text(&note["path"]), text(&note["message"])));
+    let detail: Vec<_> = [text(&node["url"]), text(&node["summary"])]
+        .into_iter()
+        .chain(notes)
+        .filter(|part| !part.is_empty())
+        .collect();
+    Check {
+        name: text(&node["name"]),
+        state: match ending {
+            Some("SUCCESS" | "NEUTRAL" | "SKIPPED") => CheckState::Passed,
+            None | Some("PENDING" | "EXPECTED") => CheckState::Pending,
+            Some("FAILURE" | "ERROR" | "TIMED_OUT" | "STARTUP_FAILURE") => CheckState::Failed,
+            Some(_) => CheckState::Cancelled,
+        },
+        detail: clip(&detail.join("\n"), 4000),
+    }
+}

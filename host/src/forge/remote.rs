@@ -1,0 +1,171 @@
+//! `origin`: where it is on the web, and the git calls that every hosted forge shares.
+
+use std::time::Duration;
+
+use super::PullRequest;
+use crate::base::{Error, Result};
+use crate::config::ForgeSettings;
+use crate::net::Origin;
+use crate::repo::{Git, ObjectId, Repo, branches, commit, history};
+
+const TRANSFER_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+
+pub struct Remote {
+    pub repo: Repo,
+    /// The forge's own address, with any folder that it is served from.
+    pub site: String,
+    pub owner: String,
+    pub name: String,
+    /// One git setting that signs us in. It goes by the environment, which `ps` doesn't show.
+    pub sign_in: Option<(String, String)>,
+}
+
+/// `origin` as a web address, with no credentials in it.
+pub fn web_address(repo: &Repo) -> Result<Option<String>> {
+    Ok(repo.git("config").args(["--get", "remote.origin.url"]).optional_line()?.as_deref().and_then(to_web))
+}
+
+fn to_web(remote: &str) -> Option<String> {
+    let (scheme, authority, path) = match remote.split_once("://") {
+        Some((scheme, rest)) => rest.split_once('/').map(|(authority, path)| (scheme, authority, path))?,
+        None => remote.split_once(':').map(|(authority, path)| ("ssh", authority, path))?,
+    };
+    let host = authority.rsplit('@').next().filter(|host| !host.is_empty() && !host.contains('/'))?;
+    let site = match scheme {
+        "http" | "https" => format!("{scheme}://{host}"),
+        _ => format!("https://{}", host.split(':').next()?.replace("ssh.github.com", "github.com")),
+    };
+    Some(format!("{site}/{}", path.trim_matches('/').trim_end_matches(".git")))
+}
+
+impl Remote {
+    pub fn of(repo: &Repo, settings: &ForgeSettings) -> Result<Self> {
+        let address = settings.url.as_deref().map_or_else(|| web_address(repo), |url| Ok(to_web(url)))?;
+        let parts = address.as_deref().and_then(|address| {
+            let (rest, name) = address.rsplit_once('/')?;
+            rest.rsplit_once('/')
+                .map(|(site, owner)| (site, owner, name))
+                .filter(|_| Origin::of(address).is_ok())
+        });
+        let (site, owner, name) = parts.filter(|(site, ..)| Origin::of(site).is_ok()).ok_or_else(|| {
+            Error::input("cannot tell where the repository is on the forge")
+                .hint("add the remote `origin`, or set `url = \"https://HOST/OWNER/NAME\"` under [forge]")
+        })?;
+        Ok(Self {
+            repo: repo.clone(),
+            site: site.into(),
+            owner: owner.into(),
+            name: name.into(),
+            sign_in: None,
+        })
+    }
+
+    /// Naming a pull request is consent to merge it, so another repository's must not pass for ours of that number.
+    pub fn number_in(&self, text: &str) -> Result<u64> {
+        let ours = format!("{}/{}/{}/", self.site, self.owner, self.name);
+        if !text.contains('/') {
+            return super::number_in(text);
+        }
+        let rest = text
+            .get(..ours.len())
+            .filter(|start| start.eq_ignore_ascii_case(&ours))
+            .map(|_| &text[ours.len()..]);
+        let rest =
+            rest.ok_or_else(|| Error::input(format!("`{text}` is not in this repository, which is {ours}")))?;
+        super::number_in(rest.split(['/', '#', '?']).nth(1).unwrap_or(text))
+    }
+
+    fn git(&self, subcommand: &'static str) -> Git {
+        let git = self.repo.git(subcommand).timeout(TRANSFER_TIMEOUT);
+        let Some((key, value)) = &self.sign_in else { return git };
+        let at: usize =
+            std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok()).unwrap_or(0);
+        git.env("GIT_CONFIG_COUNT", (at + 1).to_string())
+            .env(&format!("GIT_CONFIG_KEY_{at}"), key)
+            .env(&format!("GIT_CONFIG_VALUE_{at}"), value)
+    }
+
+    fn fetch_refs(&self, refspec: &str) -> Result<()> {
+        let flags = ["--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-maintenance", "origin"];
+        self.git("fetch").args(flags).args([refspec]).bytes().map(drop)
+    }
+
+    /// What the server has under exactly these names, in its own order.
+    fn listed(&self, names: &[&str]) -> Result<Vec<ObjectId>> {
+        let lines = self.git("ls-remote").args(["origin"]).args(names).line()?;
+        let exact =
+            lines.lines().filter_map(|line| line.split_once('\t')).filter(|(_, name)| names.contains(name));
+        exact.map(|(id, _)| ObjectId::parse(id)).collect()
+    }
+
+    pub fn fetch(&self, branch: &str) -> Result<Option<ObjectId>> {
+        branches::check_name(branch)?;
+        let name = format!("refs/heads/{branch}");
+        match self.fetch_refs(&format!("+{name}:refs/remotes/origin/{branch}")) {
+            Ok(()) => branches::last_seen(&self.repo, branch, true),
+            Err(_) if self.listed(&[&name]).is_ok_and(|found| found.is_empty()) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub fn fetch_head(&self, pull: &PullRequest) -> Result<()> {
+        let is_here = || history::find_commit(&self.repo, pull.head.as_str()).map(|found| found.is_some());
+        if !is_here()? {
+            self.fetch_refs(&format!("refs/pull/{}/head", pull.number))?;
+        }
+        // That ref follows a push only after a moment.
+        if !is_here()? && !pull.is_from_fork {
+            self.fetch(&pull.branch)?;
+        }
+        is_here()?
+            .then_some(())
+            .ok_or_else(|| Error::failed(format!("the head of {} is moving; try again", pull.url)))
+    }
+
+    pub fn push(&self, branch: &str, head: &ObjectId) -> Result<()> {
+        branches::check_name(branch)?;
+        // A hook would do this, and we run none.
+        if self.repo.common_dir.join("lfs/objects").exists() {
+            self.git("lfs").args(["push", "origin", head.as_str()]).bytes()?;
+        }
+        self.push_ref(&format!("{head}:refs/heads/{branch}"))
+    }
+
+    fn push_ref(&self, refspec: &str) -> Result<()> {
+        let flags = ["--quiet", "--no-follow-tags", "--recurse-submodules=no", "origin", refspec];
+        self.git("push").args(flags).bytes().map(drop)
+    }
+
+    /// Looks first, so that a second try makes no second tag, and one that is elsewhere is never moved.
+    pub fn push_tag(&self, tag: &str, target: &ObjectId, message: &str) -> Result<()> {
+        let name = format!("refs/tags/{tag}");
+        match self.listed(&[&name, &format!("{name}^{{}}")])?.pop() {
+            Some(found) if found == *target => Ok(()),
+            Some(found) => {
+                Err(Error::failed(format!("the forge has the tag `{tag}` already, on {}", found.short())))
+            }
+            None => commit::tag(&self.repo, tag, target, message).and_then(|()| self.push_ref(&name)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::to_web;
+
+    #[test]
+    fn every_spelling_of_a_remote_gives_its_web_address_and_no_password() {
+        for remote in [
+            "git@github.com:acme/shop.git",
+            "ssh://git@ssh.github.com:443/acme/shop",
+            "https://me:hunter2@github.com/acme/shop.git/",
+        ] {
+            assert_eq!(to_web(remote).as_deref(), Some("https://github.com/acme/shop"), "{remote}");
+        }
+        assert_eq!(
+            to_web("http://host:3000/git/acme/shop").as_deref(),
+            Some("http://host:3000/git/acme/shop")
+        );
+        assert_eq!((to_web("../shop.git"), to_web("file:///srv/shop")), (None, None));
+    }
+}

@@ -1,0 +1,36 @@
+//! Which of a pull request's open threads may go to an agent.
+
+use super::{PullRequest, Review, Thread};
+
+/// What starts each comment that we post.
+pub const SIGNATURE: &str = "From stagekeep's ";
+
+pub struct Comment {
+    pub author: String,
+    /// The author may push here, or is an app that was installed here.
+    pub is_trusted: bool,
+    pub body: String,
+}
+
+impl PullRequest {
+    /// On a public repository anyone can comment, and their words must not steer code that merges unattended.
+    /// A thread with nothing left for the agent still waits for a person to close it.
+    pub(super) fn add_open_thread(
+        &mut self,
+        id: String,
+        path: Option<String>,
+        line: Option<u32>,
+        comments: Vec<Comment>,
+    ) {
+        let trusted: Vec<_> = comments.iter().filter(|comment| comment.is_trusted).collect();
+        if trusted.last().is_none_or(|last| last.body.starts_with(SIGNATURE)) {
+            if self.review == Review::Satisfied {
+                self.review = Review::Pending;
+            }
+            return;
+        }
+        let text =
+            trusted.iter().map(|comment| format!("{}: {}", comment.author, comment.body)).collect::<Vec<_>>();
+        self.threads.push(Thread { id, path, line, text: text.join("\n\n") });
+    }
+}
