@@ -199,7 +199,8 @@ fn a_red_check_and_a_members_thread_go_to_the_agent() {
     );
 
     let always_red = json!({"checks": [{"name": "ci", "conclusion": "FAILURE"}]});
-    github.set(always_red).sk("land 1").exits(1).ends("LAND_VERDICT=BLOCKED").says("`ci` failed");
+    github.set(always_red).sk("land 1").ends("LAND_VERDICT=FIXING_CI");
+    github.world.sk("land 1").exits(1).ends("LAND_VERDICT=BLOCKED").says("`ci` failed");
 }
 
 #[test]
@@ -227,6 +228,6 @@ fn a_forge_that_is_down_or_refuses_us_is_never_no_work_and_a_fork_is_not_our_bra
             .exits(3)
             .ends("LAND_VERDICT=NEEDS_HUMAN")
             .says("the call to github.localhost failed");
-        github.world.sk("doctor").exits(1).says("FIX   forge");
+        github.world.sk("doctor").exits(1).says("forge: the call to");
     }
 }

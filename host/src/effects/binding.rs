@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use super::{Bar, Effects, Spending, Touched, pull_body};
-use crate::base::{Digest, Error, Result, now_ns};
+use crate::base::{Digest, Error, Result, interrupt, now_ns};
 use crate::evidence::{Receipt, Subject};
-use crate::forge::{Check, CheckState, Consent, Facts, Forge, Permit, PullRequest};
+use crate::forge::{Check, CheckState, Consent, Facts, Forge, Mergeable, Permit, PullRequest};
 use crate::journal::Question;
 use crate::repo::commit::Draft;
 use crate::repo::{ObjectId, Repo, RepoPath, branches};
 use crate::store::{Flight, Spec, SpecId, Store};
 use crate::view::Tree;
 
+const SETTLING_SECONDS: u32 = 15;
 /// How long after a push "no checks" may only mean that CI has not started.
 const CI_START_SECONDS: i64 = 120;
 const CI_FILES: [&str; 6] =
@@ -166,7 +167,16 @@ impl Effects {
     /// The inner error is why there is no permit.
     pub(super) fn merge(&self, tree: &Tree) -> Result<std::result::Result<Option<PullRequest>, String>> {
         let binding = self.binding()?;
-        let Some(pull) = self.pull()? else { return Ok(Err("there is no pull request".into())) };
+        let mut pull = self.pull()?;
+        // After a push, a forge may call it mergeable before it starts to look.
+        for _ in 0..SETTLING_SECONDS {
+            if pull.as_ref().is_none_or(|pull| !pull.is_open() || pull.mergeable != Mergeable::Unknown) {
+                break;
+            }
+            interrupt::sleep(std::time::Duration::from_secs(1))?;
+            pull = self.pull()?;
+        }
+        let Some(pull) = pull else { return Ok(Err("there is no pull request".into())) };
         if pull.merge_commit.is_some() {
             return Ok(Ok(Some(pull)));
         }

@@ -32,7 +32,7 @@ impl Client for OpenCode {
         } else {
             Some(ASKING)
         };
-        let login = Login::default()
+        let mut login = Login::default()
             .folder(".local/share/opencode", "XDG_DATA_HOME", "opencode", &["auth.json"], &[])
             .folder(
                 ".config/opencode",
@@ -42,6 +42,8 @@ impl Client for OpenCode {
                 &["opencode.json", "opencode.jsonc"],
             )
             .fresh(".opencode");
+        // It has a second loader for plugins, which heeds neither the flag nor the variable.
+        login.hidden = &[".opencode", "opencode.json", "opencode.jsonc"];
         Invocation {
             argv: words(ALWAYS.split(' ')),
             stdin: turn.prompt(false),

@@ -72,6 +72,21 @@ pub fn launch(policy: &Policy, this: &Path, has_overlays: bool) -> Result<Launch
     for (ours, seen) in &policy.read_only {
         args.add("--ro-bind", [&**ours, seen]);
     }
+    for name in policy.login.hidden {
+        let (path, empty) = (policy.tree.join(name), policy.private.join("empty.json"));
+        match path.symlink_metadata() {
+            Err(_) => {}
+            Ok(found) if found.is_dir() => args.add("--tmpfs", [&*path]),
+            Ok(found) if found.is_file() => {
+                files::write_cache(&empty, b"{}")?;
+                args.add("--ro-bind", [&*empty, &path]);
+            }
+            Ok(_) => return Err(Error::input(format!(
+                "`{name}` is a symlink, so it can't be hidden from the agent, which would run what it names"
+            ))
+            .hint("make it a real file or folder, or choose another back end")),
+        }
+    }
     args.add("--ro-bind", [this, Path::new(INIT)]);
     args.add("--remount-ro", [Path::new("/")]);
 

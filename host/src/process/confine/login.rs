@@ -9,6 +9,8 @@ pub struct Login {
     /// From the home folder. Other children share that, so these are emptied before and after.
     fresh: Vec<&'static str>,
     pub(super) files: Vec<LoginFile>,
+    /// From the tree's root: folders and JSON files that it would load code from, and so sees as empty.
+    pub hidden: &'static [&'static str],
     /// What tells a program that is not confined where its files are.
     pub(super) variables: Vec<&'static str>,
 }

@@ -78,6 +78,7 @@ fn profile(policy: &Policy, this: &Path) -> (String, Vec<PathBuf>) {
         .chain(policy.tree_is_writable.then(|| policy.tree.clone()));
     writable.for_each(|path| rule("allow file-read* file-write* network-bind network-outbound", path));
     policy.read_only.iter().for_each(|(_, seen)| rule("deny file-write*", seen.clone()));
+    policy.login.hidden.iter().for_each(|name| rule("deny file-read* file-write*", policy.tree.join(name)));
 
     if policy.network {
         text += NETWORK;
