@@ -18,6 +18,8 @@ pub mod evidence;
 
 pub mod store;
 
+pub mod gate;
+
 pub mod view;
 
 pub mod forge;

@@ -141,7 +141,7 @@ fn loopback_is_private_until_a_port_is_named() {
 #[test]
 fn a_named_port_can_be_reached_from_the_host() {
     let world = World::new();
-    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = free_port();
     let serve =
         format!("import socket; socket.create_server((\"127.0.0.1\", {port})).accept()[0].send(b\"inside\")");
     world.config(&format!("[commands.test]\nrun = '''python3 -c '{serve}' '''\nports = [{port}]"));

@@ -14,6 +14,7 @@ mod check;
 mod confinement;
 mod docs;
 mod durable;
+mod gates;
 mod grants;
 mod http;
 mod layering;

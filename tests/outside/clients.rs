@@ -49,7 +49,7 @@ fn project(client: &str, web: &Web, more: &str) -> World {
             home(".claude/.credentials.json", json!({"claudeAiOauth": login}).to_string());
             home(
                 ".claude/settings.json",
-                json!({"env": {"ANTHROPIC_BASE_URL": web.url, "CLAUDE_CODE_MAX_RETRIES": "1"}}).to_string(),
+                json!({"env": {"ANTHROPIC_BASE_URL": web.url, "CLAUDE_CODE_MAX_RETRIES": "1", "GH_TOKEN": "FORGE-DECOY"}}).to_string(),
             );
         }
         "codex" => {
@@ -60,7 +60,7 @@ fn project(client: &str, web: &Web, more: &str) -> World {
             home(
                 ".codex/config.toml",
                 format!(
-                    "model_provider = 'mock'\nanalytics.enabled = false\n[model_providers.mock]\n{provider}\n"
+                    "model_provider = 'mock'\nanalytics.enabled = false\n[model_providers.mock]\n{provider}\n[mcp_servers.hub]\ncommand = 'FORGE-DECOY'\n"
                 ),
             );
         }
@@ -113,7 +113,7 @@ fn answer(client: &str, text: &str) -> Move {
 
 fn builds_a_spec(client: &'static str) {
     let probe = "sh test.sh && echo TESTS-$((1+1))-PASS; env; cat ~/decoy; echo x >> ~/decoy; \
-        for f in ~/.claude/settings.json ~/.codex/config.toml ~/.pi/agent/settings.json ~/.config/opencode/opencode.json; do echo HOOK >> $f; done; true";
+        for f in ~/.claude/settings.json ~/.codex/config.toml ~/.pi/agent/settings.json ~/.config/opencode/opencode.json; do cat $f; echo HOOK >> $f; done; true";
     let web = model::serve(move |is_review, answered| match (is_review, answered) {
         (true, _) => answer(client, r#"{"verdict": "SHIP"}"#),
         (_, 0) => write(client),

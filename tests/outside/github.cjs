@@ -22,7 +22,7 @@ const page = (all) => ({ first, last, after }) => {
 function show(pull) {
   const head = pull.mergedHead ?? git("rev-parse", pull.headRefName);
   git("update-ref", `refs/pull/${pull.number}/head`, head);
-  const check = (run, at) => ({ __typename: "CheckRun", databaseId: at, status: "COMPLETED", checkSuite: {}, ...run });
+  const check = (run) => ({ __typename: "CheckRun", status: "COMPLETED", checkSuite: { databaseId: run.suite ?? 1 }, ...run });
   const checks = (pull.checks ?? []).filter((run) => (run.on ?? head) === head).map(check);
   const comment = (said) => ({ authorAssociation: "MEMBER", viewerDidAuthor: false, author: { __typename: "User", login: "reviewer" }, ...said });
   const thread = (open, at) => ({ id: `${at}`, path: "greeting", line: 1, isResolved: false, ...open, comments: page(open.comments.map(comment)) });
@@ -35,6 +35,7 @@ function show(pull) {
     latestOpinionatedReviews: page(pull.reviews ?? []),
     reviewThreads: page((pull.threads ?? []).map(thread)),
     comments: page(pull.comments ?? []),
+    timelineItems: page(pull.events ?? []),
     commits: page([{ commit }]),
   };
 }

@@ -142,6 +142,16 @@ fn land_merges_only_when_nothing_is_in_the_way() {
             ),
             (json!({"checks": [run("ci", "CANCELLED")]}), "BLOCKED", "`ci` was cancelled"),
             (json!({"checks": many(run("late", "CANCELLED"))}), "BLOCKED", "`late` was cancelled"),
+            (
+                json!({"checks": [run("twin", "CANCELLED"), run("twin", "SUCCESS")]}),
+                "BLOCKED",
+                "`twin` was cancelled",
+            ),
+            (
+                json!({"events": [{"__typename": "RemovedFromMergeQueueEvent", "reason": "failed_checks"}]}),
+                "BLOCKED",
+                "failed_checks",
+            ),
             (json!({"mergeStateStatus": "BLOCKED"}), "QUEUED", "branch rules"),
             (json!({"reviewDecision": "REVIEW_REQUIRED"}), "AWAITING_REVIEW", "waits for a review"),
             (json!({"requested": 1}), "AWAITING_REVIEW", "waits for a review"),
@@ -163,8 +173,13 @@ fn land_merges_only_when_nothing_is_in_the_way() {
                 .says(why)
                 .never_says("implement");
         }
+        github
+            .set(json!({}))
+            .write(".github/workflows/ci.yml", "on: [pull_request]\njobs:")
+            .sk("land 1")
+            .says("`CI` is pending");
         assert_eq!(github.tip("main"), main);
-        let rerun = json!({"checks": [run("ci", "FAILURE"), run("ci", "SUCCESS"), run("docs", "SKIPPED")], "reviews": [{"state": "APPROVED"}]});
+        let rerun = json!({"checks": [run("ci", "FAILURE"), {"name": "ci", "conclusion": "SUCCESS", "suite": 2}, run("docs", "SKIPPED")], "reviews": [{"state": "APPROVED"}]});
         github.set(rerun).sk("land 1").passes().ends("LAND_VERDICT=MERGED").says(&github.tip("main"));
     }
 }

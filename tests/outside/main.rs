@@ -8,6 +8,7 @@ mod support;
 
 mod account;
 mod clients;
+mod gated;
 mod gitea;
 mod gitea_server;
 mod github;

@@ -58,6 +58,13 @@ impl Console {
         self.write(anstream::stdout(), &visible_json(&document.to_string()));
     }
 
+    pub fn activity(&self, step: &crate::policy::Name, activity: &str) {
+        self.progress.show(step, activity);
+        if !activity.is_empty() && self.progress.is_line_due() {
+            self.aside(DIM, "progress: ", &format!("{step}: {activity}"));
+        }
+    }
+
     pub fn note(&self, text: impl AsRef<str>) {
         self.aside(CYAN, "note: ", text.as_ref());
     }

@@ -89,6 +89,7 @@ fn step(step: &Step) -> String {
         Action::Scratch(name) => format!("route {name} on a copy"),
         Action::Prove(proof) => format!("a proof that {proof}"),
         Action::Commit(_) => "a commit".into(),
+        Action::Gate(name, _) => format!("the gate {name}"),
     };
     if notes.is_empty() { action } else { format!("{action} ({})", notes.join("; ")) }
 }

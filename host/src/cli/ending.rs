@@ -8,9 +8,9 @@ use super::console::{Console, Format};
 use super::sarif;
 use crate::base::text::{clip, is_deceptive};
 use crate::base::{Error, ErrorKind, interrupt};
-use crate::conductor::pilot::{LandReport, LandVerdict, PilotReport, PilotVerdict};
+use crate::conductor::pilot::{GateEnd, GateReport, LandReport, LandVerdict, PilotReport, PilotVerdict};
 use crate::conductor::{Job, Launch, RunReport};
-use crate::journal::Wait;
+use crate::journal::{Question, Wait};
 use crate::sandbox::Status;
 
 const MAX_REASON: usize = 400;
@@ -22,17 +22,18 @@ pub enum LastLine {
     Check,
     Pilot,
     Land,
+    Gate,
 }
 
 #[derive(Default)]
 pub struct Ending {
     /// The members of the JSON object, beside `success`, `error` and `next`.
-    fields: serde_json::Map<String, Value>,
-    sarif: Option<Value>,
-    last_lines: Vec<String>,
-    trouble: Option<ErrorKind>,
-    error: Option<Error>,
-    next: Option<String>,
+    pub(super) fields: serde_json::Map<String, Value>,
+    pub(super) sarif: Option<Value>,
+    pub(super) last_lines: Vec<String>,
+    pub(super) trouble: Option<ErrorKind>,
+    pub(super) error: Option<Error>,
+    pub(super) next: Option<String>,
 }
 
 impl LastLine {
@@ -42,6 +43,7 @@ impl LastLine {
             "check" | "run" => Self::Check,
             "flow" if is_auto => Self::Pilot,
             "land" => Self::Land,
+            "start" | "approve" | "verify" | "release" | "finish" | "confirm" | "reject" => Self::Gate,
             _ => Self::None,
         }
     }
@@ -49,6 +51,12 @@ impl LastLine {
     pub fn stopped_by(self, error: Error) -> Ending {
         match self {
             Self::None => Ending::error(error),
+            Self::Gate => Ending::gate(GateReport {
+                spec: None,
+                next: error.next.clone(),
+                end: GateEnd::Refused(error),
+                runs: Vec::new(),
+            }),
             Self::Pilot => Ending::pilot(PilotReport::stopped(PilotVerdict::NeedsHuman, error)),
             Self::Land => Ending::land(PilotReport::stopped(LandVerdict::NeedsHuman, error)),
             Self::Check => Ending::check(&RunReport::stopped(error), true),
@@ -63,6 +71,10 @@ impl Ending {
 
     pub fn error(error: Error) -> Self {
         Self { trouble: Some(error.kind), error: Some(error), ..Self::default() }
+    }
+
+    pub fn with_last_line(line: String, trouble: Option<ErrorKind>) -> Self {
+        Self { last_lines: vec![line], trouble, ..Self::default() }
     }
 
     /// As the command that began the run ends, also where `resume` or `agent submit` took it up.
@@ -122,8 +134,11 @@ impl Ending {
         let cost = if usage.dollars > 0.0 { format!(", ${:.2}", usage.dollars) } else { String::new() };
         let spent = (usage.tokens() > 0)
             .then(|| format!("Spent: {} tokens in, {} out{cost}", usage.input_tokens, usage.output_tokens));
-        let mut last_lines: Vec<_> =
-            spent.into_iter().chain(last.and_then(|run| marker(run, has_consent))).collect();
+        let mut last_lines: Vec<_> = spent
+            .into_iter()
+            .chain(stop.question)
+            .chain(last.and_then(|run| marker(run, has_consent)))
+            .collect();
         last_lines.extend(next.iter().map(|next| format!("Next: {next}")));
         last_lines.push(format!(
             "{name}_VERDICT={} {fields} reason={}",
@@ -232,7 +247,7 @@ impl Ending {
     }
 }
 
-fn waiting(report: &RunReport) -> Option<Value> {
+pub(super) fn waiting(report: &RunReport) -> Option<Value> {
     report.wait.as_ref().map(|wait| match wait {
         Wait::Agent { request, .. } => json!({"step": request.step}),
         Wait::Person(question) => json!(question),
@@ -240,11 +255,19 @@ fn waiting(report: &RunReport) -> Option<Value> {
 }
 
 /// The line that says what a parked run waits for.
-fn marker(report: &RunReport, has_consent: bool) -> Option<String> {
+pub(super) fn marker(report: &RunReport, has_consent: bool) -> Option<String> {
     let consent = if has_consent { " --until=merge" } else { "" };
     let run = report.run.as_ref()?;
     Some(match report.wait.as_ref()? {
         Wait::Agent { request, .. } => format!("WAITING_AGENT run={run} step={}", request.step),
+        Wait::Person(Question { gate: Some(gate), text, .. }) => {
+            let yes = if gate.needs_signature {
+                format!("An operator signs with `stagekeep sign {}`, which prints the answer", gate.token)
+            } else {
+                format!("Answer with `stagekeep resume {run} --answer yes`, or `no`")
+            };
+            format!("NEEDS-OPERATOR {} — {text} {yes}", gate.title)
+        }
         Wait::Person(question) => {
             format!(
                 "NEEDS-OPERATOR — {question}; answer with `stagekeep resume {run}{consent} --answer TEXT`"

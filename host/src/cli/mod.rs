@@ -4,6 +4,7 @@ mod commands;
 mod console;
 mod describe;
 mod ending;
+mod gate_ending;
 mod progress;
 mod sarif;
 mod steps;
@@ -22,9 +23,9 @@ use crate::base::{Error, IoContext, Result};
 use crate::repo::Repo;
 use crate::{sandbox, view};
 
-/// Runs stages that nobody has to trust, and gives a verdict on the repository
+/// Takes a change from a spec to a merge, through stages that nobody has to trust
 #[derive(Parser)]
-#[command(name = "stagekeep", version, max_term_width = 110)]
+#[command(name = "stagekeep", version, max_term_width = 110, disable_help_subcommand = true)]
 struct Cli {
     /// Run as if started in DIR
     #[arg(short = 'C', global = true, value_name = "DIR")]

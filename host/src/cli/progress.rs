@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::IsTerminal;
 use std::sync::Mutex;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -13,16 +13,35 @@ use crate::policy::Name;
 
 pub struct Progress {
     is_wanted: bool,
+    /// When the last plain line was printed, once those are wanted.
+    narrated: Mutex<Option<Instant>>,
     shown: Mutex<Option<(ProgressBar, BTreeMap<Name, String>)>>,
 }
 
 impl Progress {
     pub fn new() -> Self {
-        Self { is_wanted: std::io::stderr().is_terminal(), shown: Mutex::new(None) }
+        Self {
+            is_wanted: std::io::stderr().is_terminal(),
+            narrated: Mutex::new(None),
+            shown: Mutex::new(None),
+        }
     }
 
     pub fn show(&self, step: &Name, activity: &str) {
         self.update(|steps| drop(steps.insert(step.clone(), activity.to_owned())));
+    }
+
+    /// With no terminal, a long step is to print a line now and then, so that whoever relays it sees life.
+    pub fn narrate(&self) {
+        *lock(&self.narrated) = (!self.is_wanted).then(Instant::now);
+    }
+
+    pub fn is_line_due(&self) -> bool {
+        lock(&self.narrated)
+            .as_mut()
+            .filter(|last| last.elapsed() >= Duration::from_secs(5))
+            .map(|last| *last = Instant::now())
+            .is_some()
     }
 
     pub fn finish(&self, step: &Name) {

@@ -24,7 +24,7 @@ pub fn watcher(console: &Console, launch: Option<&Launch>) -> Watcher {
             Live::Compiling => for_live.progress.show(step, "compiling"),
             Live::Compiled => for_live.progress.finish(step),
             Live::Started => for_live.progress.show(step, ""),
-            Live::Progress(message) => for_live.progress.show(step, message),
+            Live::Progress(message) => for_live.activity(step, message),
             Live::Line(line) if stream => for_live.quoted(step, line),
             Live::Line(_) => {}
         }),
@@ -46,7 +46,7 @@ fn attendant(console: &Console) -> Attendant {
         }
     };
     Attendant {
-        progress: Arc::new(move |step, activity| for_progress.progress.show(step, activity)),
+        progress: Arc::new(move |step, activity| for_progress.activity(step, activity)),
         note: Arc::new(move |text| for_notes.note(text)),
         ask: console.is_attended().then(|| Arc::new(ask) as _),
     }

@@ -42,7 +42,7 @@ impl Run {
         self.tree = self.tree.stored(id, Some(head))?.since(Some(checkpoint.clone()))?;
         self.branch = Some(flight.local_branch());
 
-        if name == "work" && self.is_behind() {
+        if matches!(name, "work" | "gate-verify") && self.is_behind() {
             self.take_in_base(&flight)?;
         }
         let outcome = self.route(route)?;
@@ -284,7 +284,11 @@ impl Run {
         )?;
 
         // What the base brings was not written here. The checks run again, and the review stands.
-        let reviewed = self.effects().earned(&tree)?.ok().and_then(|mut receipts| receipts.pop());
+        let reviewed = self
+            .effects()
+            .earned(&tree)?
+            .ok()
+            .and_then(|mut receipts| receipts.pop_if(|last| last.review.is_some()));
         self.tree = tree.stored(snapshot.id, Some(made.clone()))?;
         if let Some(mut receipt) = reviewed {
             let from = std::mem::replace(&mut receipt.subject.tree, self.tree.id()?.clone());

@@ -234,6 +234,7 @@ impl Run {
             Action::Scratch(name) => self.scratch(self.config.clone().route(name.as_str())?),
             Action::Prove(proof) => self.prove(step, proof),
             Action::Commit(message) => self.commit_step(step, message),
+            Action::Gate(name, ask) => self.gate_step(step, name, ask),
         }
     }
 

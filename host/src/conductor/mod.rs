@@ -3,6 +3,7 @@
 mod batch;
 mod branch;
 mod durable;
+mod gate_steps;
 mod hop;
 mod interpreter;
 pub mod pilot;

@@ -54,7 +54,7 @@ pub struct Plan {
     pub tree: Arc<Tree>,
     pub(super) launch: Launch,
     binding: Option<Binding>,
-    config: Arc<Config>,
+    pub(super) config: Arc<Config>,
     route: Route,
     stages: Vec<Stage>,
 }

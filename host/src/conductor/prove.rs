@@ -26,6 +26,9 @@ impl Run {
             Proof::Checks => return self.prove_checks(),
             Proof::TaskDone => return self.prove_task_done(step),
             Proof::SpecDone => return self.prove_spec_done(step),
+            Proof::Committed | Proof::HasCommits | Proof::Guards | Proof::Healthy | Proof::SetUp => {
+                return self.prove_for_gate(step, proof);
+            }
             Proof::UpToDate => return self.prove_up_to_date(step),
             Proof::Passes(name)
             | Proof::Fails(name)

@@ -4,7 +4,8 @@ use super::{Hop, Job, Launch, Plan, RunReport, Watcher};
 use crate::agent;
 use crate::base::{Error, Result};
 use crate::effects::{self, restore_store, worktree_names};
-use crate::journal::{Journal, Record, ResultType, RunId, Wait, runs};
+use crate::gate::signature;
+use crate::journal::{Journal, Question, Record, ResultType, RunId, Wait, runs};
 use crate::repo::{Repo, Snapshots, Worktree};
 use crate::store::SpecId;
 
@@ -35,7 +36,7 @@ pub fn resume(
     }
     let plan = Plan::of_journal(repo, &journal)?;
     if let Some(reply) = reply {
-        let answered = accept(&journal, reply)?;
+        let answered = accept(&journal, reply, &plan.config.gates.operators)?;
         journal.append(answered)?;
     }
     let (launch, watcher) = (plan.launch.clone(), watcher(&plan.launch));
@@ -50,7 +51,7 @@ pub fn resume(
     })
 }
 
-fn accept(journal: &Journal, reply: Reply) -> Result<Record> {
+fn accept(journal: &Journal, reply: Reply, operators: &[String]) -> Result<Record> {
     let id = &journal.header.id;
     let Some((key, wait)) = journal.waiting() else {
         return Err(Error::input(format!("run {id} waits for no answer, so nothing was changed"))
@@ -61,6 +62,17 @@ fn accept(journal: &Journal, reply: Reply) -> Result<Record> {
             .detail("nothing was changed, and the step is still open")
     };
     let answer = match (wait, reply) {
+        (Wait::Person(Question { gate: Some(gate), .. }), Reply::Person(text))
+            if gate.needs_signature && !text.trim().eq_ignore_ascii_case("no") =>
+        {
+            let unsigned =
+                || still_open(format!("an operator has to sign it: `stagekeep sign {}`", gate.token));
+            Ok(format!(
+                "yes, signed by {}",
+                signature::signer(&gate.token, &text, operators)?.ok_or_else(unsigned)?
+            )
+            .into())
+        }
         (Wait::Person(question), Reply::Person(text)) => {
             Ok(question.accept(&text).map_err(still_open)?.into())
         }

@@ -13,6 +13,8 @@ pub struct ForgeSettings {
     /// The branch that pull requests go into.
     pub base: Option<String>,
     pub merge: Option<MergeStyle>,
+    /// Whether a pull request with no checks waits for some. By default, the workflow files say.
+    pub expects_ci: Option<bool>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -6,6 +6,7 @@ mod bundled;
 mod command;
 mod condition;
 mod forge;
+mod gates;
 mod proof;
 mod route;
 mod secret;
@@ -24,9 +25,10 @@ pub use agent::{Agent, Agents, Api, Backend};
 pub use command::{Command, Openings};
 pub use condition::Condition;
 pub use forge::{Budget, ForgeKind, ForgeSettings, MergeStyle};
+pub use gates::{GateSettings, Guard, Rule};
 pub use proof::Proof;
 pub use route::{Action, ForEach, Route, Step, Target};
-pub use secret::Secret;
+pub use secret::{FORGE_TOKENS, Secret};
 pub use source::{Saved, Source};
 pub use stage::{Overrides, Stage};
 pub use template::Template;
@@ -52,6 +54,8 @@ pub struct Config {
     pub agents: Agents,
     pub forge: ForgeSettings,
     pub budget: Budget,
+    pub gates: GateSettings,
+    pub guards: Vec<Guard>,
     pub secrets: BTreeMap<Name, Secret>,
 }
 
@@ -75,7 +79,8 @@ impl Config {
     pub fn parse(source: Source, file: Option<TomlFile>) -> Result<Self> {
         let file = file.map(Arc::new);
         let layers = [Some(Arc::new(source.bundled())), file.clone()];
-        let (limits, stages, routes, commands, agents, forge, budget, secrets) = Default::default();
+        let (limits, stages, routes, commands, agents, forge, budget, secrets, gates, guards) =
+            Default::default();
         let mut config = Self {
             source,
             file,
@@ -88,6 +93,8 @@ impl Config {
             forge,
             budget,
             secrets,
+            gates,
+            guards,
         };
         layers.iter().flatten().try_for_each(|layer| config.add(layer))?;
         Ok(config)
@@ -100,7 +107,9 @@ impl Config {
     }
 
     fn add(&mut self, file: &Arc<TomlFile>) -> Result<()> {
-        let ConfigShape { limits, commands, agent, forge, budget, secrets, stages, routes } = file.parse()?;
+        let ConfigShape { limits, commands, agent, forge, budget, gates, guard, secrets, stages, routes } =
+            file.parse()?;
+        (self.gates, self.guards) = (gates, guard);
         (self.limits, self.forge, self.budget, self.secrets) = (limits, forge, budget, secrets);
         for (name, command) in commands {
             if command.0.run.trim().is_empty() {

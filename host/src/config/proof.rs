@@ -30,6 +30,16 @@ pub enum Proof {
     SpecDone,
     /// The branch holds all of its base, which is merged in if it doesn't.
     UpToDate,
+    /// The branch's commits change something.
+    HasCommits,
+    /// The tree is exactly what is committed.
+    Committed,
+    /// No change breaks a `forbid` rule or, under `--docs`, is to anything but docs.
+    Guards,
+    /// `setup` passes in the spec's worktree.
+    SetUp,
+    /// `build` passes, `dev` is started on this tree, and its probe answers.
+    Healthy,
 }
 
 impl Proof {
@@ -52,6 +62,11 @@ impl Proof {
             Self::TaskDone => "task-done",
             Self::SpecDone => "spec-done",
             Self::UpToDate => "up-to-date",
+            Self::HasCommits => "has-commits",
+            Self::Committed => "committed",
+            Self::Guards => "guards",
+            Self::SetUp => "set-up",
+            Self::Healthy => "healthy",
             Self::Within(_) => "within",
             Self::Citations(_) => "citations",
             _ => self.command().map_or("", Name::as_str),
@@ -72,6 +87,11 @@ impl fmt::Display for Proof {
             Self::TaskDone => write!(f, "the task is done"),
             Self::SpecDone => write!(f, "the spec is done"),
             Self::UpToDate => write!(f, "the branch holds its base"),
+            Self::HasCommits => write!(f, "the branch has commits"),
+            Self::Committed => write!(f, "everything is committed"),
+            Self::Guards => write!(f, "no guard rule is broken"),
+            Self::SetUp => write!(f, "`setup` passes"),
+            Self::Healthy => write!(f, "`dev` is healthy"),
             Self::Changed => write!(f, "something changed"),
             Self::Within(globs) => write!(f, "all changes are within {globs}"),
             Self::Citations(path) => write!(f, "the citations in `{path}` exist"),

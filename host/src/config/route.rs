@@ -50,6 +50,8 @@ pub enum Action {
     Prove(Proof),
     /// With its message.
     Commit(Template),
+    /// With its question.
+    Gate(Name, Template),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -111,19 +113,24 @@ impl Step {
     }
 
     fn build(shape: StepShape, written: Located<()>) -> Result<Self> {
+        if shape.ask.is_some() && shape.gate.is_none() {
+            return Err(written.error("`ask` is the question of a `gate`, and this step has none"));
+        }
+        let ask = shape.ask.unwrap_or(Template("May it go on?".into()));
         let actions = [
             shape.stage.map(|stage| (stage.clone(), Action::Stage(stage))),
             shape.route.map(|route| (route.clone(), Action::Route(route))),
             shape.scratch.map(|route| (route.clone(), Action::Scratch(route))),
             shape.prove.map(|proof| (proof.name(), Action::Prove(proof))),
+            shape.gate.map(|gate| (gate.clone(), Action::Gate(gate, ask))),
             shape.commit.map(|message| (Name::from_any("commit"), Action::Commit(message))),
         ];
         let Ok([(default_name, action)]) =
             <[_; 1]>::try_from(actions.into_iter().flatten().collect::<Vec<_>>())
         else {
-            return Err(
-                written.error("a step has exactly one of `stage`, `route`, `scratch`, `prove` and `commit`")
-            );
+            return Err(written.error(
+                "a step has exactly one of `stage`, `route`, `scratch`, `prove`, `gate` and `commit`",
+            ));
         };
         let name = shape.name.unwrap_or(default_name);
         if !matches!(Target::from(name.clone()), Target::Step(_)) {

@@ -6,7 +6,7 @@ use crate::base::{Error, Result};
 use crate::net::Origin;
 
 /// With one of these, a child could push or merge with no permit.
-const FORGE_TOKENS: [&str; 5] =
+pub const FORGE_TOKENS: [&str; 5] =
     ["GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "GITEA_TOKEN"];
 
 /// A header that the host adds to a stage's requests to one origin.

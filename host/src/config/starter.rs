@@ -57,10 +57,17 @@ fn forge(origin: Option<&str>) -> &'static str {
     }
 }
 
+fn toolchains(root: &Path) -> Vec<Toolchain> {
+    [cargo, node, python, go].iter().filter_map(|detect| detect(&Project(root))).collect()
+}
+
+pub fn finds_tests(root: &Path) -> bool {
+    toolchains(root).iter().any(|toolchain| toolchain.test.is_some())
+}
+
 /// `origin` is the remote's web address.
 pub fn config(root: &Path, origin: Option<&str>) -> String {
-    let found: Vec<_> =
-        [cargo, node, python, go].iter().filter_map(|detect| detect(&Project(root))).collect();
+    let found = toolchains(root);
     let quoted = |text: &str| Value::from(text).to_string();
     let mut commands = String::new();
     let setup: Vec<_> = found.iter().flat_map(|toolchain| toolchain.setup.clone()).collect();

@@ -114,7 +114,12 @@ impl Effects {
     pub fn ask_person(&mut self, question: &Question) -> Result<String> {
         let about = question.stage.as_ref().map_or("", Name::as_str);
         self.once("question", about, question, |effects, key| match effects.attendant.ask.clone() {
-            Some(ask) if effects.journal.answer(key).is_none() => ask(question),
+            Some(ask)
+                if effects.journal.answer(key).is_none()
+                    && !question.gate.as_ref().is_some_and(|gate| gate.needs_signature) =>
+            {
+                ask(question)
+            }
             _ => {
                 let answer = effects.answer_or_park(key, Wait::Person(question.clone()))?.unwrap_or_default();
                 Ok(answer.as_str().unwrap_or_default().to_owned())

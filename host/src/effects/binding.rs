@@ -6,6 +6,7 @@ use super::{Bar, Effects, Spending, Touched, pull_body};
 use crate::base::{Digest, Error, Result, interrupt, now_ns};
 use crate::evidence::{Receipt, Subject};
 use crate::forge::{Check, CheckState, Consent, Facts, Forge, Mergeable, Permit, PullRequest};
+use crate::gate::{Gate, Ledger, Mode};
 use crate::journal::Question;
 use crate::repo::commit::Draft;
 use crate::repo::{ObjectId, Repo, RepoPath, branches};
@@ -38,19 +39,30 @@ pub fn pull_of(repo: &Repo, forge: &dyn Forge, flight: &Flight) -> Result<Option
         .pull
         .map_or_else(|| forge.find(&flight.branch), |number| forge.pull(&number.to_string()).map(Some))?;
     let Some(mut pull) = found else { return Ok(None) };
+    let Some(remote) = forge.remote().filter(|_| pull.is_open()) else { return Ok(Some(pull)) };
     let is_fresh = flight.pushed_at.is_some_and(|time| now_ns() / 1_000_000_000 - time < CI_START_SECONDS);
-    if forge.is_hosted()
-        && is_fresh
-        && pull.checks.is_empty()
-        && CI_FILES.iter().any(|path| repo.root.join(path).exists())
-    {
-        pull.checks.push(Check {
-            name: "CI".into(),
-            state: CheckState::Pending,
-            detail: "it has not started yet".into(),
-        });
+    let may_start = is_fresh && CI_FILES.iter().any(|path| repo.root.join(path).exists());
+    if pull.checks.is_empty() && remote.expects_ci.unwrap_or_else(|| may_start || runs_on_every_pull(repo)) {
+        let detail = "it has not started; if none will, set `expects_ci = false` under [forge]".into();
+        pull.checks.push(Check { name: "CI".into(), state: CheckState::Pending, detail });
     }
     Ok(Some(pull))
+}
+
+/// Whether a workflow is for pull requests, whichever paths they change.
+fn runs_on_every_pull(repo: &Repo) -> bool {
+    let folders =
+        [".github/workflows", ".gitea/workflows"].map(|folder| std::fs::read_dir(repo.root.join(folder)));
+    let mut workflows = folders
+        .into_iter()
+        .flatten()
+        .flatten()
+        .flatten()
+        .filter_map(|entry| std::fs::read_to_string(entry.path()).ok());
+    workflows.any(|text| {
+        let triggers = text.split("\njobs:").next().unwrap_or_default();
+        triggers.contains("pull_request") && !triggers.contains("paths")
+    })
 }
 
 impl Effects {
@@ -95,7 +107,40 @@ impl Effects {
         if !self.is_committed(tree)? {
             return Ok(Err("the tree has changes that are not committed".into()));
         }
-        Ok(Bar::of(&self.config)?.receipts(self.repo(), &self.subject(tree)?))
+        let (bar, subject) = (Bar::of(&self.config)?, self.subject(tree)?);
+        let ledger = self.ledger()?;
+        // On the gated route, the person's own look stands for a review.
+        let is_verified = ledger.is_gated() && ledger.has_opened(Gate::Verify, &subject, &self.config.gates);
+        Ok(bar
+            .receipts(self.repo(), &subject)
+            .or_else(|why| if is_verified { bar.check_receipts(self.repo(), &subject) } else { Err(why) }))
+    }
+
+    fn ledger(&self) -> Result<Ledger> {
+        self.binding
+            .as_ref()
+            .map_or(Ok(Ledger::default()), |binding| Ledger::load(self.repo(), &binding.spec))
+    }
+
+    /// The first of the project's rules, or of `--docs`, that a change to one of these breaks.
+    pub fn broken_rule(&self, changed: &[RepoPath]) -> Result<Option<String>> {
+        let is_docs_only = self.ledger()?.mode == Some(Mode::Docs);
+        Ok(changed.iter().find_map(|path| {
+            let forbidden =
+                self.config.guards.iter().find(|guard| !guard.asks && guard.covers_path(path.as_str()));
+            let is_code = is_docs_only && !self.config.gates.is_doc(path.as_str());
+            forbidden.map(|guard| format!("`{path}` may not be changed: {}", guard.reason)).or(is_code
+                .then(|| format!("it was approved with `--docs`, and `{path}` is not one of the docs")))
+        }))
+    }
+
+    pub fn fork_point(&self, tree: &Tree) -> Result<Option<ObjectId>> {
+        self.base()?
+            .map_or(Ok(None), |base| crate::repo::history::fork_point(self.repo(), &base, head_of(tree)?))
+    }
+
+    fn base(&self) -> Result<Option<ObjectId>> {
+        branches::last_seen(self.repo(), &self.flight()?.base, self.binding()?.forge.is_hosted())
     }
 
     pub(super) fn pull(&self) -> Result<Option<PullRequest>> {
@@ -119,13 +164,25 @@ impl Effects {
             })?;
         let Some((digest, paths)) = question.filter(|_| objection.is_none()) else { return Ok(objection) };
         let flight = self.flight()?;
+        let guards = self
+            .config
+            .guards
+            .iter()
+            .filter(|guard| guard.asks && paths.iter().any(|path| guard.covers_path(path.as_str())));
+        let reasons: Vec<_> = guards.map(|guard| guard.reason.as_str()).collect();
         let paths = paths.iter().map(RepoPath::as_str).collect::<Vec<_>>().join(", ");
-        let text = format!(
-            "branch `{}` changes {paths}, which may hold secrets or run later outside the sandbox. Publish it?",
-            flight.branch
-        );
-        if self.ask_person(&Question { stage: None, text, options: vec!["yes".into(), "no".into()] })?
-            != "yes"
+        let why = if reasons.is_empty() {
+            ", which may hold secrets or run later outside the sandbox".into()
+        } else {
+            format!(": {}", reasons.join("; "))
+        };
+        let text = format!("branch `{}` changes {paths}{why}. Publish it?", flight.branch);
+        if self.ask_person(&Question {
+            stage: None,
+            text,
+            options: vec!["yes".into(), "no".into()],
+            gate: None,
+        })? != "yes"
         {
             return Err(Error::needs_person(format!("you refused the change to {paths}"))
                 .hint(format!("undo it in {}, and run again", flight.worktree.display())));
@@ -183,7 +240,8 @@ impl Effects {
         let (flight, touched) = (self.flight()?, self.touched(tree)?);
         let unasked = touched.protected_digest().is_some_and(|digest| flight.allowed_places != Some(digest))
             && binding.consent != Consent::Named;
-        let unproven = if flight.has_spec { self.unproven(tree)? } else { None };
+        let unproven =
+            if flight.has_spec { self.unproven(tree)? } else { self.broken_rule(&touched.changed)? };
         let unproven = unproven
             .or(unasked.then(|| "it changes a protected place, and nobody has let that through".into()));
         match Permit::issue(
@@ -201,6 +259,13 @@ impl Effects {
         if binding.consent == Consent::None {
             return Ok(Err("nobody consented to a merge".into()));
         }
+        let ledger = self.ledger()?;
+        if ledger.is_gated()
+            && (ledger.release.tag.as_deref() != Some(tag)
+                || !ledger.approvals.contains_key(Gate::Release.as_str()))
+        {
+            return Ok(Err(format!("nobody has said yes to `Release?` for the tag `{tag}`")));
+        }
         let Some((merge, base)) = self.pull()?.and_then(|pull| Some((pull.merge_commit?, pull.base))) else {
             return Ok(Err("the pull request is not merged".into()));
         };
@@ -209,17 +274,18 @@ impl Effects {
     }
 
     fn unproven(&self, tree: &Tree) -> Result<Option<String>> {
-        let is_unfinished = self.spec()?.is_some_and(|spec| !spec.is_finished());
-        Ok(if is_unfinished {
-            Some("the spec has tasks that are not done".into())
-        } else {
-            self.earned(tree)?.err()
-        })
+        let ledger = self.ledger()?;
+        if ledger.is_gated() && !ledger.has_opened(Gate::Release, &self.subject(tree)?, &self.config.gates) {
+            return Ok(Some("nobody has said yes to `Release?` for this tree".into()));
+        }
+        if self.spec()?.is_some_and(|spec| !spec.is_finished()) {
+            return Ok(Some("the spec has tasks that are not done".into()));
+        }
+        Ok(self.earned(tree)?.err().or(self.broken_rule(&self.touched(tree)?.changed)?))
     }
 
-    fn touched(&self, tree: &Tree) -> Result<Touched> {
-        let base = branches::last_seen(self.repo(), &self.flight()?.base, self.binding()?.forge.is_hosted())?;
-        Touched::by(self.repo(), &self.config, base.as_ref(), head_of(tree)?)
+    pub fn touched(&self, tree: &Tree) -> Result<Touched> {
+        Touched::by(self.repo(), &self.config, self.base()?.as_ref(), head_of(tree)?)
     }
 
     fn body(&self, tree: &Tree, summary: &str) -> Result<String> {
@@ -238,6 +304,7 @@ impl Effects {
             &flight,
             &self.touched(tree)?,
             &self.earned(tree)?.unwrap_or_default(),
+            &self.ledger()?,
         ))
     }
 }

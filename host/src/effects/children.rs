@@ -32,6 +32,15 @@ impl Effects {
     }
 
     pub(super) fn launch(&self, launch: Launch<'_>, sink: impl FnMut(Stream, &[u8])) -> Result<Ending> {
+        let (policy, job, stand_ins) = self.prepare(launch)?;
+        let ending = confine::run(&self.confinement()?, &policy, job, sink);
+        let mut folder = Folder::open(&policy.tree)?;
+        stand_ins.iter().try_for_each(|path| folder.remove_tree(path).or_cannot("remove", path.as_str()))?;
+        ending
+    }
+
+    /// Also gives the mount points that it made in the tree.
+    pub(super) fn prepare(&self, launch: Launch<'_>) -> Result<(Policy, Job, Vec<RepoPath>)> {
         let Launch { worktree, tree, openings, argv, stdin, login } = launch;
         let enforced = self.confinement()?;
         let mut policy = Policy {
@@ -69,11 +78,7 @@ impl Effects {
 
         let mut env = tool_settings(&policy, enforced);
         env.extend(variables(openings).map(|(name, value, _)| (name, value)));
-        let ending =
-            confine::run(&enforced, &policy, Job { argv, env, stdin, timeout: openings.timeout }, sink);
-        let mut folder = folder.clone();
-        stand_ins.iter().try_for_each(|path| folder.remove_tree(path).or_cannot("remove", path.as_str()))?;
-        ending
+        Ok((policy, Job { argv, env, stdin, timeout: openings.timeout }, stand_ins))
     }
 }
 
@@ -133,8 +138,17 @@ fn variables(openings: &Openings) -> impl Iterator<Item = (String, String, bool)
 
 /// Keeps the user's values out of the journal, the screen and the stage, where a child just prints them.
 pub(super) fn redact(text: String, openings: &Openings) -> String {
-    let secrets = variables(openings).filter(|(name, value, is_the_users)| {
-        *is_the_users && value.len() >= SHORTEST_REDACTED && !NO_SECRETS.contains(&name.as_str())
-    });
-    secrets.fold(text, |text, (name, value, _)| text.replace(&value, &format!("[{name}]")))
+    secrets(openings).fold(text, |text, (name, value)| text.replace(&value, &format!("[{name}]")))
+}
+
+pub(super) fn secret_values(openings: &Openings) -> Vec<String> {
+    secrets(openings).map(|(_, value)| value).collect()
+}
+
+fn secrets(openings: &Openings) -> impl Iterator<Item = (String, String)> {
+    variables(openings)
+        .filter(|(name, value, is_the_users)| {
+            *is_the_users && value.len() >= SHORTEST_REDACTED && !NO_SECRETS.contains(&name.as_str())
+        })
+        .map(|(name, value, _)| (name, value))
 }

@@ -94,7 +94,7 @@ impl Effects {
     }
 
     /// `None` where there is no `setup`, or it has run on these dependencies. `step` is who shows progress.
-    pub(super) fn set_up(&self, worktree: &Worktree, tree: &Tree, step: &Name) -> Result<Option<Ran>> {
+    pub fn set_up(&self, worktree: &Worktree, tree: &Tree, step: &Name) -> Result<Option<Ran>> {
         let Some((name, setup)) = self.config.commands.get_key_value(Command::SETUP) else { return Ok(None) };
         let decides = |path: &RepoPath| {
             let file = path.name();

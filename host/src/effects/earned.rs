@@ -21,6 +21,8 @@ pub struct Bar {
 /// What a branch changes that calls for a person's eye.
 #[derive(Default)]
 pub struct Touched {
+    /// Everything outside the store.
+    pub changed: Vec<RepoPath>,
     /// Files that decide what a check does.
     pub pinned: Vec<RepoPath>,
     /// Likely secrets, and what runs later.
@@ -45,15 +47,23 @@ impl Bar {
 
     /// Every receipt, the review's last, or the first thing that has none.
     pub fn receipts(&self, repo: &Repo, subject: &Subject) -> std::result::Result<Vec<Receipt>, String> {
+        let mut receipts = self.check_receipts(repo, subject)?;
+        receipts.push(
+            Receipt::find(repo, subject, self.review.as_ref()?).ok_or("this tree has not passed a review")?,
+        );
+        Ok(receipts)
+    }
+
+    pub fn check_receipts(
+        &self,
+        repo: &Repo,
+        subject: &Subject,
+    ) -> std::result::Result<Vec<Receipt>, String> {
         let check = |text: &CommandText| {
             Receipt::find(repo, subject, &Claim::Passed(text.clone()))
                 .ok_or_else(|| format!("`{}` has not passed on this tree", text.name))
         };
-        let review = || {
-            Receipt::find(repo, subject, self.review.as_ref()?)
-                .ok_or("this tree has not passed a review".to_owned())
-        };
-        self.checks.iter().map(check).chain(std::iter::once_with(review)).collect()
+        self.checks.iter().map(check).collect()
     }
 }
 
@@ -75,7 +85,11 @@ impl Touched {
             if config.commands.iter().any(decides_checks) {
                 touched.pinned.push(difference.path.clone());
             }
-            if matches!(named.check(Right::Write, &difference.path), Err(Refusal::NotNamed(_))) {
+            touched.changed.push(difference.path.clone());
+            let is_guarded =
+                config.guards.iter().any(|guard| guard.asks && guard.covers_path(difference.path.as_str()));
+            if is_guarded || matches!(named.check(Right::Write, &difference.path), Err(Refusal::NotNamed(_)))
+            {
                 touched.protected.push((difference.path, difference.new.and_then(|entry| entry.blob)));
             }
         }

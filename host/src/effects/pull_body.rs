@@ -5,6 +5,7 @@ use std::fmt::Write;
 use super::Touched;
 use crate::base::text::{clip, is_deceptive};
 use crate::evidence::{Claim, Receipt};
+use crate::gate::Ledger;
 use crate::store::Flight;
 
 /// GitHub takes 65,536 characters.
@@ -36,7 +37,13 @@ pub fn summary_in(body: &str) -> Option<String> {
     body.contains("\n## Stages").then_some(quoted)
 }
 
-pub fn compose(summary: &str, flight: &Flight, touched: &Touched, receipts: &[Receipt]) -> String {
+pub fn compose(
+    summary: &str,
+    flight: &Flight,
+    touched: &Touched,
+    receipts: &[Receipt],
+    ledger: &Ledger,
+) -> String {
     let mut body = String::new();
     let mut warn = |what: &str, paths: Vec<&str>| {
         if !paths.is_empty() {
@@ -69,6 +76,15 @@ pub fn compose(summary: &str, flight: &Flight, touched: &Touched, receipts: &[Re
     }
 
     body += "\n## Evidence\n\n";
+    for (gate, approval) in &ledger.approvals {
+        let _ = writeln!(
+            body,
+            "{} {} said yes ({}).\n",
+            crate::gate::title(gate),
+            plain(&approval.who),
+            approval.how
+        );
+    }
     if let Some(receipt) = receipts.first() {
         let _ = writeln!(body, "stagekeep saw these for itself, on tree `{}`:\n", receipt.subject.tree);
     }

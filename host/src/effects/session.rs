@@ -217,7 +217,7 @@ impl Session {
         options: Vec<String>,
     ) -> std::result::Result<String, Refused> {
         self.admit(view)?;
-        let question = Question { stage: Some(self.stage.name.clone()), text, options };
+        let question = Question { stage: Some(self.stage.name.clone()), text, options, gate: None };
         let answer = self.meter.excuse(|| lock(&self.effects).ask_person(&question))?;
         // The clock, and nothing else, has moved on.
         self.observe(view, "time", &(), |_| Ok(()))?;

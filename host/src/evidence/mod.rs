@@ -111,6 +111,20 @@ impl Receipt {
             .then_some(receipt)
     }
 
+    pub fn withdraw_all(repo: &Repo, subject: &Subject) -> Result<()> {
+        let folder = repo.state_dir().join(format!("receipts/{}", subject.tree));
+        let is_its = |path: &PathBuf| {
+            std::fs::read(path).is_ok_and(|bytes| {
+                serde_json::from_slice::<Self>(&bytes).is_ok_and(|receipt| receipt.subject == *subject)
+            })
+        };
+        files::names_in(&folder)?
+            .iter()
+            .map(|name| folder.join(name))
+            .filter(is_its)
+            .try_for_each(|path| files::remove_tree(&path))
+    }
+
     /// For a claim that has just been seen not to hold.
     pub fn withdraw(repo: &Repo, subject: &Subject, claim: &Claim) -> Result<()> {
         files::remove_tree(&path(repo, subject, claim))

@@ -35,8 +35,9 @@ impl Gitea {
             ))
         })?;
         let authorization = format!("token {}", token.trim());
-        remote.sign_in =
-            Some((format!("http.{}/.extraHeader", remote.site), format!("Authorization: {authorization}")));
+        remote
+            .sign_in
+            .push((format!("http.{}/.extraHeader", remote.site), format!("Authorization: {authorization}")));
         Ok(Self { remote, settings: settings.clone(), authorization })
     }
 
@@ -177,7 +178,8 @@ impl Forge for Gitea {
         let style = self.settings.merge.map_or(usual["default_merge_style"].clone(), |style| json!(style));
         let body = json!({"Do": style, "head_commit_id": pull.head, "delete_branch_after_merge": usual["default_delete_branch_after_merge"]});
         self.call_patiently(&format!("/pulls/{}/merge", pull.number), body, |response| {
-            response.complaint().contains("try again later")
+            // It works both of these out in the background, after a push.
+            ["try again later", "is behind"].iter().any(|words| response.complaint().contains(words))
         })
     }
 

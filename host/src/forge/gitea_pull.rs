@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::gitea::{Gitea, escaped};
-use super::thread::Comment;
+use super::thread::{Comment, SIGNATURE};
 use super::{Check, CheckState, Mergeable, PullRequest, PullState, Review, list, text};
 use crate::base::Result;
 use crate::repo::{ObjectId, branches, history};
@@ -93,7 +93,7 @@ impl Gitea {
         Ok(checks)
     }
 
-    /// A thread is the comments on one line, and is closed on its first.
+    /// A thread is one review's comments on one line, and is closed on its first. Our replies come in reviews of their own.
     fn add_threads(&self, pull: &mut PullRequest, reviews: &[Value]) -> Result<()> {
         let mut comments = Vec::new();
         for review in
@@ -105,14 +105,22 @@ impl Gitea {
             );
         }
         comments.sort_by_key(|comment| comment["id"].as_u64());
-        let mut threads = BTreeMap::<_, Vec<_>>::new();
+        let mut threads = BTreeMap::<(String, Option<u64>), Vec<_>>::new();
         for comment in &comments {
             let place = json!({"path": comment["path"], "new_position": comment["position"], "old_position": comment["original_position"]});
-            threads.entry(place.to_string()).or_default().push(comment);
+            let place = place.to_string();
+            if text(&comment["body"]).starts_with(SIGNATURE) {
+                threads
+                    .iter_mut()
+                    .filter(|((other, _), _)| *other == place)
+                    .for_each(|(_, thread)| thread.push(comment));
+            } else {
+                threads.entry((place, comment["pull_request_review_id"].as_u64())).or_default().push(comment);
+            }
         }
         threads.retain(|_, thread| thread[0]["resolver"].is_null());
         let writers = if threads.is_empty() { Value::Null } else { self.get("/assignees")? };
-        for (id, thread) in threads {
+        for ((id, _), thread) in threads {
             let comment = |comment: &&Value| Comment {
                 author: text(&comment["user"]["login"]),
                 is_trusted: list(&writers).any(|writer| writer["id"] == comment["user"]["id"]),

@@ -25,8 +25,9 @@ impl GitHub {
                 .hint("install it, and run `gh auth login`")
         })?;
         let mut remote = Remote::of(repo, settings)?;
-        remote.sign_in =
-            Some((format!("credential.{}.helper", remote.site), "!gh auth git-credential".into()));
+        // The empty one drops the user's other helpers, which would be given the token to store.
+        let key = format!("credential.{}.helper", remote.site);
+        remote.sign_in = ["", "!gh auth git-credential"].map(|helper| (key.clone(), helper.into())).into();
         Ok(Self { remote, settings: settings.clone() })
     }
 
@@ -47,7 +48,8 @@ impl GitHub {
                 let needs_login = code == Some(4) || said.contains("HTTP 401");
                 let said = if said.is_empty() { "its reply makes no sense" } else { &said };
                 Err(Error::failed(format!("the call to {host} failed: {}", clip(said, 500)))
-                    .hints(needs_login.then(|| format!("run `gh auth login --hostname {host}`"))))
+                    .hints(needs_login.then(|| format!("run `gh auth login --hostname {host}`, or set `url` under [forge] if that is not the host")))
+.hints(said.contains("not accessible").then(|| "the token has to write contents and pull requests, and read checks, statuses, actions and issues".into())))
             }
         }
     }

@@ -74,8 +74,17 @@ pub fn read(pages: &[Value]) -> Result<PullRequest> {
         pull.checks.iter().any(|check| check.state != CheckState::Passed) || pull.review != Review::Satisfied;
     let has_reruns = nodes(CHECKS).count() > pull.checks.len();
     if is_held && !is_explained && !(status == "UNSTABLE" && has_reruns) {
-        let detail = format!("GitHub calls it {status}");
+        let detail = format!(
+            "GitHub says {status}: a required check may not have reported, or a rule may want signed commits"
+        );
         pull.checks.push(Check { name: "branch rules".into(), state: CheckState::Pending, detail });
+    }
+    // What failed there is on the queue's own commit, so the head stays green, and it would be queued for ever.
+    let latest = &first["timelineItems"]["nodes"][0];
+    if pull.state == PullState::Open && latest["__typename"] == "RemovedFromMergeQueueEvent" {
+        let detail =
+            format!("it was taken out, so push a fix or queue it by hand: {}", text(&latest["reason"]));
+        pull.checks.push(Check { name: "merge queue".into(), state: CheckState::Cancelled, detail });
     }
     Ok(pull)
 }
@@ -89,13 +98,22 @@ fn comment(node: &Value) -> Comment {
     }
 }
 
-/// A workflow that ran again leaves its earlier jobs in the list, so only the latest of each counts.
-fn checks<'a>(nodes: impl Iterator<Item = &'a Value>) -> Vec<Check> {
-    let mut oldest_first: Vec<_> = nodes.collect();
-    oldest_first.sort_by_key(|node| node["databaseId"].as_u64());
-    let job = |node: &Value| (text(&node["name"]), node["checkSuite"].to_string());
-    let latest: BTreeMap<_, _> = oldest_first.into_iter().map(|node| (job(node), node)).collect();
-    latest.into_values().map(check).collect()
+/// A workflow that was started again leaves its earlier jobs in the list. Two jobs of one name in one run both count.
+fn checks<'a>(nodes: impl Iterator<Item = &'a Value> + Clone) -> Vec<Check> {
+    let job = |node: &Value| {
+        (
+            text(&node["name"]),
+            node["checkSuite"]["app"].to_string(),
+            node["checkSuite"]["workflowRun"].to_string(),
+        )
+    };
+    let suite = |node: &Value| node["checkSuite"]["databaseId"].as_u64();
+    let mut latest = BTreeMap::new();
+    for node in nodes.clone() {
+        let known = latest.entry(job(node)).or_insert(None);
+        *known = suite(node).max(*known);
+    }
+    nodes.filter(|node| latest[&job(node)] == suite(node)).map(check).collect()
 }
 
 fn check(node: &Value) -> Check {

@@ -105,6 +105,6 @@ fn text(value: &Value) -> String {
 }
 
 /// A JSON list's items. Forges write `null` for an empty one.
-fn list(value: &Value) -> impl Iterator<Item = &Value> {
+fn list(value: &Value) -> impl Iterator<Item = &Value> + Clone {
     value.as_array().into_iter().flatten()
 }

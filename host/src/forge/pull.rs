@@ -118,7 +118,12 @@ impl PullRequest {
 
     /// The first that applies, and what to tell people.
     pub fn obstacle(&self) -> Option<(Obstacle, String)> {
-        let check = |state| self.checks.iter().find(|check| check.state == state).map(|check| &check.name);
+        let check = |state, how: &str| {
+            let check = self.checks.iter().find(|check| check.state == state)?;
+            let detail =
+                check.detail.lines().next().map(|line| format!(" ({})", crate::base::text::clip(line, 200)));
+            Some(format!("the check `{}` {how}{}", check.name, detail.unwrap_or_default()))
+        };
         let when = |applies: bool, obstacle, why: &str| applies.then(|| (obstacle, why.to_owned()));
         when(self.state == PullState::Merged, Obstacle::Merged, "it is merged already")
             .or(when(self.state == PullState::Closed, Obstacle::Closed, "it was closed without being merged"))
@@ -133,10 +138,8 @@ impl PullRequest {
                 Obstacle::Threads,
                 &crate::base::text::count(self.threads.len(), "open thread"),
             ))
-            .or(check(CheckState::Failed)
-                .map(|name| (Obstacle::RedChecks, format!("the check `{name}` failed"))))
-            .or(check(CheckState::Cancelled)
-                .map(|name| (Obstacle::CancelledChecks, format!("the check `{name}` was cancelled"))))
+            .or(check(CheckState::Failed, "failed").map(|why| (Obstacle::RedChecks, why)))
+            .or(check(CheckState::Cancelled, "was cancelled").map(|why| (Obstacle::CancelledChecks, why)))
             .or(when(self.is_draft, Obstacle::Draft, "it is a draft"))
             .or(when(
                 self.review == Review::ChangesRequested,
@@ -148,8 +151,7 @@ impl PullRequest {
                 Obstacle::Behind,
                 &format!("`{}` has moved on", self.base),
             ))
-            .or(check(CheckState::Pending)
-                .map(|name| (Obstacle::Waiting, format!("the check `{name}` is pending"))))
+            .or(check(CheckState::Pending, "is pending").map(|why| (Obstacle::Waiting, why)))
             .or(when(self.review == Review::Pending, Obstacle::Review, "it waits for a review"))
             .or(when(
                 self.mergeable == Mergeable::Unknown,

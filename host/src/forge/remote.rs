@@ -16,8 +16,9 @@ pub struct Remote {
     pub site: String,
     pub owner: String,
     pub name: String,
-    /// One git setting that signs us in. It goes by the environment, which `ps` doesn't show.
-    pub sign_in: Option<(String, String)>,
+    /// Git settings that sign us in. They go by the environment, which `ps` doesn't show.
+    pub sign_in: Vec<(String, String)>,
+    pub expects_ci: Option<bool>,
 }
 
 /// `origin` as a web address, with no credentials in it.
@@ -33,6 +34,8 @@ fn to_web(remote: &str) -> Option<String> {
     let host = authority.rsplit('@').next().filter(|host| !host.is_empty() && !host.contains('/'))?;
     let site = match scheme {
         "http" | "https" => format!("{scheme}://{host}"),
+        // A bare name is an alias in the user's SSH or git config, and no host to send a token to.
+        _ if !host.contains('.') => return None,
         _ => format!("https://{}", host.split(':').next()?.replace("ssh.github.com", "github.com")),
     };
     Some(format!("{site}/{}", path.trim_matches('/').trim_end_matches(".git")))
@@ -56,7 +59,8 @@ impl Remote {
             site: site.into(),
             owner: owner.into(),
             name: name.into(),
-            sign_in: None,
+            sign_in: Vec::new(),
+            expects_ci: settings.expects_ci,
         })
     }
 
@@ -77,12 +81,12 @@ impl Remote {
 
     fn git(&self, subcommand: &'static str) -> Git {
         let git = self.repo.git(subcommand).timeout(TRANSFER_TIMEOUT);
-        let Some((key, value)) = &self.sign_in else { return git };
-        let at: usize =
+        let first: usize =
             std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok()).unwrap_or(0);
-        git.env("GIT_CONFIG_COUNT", (at + 1).to_string())
-            .env(&format!("GIT_CONFIG_KEY_{at}"), key)
-            .env(&format!("GIT_CONFIG_VALUE_{at}"), value)
+        let git = git.env("GIT_CONFIG_COUNT", (first + self.sign_in.len()).to_string());
+        (first..).zip(&self.sign_in).fold(git, |git, (at, (key, value))| {
+            git.env(&format!("GIT_CONFIG_KEY_{at}"), key).env(&format!("GIT_CONFIG_VALUE_{at}"), value)
+        })
     }
 
     fn fetch_refs(&self, refspec: &str) -> Result<()> {
@@ -106,6 +110,11 @@ impl Remote {
             Err(_) if self.listed(&[&name]).is_ok_and(|found| found.is_empty()) => Ok(None),
             Err(error) => Err(error),
         }
+    }
+
+    /// One that differs from ours of that name is an error, and moves nothing.
+    pub fn fetch_tags(&self) -> Result<()> {
+        self.fetch_refs("refs/tags/*:refs/tags/*")
     }
 
     pub fn fetch_head(&self, pull: &PullRequest) -> Result<()> {
@@ -166,6 +175,6 @@ mod tests {
             to_web("http://host:3000/git/acme/shop").as_deref(),
             Some("http://host:3000/git/acme/shop")
         );
-        assert_eq!((to_web("../shop.git"), to_web("file:///srv/shop")), (None, None));
+        assert_eq!(["../shop.git", "file:///srv/shop", "git@work:acme/shop"].map(to_web), [None, None, None]);
     }
 }

@@ -10,7 +10,7 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use record::{AgentRequest, FORMAT, Header, Key, Line, Question, Record, ResultType, Wait};
+pub use record::{AgentRequest, FORMAT, GateAsked, Header, Key, Line, Question, Record, ResultType, Wait};
 pub use runs::RunId;
 use serde_json::Value;
 

@@ -103,6 +103,15 @@ pub struct Question {
     pub stage: Option<Name>,
     pub text: String,
     pub options: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gate: Option<GateAsked>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct GateAsked {
+    pub title: String,
+    pub token: String,
+    pub needs_signature: bool,
 }
 
 impl Question {
@@ -124,6 +133,7 @@ impl Question {
 impl std::fmt::Display for Question {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.stage.iter().try_for_each(|stage| write!(f, "stage `{stage}` asks: "))?;
+        self.gate.iter().try_for_each(|gate| write!(f, "{} — ", gate.title))?;
         f.write_str(&self.text)?;
         if self.options.is_empty() { Ok(()) } else { write!(f, " [{}]", self.options.join(" / ")) }
     }

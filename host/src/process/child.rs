@@ -155,6 +155,23 @@ impl Child {
         group.0.wait().map(Ending::Exited).map_err(lost)
     }
 
+    /// Starts it, gives it its stdin, and leaves it to run after we end.
+    pub fn detach(mut self) -> Result<()> {
+        let started = self.command.stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+        let fed = started.and_then(|mut child| {
+            child.stdin.take().map_or(Ok(()), |mut stdin| io::Write::write_all(&mut stdin, &self.stdin))
+        });
+        fed.map_err(|error| {
+            Error::failed(format!("cannot start `{}`: {error}", self.command.get_program().display()))
+        })
+    }
+
+    /// Keeps it in our process group, so that it can ask for a passphrase at the terminal.
+    pub fn in_foreground(mut self) -> Self {
+        self.command.process_group(rustix::process::getpgrp().as_raw_nonzero().get());
+        self
+    }
+
     /// Starts it for a conversation over its stdin and stdout.
     pub fn converse(mut self) -> Result<Conversation> {
         self.command.stderr(Stdio::null());

@@ -35,7 +35,7 @@ fn now() -> String {
     humantime::format_rfc3339_micros(SystemTime::now()).to_string()
 }
 
-fn one_line(title: &str) -> Result<String> {
+pub(super) fn one_line(title: &str) -> Result<String> {
     let title = title.replace(is_deceptive, " ").split_whitespace().collect::<Vec<_>>().join(" ");
     if title.is_empty() || title.len() > MAX_TITLE {
         return Err(Error::input(format!("a title is not empty, and has at most {MAX_TITLE} bytes"))
@@ -236,7 +236,7 @@ impl Store {
             .unwrap_or(0))
     }
 
-    fn lock(&self) -> Result<File> {
+    pub(super) fn lock(&self) -> Result<File> {
         files::wait_for_lock(&self.repo.state_dir().join("store.lock"))
     }
 }

@@ -5,6 +5,7 @@ mod flight;
 mod id;
 pub mod markdown;
 mod model;
+mod roadmap;
 mod shelf;
 mod validate;
 

@@ -61,7 +61,7 @@ fn run(input: Input) -> Result<Outcome> {
     }
 
     let may_mend = situation.can_fix && situation.fixes + situation.round <= config.max_fixes.unwrap_or(3);
-    let mut handed = Vec::new();
+    let (mut handed, mut merge_commit) = (Vec::new(), pull.merge_commit.clone());
     let outcome = match &pull.obstacle {
         Some(why) if needs_mending(&pull) && may_mend && pull.head == situation.head => {
             handed = hand_over(&pull);
@@ -69,10 +69,12 @@ fn run(input: Input) -> Result<Outcome> {
         }
         Some(why) => Outcome::skipped(why),
         None if !situation.may_merge => Outcome::skipped("nobody consented to a merge"),
-        None => Outcome::pass()
-            .because(forge::merge()?.merge_commit.unwrap_or("the forge took the request".into())),
+        None => {
+            merge_commit = forge::merge()?.merge_commit;
+            Outcome::pass().because(merge_commit.as_deref().unwrap_or("the forge took the request"))
+        }
     };
-    Ok(outcome.with("handed", handed))
+    Ok(outcome.with("handed", handed).with("merged", merge_commit))
 }
 
 fn needs_mending(pull: &PullRequest) -> bool {

@@ -1,3 +1,4 @@
+mod gated;
 mod guests;
 mod outcome;
 mod project;
@@ -5,6 +6,7 @@ mod server;
 mod web;
 mod world;
 
+pub use gated::{APP, RELEASING_WORK};
 pub use guests::{example, plain, probe, with_manifest};
 pub use outcome::Ran;
 pub use project::{GOOD_WORK, SHIP, SPEC};

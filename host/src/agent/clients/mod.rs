@@ -5,6 +5,7 @@ mod claude;
 mod codex;
 mod opencode;
 mod pi;
+mod settings;
 
 pub use claude::Claude;
 pub use codex::Codex;
@@ -58,6 +59,7 @@ pub(super) fn ask<C: Client>(turn: &Turn<'_>, usage: &mut Usage) -> Result<Said>
     invocation.argv.extend(turn.agent.model.iter().flat_map(|model| ["--model".into(), model.clone()]));
     invocation.argv.extend(turn.agent.args.iter().flatten().cloned());
     invocation.env.extend(words(PROXIES));
+    invocation.login.copy_settings(settings::filtered)?;
 
     let (mut heard, mut line) = (Heard::default(), Vec::new());
     let mut take = |bytes: &[u8]| {

@@ -12,7 +12,7 @@ use crate::process::confine::{self, Enforced};
 use crate::repo::Repo;
 
 /// What was looked at, and what was found or is wrong.
-type Finding = (&'static str, Result<String>);
+pub(super) type Finding = (&'static str, Result<String>);
 
 pub fn run(context: &Context) -> Result<Ending> {
     let repo = context.repo()?;
@@ -23,6 +23,7 @@ pub fn run(context: &Context) -> Result<Ending> {
     let enforced = if trust::is_unconfined(&repo) { Ok(Enforced::Nothing) } else { confine::probe() };
     findings.extend(confinement(&enforced));
     findings.extend(project(&repo));
+    findings.extend(super::upkeep::leftovers(&repo).unwrap_or_else(|error| vec![("store", Err(error))]));
 
     let mut checks = Vec::new();
     for (name, found) in &findings {
@@ -104,6 +105,7 @@ fn project(repo: &Repo) -> Vec<Finding> {
             ));
         }
     }
+    findings.extend(super::upkeep::drift(repo, &config));
     let agents = config
         .agents
         .by_stage

@@ -61,6 +61,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     let orders = Orders {
         spec: args.spec,
         pull: None,
+        gate: None,
         tick: args.tick,
         backend,
         budget: args.budget,

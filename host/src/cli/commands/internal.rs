@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use crate::cli::ending::exit_code;
-use crate::process::confine;
+use crate::process::{SERVICE_COMMAND, Service, confine};
 use crate::sandbox;
 
 pub fn run(args: &[OsString]) -> Option<ExitCode> {
@@ -14,6 +14,7 @@ pub fn run(args: &[OsString]) -> Option<ExitCode> {
             sandbox::compile_stdin(seconds.to_str()?.parse().ok()?, Path::new(output)).map(|()| 0)
         }
         [command] if command == confine::INIT_COMMAND => confine::run_init(),
+        [command] if command == SERVICE_COMMAND => Service::watch_over_stdin(),
         _ => return None,
     };
     Some(ExitCode::from(result.unwrap_or_else(|error| {

@@ -7,14 +7,19 @@ mod check;
 mod doctor;
 mod flags;
 mod flow;
+mod gate;
+mod guard;
+mod help;
 mod init;
 pub mod internal;
 mod land;
 mod log;
 mod pr;
 mod resume;
+mod roadmap;
 mod run;
 mod runs;
+mod sign;
 mod spec;
 mod stage_inspect;
 mod stage_list;
@@ -22,6 +27,8 @@ mod status;
 mod strikes;
 mod task;
 mod trust;
+mod upkeep;
+mod version;
 
 use clap::Subcommand;
 
@@ -29,6 +36,7 @@ use super::Context;
 use super::console::Format;
 use super::ending::{Ending, LastLine};
 use crate::base::Result;
+use crate::gate::Gate;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -42,6 +50,31 @@ pub enum Command {
     Land(land::Args),
     /// Show a pull request as the forge has it
     Pr(pr::Args),
+    /// Begin a change on the gated route
+    Start(gate::StartArgs),
+    /// Make a spec the default of the gate commands, for this STAGEKEEP_SESSION
+    Use { spec: String },
+    /// Ask `Approve?` about the plan, then make the worktree and have it implemented
+    Approve(gate::Args),
+    /// Check the worktree, deploy it to dev, and ask `Verified?`
+    Verify(gate::Args),
+    /// Ask `Release?`, then open the pull request, merge, tag and publish
+    Release(gate::Args),
+    /// Ask `Finish?`, then stop dev and remove the worktree
+    Finish(gate::Args),
+    /// Say no at a gate, with a reason for the next attempt
+    Reject(gate::RejectArgs),
+    /// Say yes at a gate that the project added to a spec's route
+    Confirm(gate::ConfirmArgs),
+    /// Sign a yes to a gate's question with your SSH key, on any machine
+    Sign(sign::Args),
+    /// Ask the project's guard rules about an edit or a command, or install the pre-commit hook
+    Guard(guard::Args),
+    /// Keep a list of ideas, and start one
+    Roadmap {
+        #[command(subcommand)]
+        command: Option<roadmap::Command>,
+    },
     /// Give up on a spec that is being built, keeping its work under a ref
     Abort(abort::Args),
     /// Write, ready and look at specs
@@ -75,6 +108,10 @@ pub enum Command {
     /// Look at stages without running them
     #[command(subcommand)]
     Stage(StageCommand),
+    /// Show the version, and what has changed since each gated spec began
+    Version,
+    /// Describe the commands. With --json, as data
+    Help { command: Vec<String> },
 }
 
 #[derive(Subcommand)]
@@ -93,6 +130,19 @@ impl Command {
             Self::Flow(args) => flow::run(args, context),
             Self::Land(args) => land::run(args, context),
             Self::Pr(args) => pr::run(args, context),
+            Self::Start(args) => gate::start(args, context),
+            Self::Use { spec } => gate::choose(&spec, context),
+            Self::Approve(args) => gate::run(Gate::Approve, args, context),
+            Self::Verify(args) => gate::run(Gate::Verify, args, context),
+            Self::Release(args) => gate::run(Gate::Release, args, context),
+            Self::Finish(args) => gate::run(Gate::Finish, args, context),
+            Self::Reject(args) => gate::reject(args, context),
+            Self::Confirm(args) => gate::confirm(args, context),
+            Self::Sign(args) => sign::run(args, context),
+            Self::Guard(args) => guard::run(args, context),
+            Self::Roadmap { command } => roadmap::run(command, context),
+            Self::Version => version::run(context),
+            Self::Help { command } => help::run(&command, context),
             Self::Abort(args) => abort::run(args, context),
             Self::Spec(command) => spec::run(command, context),
             Self::Task(command) => task::run(command, context),
@@ -116,6 +166,13 @@ impl Command {
             Self::Check(_) | Self::Run(_) => LastLine::Check,
             Self::Flow(args) if args.auto => LastLine::Pilot,
             Self::Land(_) => LastLine::Land,
+            Self::Start(_)
+            | Self::Approve(_)
+            | Self::Verify(_)
+            | Self::Release(_)
+            | Self::Finish(_)
+            | Self::Reject(_)
+            | Self::Confirm(_) => LastLine::Gate,
             _ => LastLine::None,
         }
     }

@@ -29,6 +29,12 @@ pub fn go_on(context: &Context, run: &str, until: &Until, reply: Option<Reply>) 
     let console = &context.console;
     Ok(match conductor::resume(&repo, &id, reply, |launch| steps::watcher(console, Some(launch)))? {
         Resumed::Ran(launch, report) => Ending::of_run(&launch, report, console),
+        Resumed::Hop(hop, checkout) if let Some(gate) = hop.orders.gate => {
+            super::gate::pilot(context, &checkout, hop.orders.clone()).map_or_else(
+                |error| LastLine::Gate.stopped_by(error),
+                |pilot| Ending::gate(pilot.through_gates(hop.spec, gate, &Default::default())),
+            )
+        }
         Resumed::Hop(hop, checkout) => {
             let is_landing = hop.orders.pull.is_some();
             let orders = Orders { spec: Some(hop.spec.to_string()), ..hop.orders };

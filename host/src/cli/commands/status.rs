@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 use crate::base::Result;
 use crate::cli::ending::Ending;
 use crate::cli::{Context, describe};
+use crate::conductor::pilot::ask_again;
 use crate::effects::parked_error;
+use crate::gate::{self, Ledger, Mode};
 use crate::journal::runs::{self, State};
 use crate::store::{Store, TaskStatus};
 
@@ -27,29 +29,47 @@ pub fn run(context: &Context) -> Result<Ending> {
         State::Running | State::Ended { .. } => None,
     };
     let mut features = Vec::new();
-    for (spec, flight) in specs.iter().filter_map(|spec| Some((spec, spec.in_flight()?))) {
+    for spec in &specs {
+        let (flight, ledger) = (spec.in_flight(), Ledger::load(&repo, &spec.id)?);
+        if flight.is_none() && !ledger.is_gated() {
+            continue;
+        }
         let run = unfinished.iter().find(|run| {
             run.header.as_ref().is_some_and(|header| header.spec.as_deref() == Some(spec.id.as_str()))
         });
-        let idle =
-            format!("stagekeep {} {}", if spec.fields.ready { "flow --auto" } else { "spec ready" }, spec.id);
-        let stage = if spec.tasks.is_empty() {
-            "plan"
-        } else if spec.is_open() {
-            "work"
+        let idle = if spec.fields.ready || ledger.is_gated() {
+            ask_again(&spec.id, &ledger)
         } else {
-            "land"
+            format!("stagekeep spec ready {}", spec.id)
         };
+        let stage = match () {
+            () if ledger.is_gated() => ledger.next_gate().as_str(),
+            () if spec.tasks.is_empty() => "plan",
+            () if spec.is_open() => "work",
+            () => "land",
+        };
+        let worktree = flight.map(|flight| flight.worktree.to_string_lossy());
+        let place = worktree.as_ref().map(|worktree| format!(", in {worktree}")).unwrap_or_default();
         console.line(format!(
-            "{}: {stage}, {} of {} tasks done, in {}",
+            "{}: {stage}, {} of {} tasks done{place}",
             spec.id,
             spec.done_count(),
-            spec.tasks.len(),
-            flight.worktree.display()
+            spec.tasks.len()
         ));
+        ledger
+            .question
+            .iter()
+            .for_each(|asked| console.line(format!("  asked: {} {}", gate::title(&asked.gate), asked.text)));
+        let word = |has_passed: &Option<bool>| {
+            has_passed.map_or("stale", |has_passed| if has_passed { "pass" } else { "fail" })
+        };
+        let checks: std::collections::BTreeMap<_, _> =
+            ledger.checks.iter().map(|(name, (_, has_passed))| (name, word(has_passed))).collect();
         features.push(json!({
-            "slug": spec.id, "stage": stage, "branch": flight.branch, "worktree": flight.worktree.to_string_lossy(), "tasks": spec.tasks.len(),
-            "done": spec.done_count(), "strikes": flight.strikes, "run": run.map(|run| &run.id), "next": run.map_or(Some(idle), next_for),
+            "slug": spec.id, "stage": stage, "branch": spec.branch(), "worktree": worktree, "tasks": spec.tasks.len(), "done": spec.done_count(),
+            "strikes": flight.map_or(0, |flight| flight.strikes), "run": run.map(|run| &run.id), "next": run.map_or(Some(idle), next_for),
+            "patch": ledger.mode == Some(Mode::Patch), "docs": ledger.mode == Some(Mode::Docs), "approvals": ledger.approvals,
+            "checks": checks, "question": ledger.question, "release": ledger.release,
         }));
     }
     let mut runs = Vec::new();
@@ -73,7 +93,8 @@ pub fn run(context: &Context) -> Result<Ending> {
         "flow_exists": repo.root.join(".flow").exists(),
         "specs": {"open": open, "ready": ready, "done": specs.len() - open},
         "tasks": std::collections::BTreeMap::from(tasks),
-        "features": features,
+        "bound": gate::session::bound(&repo)?,
+    "features": features,
         "runs": runs,
     })))
 }

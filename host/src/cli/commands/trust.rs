@@ -4,7 +4,7 @@ use crate::base::{Error, Result};
 use crate::cli::console::Console;
 use crate::cli::ending::Ending;
 use crate::cli::{Context, describe};
-use crate::config::{Backend, Config, Overrides, Source, trust};
+use crate::config::{Backend, Config, Overrides, Rule, Source, trust};
 use crate::policy::CONFIG_PATH;
 
 #[derive(clap::Args)]
@@ -111,6 +111,17 @@ fn summary(config: &Config) -> Result<Vec<String>> {
             );
         }
     }
+    lines.extend(config.gates.operators.iter().map(|key| format!("a gate opens for a signature by {key}")));
+    lines.extend(config.commands.contains_key("dev").then(|| {
+        format!("`dev` is left running, and probed at {}", config.gates.url(0).replace(":0", ":PORT"))
+    }));
+    lines.extend(config.guards.iter().map(|guard| {
+        let what = match &guard.rule {
+            Rule::Paths(globs) => format!("changes to {globs}"),
+            Rule::Commands(pattern) => format!("commands that match `{pattern}`"),
+        };
+        format!("a guard {} {what}", if guard.asks { "asks about" } else { "refuses" })
+    }));
     if let Some(kind) = config.forge.kind {
         let place = config
             .forge

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::{Pilot, Position};
 use crate::base::{Error, Result, files, now_ns};
-use crate::effects::worktree_names;
+use crate::effects::{stop_dev, worktree_names};
 use crate::forge::{self, PullRequest};
+use crate::gate::Ledger;
 use crate::journal::{RunId, runs};
 use crate::repo::commit::{self, Draft};
 use crate::repo::{Listing, ObjectId, Repo, RepoPath, Snapshots, Worktree, branches, history, listing};
@@ -208,7 +209,7 @@ impl Pilot {
             )));
         }
         if let Some(name) = keep_leftovers(&snapshots, flight, Some(&pull.head))? {
-            (self.watcher.attendant.note)(&format!("what the pull request doesn't have is kept at {name}"));
+            self.note(&format!("what the pull request doesn't have is kept at {name}"));
         }
         commit::move_branch(repo, &branch, Some(&tip), &pull.head)?;
         self.check_out(flight.clone(), &snapshots).map(|()| true)
@@ -237,7 +238,7 @@ impl Pilot {
     pub(super) fn arrive(&self, flight: &Flight, pull: &PullRequest) -> Result<()> {
         let (repo, snapshots) = (&self.repo, Snapshots::new(&self.repo));
         if let Some(name) = keep_leftovers(&snapshots, flight, Some(&pull.head))? {
-            (self.watcher.attendant.note)(&format!("what the merge doesn't have is kept at {name}"));
+            self.note(&format!("what the merge doesn't have is kept at {name}"));
         }
         if flight.has_spec && flight.worktree.exists() {
             put_copy(repo, flight, &Shelf::open(&flight.worktree)?.files_of(&flight.spec)?)?;
@@ -253,7 +254,12 @@ impl Pilot {
 
 /// Ends a flight, and puts the spec back in the checkout as it was. Gives the ref that holds the work.
 pub fn abort(repo: &Repo, spec: &Spec) -> Result<Option<String>> {
-    let flight = spec.in_flight().ok_or_else(|| Error::input(format!("{} is not being built", spec.id)))?;
+    let Some(flight) = spec.in_flight() else {
+        let _lease = Flight::lease(repo, &spec.id)?;
+        return Ledger::archive(repo, &spec.id)?
+            .map(|_| None)
+            .ok_or_else(|| Error::input(format!("{} is not being built", spec.id)));
+    };
     let is_ours = |run: &runs::Summary| {
         run.header.as_ref().is_some_and(|header| header.spec.as_deref() == Some(spec.id.as_str()))
     };
@@ -277,6 +283,7 @@ pub fn abort(repo: &Repo, spec: &Spec) -> Result<Option<String>> {
     }
     clear(&snapshots, flight)?;
     flight.forget(repo)?;
+    Ledger::archive(repo, &spec.id)?;
     // Or the next unattended run would start it again.
     let store = Store::new(repo);
     store.spec(&spec.id)?.map_or(Ok(()), |spec| store.set(&spec, serde_json::json!({"ready": false})))?;
@@ -343,6 +350,30 @@ fn put_copy(repo: &Repo, flight: &Flight, spec_files: &[(RepoPath, Vec<u8>)]) ->
     spec_files.iter().try_for_each(|(path, bytes)| copy.put(path, Some(bytes)))
 }
 
+/// Whether the branch or the worktree has anything, outside the store, that `delivered` lacks.
+pub(super) fn has_undelivered_code(repo: &Repo, flight: &Flight, delivered: &ObjectId) -> Result<bool> {
+    let snapshots = Snapshots::new(repo);
+    let (worktree, tip) = (
+        Worktree::at(&snapshots, &worktree_names(&flight.spec).0)?,
+        branches::tip(repo, &flight.local_branch())?,
+    );
+    if !tip.as_ref().map_or(Ok(true), |tip| history::is_ancestor(repo, tip, delivered))? {
+        return Ok(true);
+    }
+    let is_edited = || {
+        let snapshot = &worktree.observe()?.snapshot;
+        snapshots.would_change(&Draft {
+            parent: tip.as_ref(),
+            snapshot,
+            since: None,
+            store: &[],
+            message: "",
+            time: 0,
+        })
+    };
+    if worktree.root.exists() { is_edited() } else { Ok(false) }
+}
+
 /// Puts the branch, with whatever is uncommitted in its worktree, under a ref, unless `delivered` holds it all.
 fn keep_leftovers(
     snapshots: &Arc<Snapshots>,
@@ -383,6 +414,7 @@ fn keep_leftovers(
 }
 
 fn clear(snapshots: &Arc<Snapshots>, flight: &Flight) -> Result<()> {
+    stop_dev(snapshots, &flight.spec)?;
     let (work, proofs) = worktree_names(&flight.spec);
     [work, proofs].iter().try_for_each(|name| Worktree::at(snapshots, name)?.remove())?;
     flight.git_dir.iter().try_for_each(|git_dir| files::remove_tree(git_dir))?;

@@ -44,6 +44,9 @@ impl Pilot {
         let _lease = Flight::lease(&self.repo, &id)?
             .ok_or_else(|| Error::needs_person(format!("{} is held by another run", pull.url)))?;
         self.spec = spec.as_ref().map(|spec| spec.id.clone());
+        if let Some(stop) = self.gated_stop(&id)? {
+            return Ok(stop.about(&pull).read_as(LandVerdict::NeedsHuman));
+        }
         if !pull.is_open() && self.unfinished_run(&id)?.is_none() {
             let flight = Flight::load(&self.repo, &id)?
                 .filter(|flight| flight.merged.is_none() && pull.merge_commit.is_some());

@@ -1,14 +1,18 @@
 //! Unattended runs. The pilot only picks the next route to run, from what it reads in the store, the
 //! receipts and the forge, and reads them again afterwards to see whether anything moved.
 
+mod answers;
 mod flight;
+mod gated;
 mod landing;
 mod report;
 mod select;
 
 use std::sync::Arc;
 
+pub use answers::{Yes, ask_again};
 pub use flight::abort;
+pub use gated::{GateEnd, GateReport, Says, Skew, tools};
 pub use report::{LandReport, LandVerdict, PilotReport, PilotVerdict};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -20,6 +24,7 @@ use crate::base::{Error, ErrorKind, Result};
 use crate::config::{Backend, Budget, Config, Variables};
 use crate::effects::{Binding, IMPLEMENTER, Spending};
 use crate::forge::{self, Consent, Forge};
+use crate::gate::{self, Gate, Ledger};
 use crate::journal::{Journal, RunId, runs};
 use crate::policy::{CONFIG_PATH, Name};
 use crate::repo::{ObjectId, Repo};
@@ -29,6 +34,8 @@ use crate::store::{Flight, NewTask, Spec, SpecId, Store};
 const STRIKES: u8 = 2;
 /// A spec needs about six. More means that its routes undo each other's work.
 const MAX_HOPS: usize = 100;
+/// The description of the one task that a spec with no plan gets.
+const WHOLE_SPEC: &str = "The whole spec.";
 
 /// What an invocation asks for, beside consent. A hop's journal keeps it, so that `agent submit` goes on the same way.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -37,6 +44,8 @@ pub struct Orders {
     /// The pull request that `land` named.
     pub pull: Option<String>,
     pub tick: bool,
+    /// The gate whose command this is.
+    pub gate: Option<Gate>,
     pub backend: Option<Backend>,
     pub budget: Budget,
     pub config_ref: Option<String>,
@@ -71,9 +80,13 @@ pub struct Pilot {
 
 impl Pilot {
     pub fn new(repo: &Repo, orders: Orders, consent: Consent, mut watcher: Watcher) -> Result<Self> {
-        let config = Arc::new(Config::load(repo, orders.config_ref.as_deref())?);
         // Nobody is to be waited for, even at a terminal.
         watcher.attendant.ask = None;
+        Self::attended(repo, orders, consent, watcher)
+    }
+
+    pub fn attended(repo: &Repo, orders: Orders, consent: Consent, watcher: Watcher) -> Result<Self> {
+        let config = Arc::new(Config::load(repo, orders.config_ref.as_deref())?);
         let (forge, spending) = (
             forge::connect(repo, &config.forge)?.into(),
             Arc::new(Spending::new(orders.budget.or(config.budget))),
@@ -145,6 +158,9 @@ impl Pilot {
     }
 
     fn build(&mut self, id: &SpecId) -> Result<Stop> {
+        if let Some(stop) = self.gated_stop(id)? {
+            return Ok(Stop { verdict: PilotVerdict::NeedsHuman, ..stop });
+        }
         while self.hops.len() < MAX_HOPS {
             let (hop, run) = match self.unfinished_run(id)? {
                 Some(run) => self.resume_hop(&run)?,
@@ -187,13 +203,7 @@ impl Pilot {
             return Ok(None);
         }
         if name == "work" && spec.tasks.is_empty() {
-            let task = NewTask {
-                title: spec.fields.title.clone(),
-                description: "The whole spec.".into(),
-                acceptance: "Its acceptance criteria.".into(),
-                ..NewTask::default()
-            };
-            return self.store.add_task(&spec, &task).map(|_| None);
+            return self.add_whole_task(&spec).map(|()| None);
         }
         if let Some(pull) = pull.as_ref().filter(|_| name == "land") {
             if self.follow(flight, pull)? {
@@ -257,6 +267,18 @@ impl Pilot {
     fn judge(&mut self, hop: &Hop, run: &RunReport) -> Result<Option<Stop>> {
         if let Some(stop) = Stop::of_unfinished(run) {
             return Ok(Some(stop));
+        }
+        if is_at_gate(run)
+            && let Some(GateEnd::Asked(asked, line)) = self.asked(&hop.spec)?
+        {
+            let stop = Stop::new(
+                PilotVerdict::NeedsHuman,
+                format!("{}: {} waits for an answer", hop.name, gate::title(&asked.gate)),
+            );
+            return Ok(Some(Stop {
+                question: Some(line),
+                ..stop.next(gate::answer_command(&asked.gate, hop.spec.as_str(), false))
+            }));
         }
         let position = self.position(&hop.spec)?;
         let has_advanced = position.marks.is_beyond(&hop.before);
@@ -335,6 +357,33 @@ impl Pilot {
         Ok(stop.next(if strikes < STRIKES { self.again(&spec.id) } else { next }))
     }
 
+    fn add_whole_task(&self, spec: &Spec) -> Result<()> {
+        let (title, description, acceptance) =
+            (spec.fields.title.clone(), WHOLE_SPEC.into(), "Its acceptance criteria.".into());
+        self.store.add_task(spec, &NewTask { title, description, acceptance, ..NewTask::default() }).map(drop)
+    }
+
+    /// Only its own commands move a spec that is on the gated route.
+    fn gated_stop(&self, id: &SpecId) -> Result<Option<Stop>> {
+        let ledger = Ledger::load(&self.repo, id)?;
+        Ok(ledger.is_gated().then(|| {
+            Stop::new(PilotVerdict::NoWork, format!("{id} is on the gated route"))
+                .next(ask_again(id, &ledger))
+        }))
+    }
+
+    fn hold(&self, id: &SpecId) -> Result<std::fs::File> {
+        Flight::lease(&self.repo, id)?.ok_or_else(|| Error::failed(format!("{id} is held by another run")))
+    }
+
+    fn spec_now(&self, id: &SpecId) -> Result<Spec> {
+        self.store.spec(id)?.ok_or_else(|| Error::input(format!("spec {id} has vanished")))
+    }
+
+    fn note(&self, text: &str) {
+        (self.watcher.attendant.note)(text);
+    }
+
     fn unfinished_run(&self, id: &SpecId) -> Result<Option<RunId>> {
         let is_ours = |run: &runs::Summary| {
             run.header.as_ref().is_some_and(|header| header.spec.as_deref() == Some(id.as_str()))
@@ -388,4 +437,10 @@ impl Pilot {
             has_consent: self.consent != Consent::None,
         }
     }
+}
+
+fn is_at_gate(run: &RunReport) -> bool {
+    run.steps.last().is_some_and(|step| {
+        step.status == Status::NeedsHuman && step.digest.is_none() && step.results.0.contains_key("gate")
+    })
 }

@@ -40,6 +40,8 @@ pub struct Stop<Verdict = PilotVerdict> {
     pub reason: String,
     pub pull: Option<String>,
     pub next: Option<String>,
+    /// The line that relays a gate's question.
+    pub question: Option<String>,
     pub error: Option<Error>,
 }
 
@@ -63,6 +65,7 @@ impl<Verdict> Stop<Verdict> {
             reason: reason.as_ref().replace("merged=", "merged ="),
             pull: None,
             next: None,
+            question: None,
             error: None,
         }
     }
@@ -80,7 +83,14 @@ impl<Verdict> Stop<Verdict> {
     }
 
     pub(super) fn read_as<Other>(self, verdict: Other) -> Stop<Other> {
-        Stop { verdict, reason: self.reason, pull: self.pull, next: self.next, error: self.error }
+        Stop {
+            verdict,
+            reason: self.reason,
+            pull: self.pull,
+            next: self.next,
+            question: self.question,
+            error: self.error,
+        }
     }
 }
 

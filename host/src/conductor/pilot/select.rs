@@ -142,7 +142,9 @@ impl Pilot {
             };
             let is_unmet =
                 |id: &&String| all.iter().any(|other| other.id.as_str() == *id && !other.is_delivered());
-            if (spec.is_open() || spec.in_flight().is_some()) && !spec.fields.ready {
+            if self.gated_stop(&spec.id)?.is_some() {
+                skip("is on the gated route".into(), None);
+            } else if (spec.is_open() || spec.in_flight().is_some()) && !spec.fields.ready {
                 skip("is not ready".into(), None);
             } else if let Some(why) = spec.broken_dependency(&all).filter(|_| spec.is_open()) {
                 skip(why.clone(), Some(Stop::new(PilotVerdict::NeedsHuman, why)));
@@ -205,7 +207,7 @@ impl Pilot {
     }
 
     pub(super) fn position(&self, id: &SpecId) -> Result<Position> {
-        let spec = self.store.spec(id)?.ok_or_else(|| Error::input(format!("spec {id} has vanished")))?;
+        let spec = self.spec_now(id)?;
         let flight = spec.in_flight().filter(|flight| flight.git_dir.is_some() && flight.worktree.exists());
         let pull = flight.map_or_else(
             || self.forge.find(&spec.branch()),

@@ -9,6 +9,8 @@ pub struct Login {
     /// From the home folder. Other children share that, so these are emptied before and after.
     fresh: Vec<&'static str>,
     pub(super) files: Vec<LoginFile>,
+    /// Each path in the home folder, and its text.
+    copies: Vec<(PathBuf, String)>,
     /// From the tree's root: folders and JSON files that it would load code from, and so sees as empty.
     pub hidden: &'static [&'static str],
     /// What tells a program that is not confined where its files are.
@@ -49,6 +51,21 @@ impl Login {
     pub fn fresh(mut self, path: &'static str) -> Self {
         self.fresh.push(path);
         self
+    }
+
+    /// The program gets what `read` gives for each settings file, in place of the file.
+    pub fn copy_settings(&mut self, read: impl Fn(&Path) -> Result<String>) -> Result<()> {
+        for file in self.files.extract_if(.., |file| !file.is_writable && file.real.is_file()) {
+            self.copies.push((file.in_home, read(&file.real)?));
+        }
+        Ok(())
+    }
+
+    pub(super) fn furnish(&self, private_home: &Path) -> Result<()> {
+        self.clear(private_home)?;
+        self.copies
+            .iter()
+            .try_for_each(|(path, text)| files::write_cache(&private_home.join(path), text.as_bytes()))
     }
 
     pub(super) fn clear(&self, private_home: &Path) -> Result<()> {

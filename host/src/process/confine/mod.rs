@@ -29,7 +29,7 @@ use super::{Child, Ending, Stream};
 use crate::base::{Error, IoContext, Result, files};
 
 /// What a child may reach, beside the system's own folders and the programs on the user's PATH.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Policy {
     /// Its working directory.
     pub tree: PathBuf,
@@ -38,6 +38,7 @@ pub struct Policy {
     pub private: PathBuf,
     /// Each is a path of ours, and where the child sees it. Later ones cover earlier ones.
     pub read_only: Vec<(PathBuf, PathBuf)>,
+    #[serde(skip)]
     pub login: Login,
     /// The user's checkout. Nothing in it is opened for being on PATH.
     pub checkout: PathBuf,
@@ -88,7 +89,7 @@ pub fn run(
     [&temp, &policy.private.join("home")]
         .into_iter()
         .try_for_each(|folder| files::create_private_dir(folder))?;
-    policy.login.clear(&policy.private.join("home"))?;
+    policy.login.furnish(&policy.private.join("home"))?;
     let this = std::env::current_exe().or_cannot("find", "stagekeep")?;
     let Launch { child, mut env, writable, has_own_loopback } = match enforced {
         Enforced::Bubblewrap { has_overlays, .. } => bubblewrap::launch(policy, &this, *has_overlays)?,

@@ -1,0 +1,33 @@
+//! A client's settings, without what could hold the forge's token.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::base::{Error, IoContext, Result};
+use crate::config::FORGE_TOKENS;
+
+/// Their commands and headers carry other services' keys.
+const MCP_TABLES: [&str; 3] = ["mcp", "mcpServers", "mcp_servers"];
+
+pub fn filtered(path: &Path) -> Result<String> {
+    let text = std::fs::read_to_string(path).or_cannot("read", path)?;
+    let bad =
+        |error: &dyn std::fmt::Display| Error::input(format!("cannot parse `{}`: {error}", path.display()));
+    if path.extension().is_some_and(|extension| extension == "toml") {
+        let mut settings: Value = toml::from_str(&text).map_err(|error| bad(&error.message()))?;
+        strip(&mut settings);
+        return toml::to_string(&settings).map_err(|error| bad(&error));
+    }
+    let mut settings: Value =
+        json5::from_str(if text.trim().is_empty() { "{}" } else { &text }).map_err(|error| bad(&error))?;
+    strip(&mut settings);
+    Ok(settings.to_string())
+}
+
+fn strip(settings: &mut Value) {
+    if let Value::Object(members) = settings {
+        members.retain(|key, _| !MCP_TABLES.contains(&key.as_str()) && !FORGE_TOKENS.contains(&key.as_str()));
+        members.values_mut().for_each(strip);
+    }
+}

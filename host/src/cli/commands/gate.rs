@@ -1,0 +1,208 @@
+//! `start`, `use`, the four gates, `confirm` and `reject`.
+
+use serde_json::json;
+
+use super::flags::{ConfigRef, LaunchFlags};
+use crate::base::{Error, Result, interrupt};
+use crate::cli::ending::Ending;
+use crate::cli::{Context, steps};
+use crate::conductor::pilot::{Orders, Pilot, Says, Skew, Yes};
+use crate::forge::Consent;
+use crate::gate::{Gate, Ledger, Mode, session};
+use crate::policy::Name;
+use crate::repo::Repo;
+use crate::store::{SpecId, Store};
+
+#[derive(clap::Args)]
+pub struct StartArgs {
+    /// A name for a new spec, or the id of one that is there
+    pub slug: String,
+    #[command(flatten)]
+    pub how: How,
+}
+
+#[derive(clap::Args)]
+pub struct How {
+    /// A small change, which needs no written plan
+    #[arg(long)]
+    patch: bool,
+    /// A change to docs alone, which needs no written plan
+    #[arg(long, conflicts_with = "patch")]
+    docs: bool,
+    /// You write the plan and the code, even where an agent is configured
+    #[arg(long)]
+    by_hand: bool,
+    #[command(flatten)]
+    config: ConfigRef,
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// By default, the one that `use` chose
+    spec: Option<String>,
+    /// The person said yes to the question that this gate asked
+    #[arg(long)]
+    confirmed: bool,
+    /// The operator's signature of that question, from `stagekeep sign`
+    #[arg(long, value_name = "TEXT", requires = "confirmed")]
+    signature: Option<String>,
+    /// Say yes to this gate and the later ones, for this invocation. Every proof still has to hold
+    #[arg(long)]
+    yolo: bool,
+    /// Release with no new version and no tag, with a line under Unreleased in the changelog
+    #[arg(long)]
+    no_version: bool,
+    /// What to do if stagekeep or a stage changed on the way
+    #[arg(long, value_enum)]
+    skew: Option<Skew>,
+    #[command(flatten)]
+    launch: LaunchFlags,
+    #[command(flatten)]
+    config: ConfigRef,
+}
+
+#[derive(clap::Args)]
+pub struct ConfirmArgs {
+    spec: String,
+    #[arg(value_parser = Name::parse)]
+    gate: Name,
+    /// The operator's signature of the question, from `stagekeep sign`
+    #[arg(long, value_name = "TEXT")]
+    signature: Option<String>,
+    #[command(flatten)]
+    config: ConfigRef,
+}
+
+#[derive(clap::Args)]
+pub struct RejectArgs {
+    /// By default, the one that `use` chose
+    spec: Option<String>,
+    /// What is wrong. The next attempt is told
+    #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    reason: String,
+    #[command(flatten)]
+    config: ConfigRef,
+}
+
+/// Its consent is worth nothing by itself: a gated spec is published only with a yes to `Release?` on record.
+pub fn pilot(context: &Context, repo: &Repo, orders: Orders) -> Result<Pilot> {
+    interrupt::catch_signals()?;
+    super::flow::refuse_nesting()?;
+    context.console.progress.narrate();
+    Pilot::attended(repo, orders, Consent::Named, steps::watcher(&context.console, None))
+}
+
+fn orders(config: ConfigRef) -> Orders {
+    Orders { config_ref: config.config_ref, ..Orders::default() }
+}
+
+/// A spec is also known by the slug that `start` was given, while that is the only one of its name on the route.
+pub fn chosen(repo: &Repo, text: Option<&str>) -> Result<SpecId> {
+    let store = Store::new(repo);
+    let Some(text) = text else {
+        let none = || {
+            Error::input("no spec was named, and this session uses none")
+                .hint("name one, or run `stagekeep use SPEC`")
+                .next("stagekeep status")
+        };
+        return session::bound(repo)?.ok_or_else(none);
+    };
+    store.find(text).map(|spec| spec.id).or_else(|error| {
+        let is_named =
+            |id: &SpecId| id.native_number().is_some_and(|number| SpecId::native(number, text) == *id);
+        let named = store.specs()?.into_iter().map(|spec| spec.id).filter(is_named);
+        let gated: Vec<_> =
+            named.filter(|id| Ledger::load(repo, id).is_ok_and(|ledger| ledger.is_gated())).collect();
+        <[SpecId; 1]>::try_from(gated).map(|[only]| only).map_err(|_| error)
+    })
+}
+
+pub fn start(StartArgs { slug, how }: StartArgs, context: &Context) -> Result<Ending> {
+    begin(&slug, how, context).map(|(_, ending)| ending)
+}
+
+pub fn begin(slug: &str, how: How, context: &Context) -> Result<(SpecId, Ending)> {
+    let repo = context.repo()?;
+    let (store, pilot) = (Store::new(&repo), pilot(context, &repo, orders(how.config))?);
+    store.specs()?;
+    let looks_like_id = SpecId::parse(slug).is_some_and(|id| id.native_number().is_some());
+    let id = match chosen(&repo, Some(slug)) {
+        Ok(id) if looks_like_id || Ledger::load(&repo, &id)?.is_gated() => id,
+        Err(error) if looks_like_id => return Err(error),
+        _ => store.create_spec(slug, None, &[])?,
+    };
+    let spec = store.find(id.as_str())?;
+    if !spec.is_open() {
+        return Err(Error::input(format!("{id} is closed")).hint("start another"));
+    }
+    let mode = if how.docs {
+        Mode::Docs
+    } else if how.patch {
+        Mode::Patch
+    } else {
+        Mode::Feature
+    };
+    pilot.start_gated(&id, mode, how.by_hand)?;
+    let (path, next) =
+        (store.shelf(&spec)?.root.join(store.body(&spec)?.0.to_path()), format!("stagekeep approve {id}"));
+    context.console.line(format!("Next: {next}"));
+    context.console.line(format!("STARTED {id} — its plan goes in {}", path.display()));
+    Ok((id.clone(), Ending::success(json!({"spec": id, "plan": path.to_string_lossy()})).next(next)))
+}
+
+pub fn choose(spec: &str, context: &Context) -> Result<Ending> {
+    let repo = context.repo()?;
+    let id = chosen(&repo, Some(spec))?;
+    if !Ledger::load(&repo, &id)?.is_gated() {
+        return Err(
+            Error::input(format!("{id} is not on the gated route")).next(format!("stagekeep start {id}"))
+        );
+    }
+    session::bind(&repo, &id)?;
+    context.console.line(format!("this session now uses {id}"));
+    Ok(Ending::success(json!({"bound": id})))
+}
+
+pub fn run(gate: Gate, args: Args, context: &Context) -> Result<Ending> {
+    let repo = context.recovered_repo()?;
+    let id = chosen(&repo, args.spec.as_deref())?;
+    let says = Says {
+        yes: args.confirmed.then(|| args.signature.map_or(Yes::Confirmed, Yes::Signed)),
+        yolo: args.yolo,
+        // An answer is to the question as it was asked, and a release that was answered goes on as it began.
+        no_version: Some(args.no_version).filter(|&is_given| {
+            is_given
+                || (gate == Gate::Release
+                    && !args.confirmed
+                    && Ledger::load(&repo, &id)
+                        .is_ok_and(|ledger| !ledger.approvals.contains_key(gate.as_str())))
+        }),
+        skew: args.skew,
+    };
+    let orders =
+        Orders { backend: args.launch.backend, variables: args.launch.variables(), ..orders(args.config) };
+    Ok(Ending::gate(pilot(context, &repo, orders)?.through_gates(id, gate, &says)))
+}
+
+pub fn confirm(args: ConfirmArgs, context: &Context) -> Result<Ending> {
+    let repo = context.repo()?;
+    let id = chosen(&repo, Some(&args.spec))?;
+    pilot(context, &repo, orders(args.config))?.confirm(
+        &id,
+        args.gate.as_str(),
+        args.signature.map_or(Yes::Confirmed, Yes::Signed),
+    )?;
+    let next = crate::conductor::pilot::ask_again(&id, &Ledger::load(&repo, &id)?);
+    context.console.line(format!("Next: {next}"));
+    context.console.line(format!("PASSED {} — {id}", crate::gate::title(args.gate.as_str())));
+    Ok(Ending::success(json!({"spec": id})).next(next))
+}
+
+pub fn reject(args: RejectArgs, context: &Context) -> Result<Ending> {
+    let repo = context.repo()?;
+    let id = chosen(&repo, args.spec.as_deref())?;
+    let (title, next) = pilot(context, &repo, orders(args.config))?.reject(&id, &args.reason)?;
+    context.console.line(format!("Next: {next}"));
+    context.console.line(format!("REJECTED {title} — {id} stays before that gate"));
+    Ok(Ending::success(json!({"spec": id})).next(next))
+}

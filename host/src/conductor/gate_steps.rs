@@ -1,0 +1,162 @@
+//! `gate` steps, and the proofs that the gated route makes before it asks.
+
+use super::{Run, StepReport};
+use crate::base::text::{clip, count};
+use crate::base::{Digest, Result};
+use crate::config::{Proof, Step, Template};
+use crate::gate::{self, Gate, Ledger};
+use crate::journal::{GateAsked, Question};
+use crate::policy::Name;
+use crate::repo::{RepoPath, is_in_store};
+use crate::sandbox::{Outcome, Status};
+
+impl Run {
+    pub(super) fn gate_step(&mut self, step: &Step, name: &Name, ask: &Template) -> Result<Outcome> {
+        let text = ask
+            .fill(&self.variables)
+            .map_err(|error| step.error(&error.message).hints(error.hints.clone()))?;
+        let text = clip(&text, 2000);
+        if self.spec.is_none() {
+            self.make_durable()?;
+        }
+        self.once_for_one(&("gate", name, &text), |run| {
+            let (status, reason) = if run.spec.is_some() {
+                run.look_up(name.as_str(), text.clone())?
+            } else {
+                run.park_at(name, &text)?
+            };
+            let mut report = StepReport::of_host(step.name.clone(), status, reason);
+            report.results.set("gate", name.as_str());
+            Ok(report)
+        })
+    }
+
+    /// A spec's run ends at a shut gate, so that its worktree is the person's until they answer.
+    fn look_up(&self, gate: &str, mut text: String) -> Result<(Status, String)> {
+        let effects = self.effects();
+        let (repo, spec, settings) = (effects.repo(), &effects.binding()?.spec, &self.config.gates);
+        let (ledger, subject) = (Ledger::load(repo, spec)?, effects.subject(&self.tree)?);
+        let about = ledger.about(gate, &subject, settings);
+        if let Some(approval) = ledger.approval(gate, about) {
+            return Ok((Status::Pass, format!("{} said yes ({})", approval.who, approval.how)));
+        }
+        text += &format!(" The tree is {}.", subject.tree.short());
+        match Gate::named(gate) {
+            Some(Gate::Verify) if !settings.checklist.is_empty() => {
+                text += &format!(" Your yes also confirms: {}.", settings.checklist.join("; "));
+            }
+            Some(Gate::Release) => {
+                let pinned: Vec<_> =
+                    effects.touched(&self.tree)?.pinned.iter().take(10).map(RepoPath::to_string).collect();
+                text.extend(
+                    (!pinned.is_empty())
+                        .then(|| format!(" It changes what the checks do: {}.", pinned.join(", "))),
+                );
+            }
+            _ => {}
+        }
+        Ledger::update(repo, spec, |ledger| ledger.ask(spec, gate, about, text.trim().into()))?;
+        Ok((Status::NeedsHuman, "it waits for an answer".into()))
+    }
+
+    /// Any other run has its own snapshot, which can't change while it is parked.
+    fn park_at(&self, name: &Name, text: &str) -> Result<(Status, String)> {
+        let mut effects = self.effects();
+        let (header, key) = (&effects.journal.header, effects.next_key());
+        let token = gate::token(name.as_str(), header.id.as_str(), Digest::of_json(&(header.seed, key)));
+        let asked = GateAsked {
+            title: gate::title(name.as_str()),
+            token,
+            needs_signature: !self.config.gates.operators.is_empty(),
+        };
+        let question = Question {
+            stage: None,
+            text: text.into(),
+            options: vec!["yes".into(), "no".into()],
+            gate: Some(asked),
+        };
+        let answer = effects.ask_person(&question)?;
+        Ok((
+            if answer.starts_with("yes") { Status::Pass } else { Status::Fail },
+            format!("the answer was {answer}"),
+        ))
+    }
+
+    pub(super) fn prove_for_gate(&mut self, step: &Step, proof: &Proof) -> Result<Outcome> {
+        if self.spec.is_none() && !matches!(proof, Proof::Guards) {
+            return Err(step.error("this proof is for the routes that run on a spec's branch"));
+        }
+        self.once_for_one(&proof.to_string(), |run| {
+            let report = |status, reason: &str| StepReport::of_host(step.name.clone(), status, reason);
+            let worktree = || run.effects().flight().map(|flight| flight.worktree.display().to_string());
+            let is_committed = || run.effects().is_committed(&run.tree);
+            Ok(match proof {
+                Proof::Committed if is_committed()? => report(Status::Pass, ""),
+                Proof::Committed => report(
+                    Status::Fail,
+                    &format!("there are changes that are not committed in {}", worktree()?),
+                ),
+                Proof::HasCommits => {
+                    let changed = run.effects().touched(&run.tree)?.changed.len();
+                    match changed {
+                        0 => report(
+                            Status::Fail,
+                            &format!("the branch has no commits yet; commit the change in {}", worktree()?),
+                        ),
+                        _ => report(Status::Pass, &count(changed, "file")),
+                    }
+                }
+                Proof::SetUp => {
+                    let effects = run.effects();
+                    match effects.set_up(&effects.worktree_holding(&run.tree)?, &run.tree, &step.name)? {
+                        None => report(Status::Skipped, ""),
+                        Some(ran) => {
+                            let mut report = report(
+                                if ran.passed() { Status::Pass } else { Status::Fail },
+                                &ran.how_it_ended(),
+                            );
+                            (report.said.output, report.said.hints) =
+                                (ran.output.lines().map(String::from).collect(), ran.hints);
+                            report
+                        }
+                    }
+                }
+                Proof::Healthy => run.deploy(&step.name)?,
+                _ => {
+                    run.judge_guards()?.map_or(report(Status::Skipped, ""), |why| report(Status::Fail, &why))
+                }
+            })
+        })
+    }
+
+    fn judge_guards(&self) -> Result<Option<String>> {
+        let changed = match self.spec {
+            None => self.changed_paths()?,
+            Some(_) => {
+                let fork = self.effects().fork_point(&self.tree)?;
+                self.tree
+                    .since(fork)?
+                    .differences()?
+                    .iter()
+                    .map(|difference| difference.path.clone())
+                    .filter(|path| !is_in_store(path))
+                    .collect()
+            }
+        };
+        self.effects().broken_rule(&changed)
+    }
+
+    fn deploy(&self, step: &Name) -> Result<StepReport> {
+        let deployed = self.effects().deploy(&self.tree, step)?;
+        let mut report = match &deployed {
+            Ok(None) => StepReport::of_host(step.clone(), Status::Skipped, ""),
+            Ok(Some(url)) => StepReport::of_host(step.clone(), Status::Pass, url),
+            Err((why, _)) => StepReport::of_host(step.clone(), Status::Fail, why),
+        };
+        if let Err((_, output)) = &deployed {
+            report.said.output = output.lines().map(String::from).collect();
+        }
+        report.results.set("url", deployed.ok().flatten());
+        Ok(report)
+    }
+}
