@@ -45,10 +45,10 @@ class Bench:
         subprocess.run(pip, check=True)
         return venv / "bin"
 
-    def run(self, command: Command, cwd: Path, expect: int = 0) -> str:
+    def run(self, command: Command, cwd: Path, expect: int | None = 0) -> str:
         done = subprocess.run(command, cwd=cwd, env=self.env, capture_output=True, stdin=subprocess.DEVNULL)
         output = done.stdout.decode(errors="replace")
-        if done.returncode != expect:
+        if done.returncode not in ((0, 1) if expect is None else (expect,)):
             sys.exit(f"{command} exited with {done.returncode}:\n{output}{done.stderr.decode()}")
         return output
 

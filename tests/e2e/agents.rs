@@ -289,3 +289,45 @@ fn a_question_parks_for_the_person_or_is_asked_at_a_terminal() {
         world.on_terminal(&format!("sk run {} -- 'question|Which?|red|blue'", probe()), "green\nblue\n");
     assert!(screen.contains("one of: red, blue") && screen.contains("question ok blue"), "{screen}");
 }
+
+#[test]
+fn a_flows_commit_holds_its_own_changes_and_none_of_the_users() {
+    let world = scripted(EDITOR, "echo new > src/new.rs; echo done");
+    let ran = world.write("README.md", "not ready").sk("flow --route edit --json").passes().json();
+    assert_eq!(world.git(&["diff", "--name-only", "main", ran["branch"].as_str().unwrap()]), "src/new.rs");
+}
+
+#[test]
+fn an_agents_script_is_the_checkouts_and_a_fifo_holds_nothing_up() {
+    let world = World::new();
+    world.write("agent.sh", "mkfifo src/.gitignore; echo new > src/new.rs; echo done");
+    world
+        .config(&format!("[agent]\nbackend = 'command'\ncommand = ['sh', 'agent.sh']\n{EDITOR}"))
+        .commit("Config");
+    world.sk("flow --route edit --fix").passes();
+    assert_eq!(world.read("src/new.rs"), "new\n");
+}
+
+#[test]
+fn work_outlasts_a_mistake_later_in_the_route() {
+    let world = scripted(
+        &EDITOR.replace("['editor']", "['editor', { prove = 'changed', when = 'typo' }]"),
+        "echo new > src/new.rs; echo done",
+    );
+    world.sk("flow --route edit").exits(2);
+    assert_eq!(world.git(&["show", &format!("{}:src/new.rs", world.kept()[0])]), "new");
+}
+
+#[test]
+fn a_parked_check_fails_if_the_tree_was_edited_meanwhile() {
+    let world = World::new();
+    world.config(
+        "[stages.asker]\nsource = PROBE\nargs = ['question|Fine?']\n[routes.check]\nextend = ['asker']",
+    );
+    let run = world.sk("check").exits(3).run_id();
+    world
+        .write("README.md", "edited")
+        .sk(&format!("resume {run} --answer yes"))
+        .exits(1)
+        .says("edited during the check");
+}

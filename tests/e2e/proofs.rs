@@ -294,3 +294,13 @@ fn init_finds_the_commands_of_each_kind_of_project() {
         world.sk("trust").passes().says(expected[0]).says(expected[1]).says("has the network");
     }
 }
+
+#[test]
+fn a_receipt_that_was_earned_unconfined_counts_only_while_that_lasts() {
+    let world = guarded();
+    world.sk("trust --unconfined --yes").passes();
+    assert!(prove(&world).1 && !prove(&world).1);
+    world.sk("trust --revoke").passes();
+    world.sk("trust --yes").passes();
+    assert!(prove(&world).1);
+}

@@ -60,8 +60,10 @@ fn killed_at_any_step_of_publishing_a_rerun_ends_with_one_pull_request_one_merge
         world.env.remove("STAGEKEEP_CRASH_AT");
         world.sk(&answer).passes().says(&format!("tag=v{version}"));
 
-        let (pull, release) = (&gitea.get("/pulls?state=all")[0], &gitea.get("/releases")[0]);
-        assert!(pull["number"] == number && release["tag_name"] == format!("v{version}"), "{first}");
+        // A second pull request would shift the numbers of those after it.
+        let pull = gitea.get(&format!("/pulls/{number}"));
+        assert!(pull["title"] == slug && gitea.get("")["open_pr_counter"] == 0, "{pull} after {first}");
+        assert_eq!(gitea.get(&format!("/releases/tags/v{version}"))["body"], "- News");
         assert_eq!(gitea.get(&format!("/tags/v{version}"))["commit"]["sha"], pull["merge_commit_sha"]);
         assert_eq!(
             world.git(&["rev-list", "--count", "--first-parent", "main..origin/main"]),

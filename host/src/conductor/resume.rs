@@ -18,7 +18,7 @@ pub enum Reply {
 pub enum Resumed {
     Ran(Launch, RunReport),
     /// The answer is recorded. The pilot goes on with the run, and then with the hops after it.
-    Hop(Hop, Repo),
+    Hop(Box<Hop>, Repo),
 }
 
 /// `watcher` is given the run's launch, which says how it is to be shown.
@@ -46,7 +46,7 @@ pub fn resume(
         );
     }
     Ok(match launch.job {
-        Job::Hop(hop) => Resumed::Hop(*hop, plan.tree.repo.clone()),
+        Job::Hop(hop) => Resumed::Hop(hop, plan.tree.repo.clone()),
         _ => Resumed::Ran(launch, plan.carry_on(journal, watcher)),
     })
 }

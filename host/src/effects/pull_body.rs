@@ -71,7 +71,7 @@ pub fn compose(
     }
     match flight.decisions.len() {
         0 => body += "None were recorded.\n",
-        ..=MAX_LISTED => {}
+        1..=MAX_LISTED => {}
         _ => _ = writeln!(body, "- The rest are in `.flow/evidence/{}/`.", flight.spec),
     }
 

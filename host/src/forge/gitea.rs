@@ -126,7 +126,13 @@ impl Forge for Gitea {
                 pull["head"]["label"] == branch && pull["head"]["repo_id"] == pull["base"]["repo_id"]
             })
         };
-        self.read(ours().find(|pull| pull["state"] == "open").or(ours().next()).unwrap_or(&one)).map(Some)
+        self.read(
+            ours()
+                .find(|pull| pull["state"] == "open")
+                .or(ours().max_by_key(|pull| pull["number"].as_u64()))
+                .unwrap_or(&one),
+        )
+        .map(Some)
     }
 
     fn pull(&self, text: &str) -> Result<PullRequest> {
