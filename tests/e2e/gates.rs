@@ -438,3 +438,54 @@ fn doctor_names_dead_commands_lost_worktrees_and_drift_with_their_fixes() {
         .says("no check");
     ran.says("stray belongs to no spec").says("rm -rf").says("`stagekeep verify fn-1-lost` makes it again");
 }
+
+#[test]
+fn an_edit_during_or_after_a_run_that_stopped_stays_and_is_asked_about() {
+    let world =
+        World::gated("commands.test = 'sleep 1'\n[[guard]]\nprotect = ['VERSION']\nreason = 'Mind it'");
+    let tree = world.approved("edit");
+    let page = format!("{tree}/page");
+    world.commit_release(&tree, "1.1.0");
+    for (text, is_interrupted) in [("first", true), ("second", false)] {
+        let mut running = world.start(&["verify", "edit"]);
+        running.wait_for("pass  large-files");
+        world.write(&page, text);
+        is_interrupted.then(|| running.signal(rustix::process::Signal::INT));
+        running.finish();
+        assert_eq!(world.read(&page), text);
+    }
+    refused(&world, "verify edit --confirmed", "has changed since");
+    let run = world.commit_in(&tree, &[]).sk("verify edit --yolo").exits(3).says("Mind it").run_id();
+    world.write(&page, "third").sk(&format!("resume {run} --answer yes")).ends("NEEDS-OPERATOR Verified?");
+    assert_eq!((world.read(&page), world.read("page")), ("third".into(), "old\n".into()));
+}
+
+#[test]
+fn nothing_is_released_with_a_secret_in_its_history_a_conflict_or_another_tag_than_was_shown() {
+    let world = World::gated("");
+    let tree = world.approved("leak");
+    let key = ["-q", "-t", "ed25519", "-N", "", "-f", "../decoy-key"];
+    assert!(world.command("ssh-keygen").args(key).status().unwrap().success());
+    world.commit_release(&tree, "1.1.0").commit_in(&tree, &[("src/notes", &world.read("../decoy-key"))]);
+    world.commit_in(&tree, &[("src/notes", "gone"), ("page", "ours")]);
+    world.sk("verify leak --yolo").says("-notes:1").ends("REFUSED — an earlier commit holds a secret");
+    world.git(&["-C", &tree, "reset", "--soft", "HEAD~2"]);
+    world.commit_in(&tree, &[]).write("page", "theirs").git(&[
+        "commit",
+        "--quiet",
+        "--message=Theirs",
+        "page",
+    ]);
+    refused(&world, "verify leak", "`page` conflicts with `main`; run `git merge main` in");
+    world.git(&["-C", &tree, "merge", "--quiet", "--strategy-option=ours", "main"]);
+
+    world.sk("verify leak").passes();
+    world.sk("release leak").exits(3).says("as v1.1.0");
+    world.git(&["tag", "1.0.1"]);
+    world.sk("release leak --confirmed").ends("NEEDS-OPERATOR Release?").says("as 1.1.0");
+    world.sk("release leak --confirmed").passes();
+    world
+        .write(&format!("{tree}/build/notes"), "")
+        .sk("finish leak")
+        .says("What git ignores there goes too: build/");
+}

@@ -37,7 +37,11 @@ impl Run {
         let (repo, spec, settings) = (effects.repo(), &effects.binding()?.spec, &self.config.gates);
         let (ledger, subject) = (Ledger::load(repo, spec)?, effects.subject(&self.tree)?);
         let about = ledger.about(gate, &subject, settings);
-        if let Some(approval) = ledger.approval(gate, about) {
+        // The tag follows from the other tags and the config as well as from the tree, and only the words hold it.
+        let is_as_asked = |approval: &&gate::Approval| {
+            gate != Gate::Release.as_str() || approval.text.starts_with(text.trim())
+        };
+        if let Some(approval) = ledger.approval(gate, about).filter(is_as_asked) {
             return Ok((Status::Pass, format!("{} said yes ({})", approval.who, approval.how)));
         }
         text += &format!(" The tree is {}.", subject.tree.short());
@@ -101,7 +105,7 @@ impl Run {
                     match changed {
                         0 => report(
                             Status::Fail,
-                            &format!("the branch has no commits yet; commit the change in {}", worktree()?),
+                            &format!("the branch has no commits yet that its base lacks; commit the change in {}, or `abort` if you merged it by hand", worktree()?),
                         ),
                         _ => report(Status::Pass, &count(changed, "file")),
                     }

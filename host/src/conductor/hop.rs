@@ -14,11 +14,17 @@ use crate::store::{Done, Flight, Shelf, Store, TaskId, TaskStatus, belongs_to, i
 
 pub const QA_CLAIM: &str = "the qa route passed";
 
+/// The hops of the gated route in which no agent works.
+pub(super) fn is_hands_on(hop: &str) -> bool {
+    matches!(hop, "by-hand" | "gate-verify" | "gate-release" | "publish")
+}
+
 type StoreFiles = Vec<(RepoPath, Option<Vec<u8>>)>;
 
 impl Run {
     pub(super) fn hop(&mut self, name: &str, route: &Route, checkpoint: &ObjectId) -> Result<Outcome> {
         self.make_durable()?;
+        self.is_hands_on = is_hands_on(name);
         let flight = self.effects().flight()?;
         let (snapshots, worktree) = (self.tree.snapshots.clone(), self.worktree()?);
         let mut effects = self.effects();
@@ -67,6 +73,10 @@ impl Run {
     pub(super) fn settle_worktree(&self) -> Result<()> {
         let effects = self.effects();
         if effects.binding.is_none() || !self.is_on_snapshots() {
+            return Ok(());
+        }
+        let worktree = Worktree::at(&self.tree.snapshots, &effects.worktree)?;
+        if self.is_hands_on && worktree.is_unexpected(&worktree.observe()?.snapshot) {
             return Ok(());
         }
         effects.restore_store(&effects.worktree_holding(&self.tree)?).map(drop)
@@ -220,7 +230,7 @@ impl Run {
         self.variables.0.get("behind") == Some(&Value::Bool(true))
     }
 
-    /// What failed may have been mended on the base since. A conflict is left for the landing to name.
+    /// What failed may have been mended on the base since. With an agent at work, a conflict is left for the landing.
     fn take_in_base(&mut self, flight: &Flight) -> Result<()> {
         let mut effects = self.effects();
         effects.begin_step();
@@ -229,8 +239,22 @@ impl Run {
                 let (repo, head) = (effects.repo(), self.tree.head()?);
                 let base = effects.binding()?.forge.fetch(&flight.base)?;
                 let Some((base, head)) = base.zip(head) else { return Ok((None, false)) };
-                let is_new = !history::is_ancestor(repo, &base, head)?
-                    && branches::merged_tree(repo, head, &base)?.is_ok();
+                let merged = (!history::is_ancestor(repo, &base, head)?)
+                    .then(|| branches::merged_tree(repo, head, &base))
+                    .transpose()?;
+                if let Some(Err(path)) = merged.as_ref().filter(|_| self.is_hands_on) {
+                    let from = if effects.binding()?.forge.is_hosted() {
+                        format!("origin/{}", flight.base)
+                    } else {
+                        flight.base.clone()
+                    };
+                    return Err(Error::failed(format!(
+                        "`{path}` conflicts with `{}`; run `git merge {from}` in {}, and commit",
+                        flight.base,
+                        flight.worktree.display()
+                    )));
+                }
+                let is_new = merged.is_some_and(|merged| merged.is_ok());
                 let is_wanted = is_new && effects.is_committed(&self.tree)?;
                 Ok((
                     is_wanted.then_some(base),

@@ -4,6 +4,7 @@ mod batch;
 mod branch;
 mod durable;
 mod gate_steps;
+mod history_scan;
 mod hop;
 mod interpreter;
 pub mod pilot;
@@ -79,6 +80,8 @@ struct Run {
     writes: Writes,
     /// Whether a proof runs its command even with a fresh receipt.
     reruns_proofs: bool,
+    /// No agent works in this hop, so an edit in the worktree is the person's.
+    is_hands_on: bool,
     watcher: Watcher,
     variables: Variables,
     reports: Vec<StepReport>,

@@ -92,8 +92,8 @@ impl Plan {
             }
             Job::Flow { route, .. } => config.route(route)?.clone(),
             Job::Hop(hop) => {
-                // What a branch has earned depends on these two, whichever stages this hop runs.
-                for name in [IMPLEMENTER, REVIEWER] {
+                // What a branch has earned depends on these, whichever stages this hop runs.
+                for name in [IMPLEMENTER, REVIEWER, super::history_scan::SCANNER] {
                     stages.push(config.stage(&Name::from_any(name), &Overrides::default())?);
                 }
                 config.route(&hop.name)?.clone()
@@ -200,6 +200,7 @@ impl Plan {
             metrics,
             writes,
             reruns_proofs: is_check,
+            is_hands_on: false,
             watcher,
             variables,
             reports,

@@ -29,6 +29,7 @@ impl Run {
             Proof::Committed | Proof::HasCommits | Proof::Guards | Proof::Healthy | Proof::SetUp => {
                 return self.prove_for_gate(step, proof);
             }
+            Proof::CleanHistory => return self.prove_clean_history(step),
             Proof::UpToDate => return self.prove_up_to_date(step),
             Proof::Passes(name)
             | Proof::Fails(name)

@@ -119,7 +119,13 @@ pub fn cancel(repo: &Repo, id: &RunId) -> Result<Vec<String>> {
         )?);
     }
     // A spec's worktree stays, and the next run would take an unfinished agent's edits for the person's.
-    let spec = runs::summary(repo, id.clone()).header.and_then(|header| SpecId::parse(&header.spec?));
+    let has_agents = |header: &crate::journal::Header| {
+        !header.title.split(' ').next().is_some_and(super::hop::is_hands_on)
+    };
+    let spec = runs::summary(repo, id.clone())
+        .header
+        .filter(has_agents)
+        .and_then(|header| SpecId::parse(&header.spec?));
     if let Some((spec, position)) = spec.zip(position.as_ref()) {
         let worktree = Worktree::at(&snapshots, &worktree_names(&spec).0)?;
         if worktree.root.exists() {

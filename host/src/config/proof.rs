@@ -36,6 +36,8 @@ pub enum Proof {
     Committed,
     /// No change breaks a `forbid` rule or, under `--docs`, is to anything but docs.
     Guards,
+    /// No earlier commit of the branch holds a secret.
+    CleanHistory,
     /// `setup` passes in the spec's worktree.
     SetUp,
     /// `build` passes, `dev` is started on this tree, and its probe answers.
@@ -65,6 +67,7 @@ impl Proof {
             Self::HasCommits => "has-commits",
             Self::Committed => "committed",
             Self::Guards => "guards",
+            Self::CleanHistory => "clean-history",
             Self::SetUp => "set-up",
             Self::Healthy => "healthy",
             Self::Within(_) => "within",
@@ -90,6 +93,7 @@ impl fmt::Display for Proof {
             Self::HasCommits => write!(f, "the branch has commits"),
             Self::Committed => write!(f, "everything is committed"),
             Self::Guards => write!(f, "no guard rule is broken"),
+            Self::CleanHistory => write!(f, "no commit holds a secret"),
             Self::SetUp => write!(f, "`setup` passes"),
             Self::Healthy => write!(f, "`dev` is healthy"),
             Self::Changed => write!(f, "something changed"),

@@ -70,6 +70,8 @@ pub struct Asked {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Approval {
     pub about: Digest,
+    /// The question, as it was asked.
+    pub text: String,
     pub who: String,
     /// `terminal`, `confirmed`, `signed` or `yolo`.
     pub how: String,
@@ -178,7 +180,10 @@ impl Ledger {
         if let Some((_, reason)) = self.rejection.as_ref().filter(|(rejected, _)| rejected == gate) {
             text += &format!(" It was rejected before: {reason}");
         }
-        let same = self.question.take().filter(|asked| asked.gate == gate && asked.about == about);
+        let same = self
+            .question
+            .take()
+            .filter(|asked| asked.gate == gate && asked.about == about && asked.text == text);
         let fresh = || token(gate, spec.as_str(), Digest::of_json(&(about, rand::random::<[u8; 32]>())));
         self.question
             .insert(Asked {
@@ -191,11 +196,11 @@ impl Ledger {
     }
 
     pub fn open(&mut self, asked: Asked, who: String, how: &str, signature: Option<String>) {
-        let Asked { gate, about, token, .. } = asked;
+        let Asked { gate, about, text, token } = asked;
         self.needs_rework &= self.rejection.take_if(|(rejected, _)| *rejected == gate).is_none();
         self.approvals.insert(
             gate,
-            Approval { about, who, how: how.into(), time: now_ns() / 1_000_000_000, token, signature },
+            Approval { about, text, who, how: how.into(), time: now_ns() / 1_000_000_000, token, signature },
         );
         self.question = None;
     }

@@ -89,6 +89,12 @@ impl RepoPath {
         to_bytes(&self.0)
     }
 
+    pub fn with_prefix(&self, prefix: &str) -> Self {
+        let (folder, name) = self.split();
+        let name = format!("{prefix}{name}");
+        Self::root().join(&if folder.is_empty() { name } else { format!("{folder}/{name}") })
+    }
+
     pub fn to_path(&self) -> PathBuf {
         to_path(&self.0).into_owned()
     }

@@ -147,7 +147,7 @@ pub fn belongs_to(path: &RepoPath, spec: &SpecId) -> bool {
 pub fn decode(name: &str, bytes: Vec<u8>) -> Result<String> {
     let text = String::from_utf8(bytes)
         .map_err(|error| Error::input(format!("`{name}` is not UTF-8: {error}")).hint("save it as UTF-8"))?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 pub fn parse<T: DeserializeOwned>(bytes: &[u8], path: impl FnOnce() -> PathBuf) -> Result<T> {

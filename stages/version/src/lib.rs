@@ -21,7 +21,7 @@ fn run(input: Input) -> Result<Outcome> {
     let present = repo::list_files("*")?;
     let read = |name: &str| -> Result<Option<String>> {
         let text = present.iter().any(|path| path == name).then(|| repo::read_to_string(name)).transpose()?;
-        Ok(text.map(|text| text.trim_start_matches('\u{feff}').to_owned()))
+        Ok(text.map(|text| text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")))
     };
     let log_name = config["changelog"].as_str().unwrap_or("CHANGELOG.md");
     let log = read(log_name)?.unwrap_or_default();
@@ -80,7 +80,9 @@ fn run(input: Input) -> Result<Outcome> {
 
 fn declared(name: &str, text: &str) -> Result<Option<String>> {
     let document: Value = match name {
-        "VERSION" => return Ok(Some(text.trim().trim_start_matches('v').into())),
+        "VERSION" => {
+            return Ok(Some(text.trim().trim_start_matches('v').to_owned()).filter(|text| !text.is_empty()));
+        }
         "package.json" => serde_json::from_str(text)?,
         _ => toml::from_str(text)?,
     };

@@ -10,11 +10,13 @@ use super::{Hop, Marks, Pilot, flight};
 use crate::base::text::{clip, count};
 use crate::base::{Error, Result};
 use crate::conductor::RunReport;
+use crate::conductor::hop::is_hands_on;
 use crate::config::Config;
 use crate::effects::{IMPLEMENTER, pull_of};
 use crate::forge::{Mergeable, Obstacle, PullRequest};
 use crate::gate::{self, Asked, Gate, Ledger, Mode};
-use crate::journal::Question;
+use crate::journal::{Question, runs};
+use crate::repo::{ObjectId, Snapshots, history, listing};
 use crate::sandbox::Status;
 use crate::store::{Done, Flight, Spec, SpecId, TaskStatus, markdown};
 
@@ -98,6 +100,10 @@ impl Pilot {
                 Some(ask_again(&id, &ledger)).filter(|_| ledger.is_gated())
             }
         };
+        let needs_flag = |next: &str| {
+            ledger.has_no_version && next.starts_with("stagekeep release ") && !next.contains("--confirmed")
+        };
+        let next = next.map(|next| if needs_flag(&next) { next + " --no-version" } else { next });
         GateReport { spec: Some(id), end, next, runs: self.runs }
     }
 
@@ -142,6 +148,7 @@ impl Pilot {
     }
 
     fn advance(&mut self, id: &SpecId, last: Gate, says: &Says) -> Result<GateEnd> {
+        self.drop_overtaken_run(id)?;
         if let Some(run) = self.unfinished_run(id)? {
             let ran = self.resume_hop(&run)?;
             if let Some(end) = self.after(ran)? {
@@ -177,6 +184,20 @@ impl Pilot {
                 None => format!("{id} is in {place}"),
             },
         ))
+    }
+
+    /// A run that was cut off or parked is about the tree as it was, and must not undo what the person did since.
+    fn drop_overtaken_run(&self, id: &SpecId) -> Result<()> {
+        let Some(run) = self.unfinished_run(id)? else { return Ok(()) };
+        let title =
+            runs::summary(&self.repo, run.clone()).header.map(|header| header.title).unwrap_or_default();
+        let worktree = self.worktree(&Snapshots::new(&self.repo), id)?;
+        if title.split(' ').next().is_some_and(is_hands_on)
+            && (!worktree.root.exists() || worktree.is_unexpected(&worktree.observe()?.snapshot))
+        {
+            crate::conductor::cancel(&self.repo, &run)?;
+        }
+        Ok(())
     }
 
     fn approve(&mut self, id: &SpecId) -> Ended {
@@ -240,8 +261,7 @@ impl Pilot {
 
     fn verify(&mut self, id: &SpecId) -> Ended {
         let (ledger, subject) = (self.ledger(id)?, self.subject(&self.spec_now(id)?)?);
-        let is_stale =
-            |tree: &crate::repo::ObjectId| subject.as_ref().is_some_and(|subject| subject.tree != *tree);
+        let is_stale = |tree: &ObjectId| subject.as_ref().is_some_and(|subject| subject.tree != *tree);
         let stale: Vec<_> = ledger
             .checks
             .iter()
@@ -324,8 +344,22 @@ impl Pilot {
                 ))
                 .hint("move it to another branch, or undo it"));
             }
+            let git_dir = flight
+                .git_dir
+                .as_ref()
+                .filter(|git_dir| git_dir.exists() && flight.worktree.exists() && !is_resumed);
+            let ignored = git_dir
+                .map(|git_dir| listing::ignored_in(&flight.worktree, git_dir))
+                .transpose()?
+                .unwrap_or_default()
+                .join(", ");
+            let ignored = if ignored.is_empty() {
+                ignored
+            } else {
+                format!(" What git ignores there goes too: {}.", clip(&ignored, 500))
+            };
             let text = format!(
-                "{id} is released. This stops its dev server, and removes its worktree and its local branch.{skew}"
+                "{id} is released. This stops its dev server, and removes its worktree and its local branch.{ignored}{skew}"
             );
             if let Some(end) =
                 (!is_resumed).then(|| self.ask(&spec, Gate::Finish, text)).transpose()?.flatten()
@@ -482,6 +516,11 @@ impl Pilot {
         let spec = self.spec_now(id)?;
         match spec.in_flight().filter(|flight| flight.git_dir.is_some() && flight.worktree.exists()) {
             Some(flight) => self.reclaim_spec(&spec, flight).map(drop)?,
+            None if history::head(&self.repo)?.is_none() && self.refuse_dirty_checkout().is_err() => {
+                return Err(Error::failed(
+                    "nothing is committed yet, so the worktree would be empty; commit the project first",
+                ));
+            }
             None => self.take_off(&spec)?,
         }
         self.spec_now(id)
