@@ -1,5 +1,6 @@
 //! Sequences stages, decides what lands, and gives the verdict. Everything that runs is a route.
 
+mod base_merge;
 mod batch;
 mod branch;
 mod durable;

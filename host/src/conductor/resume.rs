@@ -16,7 +16,7 @@ pub enum Reply {
 }
 
 pub enum Resumed {
-    Ran(Launch, RunReport),
+    Ran(Box<(Launch, RunReport)>),
     /// The answer is recorded. The pilot goes on with the run, and then with the hops after it.
     Hop(Box<Hop>, Repo),
 }
@@ -47,7 +47,7 @@ pub fn resume(
     }
     Ok(match launch.job {
         Job::Hop(hop) => Resumed::Hop(hop, plan.tree.repo.clone()),
-        _ => Resumed::Ran(launch, plan.carry_on(journal, watcher)),
+        _ => Resumed::Ran((launch, plan.carry_on(journal, watcher)).into()),
     })
 }
 

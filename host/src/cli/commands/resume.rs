@@ -28,7 +28,10 @@ pub fn go_on(context: &Context, run: &str, until: &Until, reply: Option<Reply>) 
     let id = runs::find(&repo, run)?;
     let console = &context.console;
     Ok(match conductor::resume(&repo, &id, reply, |launch| steps::watcher(console, Some(launch)))? {
-        Resumed::Ran(launch, report) => Ending::of_run(&launch, report, console),
+        Resumed::Ran(ran) => {
+            let (launch, report) = *ran;
+            Ending::of_run(&launch, report, console)
+        }
         Resumed::Hop(hop, checkout) if let Some(gate) = hop.orders.gate => {
             super::gate::pilot(context, &checkout, hop.orders.clone()).map_or_else(
                 |error| LastLine::Gate.stopped_by(error),

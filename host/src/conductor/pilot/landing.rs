@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::report::trouble_of;
-use super::{Hop, LandReport, LandVerdict, Marks, Pilot, PilotReport, PilotVerdict, Position, Stop};
+use super::{Hop, LandReport, LandVerdict, Marks, Pilot, PilotVerdict, Position, Stop};
 use crate::base::{Error, ErrorKind, Result};
 use crate::conductor::RunReport;
 use crate::effects::{IMPLEMENTER, pull_of};
@@ -20,15 +20,7 @@ impl Pilot {
             LandVerdict::NeedsHuman => Some(trouble_of(stop.error.as_ref())),
             _ => None,
         };
-        PilotReport {
-            stop,
-            trouble,
-            spec: self.spec,
-            hops: self.hops,
-            runs: self.runs,
-            usage: self.spending.usage(),
-            has_consent: self.consent != Consent::None,
-        }
+        self.report_with(stop, trouble)
     }
 
     fn land_named(&mut self) -> Result<Stop<LandVerdict>> {

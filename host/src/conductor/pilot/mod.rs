@@ -2,8 +2,10 @@
 //! receipts and the forge, and reads them again afterwards to see whether anything moved.
 
 mod answers;
+mod each_gate;
 mod flight;
 mod gated;
+mod gated_hops;
 mod landing;
 mod report;
 mod select;
@@ -427,6 +429,10 @@ impl Pilot {
             PilotVerdict::WaitingAgent => Some(ErrorKind::NeedsAgent),
             PilotVerdict::NeedsHuman => Some(report::trouble_of(stop.error.as_ref())),
         };
+        self.report_with(stop, trouble)
+    }
+
+    fn report_with<Verdict>(self, stop: Stop<Verdict>, trouble: Option<ErrorKind>) -> PilotReport<Verdict> {
         PilotReport {
             stop,
             trouble,

@@ -1,0 +1,155 @@
+//! Bringing the base into a spec's branch.
+
+use super::hop::shared_paths;
+use serde_json::Value;
+
+use super::{Run, StepReport};
+use crate::base::{Error, Result, now_ns};
+use crate::config::Step;
+use crate::policy::Name;
+use crate::repo::{Listing, ObjectId, Worktree, branches, commit, history, is_in_store, listing};
+use crate::sandbox::{Outcome, Status};
+use crate::store::{Flight, Shelf};
+
+impl Run {
+    pub(super) fn prove_up_to_date(&mut self, step: &Step) -> Result<Outcome> {
+        let flight = self.in_flight(step)?;
+        let outcome = self.once_for_one(&"up-to-date", |run| {
+            let forge = run.effects().binding()?.forge.clone();
+            let base = forge.fetch(&flight.base)?;
+            if !forge.is_hosted() {
+                bring_shared_files(&run.tree.repo, base.as_ref(), &run.worktree()?)?;
+            }
+            run.merge_in(&step.name, &flight, base.filter(|_| !forge.is_hosted() || run.is_behind()))
+        })?;
+        // A hosted pull request's head must not move for the sake of bookkeeping, or its CI starts again.
+        if outcome.status.is_ok() && !self.effects().binding()?.forge.is_hosted() {
+            self.commit(&Name::from_any("record"), &format!("Record the state of {}", flight.spec))?;
+        }
+        if outcome.status.is_ok() {
+            self.move_checkpoint()?;
+        }
+        Ok(outcome)
+    }
+
+    pub(super) fn is_behind(&self) -> bool {
+        self.variables.0.get("behind") == Some(&Value::Bool(true))
+    }
+
+    /// What failed may have been mended on the base since. With an agent at work, a conflict is left for the landing.
+    pub(super) fn take_in_base(&mut self, flight: &Flight) -> Result<()> {
+        let mut effects = self.effects();
+        effects.begin_step();
+        let (base, is_reviewed): (Option<ObjectId>, bool) =
+            effects.once("base", "work", &(), |effects, _| {
+                let (repo, head) = (effects.repo(), self.tree.head()?);
+                let base = effects.binding()?.forge.fetch(&flight.base)?;
+                let Some((base, head)) = base.zip(head) else { return Ok((None, false)) };
+                let merged = (!history::is_ancestor(repo, &base, head)?)
+                    .then(|| branches::merged_tree(repo, head, &base))
+                    .transpose()?;
+                if let Some(Err(path)) = merged.as_ref().filter(|_| self.is_hands_on) {
+                    let from = if effects.binding()?.forge.is_hosted() {
+                        format!("origin/{}", flight.base)
+                    } else {
+                        flight.base.clone()
+                    };
+                    return Err(Error::failed(format!(
+                        "`{path}` conflicts with `{}`; run `git merge {from}` in {}, and commit",
+                        flight.base,
+                        flight.worktree.display()
+                    )));
+                }
+                let is_new = merged.is_some_and(|merged| merged.is_ok());
+                let is_wanted = is_new && effects.is_committed(&self.tree)?;
+                Ok((
+                    is_wanted.then_some(base),
+                    self.tree.differences()?.iter().all(|difference| is_in_store(&difference.path)),
+                ))
+            })?;
+        drop(effects);
+        let Some(base) = base else { return Ok(()) };
+        self.once_for_one(&"take-in-base", |run| {
+            run.merge_in(&Name::from_any("up-to-date"), flight, Some(base.clone()))
+        })?;
+        let checkpoint = if is_reviewed { self.tree.head()?.cloned() } else { Some(base) };
+        self.set_checkpoint(checkpoint)
+    }
+
+    pub(super) fn merge_in(
+        &mut self,
+        name: &Name,
+        flight: &Flight,
+        base: Option<ObjectId>,
+    ) -> Result<StepReport> {
+        let (tree, worktree) = (self.tree.clone(), self.worktree()?);
+        let repo = &tree.repo;
+        let report = |status, reason: String| Ok(StepReport::of_host(name.clone(), status, reason));
+        let Some((base, head)) = base.zip(tree.head()?.cloned()) else {
+            return report(Status::Skipped, String::new());
+        };
+        if history::is_ancestor(repo, &base, &head)? {
+            return report(Status::Skipped, String::new());
+        }
+        let merged = match branches::merged_tree(repo, &head, &base)? {
+            Ok(merged) => merged,
+            Err(path) => return report(Status::Fail, format!("`{path}` conflicts with `{}`", flight.base)),
+        };
+
+        let files = |id: &ObjectId| listing::tree(repo, id, &[]).map(Listing::from);
+        let (in_store, in_tree): (Vec<_>, Vec<_>) = files(&head)?
+            .differences(&files(&merged)?)
+            .into_iter()
+            .partition(|difference| is_in_store(&difference.path));
+        let untouched = tree
+            .whole()?
+            .iter()
+            .filter(|entry| in_tree.binary_search_by(|difference| difference.path.cmp(&entry.path)).is_err());
+        let snapshot = tree.snapshots.of_stored(
+            untouched.chain(in_tree.iter().flat_map(|difference| &difference.new)).cloned().collect(),
+            Vec::new(),
+        )?;
+        let time = self.effects().once("time", "merge", &(), |_, _| Ok(now_ns() / 1_000_000_000))?;
+        let made = commit::commit_tree(
+            repo,
+            &merged,
+            &[&head, &base],
+            &format!("Merge branch '{}' into {}", flight.base, flight.branch),
+            time,
+        )?;
+
+        // What the base brings was not written here. The checks run again, and the review stands.
+        let reviewed = self
+            .effects()
+            .earned(&tree)?
+            .ok()
+            .and_then(|mut receipts| receipts.pop_if(|last| last.review.is_some()));
+        self.tree = tree.stored(snapshot.id, Some(made.clone()))?;
+        if let Some(mut receipt) = reviewed {
+            let from = std::mem::replace(&mut receipt.subject.tree, self.tree.id()?.clone());
+            receipt.review.iter_mut().for_each(|review| _ = review.carried_from.get_or_insert(from.clone()));
+            receipt.file(repo)?;
+        }
+        let mut shelf = Shelf::open(&worktree.root)?;
+        in_store
+            .iter()
+            .filter(|difference| difference.new.is_none())
+            .try_for_each(|gone| shelf.put(&gone.path, None))?;
+        worktree.place(in_store.iter().flat_map(|difference| &difference.new))?;
+        self.move_flight_branch(Some(&head), &made)?;
+        report(Status::Pass, format!("merged `{}` in", flight.base))
+    }
+}
+
+/// Files that `init` and `spec new` made and nobody committed go along with a local merge, which then leaves
+/// the checkout clean. On a hosted forge they would be in the way of the user's `git pull`.
+fn bring_shared_files(repo: &crate::repo::Repo, base: Option<&ObjectId>, worktree: &Worktree) -> Result<()> {
+    let paths: Vec<_> = shared_paths().collect();
+    let committed = base.map(|base| listing::tree(repo, base, &paths)).transpose()?.unwrap_or_default();
+    let ignored = listing::ignored(repo, &paths)?;
+    let (mut checkout, mut shelf) = (Shelf::open(&repo.root)?, Shelf::open(&worktree.root)?);
+    let mut never_committed = paths
+        .iter()
+        .filter(|&path| !ignored.contains(path) && committed.iter().all(|entry| entry.path != *path));
+    never_committed.try_for_each(|path| shelf.put(path, checkout.bytes(path)?.as_deref()))
+}
