@@ -21,12 +21,12 @@ pub fn assert_merged(world: &World, ran: &Ran, branch: &str) {
 fn in_a_fresh_repository_a_spec_ends_merged_with_a_clean_checkout() {
     for world in [World::new(), World::empty()] {
         world.agent(GOOD_WORK, SHIP, "").sk("init --yes").passes();
-        world
-            .config(&format!(
-                "{}\n[agent]\nbackend = 'command'\ncommand = ['../agent']\n",
-                world.read(".flow/stagekeep.toml")
-            ))
-            .ready_spec("Greet");
+        // `init` chose whichever agents this machine has.
+        let mut config: toml::Table = world.read(".flow/stagekeep.toml").parse().unwrap();
+        config.extend(
+            "agent = { backend = 'command', command = ['../agent'] }".parse::<toml::Table>().unwrap(),
+        );
+        world.config(&config.to_string()).ready_spec("Greet");
         let ran = world
             .sk("flow --auto --until=merge")
             .ends("PILOT_VERDICT=ADVANCED spec=fn-1-greet stage=work+make-pr+land reason=\"land: merged=");
