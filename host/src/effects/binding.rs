@@ -8,7 +8,6 @@ use crate::evidence::{Receipt, Subject};
 use crate::forge::{Check, CheckState, Consent, Facts, Forge, Mergeable, Permit, PullRequest};
 use crate::gate::{Gate, Ledger, Mode};
 use crate::journal::Question;
-use crate::repo::commit::Draft;
 use crate::repo::{ObjectId, Repo, RepoPath, branches};
 use crate::store::{Flight, Spec, SpecId, Store};
 use crate::view::Tree;
@@ -91,15 +90,7 @@ impl Effects {
     }
 
     pub fn is_committed(&self, tree: &Tree) -> Result<bool> {
-        let draft = Draft {
-            parent: tree.head()?,
-            snapshot: tree.snapshot()?,
-            since: None,
-            store: &[],
-            message: "",
-            time: 0,
-        };
-        Ok(!tree.snapshots.would_change(&draft)?)
+        tree.snapshots.is_committed(tree.head()?, tree.snapshot()?)
     }
 
     /// The receipts for `tree`, if it has them all and is exactly what was committed.

@@ -47,6 +47,12 @@ pub struct Summary {
     pub updated: i64,
 }
 
+impl Summary {
+    pub fn builds(&self, spec: &str) -> bool {
+        self.header.as_ref().is_some_and(|header| header.spec.as_deref() == Some(spec))
+    }
+}
+
 impl RunId {
     pub fn new() -> Self {
         let time =

@@ -34,8 +34,10 @@ impl Snapshots {
         commit_tree(&self.repo, &tree, draft.parent.as_slice(), draft.message, draft.time).map(Some)
     }
 
-    pub fn would_change(&self, draft: &Draft<'_>) -> Result<bool> {
-        Ok(self.files_for(draft)?.is_some())
+    /// Whether `snapshot` is exactly what `head` has, outside the store.
+    pub fn is_committed(&self, head: Option<&ObjectId>, snapshot: &Snapshot) -> Result<bool> {
+        let draft = Draft { parent: head, snapshot, since: None, store: &[], message: "", time: 0 };
+        Ok(self.files_for(&draft)?.is_none())
     }
 
     fn files_for(&self, draft: &Draft<'_>) -> Result<Option<(Vec<Entry>, Vec<Object>)>> {

@@ -80,6 +80,11 @@ impl Flight {
         Self { has_spec: false, pull: Some(number), has_baseline: true, ..self }
     }
 
+    /// Its take-off is complete, and its worktree is still there.
+    pub fn has_worktree(&self) -> bool {
+        self.git_dir.is_some() && self.worktree.exists()
+    }
+
     /// The branch in this clone that commits go to.
     pub fn local_branch(&self) -> String {
         if self.has_spec { self.branch.clone() } else { format!("stagekeep/{}", self.spec) }

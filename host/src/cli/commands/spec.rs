@@ -124,10 +124,7 @@ pub fn run(command: Command, context: &Context) -> Result<Ending> {
 
 /// A spec is not changed under a run that is building it.
 pub fn for_editing(repo: &Repo, spec: Spec) -> Result<(Spec, File)> {
-    let is_its = |run: &runs::Summary| {
-        run.header.as_ref().is_some_and(|header| header.spec.as_deref() == Some(spec.id.as_str()))
-    };
-    if let Some(run) = runs::unfinished(repo)?.into_iter().find(is_its) {
+    if let Some(run) = runs::unfinished(repo)?.into_iter().find(|run| run.builds(spec.id.as_str())) {
         let cancel = format!("stagekeep cancel {}", run.id);
         return Err(Error::input(format!("run {} is building {}", run.id, spec.id))
             .hint(format!("let it finish, or `{cancel}`, which keeps its work"))

@@ -34,9 +34,7 @@ pub fn run(context: &Context) -> Result<Ending> {
         if flight.is_none() && !ledger.is_gated() {
             continue;
         }
-        let run = unfinished.iter().find(|run| {
-            run.header.as_ref().is_some_and(|header| header.spec.as_deref() == Some(spec.id.as_str()))
-        });
+        let run = unfinished.iter().find(|run| run.builds(spec.id.as_str()));
         let idle = if spec.fields.ready || ledger.is_gated() {
             ask_again(&spec.id, &ledger)
         } else {

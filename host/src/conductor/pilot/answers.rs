@@ -20,7 +20,7 @@ pub enum Yes {
 impl Pilot {
     /// The worktree as it is now. `None` before there is one.
     pub(super) fn subject(&self, spec: &Spec) -> Result<Option<Subject>> {
-        if !spec.in_flight().is_some_and(|flight| flight.git_dir.is_some() && flight.worktree.exists()) {
+        if !spec.in_flight().is_some_and(|flight| flight.has_worktree()) {
             return Ok(None);
         }
         let tree = self.worktree(&Snapshots::new(&self.repo), &spec.id)?.observe()?.snapshot.id;

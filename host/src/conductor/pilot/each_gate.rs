@@ -11,7 +11,7 @@ use crate::effects::IMPLEMENTER;
 use crate::forge::Mergeable;
 use crate::gate::{Gate, Ledger, Mode};
 use crate::repo::{ObjectId, listing};
-use crate::store::{Done, SpecId, TaskStatus, markdown};
+use crate::store::{Done, Flight, SpecId, TaskStatus, markdown};
 
 impl Pilot {
     pub(super) fn approve(&mut self, id: &SpecId) -> Ended {
@@ -58,7 +58,7 @@ impl Pilot {
     }
 
     pub(super) fn implement(&mut self, id: &SpecId) -> Ended {
-        let is_new = self.subject(&self.spec_now(id)?)?.is_none();
+        let is_new = !self.spec_now(id)?.in_flight().is_some_and(Flight::has_worktree);
         let (spec, ledger) = (self.airborne(id)?, self.ledger(id)?);
         if ledger.is_by_hand || self.backend_of(IMPLEMENTER).is_none() {
             return if is_new { self.gated_hop(id, "by-hand", json!({})) } else { Ok(None) };

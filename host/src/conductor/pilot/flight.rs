@@ -109,7 +109,7 @@ impl Pilot {
             .ok_or_else(|| Error::input("that is no pull request's number"))?;
         let snapshots = Snapshots::new(&self.repo);
         let flight = match Flight::load(&self.repo, &id)? {
-            Some(flight) if flight.git_dir.is_some() && flight.worktree.exists() => return Ok(flight),
+            Some(flight) if flight.has_worktree() => return Ok(flight),
             Some(flight) => flight,
             None => Flight::new(
                 id.clone(),
@@ -260,10 +260,7 @@ pub fn abort(repo: &Repo, spec: &Spec) -> Result<Option<String>> {
             .map(|_| None)
             .ok_or_else(|| Error::input(format!("{} is not being built", spec.id)));
     };
-    let is_ours = |run: &runs::Summary| {
-        run.header.as_ref().is_some_and(|header| header.spec.as_deref() == Some(spec.id.as_str()))
-    };
-    for run in runs::unfinished(repo)?.into_iter().filter(is_ours) {
+    for run in runs::unfinished(repo)?.into_iter().filter(|run| run.builds(spec.id.as_str())) {
         crate::conductor::cancel(repo, &run.id)?;
     }
     let _lease = Flight::lease(repo, &spec.id)?
@@ -360,18 +357,7 @@ pub(super) fn has_undelivered_code(repo: &Repo, flight: &Flight, delivered: &Obj
     if !tip.as_ref().map_or(Ok(true), |tip| history::is_ancestor(repo, tip, delivered))? {
         return Ok(true);
     }
-    let is_edited = || {
-        let snapshot = &worktree.observe()?.snapshot;
-        snapshots.would_change(&Draft {
-            parent: tip.as_ref(),
-            snapshot,
-            since: None,
-            store: &[],
-            message: "",
-            time: 0,
-        })
-    };
-    if worktree.root.exists() { is_edited() } else { Ok(false) }
+    Ok(worktree.root.exists() && !snapshots.is_committed(tip.as_ref(), &worktree.observe()?.snapshot)?)
 }
 
 /// Puts the branch, with whatever is uncommitted in its worktree, under a ref, unless `delivered` holds it all.

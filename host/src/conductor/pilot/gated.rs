@@ -228,7 +228,7 @@ impl Pilot {
     /// The spec, with a worktree that holds it.
     pub(super) fn airborne(&self, id: &SpecId) -> Result<Spec> {
         let spec = self.spec_now(id)?;
-        match spec.in_flight().filter(|flight| flight.git_dir.is_some() && flight.worktree.exists()) {
+        match spec.in_flight().filter(|flight| flight.has_worktree()) {
             Some(flight) => self.reclaim_spec(&spec, flight).map(drop)?,
             None if history::head(&self.repo)?.is_none() && self.refuse_dirty_checkout().is_err() => {
                 return Err(Error::failed(

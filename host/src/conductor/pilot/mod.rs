@@ -196,9 +196,7 @@ impl Pilot {
             return Err(Error::needs_person(format!("no agent is configured, and {} needs one", spec.id))
                 .hint(format!("set `backend` under [agent] in {CONFIG_PATH}, or pass `--agent driver` to answer the steps yourself")));
         }
-        let Some(flight) =
-            spec.in_flight().filter(|flight| flight.git_dir.is_some() && flight.worktree.exists())
-        else {
+        let Some(flight) = spec.in_flight().filter(|flight| flight.has_worktree()) else {
             return self.take_off(&spec).map(|()| None);
         };
         if self.reclaim_spec(&spec, flight)? {
@@ -387,10 +385,7 @@ impl Pilot {
     }
 
     fn unfinished_run(&self, id: &SpecId) -> Result<Option<RunId>> {
-        let is_ours = |run: &runs::Summary| {
-            run.header.as_ref().is_some_and(|header| header.spec.as_deref() == Some(id.as_str()))
-        };
-        Ok(runs::unfinished(&self.repo)?.into_iter().find(is_ours).map(|run| run.id))
+        Ok(runs::unfinished(&self.repo)?.into_iter().find(|run| run.builds(id.as_str())).map(|run| run.id))
     }
 
     fn backend_of(&self, stage: &str) -> Option<Backend> {

@@ -11,7 +11,6 @@ use crate::effects::{Bar, Touched, pull_of};
 use crate::evidence::{Claim, Receipt, Subject};
 use crate::forge::{Consent, PullRequest, PullState};
 use crate::policy::Name;
-use crate::repo::commit::Draft;
 use crate::repo::{Snapshots, branches, is_in_store};
 use crate::store::{Flight, Spec, SpecId, TaskStatus};
 use crate::view::{Scope, Source, Tree};
@@ -208,7 +207,7 @@ impl Pilot {
 
     pub(super) fn position(&self, id: &SpecId) -> Result<Position> {
         let spec = self.spec_now(id)?;
-        let flight = spec.in_flight().filter(|flight| flight.git_dir.is_some() && flight.worktree.exists());
+        let flight = spec.in_flight().filter(|flight| flight.has_worktree());
         let pull = flight.map_or_else(
             || self.forge.find(&spec.branch()),
             |flight| pull_of(&self.repo, &*self.forge, flight),
@@ -221,16 +220,8 @@ impl Pilot {
                 branches::tip(&self.repo, &flight.branch)?,
             );
             let subject = Subject { tree: snapshot.id.clone(), spec: Some(self.store.hash(&spec)?) };
-            let draft = Draft {
-                parent: head.as_ref(),
-                snapshot: &snapshot,
-                since: None,
-                store: &[],
-                message: "",
-                time: 0,
-            };
             marks.is_earned = Bar::of(&self.config)?.receipts(&self.repo, &subject).is_ok()
-                && !snapshots.would_change(&draft)?;
+                && snapshots.is_committed(head.as_ref(), &snapshot)?;
             marks.has_passed_qa =
                 Receipt::find(&self.repo, &subject, &Claim::Holds(QA_CLAIM.into())).is_some();
             marks.is_published &= marks.pull_head == head.map(String::from);
