@@ -32,4 +32,6 @@ pub mod sandbox;
 
 pub mod conductor;
 
+pub mod mcp;
+
 pub mod cli;

@@ -32,7 +32,7 @@ const PLANTED: [(&str, &str); 8] = [
 ];
 
 /// The user has set `client` up as they would by hand, with the key in its own login file.
-fn project(client: &str, web: &Web, more: &str) -> World {
+pub fn project(client: &str, web: &Web, more: &str) -> World {
     let (url, port) = (format!("{}/v1", web.url), web.port);
     let model = match client {
         "claude" => "claude-sonnet-4-5",
@@ -84,7 +84,7 @@ fn project(client: &str, web: &Web, more: &str) -> World {
     world
 }
 
-fn shell(client: &str, line: &str) -> Move {
+pub fn shell(client: &str, line: &str) -> Move {
     match client {
         "claude" => Move::Call("Bash", json!({"command": line})),
         "codex" => Move::Call("exec_command", json!({"cmd": line})),

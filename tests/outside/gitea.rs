@@ -132,3 +132,41 @@ fn a_pull_request_with_no_spec_lands_and_a_missing_token_is_named() {
     world.env.remove("GITEA_TOKEN");
     world.sk("flow --auto").exits(2).says("`GITEA_TOKEN` is not set");
 }
+
+#[test]
+fn tickets_and_a_pull_request_with_no_spec_are_routed() {
+    let mut world = World::project("[forge]\nkind = 'gitea'\n");
+    let gitea = Gitea::hosting(&mut world);
+    let rows = r#"{"rows": [{"number": 1, "action": "spec", "why": "Clear"}, {"number": 2, "action": "close", "why": "Spam"}]}"#;
+    world.agent(GOOD_WORK, SHIP, &format!(r#"sort-tickets) echo '{rows}' ;; capture) echo "{{\"title\": \"Tabs\", \"body\": \"$(date +%N)\"}}" ;;"#));
+    for title in ["Add tabs", "Buy pills"] {
+        gitea.call(As::Stranger, "POST", "/issues", json!({"title": title, "body": "PLEASE"}));
+    }
+    for input in [format!("{}/acme/shop/issues/1", gitea.url), "#1".into()] {
+        world.sk_args(&["flow", &input]).passes().says("Route taken: forge-ticket\n");
+        assert!(world.prompts().pop().unwrap()["prompt"].as_str().unwrap().contains("PLEASE"));
+    }
+
+    world.git(&["switch", "--quiet", "--create", "theirs"]);
+    world.write("README.md", "better\n").git(&["commit", "--quiet", "--all", "--message=Theirs"]);
+    gitea.push(&world, "theirs");
+    world.git(&["switch", "--quiet", "main"]);
+    wait_until("Gitea has the branch", || gitea.get("/branches").as_array().unwrap().len() == 2);
+    gitea.call(As::Reviewer, "POST", "/pulls", json!({"head": "theirs", "base": "main", "title": "Better"}));
+    assert_eq!(
+        world.sk("flow #3").passes().says("Route taken: pull-request\n").says("stage: review - ran").next(),
+        "land 3"
+    );
+
+    let asked = world
+        .sk("flow triage")
+        .exits(3)
+        .says("#2     close  Buy pills: Spam")
+        .never_says("Better")
+        .says("Draft a spec for each of #1 (Add tabs)?");
+    world
+        .sk(&format!("resume {} --answer yes", asked.run_id()))
+        .passes()
+        .says("the draft fn-4-tabs,")
+        .says("Route taken: open-issues\n");
+}

@@ -11,6 +11,7 @@ const schema = buildSchema(fs.readFileSync(schemaFile, "utf8"), { assumeValidSDL
 const git = (...args) => execFileSync("git", ["-C", `${folder}/origin.git`, ...args], { encoding: "utf8" }).trim();
 const SITE = "http://github.localhost/acme/shop";
 
+const issue = ({ number }) => ({ number, url: `${SITE}/issues/${number}`, title: "It crashes", body: "", state: "OPEN", labels: page([{ name: "bug" }]) });
 const page = (all) => ({ first, last, after }) => {
   if (!((first ?? last) <= 100)) throw new Error("a page has at most 100 nodes");
   const start = last ? Math.max(0, all.length - last) : Number(after ?? 0);
@@ -54,7 +55,8 @@ function root(state) {
       ...{ id: "shop", defaultBranchRef: { name: "main" }, viewerDefaultMergeMethod: "SQUASH" },
       pullRequest: ({ number }) => show(pull(number)),
       pullRequests: ({ headRefName, ...rest }) => page(state.pulls.filter((one) => one.headRefName === headRefName).map(show).reverse())(rest),
-      issue: ({ number }) => ({ url: `${SITE}/issues/${number}`, title: "It crashes", body: "", state: "OPEN", labels: page([{ name: "bug" }]) }),
+      issue,
+      issues: () => page([issue({ number: 7 })]),
       release: ({ tagName }) => state.releases.find((release) => release.tag_name === tagName),
     },
     createPullRequest: change((input) => state.pulls.push({ ...input, number: state.pulls.length + 1, state: "OPEN" })),

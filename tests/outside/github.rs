@@ -246,3 +246,20 @@ fn a_forge_that_is_down_or_refuses_us_is_never_no_work_and_a_fork_is_not_our_bra
         github.world.sk("doctor").exits(1).says("forge: the call to");
     }
 }
+
+#[test]
+fn urls_are_routed_and_open_issues_are_listed() {
+    let github = GitHub::with_open_pull(VERSIONS[1]);
+    let world = github.world.agent(GOOD_WORK, SHIP, r#"sort-tickets) echo '{"rows": []}' ;;"#);
+    for (path, route) in [
+        ("acme/shop/issues/7#issuecomment-1", "forge-ticket"),
+        ("acme/shop/pull/1/files", "spec"),
+        ("acme/other/issues/7", "outside-ticket"),
+    ] {
+        assert_eq!(
+            world.sk(&format!("flow --explain --json http://github.localhost/{path}")).passes().json()["route"],
+            route
+        );
+    }
+    world.sk("flow open issues").passes().says("#7     later  It crashes");
+}

@@ -8,11 +8,14 @@ mod support;
 
 mod account;
 mod clients;
+mod driving;
 mod gated;
 mod gitea;
 mod gitea_server;
 mod github;
 mod hints;
+mod mcp;
 mod model;
 mod projects;
 mod tools;
+mod tracebacks;

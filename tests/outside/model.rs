@@ -16,6 +16,11 @@ pub enum Move {
 
 /// `script` gets whether it is the reviewer who asks, and how many tool calls have been answered.
 pub fn serve(script: impl Fn(bool, usize) -> Move + Send + 'static) -> Web {
+    serve_reading(move |body, answered| script(body.contains("NEEDS_WORK"), answered))
+}
+
+/// `script` gets the whole request.
+pub fn serve_reading(script: impl Fn(&str, usize) -> Move + Send + 'static) -> Web {
     Web::start(move |heard| {
         let count = |marker| heard.body.matches(marker).count();
         let answered = count(r#""type":"tool_result""#)
@@ -27,7 +32,7 @@ pub fn serve(script: impl Fn(bool, usize) -> Move + Send + 'static) -> Web {
             "/v1/chat/completions" => chat,
             _ => return Reply::json(404, json!({})),
         };
-        match script(is_review(heard), answered) {
+        match script(&heard.body, answered) {
             Move::Status(status) => Reply::json(status, json!({"type": "error", "error": {"type": "api_error", "message": format!("scripted {status}")}}))
                 .header("retry-after-ms", "1"),
             next => {

@@ -26,7 +26,12 @@ pub fn is_inside(path: &Path, root: &Path) -> bool {
 /// `path` with the links resolved in as much of it as exists.
 pub fn resolve(path: &Path) -> PathBuf {
     let resolved = path.ancestors().find_map(|ancestor| {
-        Some(ancestor.canonicalize().ok()?.join(path.strip_prefix(ancestor).ok()?).components().collect())
+        let mut resolved = ancestor.canonicalize().ok()?;
+        for name in path.strip_prefix(ancestor).ok()? {
+            // In the part that doesn't exist yet, `..` can only mean the name before it.
+            if name == ".." { _ = resolved.pop() } else { resolved.push(name) }
+        }
+        Some(resolved)
     });
     resolved.unwrap_or_else(|| path.to_owned())
 }

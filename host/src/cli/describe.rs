@@ -1,7 +1,9 @@
 //! Stages and routes in plain words.
 
-use crate::config::{Action, Openings, Route, Stage, Step, Target};
-use crate::policy::{Limit, Limits, Right};
+use crate::conductor::StepReport;
+use crate::config::{Action, Openings, Route, Row, Stage, Step, Target};
+use crate::policy::{AgentRight, Limit, Limits, Right, Used};
+use crate::sandbox::Status;
 
 /// Where its bytes come from.
 pub fn origin(stage: &Stage) -> String {
@@ -52,6 +54,21 @@ pub fn powers(stage: &Stage) -> Vec<String> {
     lines
 }
 
+/// The keys of the stage's table that this run of it didn't need in full, as they would then be written.
+pub fn narrower_grant(report: &StepReport) -> Option<Vec<String>> {
+    // One that stopped short may have needed more.
+    let Used { granted, needed } = report.used.as_ref().filter(|_| report.status == Status::Pass)?;
+    // What an agent edits differs from one run to the next.
+    let edits = needed.agent == Some(AgentRight::Edit);
+    let differing = granted.settings().into_iter().zip(needed.settings()).filter(|(granted, needed)| {
+        granted != needed && !(edits && matches!(granted.0, "write" | "executable"))
+    });
+    let lines: Vec<_> = differing
+        .map(|(_, (key, value))| format!("{key} = {}", value.to_string().replace("\",\"", "\", \"")))
+        .collect();
+    (!lines.is_empty()).then(|| [vec![format!("[stages.{}]", report.stage)], lines].concat())
+}
+
 /// A native program, and what is opened for it.
 pub fn child(title: String, openings: &Openings) -> Vec<String> {
     std::iter::once(title).chain(openings.in_words().into_iter().map(|line| format!("  {line}"))).collect()
@@ -63,6 +80,23 @@ pub fn route(route: &Route) -> String {
     } else {
         route.steps.iter().map(step).collect::<Vec<_>>().join(", ")
     }
+}
+
+/// How `flow` comes to a route, and what follows it.
+pub fn row(row: &Row) -> Vec<String> {
+    let lines = [
+        (!row.about.is_empty()).then(|| format!("is for: {}", row.about)),
+        row.needs.map(|fact| format!("needs {}", fact.in_words())),
+        row.builds
+            .as_ref()
+            .map(|route| format!("then has its spec built by route {route}, up to a pull request")),
+        row.recommend.as_ref().map(|command| format!("then recommends `{}`", command.0)),
+    ];
+    lines
+        .into_iter()
+        .flatten()
+        .chain(row.matches.iter().map(|pattern| format!("matches `{pattern}`")))
+        .collect()
 }
 
 fn step(step: &Step) -> String {
@@ -87,6 +121,7 @@ fn step(step: &Step) -> String {
         Action::Stage(name) => name.to_string(),
         Action::Route(name) => format!("route {name}"),
         Action::Scratch(name) => format!("route {name} on a copy"),
+        Action::Try(name) => format!("route {name}, undone if it fails"),
         Action::Prove(proof) => format!("a proof that {proof}"),
         Action::Commit(_) => "a commit".into(),
         Action::Gate(name, _) => format!("the gate {name}"),

@@ -8,10 +8,10 @@ use super::console::{Console, Format};
 use super::sarif;
 use crate::base::text::{clip, is_deceptive};
 use crate::base::{Error, ErrorKind, interrupt};
+use crate::conductor::guide::Attended;
 use crate::conductor::pilot::{GateEnd, GateReport, LandReport, LandVerdict, PilotReport, PilotVerdict};
 use crate::conductor::{Job, Launch, RunReport};
 use crate::journal::{Question, Wait};
-use crate::sandbox::Status;
 
 const MAX_REASON: usize = 400;
 
@@ -23,6 +23,7 @@ pub enum LastLine {
     Pilot,
     Land,
     Gate,
+    Attended,
 }
 
 #[derive(Default)]
@@ -42,6 +43,7 @@ impl LastLine {
         match command {
             "check" | "run" => Self::Check,
             "flow" if is_auto => Self::Pilot,
+            "flow" => Self::Attended,
             "land" => Self::Land,
             "start" | "approve" | "verify" | "release" | "finish" | "confirm" | "reject" => Self::Gate,
             _ => Self::None,
@@ -51,6 +53,7 @@ impl LastLine {
     pub fn stopped_by(self, error: Error) -> Ending {
         match self {
             Self::None => Ending::error(error),
+            Self::Attended => Ending::attended(Attended::stopped_by(error)),
             Self::Gate => Ending::gate(GateReport {
                 spec: None,
                 next: error.next.clone(),
@@ -79,17 +82,21 @@ impl Ending {
 
     /// As the command that began the run ends, also where `resume` or `agent submit` took it up.
     pub fn of_run(launch: &Launch, report: RunReport, console: &Console) -> Self {
-        let mut ending = match launch.job {
-            Job::Check { .. } | Job::Run { .. } => Self::check(&report, console.format == Format::Sarif),
-            Job::Flow { .. } | Job::Hop(_) => Self::attended(&report),
-        };
-        report.kept.iter().for_each(|name| {
-            console.note(format!("edits that were left in the worktree are kept at {name}"))
-        });
+        if !matches!(launch.job, Job::Check { .. } | Job::Run { .. }) {
+            return Self::of_guide(Attended::of_run(report), console);
+        }
+        let mut ending = Self::check(&report, console.format == Format::Sarif);
+        Self::note_kept(&report, console);
         if let Some(marker) = marker(&report, false) {
             ending.last_lines.insert(0, marker);
         }
         if console.format == Format::Json { ending.with(json!({"steps": report.steps})) } else { ending }
+    }
+
+    pub(super) fn note_kept(report: &RunReport, console: &Console) {
+        report.kept.iter().for_each(|name| {
+            console.note(format!("edits that were left in the worktree are kept at {name}"))
+        });
     }
 
     pub fn pilot(report: PilotReport) -> Self {
@@ -168,48 +175,8 @@ impl Ending {
         ending.with(json!({"stages": stages, "findings": findings}))
     }
 
-    fn attended(report: &RunReport) -> Self {
-        let mut ending = Self::from_report(report);
-        let branch = report
-            .steps
-            .iter()
-            .filter_map(|step| step.results.0.get("branch").filter(|_| step.digest.is_none())?.as_str())
-            .next_back();
-        let log = report.run.as_ref().map(|run| format!("stagekeep log {run}"));
-        ending.next = ending
-            .next
-            .or(branch.filter(|_| report.status.is_ok()).map(|branch| format!("git merge {branch}")))
-            .or(log);
-        let taken: Vec<_> = report.steps.iter().map(|step| step.step.as_str()).collect();
-        let lines = &mut ending.last_lines;
-        lines.push(format!(
-            "Flow stopped at: {}",
-            if report.status.is_ok() { format!("the end: {}", report.reason) } else { report.reason.clone() }
-        ));
-        lines
-            .push(format!("Route taken: {}", if taken.is_empty() { "-".into() } else { taken.join(" -> ") }));
-        lines.extend(report.steps.iter().map(|step| match step.status {
-            Status::Pass => format!("stage: {} - ran", step.step),
-            Status::Skipped => format!("stage: {} - skipped(empty: {})", step.step, step.reason),
-            _ => format!("stage: {} - failed({})", step.step, step.reason),
-        }));
-        lines.extend(ending.next.as_ref().map(|next| format!("Next: {next}")));
-        ending.with(json!({"branch": branch}))
-    }
-
     fn from_report(report: &RunReport) -> Self {
-        let mut error = report.error.clone();
-        let resume =
-            report.run.as_ref().filter(|_| report.is_resumable).map(|run| format!("stagekeep resume {run}"));
-        let next = error.as_ref().and_then(|error| error.next.clone()).or(resume.clone());
-        match (&report.wait, &resume) {
-            // Waiting is not an error, and its marker says all that there is to say.
-            (Some(_), _) => error = None,
-            (None, Some(resume)) => {
-                error = error.map(|error| error.hint(format!("`{resume}` goes on from here")))
-            }
-            (None, None) => {}
-        }
+        let (error, next) = report.error_and_next();
         let verdict = if matches!(report.wait, Some(Wait::Agent { .. })) {
             "WAITING_AGENT"
         } else {

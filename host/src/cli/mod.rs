@@ -1,10 +1,13 @@
 //! Arguments in; text, JSON and an exit code out.
 
+mod attended_ending;
+mod clients;
 mod commands;
 mod console;
 mod describe;
 mod ending;
 mod gate_ending;
+mod page;
 mod progress;
 mod sarif;
 mod steps;
@@ -114,5 +117,7 @@ fn refuse_usage(args: &[OsString], error: &clap::Error) -> ExitCode {
         [(" --json ", Format::Json), (" --format json ", Format::Json), (" --format sarif ", Format::Sarif)];
     let format =
         formats.into_iter().find(|(flag, _)| line.contains(flag)).map_or(Format::Text, |(_, format)| format);
-    LastLine::of(command, line.contains(" --auto ")).stopped_by(error).print(&Console::new(format))
+    LastLine::of(command, line.contains(" --auto ") || line.contains(" --goal"))
+        .stopped_by(error)
+        .print(&Console::new(format))
 }

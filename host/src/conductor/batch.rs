@@ -1,5 +1,6 @@
 //! Runs several stages side by side, and a `per-file` stage as many instances.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Once};
 use std::time::Duration;
@@ -8,8 +9,8 @@ use super::{Loaded, Run, StepReport, Watcher, Writes, pool};
 use crate::base::text::count;
 use crate::base::{Error, Result, interrupt};
 use crate::config::Stage;
-use crate::policy::{Denial, Meter, Name, Refusal, Right};
-use crate::repo::Listing;
+use crate::policy::{Denial, Grant, Meter, Name, Refusal, Right};
+use crate::repo::{Listing, RepoPath};
 use crate::sandbox::{Call, Fault, Finding, Holdings, Input, Live, Outcome, Severity, Status, Transcript};
 use crate::view::{self, Change, Source, Tree, View, ViewError};
 
@@ -38,6 +39,9 @@ pub(super) struct Part {
     pub denials: Vec<Error>,
     pub changes: Vec<Change>,
     pub elapsed: Duration,
+    pub seen: BTreeSet<RepoPath>,
+    /// The capabilities that it called on.
+    pub used: Grant,
 }
 
 impl Run {
@@ -109,7 +113,7 @@ impl Run {
             config: config.to_string(),
             variables: variables.to_string(),
             fix,
-            spec: self.spec.as_ref().map(ToString::to_string),
+            spec: self.spec.clone().or(self.effects().about.clone()).map(String::from),
             ..Input::default()
         };
         let warn =
@@ -175,7 +179,7 @@ impl Run {
         };
         let (Holdings { mut view, denial, .. }, outcome) =
             self.call(task, Holdings { view, session: None, denial: None }, &files);
-        let mut part = Part::new(outcome, task);
+        let mut part = Part { seen: view.take_seen(), ..Part::new(outcome, task) };
         if part.passed() && view.denials().is_empty() && denial.is_none() {
             part.take_changes(view.take_changes());
         }
@@ -196,7 +200,8 @@ impl Run {
 
 impl Part {
     pub fn new(outcome: Result<Outcome, Fault>, task: &Task) -> Self {
-        Self { outcome, denials: Vec::new(), changes: Vec::new(), elapsed: task.meter.elapsed() }
+        let (denials, changes, seen, used) = Default::default();
+        Self { outcome, denials, changes, elapsed: task.meter.elapsed(), seen, used }
     }
 
     pub fn passed(&self) -> bool {

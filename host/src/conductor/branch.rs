@@ -1,5 +1,7 @@
 //! Runs that work on snapshots of their own: `commit` and `scratch` steps, and where the work ends up.
 
+use super::interpreter::LAST_FAILURE;
+use super::report::failures;
 use super::{Run, StepReport, Writes};
 use crate::base::text::{count, is_deceptive};
 use crate::base::{Error, ErrorKind, Result, now_ns};
@@ -7,15 +9,21 @@ use crate::config::{Route, Step, Template};
 use crate::effects;
 use crate::policy::{Access, Limits, Meter, Name};
 use crate::repo::commit::{self, Draft};
-use crate::repo::{ObjectId, Worktree};
+use crate::repo::{ObjectId, Worktree, listing};
 use crate::sandbox::{Outcome, Status};
 use crate::view::{self, Tree};
 
 impl Run {
-    /// Runs `route` on a snapshot of the checkout, which it leaves alone until the end.
-    pub(super) fn flow(&mut self, route: &Route, fix: bool) -> Result<Outcome> {
+    /// Runs `route` on a snapshot of the checkout, which it leaves alone until the end, or of the commit `at`.
+    pub(super) fn flow(&mut self, route: &Route, fix: bool, at: Option<&ObjectId>) -> Result<Outcome> {
         self.make_durable()?;
         let checkout = self.tree.clone();
+        if let Some(commit) = at {
+            let snapshot =
+                checkout.snapshots.of_stored(listing::tree(&checkout.repo, commit, &[])?, Vec::new())?;
+            self.tree = checkout.stored(snapshot.id.clone(), Some(commit.clone()))?;
+            self.start = Some(snapshot.id);
+        }
         self.move_to_snapshot()?;
         let start = self.tree.clone();
         self.branch = (!fix).then(|| format!("stagekeep/{}", self.effects().journal.header.id));
@@ -88,6 +96,40 @@ impl Run {
         swap(self, worktree, was_in_scratch);
         self.reports[first_report..].iter_mut().for_each(|report| report.landed = false);
         outcome.and_then(|outcome| Worktree::at(&self.tree.snapshots, &name)?.remove().map(|()| outcome))
+    }
+
+    /// A failure is undone, and counts as a skip. The next step can read it in `last_failure`.
+    pub(super) fn attempt(&mut self, step: &Step, route: &Route) -> Result<Outcome> {
+        if !self.is_on_snapshots() {
+            return Err(step
+                .error("`check` and `run` can't undo a step")
+                .hint("run this route with `stagekeep flow --route`"));
+        }
+        let (before, metrics, first_report) =
+            (self.tree.id()?.clone(), self.metrics.clone(), self.reports.len());
+        let outcome = self.route(route)?;
+        if outcome.status != Status::Fail {
+            self.variables.set(LAST_FAILURE, "");
+            return Ok(outcome);
+        }
+        self.variables
+            .set(LAST_FAILURE, format!("That try was undone. {}", failures(&self.reports[first_report..])));
+        self.reports[first_report..]
+            .iter_mut()
+            .for_each(|report| (report.superseded, report.landed) = (true, false));
+        self.metrics = metrics;
+        self.once_for_one(&"undo", |run| {
+            let mut report = StepReport::of_host(
+                step.name.clone(),
+                Status::Skipped,
+                format!("undone: {}", outcome.reason),
+            );
+            if *run.tree.id()? != before {
+                report = run.keep_work(report)?;
+                run.tree = run.tree.moved_to(before)?;
+            }
+            Ok(report)
+        })
     }
 
     pub(super) fn commit_step(&mut self, step: &Step, message: &Template) -> Result<Outcome> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::batch::{Part, Task};
 use super::{Run, StepReport};
-use crate::base::{Result, interrupt};
+use crate::base::{Error, Result, interrupt};
 use crate::config::Saved;
 use crate::effects::{self, Session};
 use crate::policy::Name;
@@ -14,6 +14,12 @@ use crate::view::{Tree, View};
 impl Run {
     /// From here on the run can be resumed, with the stage bytes that it has now.
     pub(super) fn make_durable(&self) -> Result<()> {
+        if self.is_dry {
+            return Err(Error::input(
+                "`--explain` writes nothing, and a step of the route `route` has effects",
+            )
+            .hint("give that step `when = \"not explain\"`"));
+        }
         let mut effects = self.effects();
         if !effects.journal.is_durable() {
             self.stages
@@ -47,7 +53,7 @@ impl Run {
             return Err(error);
         }
 
-        let mut part = Part::new(outcome, &task);
+        let mut part = Part { seen: view.take_seen(), used: session.used, ..Part::new(outcome, &task) };
         if part.passed() && session.denials.is_empty() {
             let changes = Session::flush(&mut view, &stage)
                 .and_then(|end| start.changes_to(end.snapshot()?, &task.meter));
@@ -58,7 +64,8 @@ impl Run {
         );
         part.denials.extend(session.denials);
         let mut report = self.settle(task, vec![part], Some(view.tree().clone()))?;
-        (report.kept, report.backends, report.usage) = (session.kept, session.backends, session.usage);
+        (report.kept, report.backends, report.usage, report.drafted) =
+            (session.kept, session.backends, session.usage, session.drafted);
         if !report.landed {
             report.kept.extend(self.keep_attempt(&start, view.tree(), &report)?);
         }

@@ -15,7 +15,11 @@ impl Run {
         let text = ask
             .fill(&self.variables)
             .map_err(|error| step.error(&error.message).hints(error.hints.clone()))?;
-        let text = clip(&text, 2000);
+        self.ask_at_gate(&step.name, name, &text)
+    }
+
+    pub(super) fn ask_at_gate(&mut self, step: &Name, name: &Name, text: &str) -> Result<Outcome> {
+        let text = clip(text, 2000);
         if self.spec.is_none() {
             self.make_durable()?;
         }
@@ -25,7 +29,7 @@ impl Run {
             } else {
                 run.park_at(name, &text)?
             };
-            let mut report = StepReport::of_host(step.name.clone(), status, reason);
+            let mut report = StepReport::of_host(step.clone(), status, reason);
             report.results.set("gate", name.as_str());
             Ok(report)
         })

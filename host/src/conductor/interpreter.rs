@@ -153,6 +153,7 @@ impl Run {
             if stage.has_effects()
                 || step.for_each.is_some()
                 || step.max_rounds.is_some()
+                || step.narrow
                 || step.targets().next().is_some()
                 || (self.writes == Writes::Land && stage.access.holds(Right::Write))
                 || reads.any(|path| being_set.contains(path.root()))
@@ -173,7 +174,24 @@ impl Run {
         if !step.when.as_ref().map_or(Ok(true), |when| when.holds(&self.variables)).map_err(in_step)? {
             return Ok(None);
         }
-        let Some((items, variable)) = &step.for_each else { return self.rounds(step).map(Some) };
+        if !step.narrow {
+            return self.each(step).map(Some);
+        }
+        if !self.is_on_snapshots() {
+            return Err(step
+                .error("`narrow` needs a run on snapshots")
+                .hint("run this route with `stagekeep flow --route`"));
+        }
+        let outer = self.tree.scope.base.clone();
+        self.tree = self.tree.since(Some(self.tree.id()?.clone()))?;
+        let outcome = self.each(step)?;
+        self.tree = self.tree.since(outer)?;
+        Ok(Some(outcome))
+    }
+
+    fn each(&mut self, step: &Step) -> Result<Outcome> {
+        let in_step = |error: crate::base::Error| step.error(&error.message).hints(error.hints.clone());
+        let Some((items, variable)) = &step.for_each else { return self.rounds(step) };
         let items = match items {
             ForEach::Items(items) => items.clone(),
             ForEach::Variable(path) => (self.variables.get(path).map_err(in_step)?.as_array().cloned())
@@ -192,13 +210,13 @@ impl Run {
             }
         }
         whole.results.set("items", each);
-        Ok(Some(whole))
+        Ok(whole)
     }
 
     /// Repeats a step that fails, up to its `max_rounds`.
     fn rounds(&mut self, step: &Step) -> Result<Outcome> {
         let Some(most) = step.max_rounds else { return self.act(step) };
-        let (mut round, first_report) = (0, self.reports.len());
+        let (mut round, first_report, mut told) = (0, self.reports.len(), None);
         loop {
             round += 1;
             let this_round = self.reports.len();
@@ -210,6 +228,10 @@ impl Run {
                     report.said.error_count == 0 || latest.iter().any(|again| again.step == report.step);
             }
             if outcome.status != Status::Fail {
+                // What has been mended must not be handed to the next step as still wrong.
+                if told.is_some() && self.variables.0.get(LAST_FAILURE) == told.as_ref() {
+                    self.variables.set(LAST_FAILURE, "");
+                }
                 return Ok(outcome);
             }
             if round == most {
@@ -218,6 +240,7 @@ impl Run {
             }
             // The next round can see how this one ended.
             self.variables.set(LAST_FAILURE, failures(&self.reports[this_round..]));
+            told = self.variables.0.get(LAST_FAILURE).cloned();
             self.variables.set(&step.name, results_of(&outcome).0);
         }
     }
@@ -232,6 +255,7 @@ impl Run {
             Action::Stage(stage) => Ok(self.run_stages(&[(&step.name, stage)])?.remove(0)),
             Action::Route(name) => self.route(self.config.clone().route(name.as_str())?),
             Action::Scratch(name) => self.scratch(self.config.clone().route(name.as_str())?),
+            Action::Try(name) => self.attempt(step, self.config.clone().route(name.as_str())?),
             Action::Prove(proof) => self.prove(step, proof),
             Action::Commit(message) => self.commit_step(step, message),
             Action::Gate(name, ask) => self.gate_step(step, name, ask),

@@ -3,8 +3,12 @@
 mod base_merge;
 mod batch;
 mod branch;
+mod change_proofs;
+mod criteria_proof;
 mod durable;
+pub mod errand;
 mod gate_steps;
+pub mod guide;
 mod history_scan;
 mod hop;
 mod interpreter;
@@ -55,6 +59,13 @@ pub struct Watcher {
     pub attendant: Attendant,
 }
 
+impl Watcher {
+    /// One that shows no step.
+    pub fn quiet(self) -> Self {
+        Self { finished: Arc::new(|_| ()), ..self }
+    }
+}
+
 struct Loaded {
     stage: Arc<Stage>,
     compiled: Compiled,
@@ -83,6 +94,8 @@ struct Run {
     reruns_proofs: bool,
     /// No agent works in this hop, so an edit in the worktree is the person's.
     is_hands_on: bool,
+    /// It is only explaining, so it may leave no trace.
+    is_dry: bool,
     watcher: Watcher,
     variables: Variables,
     reports: Vec<StepReport>,

@@ -6,11 +6,12 @@ use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
+use super::errand::{Errand, Purpose};
 use super::{Hop, Loaded, Run, RunReport, Watcher, Writes};
 use crate::base::{Digest, Error, ErrorKind, Result};
 use crate::config::{Action, Backend, Config, Overrides, Proof, Route, Stage, Step, Variables};
-use crate::effects::{self, Binding, Effects, IMPLEMENTER, REVIEWER, worktree_names};
-use crate::journal::{self, Header, Journal, Record, RunId, runs};
+use crate::effects::{self, Binding, Effects, IMPLEMENTER, REVIEWER, Spending, worktree_names};
+use crate::journal::{self, Header, Journal, Record, RunId, Wait, channel, runs};
 use crate::policy::Name;
 use crate::repo::Repo;
 use crate::sandbox::{Live, Outcome, Sandbox, Status};
@@ -23,6 +24,9 @@ pub struct Launch {
     pub variables: Variables,
     /// For every stage, over the config.
     pub backend: Option<Backend>,
+    /// The MCP server to wake when an agent step parks.
+    #[serde(default)]
+    pub channel: Option<Name>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -47,6 +51,7 @@ pub enum Job {
     },
     /// One hop of a spec's flight.
     Hop(Box<Hop>),
+    Errand(Box<Errand>),
 }
 
 /// A route, and all that it needs to run.
@@ -54,6 +59,7 @@ pub struct Plan {
     pub tree: Arc<Tree>,
     pub(super) launch: Launch,
     binding: Option<Binding>,
+    spending: Option<Arc<Spending>>,
     pub(super) config: Arc<Config>,
     route: Route,
     stages: Vec<Stage>,
@@ -65,12 +71,31 @@ impl Job {
             Self::Check { .. } => "check".into(),
             Self::Run { stage, .. } => format!("run {stage}"),
             Self::Flow { route, .. } => format!("flow --route {route}"),
+            Self::Errand(errand) => {
+                errand.subject.iter().fold(errand.route.clone(), |title, spec| format!("{title} {spec}"))
+            }
             Self::Hop(hop) => format!("{} {}", hop.name, hop.spec),
         }
     }
 
     fn writes(&self) -> Writes {
-        if let Self::Check { writes, .. } | Self::Run { writes, .. } = self { *writes } else { Writes::Land }
+        match self {
+            Self::Check { writes, .. } | Self::Run { writes, .. } => *writes,
+            // Choosing a route is no reason to change the checkout.
+            Self::Errand(errand) if matches!(errand.purpose, Purpose::Routing | Purpose::Explaining) => {
+                Writes::Preview
+            }
+            _ => Writes::Land,
+        }
+    }
+
+    /// Only where someone attends is there a driver to fall back on.
+    fn is_attended(&self) -> bool {
+        match self {
+            Self::Hop(hop) => hop.orders.taken.is_some(),
+            Self::Errand(errand) => errand.orders.taken.is_some(),
+            _ => true,
+        }
     }
 }
 
@@ -91,12 +116,13 @@ impl Plan {
                 Route::of(only.iter().map(stage_or_command).collect::<Result<Vec<_>>>()?)
             }
             Job::Flow { route, .. } => config.route(route)?.clone(),
+            Job::Errand(errand) => config.route(&errand.route)?.clone(),
             Job::Hop(hop) => {
                 // What a branch has earned depends on these, whichever stages this hop runs.
                 for name in [IMPLEMENTER, REVIEWER, super::history_scan::SCANNER] {
                     stages.push(config.stage(&Name::from_any(name), &Overrides::default())?);
                 }
-                config.route(&hop.name)?.clone()
+                config.route(hop.route.as_ref().unwrap_or(&hop.name))?.clone()
             }
             Job::Run { stage, file, overrides, .. } => {
                 stages.push(match file {
@@ -118,7 +144,15 @@ impl Plan {
             Job::Check { scope, .. } => (Source::Checkout, scope.clone()),
             _ => (Source::Checkout, Scope::default()),
         };
-        Ok(Self { tree: Tree::new(repo, source, scope)?, launch, binding: None, config, route, stages })
+        Ok(Self {
+            tree: Tree::new(repo, source, scope)?,
+            launch,
+            binding: None,
+            spending: None,
+            config,
+            route,
+            stages,
+        })
     }
 
     /// The plan that a journal was started with, in the checkout where it began if that is still there.
@@ -143,6 +177,10 @@ impl Plan {
         Self { binding: Some(binding), ..self }
     }
 
+    pub(super) fn spending(self, spending: &Arc<Spending>) -> Self {
+        Self { spending: Some(spending.clone()), ..self }
+    }
+
     /// A run that stops short still reports the steps that finished.
     pub fn start(self, watcher: Watcher) -> RunReport {
         let header = Header {
@@ -160,14 +198,20 @@ impl Plan {
     }
 
     pub(super) fn carry_on(self, journal: Journal, watcher: Watcher) -> RunReport {
-        let Self { tree, launch, binding, config, route, stages } = self;
-        let stages = match load(stages, &tree, &watcher) {
+        let Self { tree, launch, binding, spending, config, route, stages } = self;
+        let errand = if let Job::Errand(errand) = &launch.job { Some(errand) } else { None };
+        let is_dry = errand.is_some_and(|errand| errand.purpose == Purpose::Explaining);
+        let stages = match load(stages, &tree, &watcher, is_dry) {
             Ok(stages) => stages,
             Err(error) => return RunReport::stopped(error),
         };
         let mut effects =
             Effects::new(journal, config.clone(), tree.snapshots.clone(), watcher.attendant.clone());
-        (effects.forced_backend, effects.default_backend) = (launch.backend, Some(Backend::Driver));
+        (effects.forced_backend, effects.default_backend) =
+            (launch.backend, launch.job.is_attended().then_some(Backend::Driver));
+        (effects.spending, effects.about) = (spending, errand.and_then(|errand| errand.subject.clone()));
+        // The next invocation starts these afresh, with the config as it is then.
+        let starts_afresh = binding.is_some() || !launch.job.is_attended();
         let is_check = matches!(launch.job, Job::Check { .. });
         if is_check {
             // It stays, so that the next check finds its build and its dependencies.
@@ -177,8 +221,7 @@ impl Plan {
         let spec = binding.as_ref().map(|binding| binding.spec.clone());
         if let Some(spec) = &spec {
             (effects.worktree, effects.bench) = worktree_names(spec);
-            // Only where someone attends is there a driver to fall back on.
-            (effects.binding, effects.default_backend) = (binding, None);
+            effects.binding = binding;
         }
         let writes = launch.job.writes();
         let mut variables = launch.variables;
@@ -201,6 +244,7 @@ impl Plan {
             writes,
             reruns_proofs: is_check,
             is_hands_on: false,
+            is_dry,
             watcher,
             variables,
             reports,
@@ -208,7 +252,8 @@ impl Plan {
         };
 
         let outcome = match launch.job {
-            Job::Flow { fix, .. } => run.flow(&route, fix),
+            Job::Flow { fix, .. } => run.flow(&route, fix, None),
+            Job::Errand(errand) => run.errand(&errand, &route),
             Job::Hop(hop) => run.hop(&hop.name, &route, &hop.checkpoint),
             Job::Check { .. } => run.route(&route).and_then(|outcome| run.unless_stale(outcome)),
             Job::Run { .. } => run.route(&route),
@@ -219,7 +264,16 @@ impl Plan {
             true => Outcome::new(Status::Fail, "the fixes are not staged, so `git add` them"),
             false => outcome,
         });
-        run.finish(outcome)
+        let (repo, note) = (run.tree.repo.clone(), run.watcher.attendant.note.clone());
+        let report = run.finish(outcome, starts_afresh);
+        if let (Some(id), Some(run), Some(Wait::Agent { .. })) = (&launch.channel, &report.run, &report.wait)
+            && !channel::post(&repo, id, run)
+        {
+            note(&format!(
+                "no MCP server has the channel `{id}`, so nobody was woken; the step can still be pulled"
+            ));
+        }
+        report
     }
 }
 
@@ -237,12 +291,11 @@ impl Run {
     }
 
     /// An error in the config or the input would only come again. After any other, the run can be resumed.
-    /// A hop needs no such care: the next one starts from the spec's worktree, with the config as it is then.
-    fn finish(mut self, mut outcome: Result<Outcome>) -> RunReport {
+    fn finish(mut self, mut outcome: Result<Outcome>, starts_afresh: bool) -> RunReport {
         let is_waiting = self.effects().journal.waiting().is_some();
-        let ends = |error: &Error| match self.spec {
-            None => error.kind == ErrorKind::Input,
-            Some(_) => error.kind != ErrorKind::Interrupted && !is_waiting,
+        let ends = |error: &Error| match starts_afresh {
+            false => error.kind == ErrorKind::Input,
+            true => error.kind != ErrorKind::Interrupted && !is_waiting,
         };
         let mut is_over = outcome.as_ref().err().is_none_or(ends);
         if is_over && let Err(error) = self.settle_worktree() {
@@ -273,8 +326,13 @@ impl Run {
     }
 }
 
-fn load(stages: Vec<Stage>, tree: &Tree, watcher: &Watcher) -> Result<BTreeMap<Name, Arc<Loaded>>> {
-    let sandbox = Sandbox::new(&tree.repo.root)?;
+fn load(
+    stages: Vec<Stage>,
+    tree: &Tree,
+    watcher: &Watcher,
+    is_dry: bool,
+) -> Result<BTreeMap<Name, Arc<Loaded>>> {
+    let sandbox = Sandbox::new(&tree.repo.root, !is_dry)?;
     let load = |stage: Stage| {
         let compiled = sandbox.load(&stage, || (watcher.live)(&stage.name, Live::Compiling))?;
         (watcher.live)(&stage.name, Live::Compiled);

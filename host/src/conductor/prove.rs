@@ -24,6 +24,9 @@ impl Run {
     pub(super) fn prove(&mut self, step: &Step, proof: &Proof) -> Result<Outcome> {
         let judged = match proof {
             Proof::Checks => return self.prove_checks(),
+            Proof::ChecksFail => return self.prove_a_check_fails(),
+            Proof::Applies(variable) => return self.prove_applies(step, variable),
+            Proof::Criteria => return self.prove_criteria(step),
             Proof::TaskDone => return self.prove_task_done(step),
             Proof::SpecDone => return self.prove_spec_done(step),
             Proof::Committed | Proof::HasCommits | Proof::Guards | Proof::Healthy | Proof::SetUp => {
@@ -45,6 +48,9 @@ impl Run {
                 } else {
                     Err("nothing was changed".into())
                 })
+            },
+            Proof::Keeps(_) => |run: &Self, proof: &Proof| {
+                if let Proof::Keeps(step) = proof { run.judge_keeps(step) } else { Ok(Err(String::new())) }
             },
             Proof::Within(_) => Self::judge_within,
             Proof::Citations(_) => Self::judge_citations,
@@ -84,7 +90,26 @@ impl Run {
         Ok(Outcome { reason: reasons.join("; "), ..whole })
     }
 
-    fn prove_command(&mut self, step: &Name, name: &Name, proof: &Proof) -> Result<Outcome> {
+    fn prove_a_check_fails(&mut self) -> Result<Outcome> {
+        let (config, first_report) = (self.config.clone(), self.reports.len());
+        let mut reasons = Vec::new();
+        for name in config.checks() {
+            let outcome = self.prove_command(name, name, &Proof::Fails(name.clone()))?;
+            if outcome.status.is_ok() {
+                self.reports[first_report..]
+                    .iter_mut()
+                    .for_each(|report| report.superseded = !report.status.is_ok());
+                return Ok(outcome);
+            }
+            reasons.push(outcome.reason);
+        }
+        Ok(Outcome::new(
+            Status::Fail,
+            if reasons.is_empty() { "there is no check command".into() } else { reasons.join("; ") },
+        ))
+    }
+
+    pub(super) fn prove_command(&mut self, step: &Name, name: &Name, proof: &Proof) -> Result<Outcome> {
         let text = CommandText::of(&self.config, name)?;
         let claim = match proof {
             Proof::Passes(_) => Claim::Passed(text),

@@ -5,9 +5,10 @@ use crate::base::text::clip;
 use crate::base::{Digest, Error};
 use crate::config::{Backend, Variables};
 use crate::evidence::Receipt;
-use crate::policy::Name;
+use crate::policy::{Name, Used};
 use crate::repo::{ObjectId, RepoPath};
 use crate::sandbox::{Outcome, Said, Status};
+use crate::store::SpecId;
 use crate::view::ChangeKind;
 
 /// What one run of one stage, or one step of the host's own, came to.
@@ -37,6 +38,10 @@ pub struct StepReport {
     /// Who answered its agent steps, and what they used.
     pub backends: Vec<Backend>,
     pub usage: Usage,
+    #[serde(default)]
+    pub used: Option<Used>,
+    #[serde(default)]
+    pub drafted: Vec<SpecId>,
     /// The run's snapshot and commit after the step, in a run that has its own.
     pub tree: Option<ObjectId>,
     pub head: Option<ObjectId>,
@@ -54,7 +59,8 @@ pub struct Changed {
 impl StepReport {
     pub(super) fn of_host(step: Name, status: Status, reason: impl Into<String>) -> Self {
         let (digest, results, files, said, errors, changes, landed, diff) = Default::default();
-        let (kept, receipt, backends, usage, tree, head, milliseconds, superseded) = Default::default();
+        let (kept, receipt, backends, usage, used, drafted, tree, head, milliseconds, superseded) =
+            Default::default();
         let (stage, reason) = (step.clone(), reason.into());
         Self {
             step,
@@ -73,6 +79,8 @@ impl StepReport {
             receipt,
             backends,
             usage,
+            used,
+            drafted,
             tree,
             head,
             milliseconds,

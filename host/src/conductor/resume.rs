@@ -1,8 +1,10 @@
 //! Taking a run up again, with or without an answer, or ending it for good.
 
+use super::errand::Errand;
 use super::{Hop, Job, Launch, Plan, RunReport, Watcher};
 use crate::agent;
 use crate::base::{Error, Result};
+use crate::config::Variables;
 use crate::effects::{self, restore_store, worktree_names};
 use crate::gate::signature;
 use crate::journal::{Journal, Question, Record, ResultType, RunId, Wait, runs};
@@ -19,6 +21,8 @@ pub enum Resumed {
     Ran(Box<(Launch, RunReport)>),
     /// The answer is recorded. The pilot goes on with the run, and then with the hops after it.
     Hop(Box<Hop>, Repo),
+    /// The same for an errand, with its variables.
+    Errand(Box<Errand>, Variables, Repo),
 }
 
 /// `watcher` is given the run's launch, which says how it is to be shown.
@@ -47,6 +51,7 @@ pub fn resume(
     }
     Ok(match launch.job {
         Job::Hop(hop) => Resumed::Hop(hop, plan.tree.repo.clone()),
+        Job::Errand(errand) => Resumed::Errand(errand, launch.variables, plan.tree.repo.clone()),
         _ => Resumed::Ran((launch, plan.carry_on(journal, watcher)).into()),
     })
 }

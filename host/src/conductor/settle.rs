@@ -1,5 +1,6 @@
 //! Decides what a stage's run came to, and whether its changes land.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -8,9 +9,11 @@ use super::batch::{Part, Task};
 use super::{Changed, Run, StepReport, Writes};
 use crate::base::Result;
 use crate::base::text::count;
-use crate::policy::Right;
+use crate::config::Stage;
+use crate::policy::{Globs, Right, Used};
+use crate::repo::RepoPath;
 use crate::sandbox::{Fault, Finding, Outcome, Severity, Status};
-use crate::view::{self, Change, ChangeKind, Tree};
+use crate::view::{self, Change, ChangeKind, Content, Tree};
 
 impl Run {
     /// `made` is the snapshot that has the changes, where the stage ran on snapshots and there is one.
@@ -25,6 +28,7 @@ impl Run {
             Outcome::new(Status::Skipped, if parts.is_empty() { "no files in scope" } else { "" });
         let (mut changes, mut denials, mut faults) = (Vec::new(), Vec::new(), Vec::new());
         let elapsed = parts.iter().map(|part| part.elapsed).max().unwrap_or_default();
+        let used = self.used_by(stage, &parts)?;
         for part in parts {
             changes.extend(part.changes);
             denials.extend(part.denials);
@@ -84,6 +88,7 @@ impl Run {
             stage: stage.name.clone(),
             digest: Some(stage.program.digest),
             results: outcome.results,
+            used: Some(used),
             files: task.files.len(),
             said,
             errors,
@@ -96,6 +101,32 @@ impl Run {
             milliseconds: elapsed.as_millis() as u64,
             ..StepReport::of_host(task.step.clone(), outcome.status, outcome.reason)
         })
+    }
+
+    fn used_by(&self, stage: &Stage, parts: &[Part]) -> Result<Used> {
+        let (access, changes) = (&stage.access, || parts.iter().flat_map(|part| &part.changes));
+        let mut needed = parts.first().map(|part| part.used.clone()).unwrap_or_default();
+        let narrowed = |right, paths: BTreeSet<RepoPath>| match paths.is_empty() {
+            true => Ok(Globs::default()),
+            false => self.tree.whole().map(|files| access.narrowed(right, &paths, files)),
+        };
+        let is_executable = |content: &Option<Content>| content.as_ref().is_some_and(Content::is_executable);
+        // We can't see what an agent looked at, or which files a stage told apart by name alone.
+        needed.read = match parts.iter().flat_map(|part| part.seen.iter().cloned()).collect::<BTreeSet<_>>() {
+            seen if seen.is_empty() || stage.program.is_per_file() || needed.agent.is_some() => {
+                access.granted.read.clone()
+            }
+            seen => narrowed(Right::Read, seen)?,
+        };
+        if stage.program.is_per_file() {
+            return Ok(Used { granted: access.granted.clone(), needed: access.granted.clone() });
+        }
+        needed.write = narrowed(Right::Write, changes().map(|change| change.path.clone()).collect())?;
+        let flipped = changes().filter(|change| {
+            change.after.is_some() && is_executable(&change.before) != is_executable(&change.after)
+        });
+        needed.executable = narrowed(Right::Executable, flipped.map(|change| change.path.clone()).collect())?;
+        Ok(Used { granted: access.granted.clone(), needed })
     }
 
     fn land(&mut self, changes: &[Change], made: Option<Arc<Tree>>) -> Result<()> {

@@ -48,6 +48,20 @@ impl RunReport {
         Self::new(Err(error), Vec::new())
     }
 
+    pub(super) fn of_nothing() -> Self {
+        Self::new(Ok(Outcome::new(Status::Pass, "")), Vec::new())
+    }
+
+    /// The error to show, and the command that goes on from where the run stopped.
+    pub fn error_and_next(&self) -> (Option<Error>, Option<String>) {
+        let resume =
+            self.run.as_ref().filter(|_| self.is_resumable).map(|run| format!("stagekeep resume {run}"));
+        let next = self.error.as_ref().and_then(|error| error.next.clone()).or(resume.clone());
+        // Waiting is not an error, and its marker says all that there is to say.
+        let error = self.error.clone().filter(|_| self.wait.is_none());
+        (error.map(|error| error.hints(resume.map(|resume| format!("`{resume}` goes on from here")))), next)
+    }
+
     pub(super) fn new(outcome: Result<Outcome>, steps: Vec<StepReport>) -> Self {
         let (error, run, is_resumable, wait, kept) = Default::default();
         let mut report =

@@ -17,5 +17,7 @@ pub fn bytes(name: &Name) -> Option<&'static [u8]> {
 }
 
 pub fn config() -> TomlFile {
-    TomlFile { name: NAME.into(), text: include_str!("../../../stages/bundled.toml").into() }
+    let text =
+        concat!(include_str!("../../../stages/bundled.toml"), include_str!("../../../stages/table.toml"));
+    TomlFile { name: NAME.into(), text: text.into() }
 }

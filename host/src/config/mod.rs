@@ -5,10 +5,12 @@ mod agent;
 mod bundled;
 mod command;
 mod condition;
+pub mod edit;
 mod forge;
 mod gates;
 mod proof;
 mod route;
+mod row;
 mod secret;
 mod shapes;
 mod source;
@@ -28,6 +30,7 @@ pub use forge::{Budget, ForgeKind, ForgeSettings, MergeStyle};
 pub use gates::{GateSettings, Guard, Rule};
 pub use proof::Proof;
 pub use route::{Action, ForEach, Route, Step, Target};
+pub use row::{Fact, Row};
 pub use secret::{FORGE_TOKENS, Secret};
 pub use source::{Saved, Source};
 pub use stage::{Overrides, Stage};
@@ -156,6 +159,11 @@ impl Config {
 
     pub fn routes(&self) -> &BTreeMap<Name, Route> {
         &self.routes
+    }
+
+    /// The table that `flow` routes by.
+    pub fn rows(&self) -> impl Iterator<Item = (&Name, &Route)> {
+        self.routes.iter().filter(|(_, route)| !route.row.about.is_empty())
     }
 
     pub fn route(&self, name: &str) -> Result<&Route> {

@@ -11,6 +11,8 @@ use crate::policy::{Globs, Name};
 pub enum Proof {
     /// Every check command passes.
     Checks,
+    /// At least one of them runs, and exits with an error.
+    ChecksFail,
     Passes(Name),
     /// The command runs, and exits with an error.
     Fails(Name),
@@ -24,6 +26,12 @@ pub enum Proof {
     Within(Globs),
     /// The text in this variable cites at least one `path:line`, and each of them exists.
     Citations(VarPath),
+    /// Every line that the tree had gained when this step passed is still there.
+    Keeps(Name),
+    /// The diff or commit in this variable applies, and the tree is then that.
+    Applies(VarPath),
+    /// Each acceptance criterion of the goal is met.
+    Criteria,
     /// The committed tree has its checks and its review. The task in the variable `task` is then marked done.
     TaskDone,
     /// The same, with every task done. The spec is then closed on its branch, beside its evidence.
@@ -60,6 +68,10 @@ impl Proof {
     pub(super) fn name(&self) -> Name {
         let word = match self {
             Self::Checks => "checks",
+            Self::ChecksFail => "checks-fail",
+            Self::Keeps(_) => "keeps",
+            Self::Applies(_) => "applies",
+            Self::Criteria => "criteria",
             Self::Changed => "changed",
             Self::TaskDone => "task-done",
             Self::SpecDone => "spec-done",
@@ -82,6 +94,10 @@ impl fmt::Display for Proof {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Checks => write!(f, "the check commands pass"),
+            Self::ChecksFail => write!(f, "a check command fails"),
+            Self::Keeps(step) => write!(f, "the lines added by step `{step}` are still there"),
+            Self::Applies(path) => write!(f, "the change in `{path}` applies"),
+            Self::Criteria => write!(f, "the goal's criteria are met"),
             Self::Passes(name) => write!(f, "`{name}` passes"),
             Self::Fails(name) => write!(f, "`{name}` fails"),
             Self::Measures(name) => write!(f, "`{name}` gives a number"),

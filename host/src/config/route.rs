@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::shapes::{Located, RouteShape, StepShape};
-use super::{Command, Condition, Proof, Template, VarPath};
+use super::{Command, Condition, Proof, Row, Template, VarPath};
 use crate::base::text::suggest;
 use crate::base::{Error, Result};
 use crate::policy::Name;
@@ -21,6 +21,9 @@ pub struct Route {
     pub steps: Vec<Step>,
     /// The project's config defines or changes it.
     pub is_the_projects: bool,
+    pub row: Row,
+    /// Where `builds` was written.
+    builds_at: Option<Located<()>>,
 }
 
 #[derive(Debug, Clone)]
@@ -37,6 +40,8 @@ pub struct Step {
     /// The items, and the variable that holds each in turn.
     pub for_each: Option<(ForEach, Name)>,
     pub max_rounds: Option<u32>,
+    /// Changes are measured from where this step began.
+    pub narrow: bool,
     /// `None` for a step that the command line made.
     written: Option<Located<()>>,
 }
@@ -47,6 +52,8 @@ pub enum Action {
     Route(Name),
     /// A route whose changes are thrown away.
     Scratch(Name),
+    /// A route whose changes stay only if it passes.
+    Try(Name),
     Prove(Proof),
     /// With its message.
     Commit(Template),
@@ -76,7 +83,7 @@ impl Action {
     }
 
     pub fn route(&self) -> Option<&Name> {
-        if let Self::Route(name) | Self::Scratch(name) = self { Some(name) } else { None }
+        if let Self::Route(name) | Self::Scratch(name) | Self::Try(name) = self { Some(name) } else { None }
     }
 }
 
@@ -93,8 +100,9 @@ impl From<Name> for Target {
 
 impl Step {
     pub fn new(name: Name, action: Action) -> Self {
-        let (when, next, on_fail, on_error, outputs, for_each, max_rounds, written) = Default::default();
-        Self { name, action, when, next, on_fail, on_error, outputs, for_each, max_rounds, written }
+        let (when, next, on_fail, on_error, outputs, for_each, max_rounds, narrow, written) =
+            Default::default();
+        Self { name, action, when, next, on_fail, on_error, outputs, for_each, max_rounds, narrow, written }
     }
 
     /// An error that shows where the step was written.
@@ -121,6 +129,7 @@ impl Step {
             shape.stage.map(|stage| (stage.clone(), Action::Stage(stage))),
             shape.route.map(|route| (route.clone(), Action::Route(route))),
             shape.scratch.map(|route| (route.clone(), Action::Scratch(route))),
+            shape.attempt.map(|route| (route.clone(), Action::Try(route))),
             shape.prove.map(|proof| (proof.name(), Action::Prove(proof))),
             shape.gate.map(|gate| (gate.clone(), Action::Gate(gate, ask))),
             shape.commit.map(|message| (Name::from_any("commit"), Action::Commit(message))),
@@ -129,7 +138,7 @@ impl Step {
             <[_; 1]>::try_from(actions.into_iter().flatten().collect::<Vec<_>>())
         else {
             return Err(written.error(
-                "a step has exactly one of `stage`, `route`, `scratch`, `prove`, `gate` and `commit`",
+                "a step has exactly one of `stage`, `route`, `scratch`, `try`, `prove`, `gate` and `commit`",
             ));
         };
         let name = shape.name.unwrap_or(default_name);
@@ -154,6 +163,7 @@ impl Step {
                 .for_each
                 .map(|items| (items, shape.item.unwrap_or_else(|| Name::from_any("item")))),
             max_rounds: shape.max_rounds,
+            narrow: shape.narrow,
             written: Some(written),
         })
     }
@@ -170,11 +180,34 @@ impl Route {
     }
 
     pub(super) fn build(shape: Located<RouteShape>, bundled: Option<Self>) -> Result<Self> {
-        let Located { file, span, value: RouteShape { description, keep_going, steps, extend } } = shape;
+        let Located {
+            file,
+            span,
+            value:
+                RouteShape { description, keep_going, steps, extend, about, needs, matches, builds, recommend },
+        } = shape;
         let is_bundled = bundled.is_some();
         let mut route = bundled.unwrap_or_default();
         route.description = description.unwrap_or(route.description);
         route.keep_going = keep_going.unwrap_or(route.keep_going);
+        route.builds_at = builds
+            .as_ref()
+            .map(|builds| Located { file: file.clone(), span: builds.span(), value: () })
+            .or(route.builds_at);
+        let has_row_keys = needs.is_some() || matches.is_some() || builds.is_some() || recommend.is_some();
+        route.row = Row {
+            about: about.unwrap_or(route.row.about),
+            needs: needs.or(route.row.needs),
+            matches: matches.unwrap_or(route.row.matches),
+            builds: builds.map(toml::Spanned::into_inner).or(route.row.builds),
+            recommend: recommend.or(route.row.recommend),
+        };
+        if has_row_keys && route.row.about.is_empty() {
+            return Err(file.error(
+                span,
+                "`needs`, `matches`, `builds` and `recommend` are for a row of the table, so add `for`",
+            ));
+        }
         let added = match (steps, extend) {
             (Some(_), Some(_)) => return Err(file.error(span, "a route has `steps` or `extend`, not both")),
             (Some(steps), None) => {
@@ -245,12 +278,21 @@ pub(super) fn check_references(
                         .hints(suggest(name.as_str(), commands.keys())));
                 }
             }
-            Action::Route(name) | Action::Scratch(name) if !routes.contains_key(name) => {
+            Action::Route(name) | Action::Scratch(name) | Action::Try(name) if !routes.contains_key(name) => {
                 return Err(step
                     .error(format!("there is no route `{name}`"))
                     .hints(suggest(name.as_str(), routes.keys())));
             }
             _ => {}
+        }
+    }
+    for (name, written) in
+        routes.values().filter_map(|route| route.row.builds.as_ref().zip(route.builds_at.as_ref()))
+    {
+        if !routes.contains_key(name) {
+            return Err(written
+                .error(format!("there is no route `{name}`"))
+                .hints(suggest(name.as_str(), routes.keys())));
         }
     }
     let mut heights = BTreeMap::new();

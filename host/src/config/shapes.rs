@@ -87,6 +87,12 @@ impl StageShape {
 pub struct RouteShape {
     pub description: Option<String>,
     pub keep_going: Option<bool>,
+    #[serde(rename = "for")]
+    pub about: Option<String>,
+    pub needs: Option<super::Fact>,
+    pub matches: Option<Vec<String>>,
+    pub builds: Option<Spanned<Name>>,
+    pub recommend: Option<Template>,
     pub steps: Option<Vec<Spanned<OrShort<StepShape>>>>,
     pub extend: Option<Vec<Spanned<OrShort<StepShape>>>>,
 }
@@ -97,6 +103,8 @@ pub struct StepShape {
     pub stage: Option<Name>,
     pub route: Option<Name>,
     pub scratch: Option<Name>,
+    #[serde(rename = "try")]
+    pub attempt: Option<Name>,
     pub prove: Option<Proof>,
     pub commit: Option<Template>,
     pub gate: Option<Name>,
@@ -111,6 +119,7 @@ pub struct StepShape {
     #[serde(rename = "as")]
     pub item: Option<Name>,
     pub max_rounds: Option<u32>,
+    pub narrow: bool,
     pub before: Option<Name>,
 }
 

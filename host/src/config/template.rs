@@ -16,13 +16,22 @@ impl Template {
     }
 
     pub fn fill(&self, variables: &Variables) -> Result<String> {
+        self.fill_with(variables, |text| text.into())
+    }
+
+    /// Each value goes through `quote`.
+    pub fn fill_with(
+        &self,
+        variables: &Variables,
+        quote: fn(&str) -> std::borrow::Cow<'_, str>,
+    ) -> Result<String> {
         let mut filled = String::new();
         for (text, variable) in self.pieces() {
             filled += text;
             match variable.map(|path| variables.get(&path)).transpose()? {
                 None | Some(Value::Null) => {}
-                Some(Value::String(text)) => filled += text,
-                Some(other) => filled += &other.to_string(),
+                Some(Value::String(text)) => filled += &quote(text),
+                Some(other) => filled += &quote(&other.to_string()),
             }
         }
         Ok(filled)

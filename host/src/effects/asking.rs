@@ -61,7 +61,7 @@ impl Effects {
         let is_with_driver = self.journal.answer(key).is_some()
             || self.journal.waiting().is_some_and(|(parked, _)| *parked == key);
         let backend = if is_with_driver { Backend::Driver } else { self.backend_for(&request.stage)? };
-        let spending = self.binding.as_ref().map(|binding| binding.spending.clone());
+        let spending = self.spending.clone();
         spending.iter().filter(|_| !is_with_driver).try_for_each(|spending| spending.begin_round())?;
         let worktree = match (is_with_driver, request.edits, backend) {
             // A model behind an API sees no files.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Bar, Effects, Spending, Touched, pull_body};
+use super::{Bar, Effects, Touched, pull_body};
 use crate::base::{Digest, Error, Result, interrupt, now_ns};
 use crate::evidence::{Receipt, Subject};
 use crate::forge::{Check, CheckState, Consent, Facts, Forge, Mergeable, Permit, PullRequest};
@@ -24,7 +24,6 @@ pub struct Binding {
     pub spec: SpecId,
     pub forge: Arc<dyn Forge>,
     pub consent: Consent,
-    pub spending: Arc<Spending>,
 }
 
 /// The names of a spec's own worktree and of the one for its proofs.
@@ -79,7 +78,8 @@ impl Effects {
 
     /// `None` in a run that has none.
     pub fn spec(&self) -> Result<Option<Spec>> {
-        self.binding.as_ref().map_or(Ok(None), |binding| Store::new(self.repo()).spec(&binding.spec))
+        let id = self.binding.as_ref().map(|binding| &binding.spec).or(self.about.as_ref());
+        id.map_or(Ok(None), |id| Store::new(self.repo()).spec(id))
     }
 
     pub fn subject(&self, tree: &Tree) -> Result<Subject> {
@@ -276,7 +276,7 @@ impl Effects {
     }
 
     pub fn touched(&self, tree: &Tree) -> Result<Touched> {
-        Touched::by(self.repo(), &self.config, self.base()?.as_ref(), head_of(tree)?)
+        Touched::by(self.repo(), &self.config, self.spec()?.as_ref(), self.base()?.as_ref(), head_of(tree)?)
     }
 
     fn body(&self, tree: &Tree, summary: &str) -> Result<String> {

@@ -1,10 +1,11 @@
 //! What a branch has earned, judged from receipts and from its diff, and never from what a stage says.
 
 use crate::base::{Digest, Result};
-use crate::config::Config;
+use crate::config::{Action, Config};
 use crate::evidence::{Claim, CommandText, Receipt, Subject};
 use crate::policy::{AgentRight, Capability, Name, Refusal, Right};
 use crate::repo::{Listing, ObjectId, Repo, RepoPath, history, is_in_store, listing};
+use crate::store::Spec;
 
 /// The stage whose pass is a review, if it can't edit.
 pub const REVIEWER: &str = "review";
@@ -69,17 +70,26 @@ impl Bar {
 
 impl Touched {
     /// From where `head` left `base`, so that what the base brought doesn't count.
-    pub fn by(repo: &Repo, config: &Config, base: Option<&ObjectId>, head: &ObjectId) -> Result<Self> {
+    pub fn by(
+        repo: &Repo,
+        config: &Config,
+        spec: Option<&Spec>,
+        base: Option<&ObjectId>,
+        head: &ObjectId,
+    ) -> Result<Self> {
         let fork = base.map(|base| history::fork_point(repo, base, head)).transpose()?.flatten();
         let files = |commit: &ObjectId| listing::tree(repo, commit, &[]).map(Listing::from);
         let differences =
             fork.as_ref().map(files).transpose()?.unwrap_or_default().differences(&files(head)?);
         let implementer = config.unchecked_stage(&Name::from_any(IMPLEMENTER))?.access;
         let named = crate::policy::Access { granted: implementer.granted.clone(), requested: None };
+        let measures = spec.map(|spec| measures_of(spec, config)).unwrap_or_default();
         let mut touched = Self::default();
         for difference in differences.into_iter().filter(|difference| !is_in_store(&difference.path)) {
             let decides_checks = |(name, command): (&Name, &crate::config::Command)| {
-                (command.is_check(name) || name.as_str() == crate::config::Command::SETUP)
+                (command.is_check(name)
+                    || name.as_str() == crate::config::Command::SETUP
+                    || measures.contains(&name.as_str()))
                     && command.pins(&difference.path)
             };
             if config.commands.iter().any(decides_checks) {
@@ -99,4 +109,13 @@ impl Touched {
     pub fn protected_digest(&self) -> Option<Digest> {
         (!self.protected.is_empty()).then(|| Digest::of_json(&self.protected))
     }
+}
+
+/// The commands by which a spec's own route, or its goal, judges it.
+fn measures_of<'a>(spec: &'a Spec, config: &'a Config) -> Vec<&'a str> {
+    let route = spec.fields.built_by.as_ref().and_then(|name| config.route(name).ok());
+    let steps = route.into_iter().flat_map(|route| config.steps_under(route));
+    let proved =
+        steps.filter_map(|step| if let Action::Prove(proof) = &step.action { proof.command() } else { None });
+    proved.map(Name::as_str).chain(spec.fields.measured_by.iter().map(String::as_str)).collect()
 }

@@ -22,6 +22,12 @@ impl Session {
         })
     }
 
+    pub fn tickets(&mut self, view: &View, most: usize) -> Answer<Vec<Ticket>> {
+        self.at_forge(view, ForgeVerb::Read, &most, |run| {
+            forge::connect(run.repo(), &run.config.forge)?.tickets(most)
+        })
+    }
+
     pub fn push(&mut self, view: &mut View) -> Answer<()> {
         self.require_earned(view, ForgeVerb::Push)?;
         self.at_forge(view, ForgeVerb::Push, &(), |run| run.push(view.tree()))

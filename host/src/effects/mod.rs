@@ -56,6 +56,9 @@ pub struct Effects {
     pub bench: String,
     /// Set in a run that builds a spec.
     pub binding: Option<Binding>,
+    /// The spec that a run on no branch is about.
+    pub about: Option<crate::store::SpecId>,
+    pub spending: Option<Arc<Spending>>,
     pub is_in_scratch: bool,
     snapshots: Arc<Snapshots>,
     /// The last effect that was begun.
@@ -83,7 +86,8 @@ impl Effects {
         attendant: Attendant,
     ) -> Self {
         let (worktree, bench) = (journal.header.id.to_string(), format!("{}-proofs", journal.header.id));
-        let (forced_backend, default_backend, binding, is_in_scratch, cursor, pinned) = Default::default();
+        let (forced_backend, default_backend, binding, about, spending, is_in_scratch, cursor, pinned) =
+            Default::default();
         Self {
             journal,
             config,
@@ -93,6 +97,8 @@ impl Effects {
             worktree,
             bench,
             binding,
+            about,
+            spending,
             is_in_scratch,
             snapshots,
             cursor,

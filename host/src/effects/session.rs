@@ -14,9 +14,10 @@ use crate::base::{Digest, Error, ErrorKind, Result, lock, now_ns};
 use crate::config::{Backend, Stage};
 use crate::journal::{AgentRequest, Key, Question};
 use crate::policy::{
-    AgentRight, Breach, CONFIG_PATH, Capability, Denial, Limit, Meter, Name, Refusal, Right,
+    AgentRight, Breach, CONFIG_PATH, Capability, Denial, Grant, Limit, Meter, Name, Refusal, Right,
 };
 use crate::repo::{Found, ObjectId, Worktree};
+use crate::store::SpecId;
 use crate::view::{self, Child, Tree, View, ViewError, hold_to_grant};
 
 pub struct Session {
@@ -34,6 +35,9 @@ pub struct Session {
     pub kept: Vec<String>,
     pub backends: Vec<Backend>,
     pub usage: Usage,
+    /// The capabilities that it has called on.
+    pub used: Grant,
+    pub drafted: Vec<SpecId>,
 }
 
 /// A replayed stage has to see the same clock. So its clock moves only when it is read, when it sleeps,
@@ -117,9 +121,23 @@ impl Session {
         let is_replaying = was_begun && run.journal.has_intent(run.next_key());
         let time = Arc::new(StageTime { now_ns: time_ns.into(), is_replaying: is_replaying.into() });
         drop(run);
-        let (on_a_branch, denials, kept, backends, usage) = Default::default();
+        let (on_a_branch, denials, kept, backends, usage, used, drafted) = Default::default();
         Ok((
-            Self { effects, stage, step, meter, time, seed, on_a_branch, denials, kept, backends, usage },
+            Self {
+                effects,
+                stage,
+                step,
+                meter,
+                time,
+                seed,
+                on_a_branch,
+                denials,
+                kept,
+                backends,
+                usage,
+                used,
+                drafted,
+            },
             tree.stored(id, head)?,
         ))
     }
@@ -253,6 +271,7 @@ impl Session {
     }
 
     pub fn require(&mut self, capability: Capability<'_>) -> std::result::Result<(), Refused> {
+        self.used.add(capability);
         self.stage
             .access
             .require(capability, &self.stage.name, self.stage.origin)

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Effects, Refused, Session};
 use crate::base::{Error, Result};
 use crate::policy::{Capability, SpecsRight};
-use crate::store::{Flight, NewTask, Spec, Store, Task, TaskStatus};
+use crate::store::{Flight, NewTask, OpenQuestion, Spec, SpecId, Store, Task, TaskStatus};
 use crate::view::View;
 
 const MAX_TASKS: usize = 100;
@@ -76,7 +76,7 @@ impl Session {
 
     /// A draft with this title and text is reused, so a call that was cut off makes no twin.
     pub fn draft_spec(&mut self, view: &View, title: &str, body: &str) -> Answer<String> {
-        self.at_store(view, SpecsRight::Write, &(title, body), |_, store| {
+        let id: SpecId = self.at_store(view, SpecsRight::Write, &(title, body), |_, store| {
             let is_twin = |spec: &Spec| {
                 spec.is_open()
                     && !spec.fields.ready
@@ -88,14 +88,37 @@ impl Session {
                 .into_iter()
                 .find(is_twin)
                 .map_or_else(|| store.create_spec(title, Some(body), &[]), |twin| Ok(twin.id))
-                .map(String::from)
+        })?;
+        self.drafted.push(id.clone());
+        Ok(id.into())
+    }
+
+    /// In a run that builds no spec, it goes to the one that the stage has just drafted.
+    pub fn add_question(&mut self, view: &View, question: &str) -> Answer<()> {
+        let drafted = self.drafted.last().cloned();
+        self.at_store(view, SpecsRight::Write, &question, |run, store| {
+            let draft = drafted.filter(|_| run.binding.is_none()).map(|id| store.find(id.as_str()));
+            store.add_question(&draft.unwrap_or_else(|| own_spec(run))?, question)
         })
     }
 
-    pub fn add_question(&mut self, view: &View, question: &str) -> Answer<()> {
-        self.at_store(view, SpecsRight::Write, &question, |run, store| {
-            store.add_question(&own_spec(run)?, question)
+    pub fn open_questions(&mut self, view: &View) -> Answer<Vec<OpenQuestion>> {
+        self.at_store(view, SpecsRight::Read, &"questions", |run, store| {
+            store.open_questions(&own_spec(run)?)
         })
+    }
+
+    /// Only the person's own words can be recorded as an answer, so the host does the asking.
+    pub fn settle_question(&mut self, view: &View, id: &str) -> Answer<String> {
+        self.require(Capability::Specs(SpecsRight::Write))?;
+        let question = self.open_questions(view)?.into_iter().find(|question| question.id == id);
+        let question =
+            question.ok_or_else(|| Refused::Invalid("the spec has no open question with that id".into()))?;
+        let answer = self.ask_person(view, question.text, Vec::new())?;
+        self.at_store(view, SpecsRight::Write, &(id, &answer), |run, store| {
+            store.answer_question(&own_spec(run)?, id, &answer)
+        })?;
+        Ok(answer)
     }
 
     fn at_store<T: Serialize + serde::de::DeserializeOwned>(

@@ -195,10 +195,14 @@ impl Forge for Gitea {
 
     fn ticket(&self, id: &str) -> Result<Ticket> {
         let number = self.remote.number_in(id)?;
-        let issue = self.get(&format!("/issues/{number}"))?;
-        let [url, title, body] = ["html_url", "title", "body"].map(|key| text(&issue[key]));
-        let labels = list(&issue["labels"]).map(|label| text(&label["name"])).collect();
-        Ok(Ticket { number, url, title, body, is_open: issue["state"] == "open", labels })
+        Ok(ticket(&self.get(&format!("/issues/{number}"))?))
+    }
+
+    fn tickets(&self, most: usize) -> Result<Vec<Ticket>> {
+        let seen = std::cell::Cell::new(0);
+        let issues =
+            self.pages("/issues?state=open&type=issues&", "", |_| seen.replace(seen.get() + 1) + 1 >= most)?;
+        Ok(issues.iter().take(most).map(ticket).collect())
     }
 
     fn release(&self, tag: &str, target: &ObjectId, notes: &str) -> Result<String> {
@@ -221,5 +225,18 @@ impl Gitea {
             response = self.send("POST", path, &body)?;
         }
         self.accept(&response).map(drop)
+    }
+}
+
+fn ticket(issue: &Value) -> Ticket {
+    let [url, title, body] = ["html_url", "title", "body"].map(|key| text(&issue[key]));
+    let labels = list(&issue["labels"]).map(|label| text(&label["name"])).collect();
+    Ticket {
+        number: issue["number"].as_u64().unwrap_or(0),
+        url,
+        title,
+        body,
+        is_open: issue["state"] == "open",
+        labels,
     }
 }

@@ -13,6 +13,8 @@ use crate::config::{ForgeSettings, MergeStyle};
 use crate::process::Child;
 use crate::repo::{ObjectId, Repo};
 
+const TICKET: &str = "number url title body state labels(first: 100) { nodes { name } }";
+
 pub struct GitHub {
     remote: Remote,
     settings: ForgeSettings,
@@ -186,11 +188,17 @@ impl Forge for GitHub {
 
     fn ticket(&self, id: &str) -> Result<Ticket> {
         let number = self.remote.number_in(id)?;
-        let fields = "issue(number: $number) { url title body state labels(first: 100) { nodes { name } } }";
-        let issue = &self.look("$number: Int!", fields, json!({"number": number}))?["issue"];
-        let [url, title, body] = ["url", "title", "body"].map(|key| text(&issue[key]));
-        let labels = list(&issue["labels"]["nodes"]).map(|label| text(&label["name"])).collect();
-        Ok(Ticket { number, url, title, body, is_open: issue["state"] == "OPEN", labels })
+        let fields = format!("issue(number: $number) {{ {TICKET} }}");
+        Ok(ticket(&self.look("$number: Int!", &fields, json!({"number": number}))?["issue"]))
+    }
+
+    fn tickets(&self, most: usize) -> Result<Vec<Ticket>> {
+        let fields = format!(
+            "issues(states: OPEN, first: $most, orderBy: {{field: CREATED_AT, direction: DESC}}) {{ nodes {{ {TICKET} }} }}"
+        );
+        Ok(list(&self.look("$most: Int!", &fields, json!({"most": most}))?["issues"]["nodes"])
+            .map(ticket)
+            .collect())
     }
 
     fn release(&self, tag: &str, target: &ObjectId, notes: &str) -> Result<String> {
@@ -201,5 +209,18 @@ impl Forge for GitHub {
         }
         let path = format!("repos/{}/{}/releases", self.remote.owner, self.remote.name);
         Ok(text(&self.api(&path, json!({"tag_name": tag, "name": tag, "body": notes}))?["html_url"]))
+    }
+}
+
+fn ticket(issue: &Value) -> Ticket {
+    let [url, title, body] = ["url", "title", "body"].map(|key| text(&issue[key]));
+    let labels = list(&issue["labels"]["nodes"]).map(|label| text(&label["name"])).collect();
+    Ticket {
+        number: issue["number"].as_u64().unwrap_or(0),
+        url,
+        title,
+        body,
+        is_open: issue["state"] == "OPEN",
+        labels,
     }
 }

@@ -228,10 +228,18 @@ impl Forge for Local {
     }
 
     fn ticket(&self, _: &str) -> Result<Ticket> {
-        Err(Error::input("the `git` forge has no tickets"))
+        Err(no_tickets())
+    }
+
+    fn tickets(&self, _: usize) -> Result<Vec<Ticket>> {
+        Err(no_tickets())
     }
 
     fn release(&self, tag: &str, target: &ObjectId, notes: &str) -> Result<String> {
         commit::tag(&self.repo, tag, target, notes).map(|()| format!("refs/tags/{tag}"))
     }
+}
+
+fn no_tickets() -> Error {
+    Error::input("the `git` forge has no tickets").hint("set `kind` under [forge]")
 }

@@ -72,6 +72,9 @@ pub trait Forge: Send + Sync {
 
     fn ticket(&self, text: &str) -> Result<Ticket>;
 
+    /// Up to `most` open ones, newest first. `most` is at most 100.
+    fn tickets(&self, most: usize) -> Result<Vec<Ticket>>;
+
     /// Makes the annotated tag and the release, where they are not there yet, and gives the release's URL.
     fn release(&self, tag: &str, target: &ObjectId, notes: &str) -> Result<String>;
 }

@@ -1,6 +1,7 @@
 //! The log of one run. A run is replayed from it: each step that finished gives its recorded result,
 //! and the rest happen for the first time.
 
+pub mod channel;
 mod file;
 mod record;
 pub mod runs;

@@ -94,7 +94,7 @@ fn parent(repo: &Repo) -> PathBuf {
     repo.state_dir().join("runs")
 }
 
-pub(super) fn folder(repo: &Repo, id: &RunId) -> PathBuf {
+pub fn folder(repo: &Repo, id: &RunId) -> PathBuf {
     parent(repo).join(&id.0)
 }
 

@@ -140,6 +140,35 @@ impl Grant {
         })
     }
 
+    pub fn add(&mut self, capability: Capability<'_>) {
+        match capability {
+            _ if self.has(capability) => {}
+            Capability::Command(name) => self.commands.push(name.into()),
+            Capability::Secret(name) => self.secrets.push(name.into()),
+            Capability::Http(origin) => self.http.push(origin.into()),
+            Capability::Agent(right) => self.agent = Some(right),
+            Capability::Specs(right) => self.specs = Some(right),
+            Capability::Forge(verb) => self.forge.push(verb),
+        }
+    }
+
+    /// Each key and its value, as they are written in the config. A key that is left out may keep a bundled grant.
+    pub fn settings(&self) -> [(&'static str, serde_json::Value); 9] {
+        use serde_json::json;
+        let Self { read, write, executable, commands, agent, specs, forge, http, secrets } = self;
+        [
+            ("read", json!(read)),
+            ("write", json!(write)),
+            ("executable", json!(executable)),
+            ("commands", json!(commands)),
+            ("agent", json!(agent.unwrap_or(AgentRight::None))),
+            ("specs", json!(specs.unwrap_or(SpecsRight::None))),
+            ("forge", json!(forge)),
+            ("http", json!(http)),
+            ("secrets", json!(secrets)),
+        ]
+    }
+
     pub fn has(&self, capability: Capability<'_>) -> bool {
         match capability {
             Capability::Command(name) => lists(&self.commands, name),

@@ -11,6 +11,7 @@ mod name;
 mod places;
 mod program;
 mod schema;
+mod used;
 
 pub use access::{Access, Right};
 pub use denial::{Denial, Origin, Refusal};
@@ -23,6 +24,7 @@ pub use name::Name;
 pub use places::Place;
 pub use program::{CONTRACT, MAX_PROGRAM_BYTES, Program, Shape};
 pub use schema::Schema;
+pub use used::Used;
 
 /// The project's config, from the repository's root.
 pub const CONFIG_PATH: &str = ".flow/stagekeep.toml";

@@ -9,7 +9,7 @@ use super::Manifest;
 use crate::base::{Digest, Error, Result};
 
 /// The version of `stagekeep:stage` that this host implements.
-pub const CONTRACT: &str = "0.1.0";
+pub const CONTRACT: &str = "0.1.1";
 
 /// About ten times a Python stage, interpreter included.
 pub const MAX_PROGRAM_BYTES: u64 = 256 * bytesize::MIB;

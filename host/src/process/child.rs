@@ -5,6 +5,8 @@ use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{self, Command, ExitStatus, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -19,6 +21,7 @@ pub struct Child {
     stdin: Vec<u8>,
     timeout: Option<Duration>,
     is_interruptible: bool,
+    is_unwanted: Option<Arc<AtomicBool>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -53,7 +56,7 @@ impl Child {
         #[expect(clippy::disallowed_methods)]
         let mut command = Command::new(program);
         command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        Self { command, stdin: Vec::new(), timeout: None, is_interruptible: true }
+        Self { command, stdin: Vec::new(), timeout: None, is_interruptible: true, is_unwanted: None }
     }
 
     /// The program of this name on the user's PATH.
@@ -108,6 +111,11 @@ impl Child {
         self
     }
 
+    /// Once `flag` is set, it is ended as at its timeout.
+    pub fn until(self, flag: Arc<AtomicBool>) -> Self {
+        Self { is_unwanted: Some(flag), ..self }
+    }
+
     /// For a short job that must not be left half done. A signal waits for it.
     pub fn uninterruptible(self) -> Self {
         Self { is_interruptible: false, ..self }
@@ -136,7 +144,8 @@ impl Child {
             if self.is_interruptible {
                 interrupt::check()?;
             }
-            if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            let is_unwanted = self.is_unwanted.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed));
+            if is_unwanted || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 return Ok(Ending::TimedOut);
             }
             if pipes.outputs.is_empty() {

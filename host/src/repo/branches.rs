@@ -18,6 +18,15 @@ pub fn last_seen(repo: &Repo, branch: &str, is_hosted: bool) -> Result<Option<Ob
     }
 }
 
+/// Of local branches, and of remote ones as `origin/NAME`.
+pub fn names(repo: &Repo) -> Result<Vec<String>> {
+    let listed = repo
+        .git("for-each-ref")
+        .args(["--format=%(refname:strip=2)", "refs/heads", "refs/remotes"])
+        .line()?;
+    Ok(listed.lines().map(String::from).collect())
+}
+
 pub fn check_name(branch: &str) -> Result<()> {
     let is_valid = gix_validate::reference::name(format!("refs/heads/{branch}").as_str().into()).is_ok();
     if is_valid && !branch.starts_with('-') && branch != "HEAD" {

@@ -8,6 +8,7 @@ mod git;
 pub mod history;
 pub mod listing;
 mod objects;
+pub mod patch;
 mod path;
 mod snapshot;
 mod sorted;

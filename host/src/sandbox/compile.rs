@@ -38,14 +38,15 @@ pub(super) struct Compiler {
     engine: Engine,
     /// `None` where there is no safe place for one.
     cache: Option<PathBuf>,
+    may_write: bool,
 }
 
 impl Compiler {
-    pub fn new(engine: Engine, repo_root: &Path) -> Self {
+    pub fn new(engine: Engine, repo_root: &Path, may_write: bool) -> Self {
         let mut hasher = DefaultHasher::new();
         engine.precompile_compatibility_hash().hash(&mut hasher);
         let cache = user_dirs::cache().ok().map(|cache| cache.join(format!("code/{:016x}", hasher.finish())));
-        Self { engine, cache: cache.filter(|cache| !user_dirs::is_inside(cache, repo_root)) }
+        Self { engine, may_write, cache: cache.filter(|cache| !user_dirs::is_inside(cache, repo_root)) }
     }
 
     pub fn load(&self, stage: &Stage, on_compile: impl FnOnce()) -> Result<Component> {
@@ -56,7 +57,7 @@ impl Compiler {
         on_compile();
         // With a home folder that can't be written, as in many containers, each run compiles afresh.
         let is_writable = |cache: &&PathBuf| {
-            files::create_private_dir(cache).is_ok() && tempfile::tempfile_in(cache).is_ok()
+            self.may_write && files::create_private_dir(cache).is_ok() && tempfile::tempfile_in(cache).is_ok()
         };
         let scratch;
         let path = match self.cache.as_ref().filter(is_writable) {

@@ -12,6 +12,7 @@ use crate::view::View;
 
 const MAX_TEXT: usize = 60_000;
 const MAX_TITLE: usize = 250;
+const MAX_TICKETS: u32 = 100;
 
 impl Guest {
     fn at_forge<T>(
@@ -35,9 +36,16 @@ impl wit::Host for Guest {
     }
 
     fn get_ticket(&mut self, id: String) -> Answer<wit::Ticket> {
-        self.at_forge(ForgeVerb::Read, &[&id], |session, view| {
-            let Ticket { number, url, title, body, is_open, labels } = session.ticket(view, &id)?;
-            Ok(wit::Ticket { number, url, title, body, is_open, labels })
+        self.at_forge(ForgeVerb::Read, &[&id], |session, view| session.ticket(view, &id).map(Into::into))
+    }
+
+    fn list_tickets(&mut self, limit: u32) -> Answer<Vec<wit::Ticket>> {
+        self.at_forge(ForgeVerb::Read, &[], |session, view| {
+            Ok(session
+                .tickets(view, limit.clamp(1, MAX_TICKETS) as usize)?
+                .into_iter()
+                .map(Into::into)
+                .collect())
         })
     }
 
@@ -70,6 +78,12 @@ impl wit::Host for Guest {
         self.at_forge(ForgeVerb::Release, &[&tag, &notes], |session, view| {
             session.release(view, &tag, &notes)
         })
+    }
+}
+
+impl From<Ticket> for wit::Ticket {
+    fn from(Ticket { number, url, title, body, is_open, labels }: Ticket) -> Self {
+        Self { number, url, title, body, is_open, labels }
     }
 }
 

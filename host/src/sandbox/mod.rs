@@ -139,7 +139,7 @@ impl Outcome {
 
 impl Sandbox {
     /// No compiled code is kept under `repo_root`, where the repository could replace it.
-    pub fn new(repo_root: &Path) -> Result<Self> {
+    pub fn new(repo_root: &Path, may_write: bool) -> Result<Self> {
         let engine = compile::engine()?;
         let linker =
             link(&engine).map_err(|error| Error::failed(format!("cannot set up the sandbox: {error:#}")))?;
@@ -149,7 +149,7 @@ impl Sandbox {
                 std::thread::sleep(interrupt::POLL);
             }
         });
-        Ok(Self { compiler: Compiler::new(engine, repo_root), linker })
+        Ok(Self { compiler: Compiler::new(engine, repo_root, may_write), linker })
     }
 
     /// Calls `on_compile` first if the stage's code is not in the cache.

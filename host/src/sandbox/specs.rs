@@ -5,7 +5,7 @@ use super::bindings::stagekeep::stage::specs as wit;
 use super::repo::Answer;
 use crate::effects::SpecText;
 use crate::policy::{Capability, SpecsRight};
-use crate::store::{NewTask, Task};
+use crate::store::{NewTask, OpenQuestion, Task};
 
 const READ: Option<Capability<'_>> = Some(Capability::Specs(SpecsRight::Read));
 const WRITE: Option<Capability<'_>> = Some(Capability::Specs(SpecsRight::Write));
@@ -48,6 +48,17 @@ impl wit::Host for Guest {
 
     fn draft(&mut self, title: String, body: String) -> Answer<String> {
         self.effect(WRITE, |session, view| session.draft_spec(view, &title, &body))
+    }
+
+    fn open_questions(&mut self) -> Answer<Vec<wit::Question>> {
+        let question = |OpenQuestion { id, text }| wit::Question { id, text };
+        self.effect(READ, |session, view| {
+            Ok(session.open_questions(view)?.into_iter().map(question).collect())
+        })
+    }
+
+    fn settle_question(&mut self, id: String) -> Answer<String> {
+        self.effect(WRITE, |session, view| session.settle_question(view, &id))
     }
 
     fn add_question(&mut self, question: String) -> Answer<()> {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Flight, Shelf, Spec, SpecId, Store, TaskId, TaskStatus, in_store, markdown};
 use crate::base::text::is_deceptive;
-use crate::base::{Digest, Error, Result, files};
+use crate::base::{Error, Result, files};
 use crate::repo::{ObjectId, RepoPath};
 
 const MAX_TITLE: usize = 300;
@@ -149,22 +149,6 @@ impl Store {
             )?;
         }
         self.set(spec, json!({"status": "done"}))
-    }
-
-    /// Asking the same again changes nothing.
-    pub fn add_question(&self, spec: &Spec, question: &str) -> Result<()> {
-        let (path, text) = self.body(spec)?;
-        let marker = format!("<!-- flow-next:question id={}", Digest::of(question).short());
-        if text.contains(&marker) {
-            return Ok(());
-        }
-        let question = markdown::contained(question).split_whitespace().collect::<Vec<_>>().join(" ");
-        let questions = format!(
-            "{}\n{marker} status=open -->\n- {question}",
-            markdown::section(&text, "Open Questions").unwrap_or_default()
-        );
-        self.shelf(spec)?
-            .put(&path, Some(markdown::with_section(&text, "Open Questions", &questions).as_bytes()))
     }
 
     fn write_task(&self, spec: &Spec, number: u64, task: &NewTask) -> Result<TaskId> {

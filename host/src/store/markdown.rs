@@ -32,13 +32,14 @@ pub fn section<'a>(text: &'a str, heading: &str) -> Option<&'a str> {
         .map(|(_, body)| text[body].trim())
 }
 
+pub fn outside_comments(text: &str) -> impl Iterator<Item = &str> {
+    let parts = text.split("<!--").enumerate();
+    parts.map(|(at, part)| if at == 0 { part } else { part.split_once("-->").map_or("", |(_, rest)| rest) })
+}
+
 /// Whether it has nothing but headings and comments.
 pub fn is_blank(text: &str) -> bool {
-    let outside_comments = text
-        .split("<!--")
-        .enumerate()
-        .map(|(at, part)| if at == 0 { part } else { part.split_once("-->").map_or("", |(_, rest)| rest) });
-    outside_comments.flat_map(str::lines).all(|line| line.trim().is_empty() || line.starts_with('#'))
+    outside_comments(text).flat_map(str::lines).all(|line| line.trim().is_empty() || line.starts_with('#'))
 }
 
 /// `text` with `body` under `heading`, which is added at the end if it is not there.

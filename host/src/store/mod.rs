@@ -1,10 +1,13 @@
 //! Specs and tasks, in Flow-Next's format and in place, so that both tools can share a repository.
 
+mod criteria;
 mod edit;
 mod flight;
+pub mod goal;
 mod id;
 pub mod markdown;
 mod model;
+mod questions;
 mod roadmap;
 mod shelf;
 mod validate;
@@ -12,10 +15,12 @@ mod validate;
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
+pub use criteria::{Criterion, Target};
 pub use edit::{Done, NewTask};
 pub use flight::Flight;
 pub use id::{SpecId, TaskId};
 pub use model::{Spec, Task, TaskStatus};
+pub use questions::OpenQuestion;
 pub use shelf::{MAX_FILE_BYTES, Shelf, belongs_to, decode, in_store};
 pub use validate::Problem;
 

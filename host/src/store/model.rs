@@ -32,6 +32,11 @@ pub struct SpecFields {
     /// The checks may fail before any edit, since mending them is the job.
     #[serde(default, deserialize_with = "or_default")]
     pub fixes_checks: bool,
+    /// The route that does its tasks, where one captured it.
+    pub built_by: Option<String>,
+    /// The commands of the goal that it is a child of.
+    #[serde(default, deserialize_with = "or_default")]
+    pub measured_by: Vec<String>,
     pub tracker: Option<Tracker>,
 }
 
@@ -74,6 +79,11 @@ pub struct Task {
 impl Spec {
     pub fn is_open(&self) -> bool {
         self.fields.status == "open"
+    }
+
+    /// Someone who attends need not ready a spec that a route has just captured for them.
+    pub fn is_wanted(&self, is_attended: bool) -> bool {
+        self.fields.ready || (is_attended && self.fields.built_by.is_some())
     }
 
     /// Closing it on its branch is not enough: what depends on it needs it merged.

@@ -58,6 +58,7 @@ impl View {
     /// Up to `length` bytes from `offset`. Fewer means that the file ends there.
     pub fn read_at(&mut self, id: FileId, offset: u64, length: u64) -> Result<Vec<u8>> {
         self.require_current(id)?;
+        self.note_seen(id);
         // The stage could not hold more, so we must not either.
         let most = self.meter.limits.get(Limit::Memory);
         if length.min(self.info(id).size.saturating_sub(offset)) > most {

@@ -22,7 +22,10 @@ impl View {
     /// The regular file at `path`, for reading.
     pub fn find_file(&mut self, path: &RepoPath) -> Result<FileId> {
         match self.find(path) {
-            Some(Node::File(id)) => Ok(id),
+            Some(Node::File(id)) => {
+                self.note_seen(id);
+                Ok(id)
+            }
             Some(Node::Folder) => Err(ViewError::IsFolder),
             Some(Node::Link(_)) => Err(ViewError::IsLink),
             None => Err(self.why_missing(path, false)),
@@ -33,6 +36,9 @@ impl View {
     /// if a file is there, because only then is "not found" a lie. The stage can't tell the two apart.
     pub fn probe(&mut self, path: &RepoPath) -> Result<Node> {
         if let Some(node) = self.find(path) {
+            if let Node::File(id) = node {
+                self.note_seen(id);
+            }
             return Ok(node);
         }
         self.check_folders_above(path)?;

@@ -52,6 +52,8 @@ pub struct View {
     /// The stage acted as if nothing were at these paths, where a file could be out of its sight.
     assumed_free: BTreeSet<RepoPath>,
     denials: Vec<Denial>,
+    /// The files that it has opened or been shown.
+    seen: BTreeSet<RepoPath>,
     /// How often the view has moved to another tree, which ends every handle that was open.
     generation: u32,
 }
@@ -99,7 +101,7 @@ impl View {
 
     /// Only `base`, which `access` must be able to read.
     pub fn batch(tree: Arc<Tree>, base: Listing, access: Arc<Access>, meter: Arc<Meter>) -> Self {
-        let (overlay, staged, assumed_free, denials, generation) = Default::default();
+        let (overlay, staged, assumed_free, denials, seen, generation) = Default::default();
         Self {
             reader: tree.reader(),
             tree,
@@ -111,6 +113,7 @@ impl View {
             staged,
             assumed_free,
             denials,
+            seen,
             generation,
         }
     }
@@ -131,8 +134,23 @@ impl View {
     /// Shows `tree` from now on. The overlay has to have been taken.
     pub fn move_to(&mut self, tree: Arc<Tree>) -> base::Result<()> {
         let (denials, generation) = (std::mem::take(&mut self.denials), self.generation + 1);
-        *self = Self { denials, generation, ..Self::whole(tree, self.access.clone(), self.meter.clone())? };
+        let seen = self.take_seen();
+        *self =
+            Self { denials, seen, generation, ..Self::whole(tree, self.access.clone(), self.meter.clone())? };
         Ok(())
+    }
+
+    pub fn take_seen(&mut self) -> BTreeSet<RepoPath> {
+        std::mem::take(&mut self.seen)
+    }
+
+    /// A `per-file` stage needs all that it is given, so nothing is noted for it.
+    fn note_seen(&mut self, id: FileId) {
+        if let Some(entry) =
+            self.base.get(id.0).filter(|entry| !self.is_batch && self.seen.last() != Some(&entry.path))
+        {
+            self.seen.insert(entry.path.clone());
+        }
     }
 
     pub fn denials(&self) -> &[Denial] {

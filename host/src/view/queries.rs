@@ -92,6 +92,7 @@ impl View {
         for Difference { path, old, new } in tree.differences()? {
             if glob.covers(path.as_str()) && self.access.allows(Right::Read, path) {
                 self.meter.check_time()?;
+                self.seen.insert(path.clone());
                 let mut content = |entry: &Entry| -> Result<Content> {
                     self.hold(&mut held, entry.stat.size)?;
                     Ok(Content::new(

@@ -25,6 +25,16 @@ impl Brief {
         self
     }
 
+    /// A variable as it reads best in a prompt: text as it is, a list of them a line each, and null as nothing.
+    pub fn text_of(value: &serde_json::Value) -> String {
+        match value {
+            serde_json::Value::Null => String::new(),
+            serde_json::Value::String(text) => text.clone(),
+            serde_json::Value::Array(items) => items.iter().map(|item| Self::text_of(item) + "\n").collect(),
+            other => other.to_string(),
+        }
+    }
+
     /// Adds the spec, the list of its tasks if it has several, and the one that `task` names.
     pub fn spec(self, spec: Option<&Spec>, task: Option<&str>) -> Self {
         let Some(spec) = spec else { return self };
@@ -58,7 +68,12 @@ impl Brief {
             "The project's instructions for this step",
             config["instructions"].as_str().unwrap_or_default(),
         );
-        let present = repo::list_files("*.md")?;
+        // With no `read` grant there is no commit to be told of, and listing would be a denial.
+        let present = if input.head.is_some() || !input.files.is_empty() {
+            repo::list_files("*.md")?
+        } else {
+            Vec::new()
+        };
         let mut seen = Vec::new();
         INSTRUCTION_FILES.into_iter().filter(|file| present.iter().any(|path| path == file)).try_fold(
             self,

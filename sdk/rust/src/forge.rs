@@ -12,6 +12,11 @@ pub fn ticket(id: &str) -> Result<Ticket> {
     host::get_ticket(id).map_err(crate::plain)
 }
 
+/// The newest open ones, up to 100.
+pub fn tickets(limit: u32) -> Result<Vec<Ticket>> {
+    host::list_tickets(limit).map_err(crate::plain)
+}
+
 /// It is a denial unless every task is done, and the committed tree has passed its checks and its review.
 pub fn push() -> Result<()> {
     host::push().map_err(crate::plain)
@@ -38,4 +43,10 @@ pub fn merge() -> Result<PullRequest> {
 /// Tags the merge and publishes a release, and gives its URL. It is a denial before a merge that the person consented to.
 pub fn release(tag: &str, notes: &str) -> Result<String> {
     host::release(tag, notes).map_err(crate::plain)
+}
+
+impl std::fmt::Display for Ticket {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}\n{}\nLabels: {}\n\n{}", self.title, self.url, self.labels.join(", "), self.body)
+    }
 }

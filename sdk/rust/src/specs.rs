@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::bindings::stagekeep::stage::specs as host;
-pub use host::{NewTask, Spec, Task};
+pub use host::{NewTask, Question, Spec, Task};
 
 /// The spec that this run builds, if it builds one.
 pub fn current() -> Result<Option<Spec>> {
@@ -34,4 +34,13 @@ pub fn draft(title: &str, body: &str) -> Result<String> {
 
 pub fn add_question(question: &str) -> Result<()> {
     host::add_question(question).map_err(crate::plain)
+}
+
+pub fn open_questions() -> Result<Vec<Question>> {
+    host::open_questions().map_err(crate::plain)
+}
+
+/// Has the host ask the person, and write their answer into the spec.
+pub fn settle_question(id: &str) -> Result<String> {
+    host::settle_question(id).map_err(crate::plain)
 }

@@ -7,13 +7,17 @@ stagekeep_sdk::stage!(run);
 
 /// About 100,000 tokens.
 const MAX_DIFF: usize = 400_000;
+/// A request with no spec is short, unless it is the diff itself.
+const MAX_REQUEST: usize = 4000;
 
 fn run(input: Input) -> Result<Outcome> {
     let variables: Value = input.variables()?;
+    let request = variables["task"]["request"].as_str().unwrap_or_default();
     let (diff, left_out) = within_limit(&repo::diff("**")?);
     let judgement: Judgement = Brief::new(include_str!("prompt.md"))
         .project_instructions(&input)?
         .spec(specs::current()?.as_ref(), variables["task"]["id"].as_str())
+        .quote("The task", &request[..request.floor_char_boundary(MAX_REQUEST)])
         .quote("The diff", if diff.is_empty() && left_out.is_empty() { "(no file changed)" } else { &diff })
         .quote("These files changed too, but their diffs didn't fit. Read them in the repository", &left_out)
         .prompt()

@@ -39,7 +39,8 @@ impl Ran {
             );
             assert_eq!(ran.last_line().starts_with("CHECK_VERDICT=PASS "), ran.code == Some(0), "{ran}");
             assert!(ran.last_line().starts_with("CHECK_VERDICT="), "{ran}");
-        } else if ran.code.is_some() && (flags().any(|arg| arg == "--auto") || flags().next() == Some("land"))
+        } else if ran.code.is_some()
+            && (flags().any(|arg| arg == "--auto" || arg == "--goal") || flags().next() == Some("land"))
         {
             let marker = if flags().next() == Some("land") { "LAND_VERDICT=" } else { "PILOT_VERDICT=" };
             assert_eq!(all.lines().filter(|line| line.trim_start().starts_with(marker)).count(), 1, "{ran}");

@@ -168,6 +168,15 @@ impl World {
         self.start(args).finish()
     }
 
+    #[track_caller]
+    pub fn sk_with_stdin(&self, args: &[&str], stdin: &str) -> Ran {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, stdin).unwrap();
+        let output =
+            self.command(env!("CARGO_BIN_EXE_stagekeep")).args(args).stdin(file.reopen().unwrap()).output();
+        Ran::new(args.iter().map(|&arg| arg.into()).collect(), output.unwrap())
+    }
+
     /// Runs a guest's `script` under `flags`.
     #[track_caller]
     pub fn run(&self, guest: &str, flags: &str, script: &[&str]) -> Ran {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use crate::base::Result;
 use crate::cli::Context;
+use crate::conductor::pilot::Orders;
 use crate::conductor::{Job, Launch};
 use crate::config::{Backend, Config, Source, Variables};
 use crate::forge::Consent;
@@ -34,15 +35,24 @@ pub struct LaunchFlags {
     vars: Vec<(Name, String)>,
     /// Answer every agent step with this back end, whatever the config says
     #[arg(long = "agent", value_name = "BACKEND", value_enum)]
-    pub backend: Option<Backend>,
+    backend: Option<Backend>,
+    /// Push each parked agent step to the MCP server that gave this id
+    #[arg(long, value_name = "ID", value_parser = Name::parse)]
+    channel: Option<Name>,
 }
 
 impl LaunchFlags {
     pub fn launch(&self, job: Job) -> Launch {
-        Launch { job, variables: self.variables(), backend: self.backend }
+        Launch { job, variables: self.variables(), backend: self.backend, channel: self.channel.clone() }
     }
 
-    pub fn variables(&self) -> Variables {
+    pub fn orders(&self, config: &ConfigRef) -> Orders {
+        let (variables, channel, config_ref) =
+            (self.variables(), self.channel.clone(), config.config_ref.clone());
+        Orders { variables, backend: self.backend, channel, config_ref, ..Orders::default() }
+    }
+
+    fn variables(&self) -> Variables {
         let value = |text: &String| {
             crate::base::json::parse(text)
                 .ok()

@@ -1,37 +1,49 @@
 use serde_json::json;
 
 use super::flags::{ConfigRef, LaunchFlags, Until};
+use super::flow_input;
 use crate::base::{Error, Result, interrupt};
 use crate::cli::ending::Ending;
 use crate::cli::{Context, steps};
+use crate::conductor::guide::{Explanation, Guide};
 use crate::conductor::pilot::{Orders, Pilot};
 use crate::conductor::{Job, Plan};
 use crate::config::Budget;
+use crate::repo::Repo;
+
+const AUTONOMOUS: &str = "mode:autonomous";
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("mode").required(true))]
-#[command(group = clap::ArgGroup::new("unattended").multiple(true).conflicts_with("route").args(["spec", "tick", "explain", "until", "time", "rounds", "tokens", "cost"]))]
+#[command(group = clap::ArgGroup::new("unattended").args(["auto", "goal"]))]
+#[command(group = clap::ArgGroup::new("consent").args(["until"]).requires("unattended"))]
 pub struct Args {
-    /// With --auto, build this spec instead of the first that is ready
-    spec: Option<String>,
+    /// Anything: an idea, a question, a traceback, a diff, a spec, a branch, a ticket, a file that holds one, or
+    /// `-` for stdin. With none, it recommends the next step. With --auto, the spec to build
+    input: Vec<String>,
     /// Take a ready spec to an open pull request, with nobody attending
-    #[arg(long, group = "mode")]
-    pub auto: bool,
-    /// Do one hop, and stop
     #[arg(long)]
+    auto: bool,
+    /// Build one child spec after another until this spec's criteria are met. Naming it is your consent to them
+    #[arg(long, value_name = "SPEC", conflicts_with = "input")]
+    goal: Option<String>,
+    /// With --auto, triage each spec first, and park a thin one behind a question
+    #[arg(long, requires = "auto", conflicts_with = "goal")]
+    backlog: bool,
+    /// With --auto, do one hop, and stop
+    #[arg(long, requires = "auto", conflicts_with = "goal")]
     tick: bool,
     /// Say what would be picked and why, and write nothing
-    #[arg(long)]
+    #[arg(long, conflicts_with = "route")]
     explain: bool,
     #[command(flatten)]
     until: Until,
     #[command(flatten)]
     budget: Budget,
-    /// Run this route on a snapshot of the checkout
-    #[arg(long, value_name = "NAME", group = "mode")]
+    /// Take this route, whatever the input is
+    #[arg(long, value_name = "NAME", conflicts_with = "unattended")]
     route: Option<String>,
-    /// With --route, write the changes into the checkout at the end, instead of onto a branch
-    #[arg(long, conflicts_with = "auto")]
+    /// Write the changes of a route that needs no spec into the checkout, instead of onto a branch
+    #[arg(long, conflicts_with = "unattended")]
     fix: bool,
     #[command(flatten)]
     launch: LaunchFlags,
@@ -39,42 +51,82 @@ pub struct Args {
     config: ConfigRef,
 }
 
-pub fn run(args: Args, context: &Context) -> Result<Ending> {
-    interrupt::catch_signals()?;
-    refuse_nesting()?;
-    let console = &context.console;
-    let repo = if args.explain { context.repo()? } else { context.recovered_repo()? };
-    if let Some(route) = args.route {
-        let is_set = |name: &str| std::env::var(name).is_ok_and(|value| !matches!(value.as_str(), "" | "0"));
-        if is_set("FLOW_AUTONOMOUS") || is_set("AUTONOMOUS") {
-            let refusal = "stagekeep flow is attended - run stagekeep flow --auto for unattended runs";
-            console.line(format!("NEEDS_HUMAN: {refusal}"));
-            return Err(Error::needs_person(refusal).next("stagekeep flow --auto"));
-        }
-        let launch = args.launch.launch(Job::Flow { route, fix: args.fix });
-        let report = Plan::new(&repo, args.config.to_run(&repo)?.into(), launch.clone())?
-            .start(steps::watcher(console, Some(&launch)));
-        return Ok(Ending::of_run(&launch, report, console));
+impl Args {
+    pub fn is_unattended(&self) -> bool {
+        self.auto || self.goal.is_some()
     }
+}
 
-    let (backend, variables) = (args.launch.backend, args.launch.variables());
+pub fn run(args: Args, context: &Context) -> Result<Ending> {
+    refuse_nesting()?;
+    let repo = if args.explain { context.repo()? } else { context.recovered_repo()? };
     let orders = Orders {
-        spec: args.spec,
-        pull: None,
-        gate: None,
+        goal: args.goal.clone(),
+        backlog: args.backlog,
         tick: args.tick,
-        backend,
+        fix: args.fix,
         budget: args.budget,
-        config_ref: args.config.config_ref,
-        variables,
+        ..args.launch.orders(&args.config)
     };
-    let pilot = Pilot::new(&repo, orders, args.until.consent(), steps::watcher(console, None))?;
+    if args.is_unattended() {
+        unattended(args, orders, &repo, context)
+    } else {
+        attended(args, orders, &repo, context)
+    }
+}
+
+fn unattended(args: Args, orders: Orders, repo: &Repo, context: &Context) -> Result<Ending> {
+    interrupt::catch_signals()?;
+    let mut named = args.input.into_iter().filter(|word| word != AUTONOMOUS);
+    let orders = Orders { spec: named.next(), ..orders };
+    if named.next().is_some() {
+        return Err(Error::input("`--auto` takes one spec's id, and no other input")
+            .hint("drop `--auto` to have the input routed"));
+    }
+    let pilot = Pilot::new(repo, orders, args.until.consent(), steps::watcher(&context.console, None))?;
     if !args.explain {
         return Ok(Ending::pilot(pilot.fly(false)));
     }
     let (report, lines) = pilot.explain();
-    lines.iter().for_each(|line| console.line(line));
+    lines.iter().for_each(|line| context.console.line(line));
     Ok(Ending::pilot(report).with(json!({"explanation": lines})))
+}
+
+fn attended(args: Args, orders: Orders, repo: &Repo, context: &Context) -> Result<Ending> {
+    let console = &context.console;
+    let is_set = |name: &str| std::env::var(name).is_ok_and(|value| !matches!(value.as_str(), "" | "0"));
+    if is_set("FLOW_AUTONOMOUS") || is_set("AUTONOMOUS") || args.input.iter().any(|word| word == AUTONOMOUS) {
+        let refusal = "stagekeep flow is attended - run stagekeep flow --auto for unattended runs";
+        console.line(format!("NEEDS_HUMAN: {refusal}"));
+        return Ok(Ending::error(Error::needs_person(refusal).next("stagekeep flow --auto")));
+    }
+    if let Some(route) = args.route.clone().filter(|_| args.input.is_empty()) {
+        let config = args.config.to_run(repo)?;
+        let chosen = config.route(&route)?;
+        if chosen.row.about.is_empty() || chosen.is_the_projects {
+            interrupt::catch_signals()?;
+            let launch = args.launch.launch(Job::Flow { route, fix: args.fix });
+            let report =
+                Plan::new(repo, config.into(), launch.clone())?.start(steps::watcher(console, Some(&launch)));
+            return Ok(Ending::of_run(&launch, report, console));
+        }
+    }
+    // Before signals are caught, so that Ctrl-C ends a wait on stdin.
+    let input = flow_input::read(&args.input, context)?;
+    interrupt::catch_signals()?;
+    let watcher = steps::watcher(console, None);
+    if !args.explain {
+        return Ok(Ending::of_guide(
+            Guide::new(repo, orders, watcher)?.take(input, args.route.as_deref()),
+            console,
+        ));
+    }
+    let explanation = Guide::new(repo, orders, watcher.quiet())?.explain(input)?;
+    let Explanation { route, signal, others } = &explanation;
+    console.line(format!("Route: {}", route.as_deref().unwrap_or("an agent would choose")));
+    console.line(format!("Signal: {signal}"));
+    others.iter().for_each(|(name, why)| console.line(format!("not {name}: {why}")));
+    Ok(Ending::success(json!(explanation)))
 }
 
 /// Confinement is what stops a child from driving. This only tells it why.

@@ -179,8 +179,7 @@ pub fn run(gate: Gate, args: Args, context: &Context) -> Result<Ending> {
         }),
         skew: args.skew,
     };
-    let orders =
-        Orders { backend: args.launch.backend, variables: args.launch.variables(), ..orders(args.config) };
+    let orders = args.launch.orders(&args.config);
     Ok(Ending::gate(pilot(context, &repo, orders)?.through_gates(id, gate, &says)))
 }
 

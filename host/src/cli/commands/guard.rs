@@ -1,17 +1,20 @@
 //! Tells an editor's or an agent's hook what the project's rules say, before it acts.
 
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
 use crate::base::text::shell_word;
 use crate::base::{Error, ErrorKind, IoContext, Result, user_dirs};
 use crate::cli::Context;
+use crate::cli::clients::hook::{self, Call};
+use crate::cli::clients::{Client, consent};
 use crate::cli::ending::Ending;
-use crate::config::{Config, Source};
+use crate::config::{Config, Guard, Source};
 use crate::gate::Ledger;
-use crate::repo::{Repo, branches};
+use crate::policy::CONFIG_PATH;
+use crate::repo::{Repo, Worktree, branches};
 use crate::store::Flight;
 
 #[derive(clap::Args)]
@@ -23,47 +26,119 @@ pub struct Args {
     /// A shell line that is about to be run
     #[arg(long, value_name = "LINE", allow_hyphen_values = true)]
     command: Option<String>,
+    /// Judge the tool call on stdin, as this client's hook. Anything that goes wrong refuses the call
+    #[arg(long, value_enum, value_name = "HOST")]
+    hook: Option<Client>,
     /// Install a pre-commit hook that keeps commits off the default branch
     #[arg(long)]
     install_hook: bool,
 }
 
+/// The rule that stands in a call's way.
+struct Objection {
+    asks: bool,
+    reason: String,
+}
+
 pub fn run(args: Args, context: &Context) -> Result<Ending> {
+    if let Some(client) = args.hook {
+        // Clients take exit status 2 for a refusal, and any other for no objection.
+        return as_hook(client, context).map_err(|error| Error::input(error.in_one_line()));
+    }
     let repo = context.repo()?;
-    // Rules run nothing and only forbid, so they need no trust.
-    let config = Config::read(Source::new(&repo, None)?)?;
     if args.install_hook {
-        return install_hook(&repo, &config, context);
+        return install_hook(&repo, &rules(&repo)?, context);
     }
-    let flights = Flight::all(&repo)?;
-    let file = args.path.map(|path| user_dirs::resolve(&context.folder.join(path)));
-    let flight =
-        file.as_ref().and_then(|file| flights.iter().find(|flight| file.starts_with(&flight.worktree)));
-    let inside = file
-        .as_ref()
-        .and_then(|file| file.strip_prefix(flight.map_or(&repo.root, |flight| &flight.worktree)).ok());
-    let applies = |guard: &&crate::config::Guard| {
-        inside.is_some_and(|path| guard.covers_path(&path.to_string_lossy()))
-            || args.command.as_ref().is_some_and(|line| guard.covers_command(line))
+    let call = Call {
+        command: args.command,
+        paths: args.path.iter().map(|path| context.folder.join(path)).collect(),
     };
-    let strictest = config.guards.iter().filter(applies).min_by_key(|guard| guard.asks);
-    if let Some(flight) = flight.filter(|_| strictest.is_none_or(|guard| guard.asks))
-        && !Ledger::load(&repo, &flight.spec)?.checks.is_empty()
-        && let Some(_lease) = Flight::lease(&repo, &flight.spec)?
-    {
-        Ledger::update(&repo, &flight.spec, |ledger| {
-            ledger.checks.values_mut().for_each(|(_, has_passed)| *has_passed = None)
-        })?;
-    }
-    let (decision, line, trouble) = match strictest {
+    let objection = judge(&repo, &rules(&repo)?, &call)?;
+    let (decision, line, trouble) = match &objection {
         None => ("allow", "ALLOWED".into(), None),
-        Some(guard) if guard.asks => {
-            ("ask", format!("NEEDS-OPERATOR — {}", guard.reason), Some(ErrorKind::NeedsPerson))
+        Some(Objection { asks: true, reason }) => {
+            ("ask", format!("NEEDS-OPERATOR — {reason}"), Some(ErrorKind::NeedsPerson))
         }
-        Some(guard) => ("deny", format!("REFUSED — {}", guard.reason), Some(ErrorKind::Denied)),
+        Some(Objection { reason, .. }) => ("deny", format!("REFUSED — {reason}"), Some(ErrorKind::Denied)),
     };
     Ok(Ending::with_last_line(line, trouble)
-        .with(json!({"decision": decision, "reason": strictest.map(|guard| &guard.reason)})))
+        .with(json!({"decision": decision, "reason": objection.map(|objection| objection.reason)})))
+}
+
+/// Rules run nothing and only forbid, so they need no trust.
+fn rules(repo: &Repo) -> Result<Config> {
+    Config::read(Source::new(repo, None)?)
+}
+
+fn as_hook(client: Client, context: &Context) -> Result<Ending> {
+    let (repo, call) = (context.repo()?, hook::read_call()?);
+    let inside = call.paths.iter().map(|path| in_tree(&repo, path)).collect::<Result<Vec<_>>>()?;
+    let state = [user_dirs::state()?.join("trust"), user_dirs::cache()?, repo.common_dir.clone()]
+        .map(|folder| user_dirs::resolve(&folder));
+    let is_guarded = inside.iter().flatten().any(|path| consent::in_path(path))
+        || call.paths.iter().any(|path| state.iter().any(|folder| user_dirs::is_inside(path, folder)));
+    let objection = match rules(&repo) {
+        // Or nobody could mend it.
+        Err(_)
+            if call.command.is_none() && inside.iter().all(|path| path.as_deref() == Some(CONFIG_PATH)) =>
+        {
+            None
+        }
+        config => judge(&repo, &config?, &call)?,
+    };
+    let consent = call.command.as_deref().and_then(consent::in_line);
+    let reply = match (objection, consent) {
+        (Some(Objection { asks: false, reason }), _) => {
+            return Err(Error::input(format!("the project's rules refuse this: {reason}")));
+        }
+        (Some(Objection { reason, .. }), _) => hook::ask(client, &reason, false)?,
+        _ if is_guarded => hook::ask(client, "that file decides what stagekeep and its guard allow", false)?,
+        (None, Some(consent)) => hook::ask(
+            client,
+            &format!("`{consent}` gives stagekeep your consent"),
+            call.command.as_deref().is_some_and(consent::is_plain),
+        )?,
+        (None, None) => None,
+    };
+    reply.iter().for_each(|reply| context.console.document(reply));
+    Ok(Ending::default())
+}
+
+/// The strictest rule that applies. An edit that may go ahead makes its spec's checks stale.
+fn judge(repo: &Repo, config: &Config, call: &Call) -> Result<Option<Objection>> {
+    let inside = call.paths.iter().map(|path| in_tree(repo, path)).collect::<Result<Vec<_>>>()?;
+    let applies = |guard: &&Guard| {
+        inside.iter().flatten().any(|path| guard.covers_path(path))
+            || call.command.as_ref().is_some_and(|line| guard.covers_command(line))
+    };
+    let strictest = config.guards.iter().filter(applies).min_by_key(|guard| guard.asks);
+    let is_edited =
+        |flight: &Flight| call.paths.iter().any(|path| user_dirs::is_inside(path, &flight.worktree));
+    for flight in Flight::all(repo)?
+        .into_iter()
+        .filter(|flight| is_edited(flight) && strictest.is_none_or(|guard| guard.asks))
+    {
+        if !Ledger::load(repo, &flight.spec)?.checks.is_empty()
+            && let Some(_lease) = Flight::lease(repo, &flight.spec)?
+        {
+            Ledger::update(repo, &flight.spec, |ledger| {
+                ledger.checks.values_mut().for_each(|(_, has_passed)| *has_passed = None)
+            })?;
+        }
+    }
+    Ok(strictest.map(|guard| Objection { asks: guard.asks, reason: guard.reason.clone() }))
+}
+
+/// From the root of the checkout or of any of our worktrees. `None` for a file in neither.
+fn in_tree(repo: &Repo, path: &Path) -> Result<Option<String>> {
+    let path = user_dirs::resolve(path);
+    let in_worktree = path
+        .strip_prefix(Worktree::parent(repo)?)
+        .ok()
+        .map(|rest| rest.components().skip(2).collect::<PathBuf>());
+    Ok(in_worktree
+        .or(path.strip_prefix(&repo.root).ok().map(Path::to_owned))
+        .map(|inside| inside.to_string_lossy().into_owned()))
 }
 
 fn install_hook(repo: &Repo, config: &Config, context: &Context) -> Result<Ending> {

@@ -4,10 +4,11 @@ use super::trust::consent;
 use crate::base::toml_file::TomlFile;
 use crate::base::{IoContext, Result};
 use crate::cli::Context;
+use crate::cli::console::Console;
 use crate::cli::ending::Ending;
 use crate::config::{Config, Source, starter, trust};
 use crate::policy::CONFIG_PATH;
-use crate::repo::{Folder, RepoPath};
+use crate::repo::{Folder, Repo, RepoPath};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,21 +27,20 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
         return Ok(ended(false, "stagekeep trust"));
     }
 
-    let text = starter::config(&repo.root, crate::forge::web_address(&repo)?.as_deref());
+    write_config(&repo, console, args.yes, "stagekeep init --yes")?;
+    console.line(format!("wrote and trusted {CONFIG_PATH}; commit it, then run `stagekeep check`"));
+    Ok(ended(true, "stagekeep check"))
+}
+
+pub fn write_config(repo: &Repo, console: &Console, yes: bool, with_yes: &str) -> Result<()> {
+    let text = starter::config(&repo.root, crate::forge::web_address(repo)?.as_deref());
     let config = Config::parse(
-        Source::new(&repo, None)?,
+        Source::new(repo, None)?,
         Some(TomlFile { name: CONFIG_PATH.into(), text: text.clone() }),
     )?;
     text.lines().for_each(|line| console.quoted("config", line));
-    consent(
-        console,
-        args.yes,
-        &format!("Write this to {CONFIG_PATH}, and trust it?"),
-        "stagekeep init --yes",
-    )?;
-    trust::add(&repo, trust::Record::of(&config)?)?;
+    consent(console, yes, &format!("Write this to {CONFIG_PATH}, and trust it?"), with_yes)?;
+    trust::add(repo, trust::Record::of(&config)?)?;
     let path = RepoPath::root().join(CONFIG_PATH);
-    Folder::open(&repo.root)?.replace(&path, text.as_bytes(), None).or_cannot("write", CONFIG_PATH)?;
-    console.line(format!("wrote and trusted {CONFIG_PATH}; commit it, then run `stagekeep check`"));
-    Ok(ended(true, "stagekeep check"))
+    Folder::open(&repo.root)?.replace(&path, text.as_bytes(), None).or_cannot("write", CONFIG_PATH)
 }

@@ -21,15 +21,7 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<Ending> {
     interrupt::catch_signals()?;
     super::flow::refuse_nesting()?;
-    let (backend, variables) = (args.launch.backend, args.launch.variables());
-    let orders = Orders {
-        pull: Some(args.pr),
-        backend,
-        budget: args.budget,
-        config_ref: args.config.config_ref,
-        variables,
-        ..Orders::default()
-    };
+    let orders = Orders { pull: Some(args.pr), budget: args.budget, ..args.launch.orders(&args.config) };
     Ok(Ending::land(
         Pilot::new(
             &context.recovered_repo()?,

@@ -7,6 +7,7 @@ mod check;
 mod doctor;
 mod flags;
 mod flow;
+mod flow_input;
 mod gate;
 mod guard;
 mod help;
@@ -15,10 +16,13 @@ pub mod internal;
 mod land;
 mod log;
 mod pr;
+mod report;
 mod resume;
 mod roadmap;
+mod routes;
 mod run;
 mod runs;
+mod setup;
 mod sign;
 mod spec;
 mod stage_inspect;
@@ -44,8 +48,10 @@ pub enum Command {
     Check(check::Args),
     /// Run one stage, and show its output
     Run(run::Args),
-    /// Build a ready spec with --auto, or run one route with --route
+    /// Route any input to the next decision that is yours, or with --auto or --goal work unattended
     Flow(flow::Args),
+    /// List the table that `flow` routes by, or show one route
+    Routes(routes::Args),
     /// Take one pull request to its merge. Naming it is your consent
     Land(land::Args),
     /// Show a pull request as the forge has it
@@ -68,7 +74,7 @@ pub enum Command {
     Confirm(gate::ConfirmArgs),
     /// Sign a yes to a gate's question with your SSH key, on any machine
     Sign(sign::Args),
-    /// Ask the project's guard rules about an edit or a command, or install the pre-commit hook
+    /// Apply the project's guard rules to an edit, a command or an agent's tool call
     Guard(guard::Args),
     /// Keep a list of ideas, and start one
     Roadmap {
@@ -95,6 +101,8 @@ pub enum Command {
     Runs(runs::Args),
     /// Show what a run did
     Log(log::Args),
+    /// Write a run as one HTML page: timeline, grants, prompts, receipts, cost and diff
+    Report(report::Args),
     /// Go on with a run that parked, was interrupted or crashed
     Resume(resume::Args),
     /// End a run, keeping its work under a ref
@@ -105,6 +113,10 @@ pub enum Command {
     Init(init::Args),
     /// Show what the project's config may do, and agree to it
     Trust(trust::Args),
+    /// Set a coding agent up to drive stagekeep in this repository
+    Setup(setup::Args),
+    /// Serve MCP on stdin and stdout
+    Mcp,
     /// Look at stages without running them
     #[command(subcommand)]
     Stage(StageCommand),
@@ -128,6 +140,7 @@ impl Command {
             Self::Check(args) => check::run(args, context),
             Self::Run(args) => run::run(args, context),
             Self::Flow(args) => flow::run(args, context),
+            Self::Routes(args) => routes::run(args, context),
             Self::Land(args) => land::run(args, context),
             Self::Pr(args) => pr::run(args, context),
             Self::Start(args) => gate::start(args, context),
@@ -151,6 +164,9 @@ impl Command {
             Self::Agent(command) => agent::run(command, context),
             Self::Runs(args) => runs::run(args, context),
             Self::Log(args) => log::run(args, context),
+            Self::Report(args) => report::run(args, context),
+            Self::Setup(args) => setup::run(args, context),
+            Self::Mcp => crate::mcp::serve(context.repo()?).map(|()| Ending::default()),
             Self::Resume(args) => resume::run(args, context),
             Self::Cancel(args) => cancel::run(args, context),
             Self::Doctor => doctor::run(context),
@@ -164,7 +180,8 @@ impl Command {
     pub fn last_line(&self) -> LastLine {
         match self {
             Self::Check(_) | Self::Run(_) => LastLine::Check,
-            Self::Flow(args) if args.auto => LastLine::Pilot,
+            Self::Flow(args) if args.is_unattended() => LastLine::Pilot,
+            Self::Flow(_) => LastLine::Attended,
             Self::Land(_) => LastLine::Land,
             Self::Start(_)
             | Self::Approve(_)

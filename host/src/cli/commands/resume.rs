@@ -2,9 +2,11 @@ use super::flags::Until;
 use crate::base::{Result, interrupt};
 use crate::cli::ending::{Ending, LastLine};
 use crate::cli::{Context, steps};
+use crate::conductor::guide::{Attended, Guide};
 use crate::conductor::pilot::{Orders, Pilot};
 use crate::conductor::{self, Reply, Resumed};
 use crate::journal::runs;
+use crate::repo::Repo;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,6 +34,20 @@ pub fn go_on(context: &Context, run: &str, until: &Until, reply: Option<Reply>) 
             let (launch, report) = *ran;
             Ending::of_run(&launch, report, console)
         }
+        Resumed::Errand(errand, variables, checkout) if errand.orders.taken.is_some() => {
+            guided(&checkout, errand.orders.clone(), context, |guide| guide.resume(&id, &errand, variables))
+        }
+        Resumed::Hop(hop, checkout) if hop.orders.taken.is_some() => {
+            guided(&checkout, hop.orders.clone(), context, |guide| {
+                guide.resume_build(&hop.spec, until.consent())
+            })
+        }
+        Resumed::Errand(errand, _, checkout) => piloted(
+            &checkout,
+            Orders { spec: errand.subject.map(String::from), ..errand.orders },
+            until,
+            context,
+        ),
         Resumed::Hop(hop, checkout) if let Some(gate) = hop.orders.gate => {
             super::gate::pilot(context, &checkout, hop.orders.clone()).map_or_else(
                 |error| LastLine::Gate.stopped_by(error),
@@ -39,13 +55,21 @@ pub fn go_on(context: &Context, run: &str, until: &Until, reply: Option<Reply>) 
             )
         }
         Resumed::Hop(hop, checkout) => {
-            let is_landing = hop.orders.pull.is_some();
-            let orders = Orders { spec: Some(hop.spec.to_string()), ..hop.orders };
-            match Pilot::new(&checkout, orders, until.consent(), steps::watcher(console, None)) {
-                Ok(pilot) if is_landing => Ending::land(pilot.land()),
-                Ok(pilot) => Ending::pilot(pilot.fly(true)),
-                Err(error) => if is_landing { LastLine::Land } else { LastLine::Pilot }.stopped_by(error),
-            }
+            piloted(&checkout, Orders { spec: Some(hop.spec.to_string()), ..hop.orders }, until, context)
         }
     })
+}
+
+fn guided(repo: &Repo, orders: Orders, context: &Context, go: impl FnOnce(Guide) -> Attended) -> Ending {
+    let guide = Guide::new(repo, orders, steps::watcher(&context.console, None));
+    Ending::of_guide(guide.map_or_else(Attended::stopped_by, go), &context.console)
+}
+
+fn piloted(repo: &Repo, orders: Orders, until: &Until, context: &Context) -> Ending {
+    let is_landing = orders.pull.is_some();
+    match Pilot::new(repo, orders, until.consent(), steps::watcher(&context.console, None)) {
+        Ok(pilot) if is_landing => Ending::land(pilot.land()),
+        Ok(pilot) => Ending::pilot(pilot.fly(true)),
+        Err(error) => if is_landing { LastLine::Land } else { LastLine::Pilot }.stopped_by(error),
+    }
 }

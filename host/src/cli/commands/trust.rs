@@ -159,7 +159,10 @@ fn summary(config: &Config) -> Result<Vec<String>> {
         format!("every stage has a `{}` limit of {}", limit.key(), limit.show(value))
     }));
     let own = config.routes().iter().filter(|(_, route)| route.is_the_projects);
-    lines.extend(own.map(|(name, route)| format!("route `{name}` runs {}", describe::route(route))));
+    for (name, route) in own {
+        lines.push(format!("route `{name}` runs {}", describe::route(route)));
+        lines.extend(describe::row(&route.row).into_iter().map(|line| format!("  {line}")));
+    }
     if lines.is_empty() {
         lines.push("nothing".into());
     }

@@ -21,6 +21,7 @@ impl Pilot {
         variables["base"] = flight.base.as_str().into();
         let hop = Hop {
             name: name.into(),
+            route: None,
             spec: id.clone(),
             orders: self.orders.clone(),
             checkpoint,

@@ -104,6 +104,7 @@ impl Pilot {
         });
         let hop = Hop {
             name: "land".into(),
+            route: None,
             spec: flight.spec.clone(),
             orders: self.orders.clone(),
             checkpoint: flight.checkpoint.clone(),
@@ -126,7 +127,7 @@ impl Pilot {
             run.status == Status::Error && !position.marks.is_earned && landed.verdict != LandVerdict::Merged;
         let may_retry = (obstacle == Some(Obstacle::Behind) || is_stale)
             && !self.orders.tick
-            && self.hops.iter().filter(|name| *name == "land").count() < 3;
+            && self.hops[self.first_hop..].iter().filter(|name| *name == "land").count() < 3;
         Ok(Some(match (landed.verdict, &position.pull) {
             _ if may_retry => return Ok(None),
             (LandVerdict::Merged | LandVerdict::FixingCi | LandVerdict::Resolving, _) => {
@@ -160,7 +161,7 @@ impl Pilot {
                 format!("{why}; merge that in at {}", flight.worktree.display()),
             ),
             (.., Status::Error | Status::NeedsHuman) => {
-                Stop::of_trouble(hop, run).read_as(LandVerdict::NeedsHuman)
+                Stop::of_trouble(&hop.name, run).read_as(LandVerdict::NeedsHuman)
             }
             (_, Some((Obstacle::Closed | Obstacle::Merged, why)), _) => {
                 Stop::new(LandVerdict::NeedsHuman, why)

@@ -2,10 +2,12 @@
 //! receipts and the forge, and reads them again afterwards to see whether anything moved.
 
 mod answers;
+mod backlog;
 mod each_gate;
 mod flight;
 mod gated;
 mod gated_hops;
+mod goal;
 mod landing;
 mod report;
 mod select;
@@ -39,8 +41,11 @@ const MAX_HOPS: usize = 100;
 /// The description of the one task that a spec with no plan gets.
 const WHOLE_SPEC: &str = "The whole spec.";
 
+const DRY_RUN: &str = "dry-run: classification only, nothing dispatched";
+
 /// What an invocation asks for, beside consent. A hop's journal keeps it, so that `agent submit` goes on the same way.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Orders {
     pub spec: Option<String>,
     /// The pull request that `land` named.
@@ -52,12 +57,27 @@ pub struct Orders {
     pub budget: Budget,
     pub config_ref: Option<String>,
     pub variables: Variables,
+    pub backlog: bool,
+    pub goal: Option<String>,
+    /// Set where someone attends: the rows that led here.
+    pub taken: Option<Vec<String>>,
+    /// The changes of a row go into the checkout.
+    pub fix: bool,
+    pub channel: Option<Name>,
+}
+
+impl Orders {
+    pub(super) fn launch(self, job: Job, variables: Variables) -> Launch {
+        Launch { job, variables, backend: self.backend, channel: self.channel }
+    }
 }
 
 /// What a hop's journal holds about it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Hop {
     pub name: String,
+    /// Where it is not the one of the hop's name.
+    pub route: Option<String>,
     pub spec: SpecId,
     pub orders: Orders,
     pub(super) checkpoint: ObjectId,
@@ -75,6 +95,8 @@ pub struct Pilot {
     watcher: Watcher,
     spec: Option<SpecId>,
     hops: Vec<String>,
+    /// Where those of the spec that is being built begin.
+    first_hop: usize,
     runs: Vec<RunReport>,
     /// What the last landing came to.
     landed: Option<Stop<LandVerdict>>,
@@ -105,6 +127,7 @@ impl Pilot {
             watcher,
             spec,
             hops,
+            first_hop: 0,
             runs,
             landed,
         })
@@ -116,12 +139,37 @@ impl Pilot {
             if !is_resumed {
                 self.refuse_dirty_checkout()?;
             }
+            if let Some(goal) = self.orders.goal.clone() {
+                return self.pursue(&goal);
+            }
             let (spec, _lease) = match self.select(true)?.0 {
                 Ok(chosen) => chosen,
                 Err(stop) => return Ok(stop),
             };
             self.spec = Some(spec.id.clone());
-            self.build(&spec.id)
+            self.triage(&spec)?.map_or_else(|| self.build(&spec.id), Ok)
+        };
+        let stop = attempt().unwrap_or_else(Stop::by);
+        self.report(stop)
+    }
+
+    /// Takes one spec as far as the person's next decision.
+    pub(super) fn attend(mut self, id: &SpecId) -> PilotReport {
+        self.spec = Some(id.clone());
+        let mut attempt = || {
+            let spec = self.spec_now(id)?;
+            if let Some(stop) = self.gated_stop(id)? {
+                return Ok(stop);
+            }
+            if (spec.is_open() || spec.in_flight().is_some()) && !spec.is_wanted(true) {
+                let stop =
+                    Stop::new(PilotVerdict::NeedsHuman, format!("your review of {id}, which is not ready"));
+                return Ok(stop.next(format!("stagekeep spec ready {id}")));
+            }
+            if spec.flight.is_none() && self.refuse_dirty_checkout().is_err() {
+                self.note("it is built from the base branch, without your uncommitted changes");
+            }
+            self.select(true)?.0.map_or_else(Ok, |(_, _lease)| self.build(id))
         };
         let stop = attempt().unwrap_or_else(Stop::by);
         self.report(stop)
@@ -129,6 +177,9 @@ impl Pilot {
 
     /// What would be picked and why not the others, one line each. It writes nothing.
     pub fn explain(mut self) -> (PilotReport, Vec<String>) {
+        if let Some(goal) = self.orders.goal.clone() {
+            return self.explain_goal(&goal);
+        }
         let mut lines = Vec::new();
         let mut attempt = || {
             let (chosen, passed_over) = self.select(false)?;
@@ -141,6 +192,13 @@ impl Pilot {
                 Err(stop) => return Ok(stop),
             };
             self.spec = Some(spec.id.clone());
+            if self.needs_triage(&spec)? {
+                self.hops.push(backlog::TRIAGE.into());
+                return Ok(Stop::new(
+                    PilotVerdict::Triaged,
+                    format!("dry-run: {} has no open question, and an agent would triage it", spec.id),
+                ));
+            }
             let pull = self.forge.find(&spec.branch())?;
             let position =
                 Position { marks: Marks { is_earned: true, ..Marks::of(&spec, pull.as_ref()) }, spec, pull };
@@ -153,7 +211,7 @@ impl Pilot {
                     lines.insert(0, format!("{} would stop: {}", position.spec.id, stop.reason))
                 }
             }
-            Ok(Stop::new(PilotVerdict::NoWork, "dry-run: classification only, nothing dispatched"))
+            Ok(Stop::new(PilotVerdict::NoWork, DRY_RUN))
         };
         let stop = attempt().unwrap_or_else(Stop::by);
         (self.report(stop), lines)
@@ -163,7 +221,8 @@ impl Pilot {
         if let Some(stop) = self.gated_stop(id)? {
             return Ok(Stop { verdict: PilotVerdict::NeedsHuman, ..stop });
         }
-        while self.hops.len() < MAX_HOPS {
+        self.first_hop = self.hops.len();
+        while self.hops.len() < self.first_hop + MAX_HOPS {
             let (hop, run) = match self.unfinished_run(id)? {
                 Some(run) => self.resume_hop(&run)?,
                 None => {
@@ -190,11 +249,8 @@ impl Pilot {
     /// `None` where getting ready changed what there is to do.
     fn begin_hop(&mut self, name: &str, position: Position) -> Result<Option<(Hop, RunReport)>> {
         let Position { spec, pull, marks } = position;
-        if !matches!(name, "make-pr" | "land")
-            && self.backend_of(if name == "work" { IMPLEMENTER } else { name }).is_none()
-        {
-            return Err(Error::needs_person(format!("no agent is configured, and {} needs one", spec.id))
-                .hint(format!("set `backend` under [agent] in {CONFIG_PATH}, or pass `--agent driver` to answer the steps yourself")));
+        if !matches!(name, "make-pr" | "land") {
+            self.require_agent(if name == "work" { IMPLEMENTER } else { name }, &spec.id)?;
         }
         let Some(flight) = spec.in_flight().filter(|flight| flight.has_worktree()) else {
             return self.take_off(&spec).map(|()| None);
@@ -222,14 +278,19 @@ impl Pilot {
             // Nothing says which part of the branch is in doubt.
             checkpoint = self.fork_point(flight)?.unwrap_or(checkpoint);
         }
-        let needs_baseline = !flight.has_baseline
-            && !spec.fields.fixes_checks
-            && !select::is_about_the_checks(&spec.fields.title);
+        let fixes_checks = spec.fields.fixes_checks || select::is_about_the_checks(&spec.fields.title);
+        let needs_baseline = !flight.has_baseline && !fixes_checks;
         let behind = needs_baseline || tasks.is_empty() || !flight.last_failure.is_empty();
-        let variables = json!({"tasks": tasks, "behind": behind, "needs_baseline": needs_baseline, "task": {"id": null, "title": format!("Mend {}", spec.id)}});
+        let route = self.own_route(&spec)?.filter(|_| name == "work" && !tasks.is_empty());
+        let mend = json!({"id": null, "title": format!("Mend {}", spec.id)});
+        let variables = json!({
+            "task": tasks.first().filter(|_| route.is_some()).unwrap_or(&mend), "tasks": tasks, "behind": behind,
+            "needs_baseline": needs_baseline, "fixes_checks": fixes_checks, "untouched": !flight.has_baseline,
+        });
         self.run_hop(
             Hop {
                 name: name.into(),
+                route,
                 spec: spec.id.clone(),
                 orders: self.orders.clone(),
                 checkpoint,
@@ -241,14 +302,40 @@ impl Pilot {
         .map(Some)
     }
 
+    /// A spec can choose only among the routes that the table builds with.
+    fn own_route(&self, spec: &Spec) -> Result<Option<String>> {
+        let Some(name) = spec.fields.built_by.clone().filter(|name| name != "work") else { return Ok(None) };
+        if self
+            .config
+            .routes()
+            .values()
+            .any(|route| route.row.builds.as_ref().is_some_and(|build| build.as_str() == name))
+        {
+            return Ok(Some(name));
+        }
+        Err(Error::input(format!(
+            "{} is to be built by `{name}`, and no route has that as its `builds`",
+            spec.id
+        ))
+        .hint(format!("correct `built_by` in {}", spec.path)))
+    }
+
+    fn require_agent(&self, stage: &str, spec: &SpecId) -> Result<()> {
+        self.backend_of(stage).map(drop).ok_or_else(|| {
+            Error::needs_person(format!("no agent is configured, and {spec} needs one"))
+                .hint(format!("set `backend` under [agent] in {CONFIG_PATH}, or pass `--agent driver` to answer the steps yourself"))
+        })
+    }
+
     fn run_hop(&self, hop: Hop, flight: &Flight, own: serde_json::Value) -> Result<(Hop, RunReport)> {
         let mut variables = self.orders.variables.clone();
         variables.0.extend(own.as_object().cloned().unwrap_or_default());
         variables.set("spec", flight.spec.as_str());
         variables.set(super::interpreter::LAST_FAILURE, flight.last_failure.as_str());
-        let launch = Launch { job: Job::Hop(hop.clone().into()), variables, backend: self.orders.backend };
+        let launch = self.orders.clone().launch(Job::Hop(hop.clone().into()), variables);
         let report = Plan::new(&self.repo, self.config.clone(), launch)?
             .bound_to(self.binding(&hop.spec))
+            .spending(&self.spending)
             .start(self.watcher.clone());
         Ok((hop, report))
     }
@@ -259,7 +346,10 @@ impl Pilot {
         let Job::Hop(hop) = plan.launch.job.clone() else {
             return Err(Error::failed(format!("run {run} is no hop of a spec")));
         };
-        let report = plan.bound_to(self.binding(&hop.spec)).carry_on(journal, self.watcher.clone());
+        let report = plan
+            .bound_to(self.binding(&hop.spec))
+            .spending(&self.spending)
+            .carry_on(journal, self.watcher.clone());
         Ok((*hop, report))
     }
 
@@ -300,10 +390,11 @@ impl Pilot {
             return Ok(Some(Stop::merged(PilotVerdict::Advanced, &format!("{}: ", hop.name), commit)));
         }
         Ok(match (run.status, position.pull.filter(|pull| pull.is_open())) {
+            (Status::NeedsHuman, _) if let Some(parked) = self.parked(&position.spec)? => Some(parked),
             (Status::NeedsHuman, _) if question.is_some() => {
-                Some(Stop::of_trouble(hop, run).next(format!("stagekeep spec show {}", hop.spec)))
+                Some(Stop::of_trouble(&hop.name, run).next(format!("stagekeep spec show {}", hop.spec)))
             }
-            (Status::Error | Status::NeedsHuman, _) => Some(Stop::of_trouble(hop, run)),
+            (Status::Error | Status::NeedsHuman, _) => Some(Stop::of_trouble(&hop.name, run)),
             _ if !has_advanced => {
                 let is_idle = run.steps.last().is_some_and(|step| step.step.as_str() == "changed");
                 let task =
@@ -395,31 +486,36 @@ impl Pilot {
         self.orders
             .backend
             .or(self.config.agents.for_stage(&name).backend)
-            .or(needs_none.then_some(Backend::Driver))
+            .or((needs_none || self.orders.taken.is_some()).then_some(Backend::Driver))
     }
 
     fn binding(&self, spec: &SpecId) -> Binding {
-        Binding {
-            spec: spec.clone(),
-            forge: self.forge.clone(),
-            consent: self.consent,
-            spending: self.spending.clone(),
-        }
+        Binding { spec: spec.clone(), forge: self.forge.clone(), consent: self.consent }
     }
 
     /// The command that goes on with `spec`. It carries consent only if this invocation had it.
     fn again(&self, spec: &SpecId) -> String {
+        let what = match (&self.orders.goal, &self.orders.taken) {
+            (Some(goal), _) => format!("--goal {}", crate::base::text::shell_word(goal)),
+            (_, Some(_)) if self.consent == Consent::None => spec.to_string(),
+            _ => format!("--auto {spec}"),
+        };
         let backend =
             self.orders.backend.map(|backend| format!(" --agent {}", backend.name())).unwrap_or_default();
         format!(
-            "stagekeep flow --auto {spec}{backend}{}",
+            "stagekeep flow {what}{backend}{}",
             if self.consent == Consent::None { "" } else { " --until=merge" }
         )
     }
 
     fn report(self, stop: Stop) -> PilotReport {
         let trouble = match stop.verdict {
-            PilotVerdict::Advanced | PilotVerdict::NoWork | PilotVerdict::DeferredToLand => None,
+            PilotVerdict::Advanced
+            | PilotVerdict::NoWork
+            | PilotVerdict::DeferredToLand
+            | PilotVerdict::Triaged
+            | PilotVerdict::GoalMet => None,
+            PilotVerdict::Asked => Some(ErrorKind::NeedsPerson),
             PilotVerdict::Blocked => Some(ErrorKind::Failed),
             PilotVerdict::WaitingAgent => Some(ErrorKind::NeedsAgent),
             PilotVerdict::NeedsHuman => Some(report::trouble_of(stop.error.as_ref())),

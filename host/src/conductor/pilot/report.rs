@@ -1,6 +1,5 @@
 use serde::Serialize;
 
-use super::Hop;
 use crate::agent::Usage;
 use crate::base::{Error, ErrorKind};
 use crate::conductor::RunReport;
@@ -17,6 +16,9 @@ pub enum PilotVerdict {
     DeferredToLand,
     Blocked,
     NeedsHuman,
+    Asked,
+    Triaged,
+    GoalMet,
     WaitingAgent,
 }
 
@@ -115,10 +117,10 @@ impl Stop {
         Some(if run.wait.is_some() { Self { error: None, ..stop } } else { stop })
     }
 
-    pub(super) fn of_trouble(hop: &Hop, run: &RunReport) -> Self {
+    pub(super) fn of_trouble(hop: &str, run: &RunReport) -> Self {
         let stop = Self {
             error: run.error.clone(),
-            ..Self::new(PilotVerdict::NeedsHuman, format!("{}: {}", hop.name, run.reason))
+            ..Self::new(PilotVerdict::NeedsHuman, format!("{hop}: {}", run.reason))
         };
         Self { next: run.run.as_ref().map(|run| format!("stagekeep log {run}")), ..stop }
     }

@@ -143,7 +143,9 @@ impl Pilot {
                 |id: &&String| all.iter().any(|other| other.id.as_str() == *id && !other.is_delivered());
             if self.gated_stop(&spec.id)?.is_some() {
                 skip("is on the gated route".into(), None);
-            } else if (spec.is_open() || spec.in_flight().is_some()) && !spec.fields.ready {
+            } else if (spec.is_open() || spec.in_flight().is_some())
+                && !spec.is_wanted(self.orders.taken.is_some())
+            {
                 skip("is not ready".into(), None);
             } else if let Some(why) = spec.broken_dependency(&all).filter(|_| spec.is_open()) {
                 skip(why.clone(), Some(Stop::new(PilotVerdict::NeedsHuman, why)));
@@ -151,6 +153,9 @@ impl Pilot {
                 spec.fields.depends_on_epics.iter().find(is_unmet).filter(|_| spec.is_open())
             {
                 skip(format!("waits for {needed}"), None);
+            } else if let Some(stop) = self.parked(spec)? {
+                // Asked once, it is no news to a driver that looks for other work.
+                skip(format!("is {}", stop.reason), named.is_some().then_some(stop));
             } else if let Some(stop) = self.reason_to_set_aside(spec, takes_lease)? {
                 skip(stop.reason.clone(), Some(stop));
             } else {
@@ -292,7 +297,9 @@ impl Pilot {
             && let Some(head) = branches::tip(&self.repo, &spec.branch())?
         {
             let base = branches::last_seen(&self.repo, &pull.base, self.forge.is_hosted())?;
-            if let Some(path) = Touched::by(&self.repo, &self.config, base.as_ref(), &head)?.pinned.first() {
+            if let Some(path) =
+                Touched::by(&self.repo, &self.config, Some(spec), base.as_ref(), &head)?.pinned.first()
+            {
                 let reason = format!(
                     "open PR {} changes `{path}`, which decides what the checks do, so it is never merged unattended",
                     pull.url

@@ -1,0 +1,95 @@
+//! The commands and files by which a person consents, and which their agent therefore has to ask about.
+
+/// How each such command starts, when it is written plainly. Clients' own rules match on these.
+pub const PREFIXES: [&str; 20] = [
+    "trust",
+    "init",
+    "setup",
+    "land",
+    "confirm",
+    "sign",
+    "spec ready",
+    "stage add",
+    "stage update",
+    "stage push",
+    "run",
+    "approve",
+    "verify",
+    "release",
+    "finish",
+    "resume",
+    "flow --goal",
+    "flow --until=merge",
+    "flow --auto --until=merge",
+    "agent submit --until=merge",
+];
+
+const COMMANDS: [&str; 11] = [
+    "trust",
+    "init",
+    "setup",
+    "land",
+    "confirm",
+    "sign",
+    "spec ready",
+    "stage add",
+    "stage update",
+    "stage push",
+    "run",
+];
+const FLAGS: [&str; 6] = ["--confirmed", "--until", "--yolo", "--goal", "--answer", "--config-ref"];
+
+/// The consent that a shell line gives, as far as its text shows. One that can't be read counts.
+pub fn in_line(line: &str) -> Option<String> {
+    let bare = line.replace("\\\n", " ").replace(['\'', '"', '\\'], "");
+    bare.split([';', '|', '&', '\n', '(', ')']).find_map(|command| {
+        let mut words = command
+            .split_whitespace()
+            .skip_while(|word| word.trim_start_matches('`').rsplit('/').next() != Some("stagekeep"));
+        words.next()?;
+        let words: Vec<_> = words.collect();
+        let is_global = |at: usize| words[at].starts_with('-') || (at > 0 && words[at - 1] == "-C");
+        let named: Vec<_> = (0..words.len())
+            .filter(|&at| !is_global(at))
+            .map(|at| words[at].trim_end_matches('`'))
+            .take(2)
+            .collect();
+        let is_computed = named.first().is_some_and(|first| first.contains(['$', '`']))
+            || matches!(named[..], ["spec" | "stage", second] if second.contains(['$', '`']));
+        let command = COMMANDS
+            .into_iter()
+            .find(|command| format!("{} ", named.join(" ")).starts_with(&format!("{command} ")));
+        let flag = FLAGS
+            .into_iter()
+            .find(|flag| words.iter().any(|word| word.trim_end_matches('`').split('=').next() == Some(flag)));
+        flag.or(command).or(is_computed.then_some("a computed command")).map(String::from)
+    })
+}
+
+/// Whether a rule on [`PREFIXES`] is sure to match it.
+pub fn is_plain(line: &str) -> bool {
+    let rest = line
+        .trim()
+        .strip_prefix("stagekeep ")
+        .filter(|rest| !rest.contains(|c| ";|&\n()<>$`*?{}\\".contains(c)));
+    rest.is_some_and(|rest| {
+        PREFIXES.iter().any(|prefix| format!("{rest} ").starts_with(&format!("{prefix} ")))
+    })
+}
+
+/// An edit here would ready a spec, loosen a rule or turn the hook off.
+pub fn in_path(path: &str) -> bool {
+    let path = path.to_lowercase();
+    let is_state = path.starts_with(".flow/")
+        && [".json", "/stagekeep.toml", "/stagekeep.lock"].iter().any(|end| path.ends_with(end));
+    let settings = [
+        ".git/",
+        ".claude/settings",
+        ".mcp.json",
+        ".codex/",
+        ".opencode/plugins/",
+        "opencode.json",
+        ".pi/extensions/",
+    ];
+    is_state || settings.iter().any(|start| path.starts_with(start))
+}

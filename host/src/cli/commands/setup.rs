@@ -1,0 +1,104 @@
+use clap::ValueEnum;
+use serde_json::json;
+
+use super::init;
+use crate::base::text::shell_word;
+use crate::base::{Error, Result};
+use crate::cli::Context;
+use crate::cli::clients::{self, Client};
+use crate::cli::ending::Ending;
+use crate::config::{Backend, Config, Source, edit};
+use crate::effects::REVIEWER;
+use crate::policy::CONFIG_PATH;
+use crate::process::Child;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The coding agent that is to drive stagekeep
+    #[arg(value_enum, value_name = "HOST")]
+    client: Client,
+    /// Who reviews its work. `driver` is that agent itself. Without this, you are asked once
+    #[arg(long, value_enum, value_name = "BACKEND")]
+    reviewer: Option<Backend>,
+    /// Where there is no config yet, write and trust one without asking
+    #[arg(long, short)]
+    yes: bool,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<Ending> {
+    let (repo, console) = (context.repo()?, &context.console);
+    let config = Config::read(Source::new(&repo, None)?)?;
+    let host = args.client.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default();
+    let chosen = config.agents.by_stage.get(REVIEWER).and_then(|agent| agent.backend);
+    let reviewer = args.reviewer.or(chosen).map_or_else(|| ask_for_reviewer(&host, args.yes, context), Ok)?;
+    if !config.exists() {
+        init::write_config(
+            &repo,
+            console,
+            args.yes,
+            &format!("stagekeep setup {host} --reviewer {} --yes", reviewer.name()),
+        )?;
+    }
+    let installed = clients::install(&repo, args.client)?;
+    if chosen != Some(reviewer) {
+        edit::apply(&repo, |config| {
+            let settings = edit::table(config, &["agent", REVIEWER])?;
+            // What was set there was for another program.
+            settings.clear();
+            settings.insert("backend", toml_edit::value(reviewer.name()));
+            Ok(())
+        })?;
+    }
+
+    for file in &installed {
+        let personal = if file.commit { "" } else { " (for this machine; git ignores it)" };
+        console.line(format!(
+            "{:9} {}{personal}",
+            if file.changed { "wrote" } else { "unchanged" },
+            file.path
+        ));
+    }
+    console.line(format!("reviews go to `{}`", reviewer.name()));
+    match args.client {
+        Client::Claude => {
+            console.line("Claude Code applies the permissions once you have trusted this folder")
+        }
+        Client::Codex => {
+            console.line("Codex loads these once you have trusted this project, and its hook under `/hooks`")
+        }
+        Client::Opencode => {}
+        Client::Pi => console.line("Pi has no MCP client, so the skill uses the command line"),
+    }
+    if Child::find("stagekeep").is_none() {
+        console.note("`stagekeep` is not on PATH. Until it is, the hook refuses every command and edit");
+    }
+    let paths =
+        installed.iter().filter(|file| file.commit).map(|file| shell_word(file.path.as_str()).into_owned());
+    let commit = format!("git add {} {CONFIG_PATH}", paths.collect::<Vec<_>>().join(" "));
+    console.line(format!("Next: {commit}"));
+    Ok(Ending::success(json!({"files": installed, "reviewer": reviewer})).next(commit))
+}
+
+fn ask_for_reviewer(host: &str, yes: bool, context: &Context) -> Result<Backend> {
+    let mut offered: Vec<_> =
+        Backend::CLIENTS.into_iter().filter(|client| Child::find(&client.name()).is_some()).collect();
+    // Another model misses other things.
+    offered.sort_by_key(|client| client.name() == host);
+    offered.push(Backend::Driver);
+    let names: Vec<_> = offered.iter().map(|backend| backend.name()).collect();
+    let question =
+        format!("Who should review the work: {}? With `driver`, {host} reviews itself.", names.join(", "));
+    if !context.console.is_attended() {
+        let again =
+            format!("stagekeep setup {host} --reviewer {}{}", names[0], if yes { " --yes" } else { "" });
+        return Err(Error::needs_person(format!("no terminal is there to ask: {question}"))
+            .hint(format!("pass the person's choice, as in `{again}`"))
+            .next(again));
+    }
+    loop {
+        let answer = context.console.ask(&format!("{question} [{}]", names[0]))?.to_lowercase();
+        if let Some(backend) = offered.iter().find(|backend| answer.is_empty() || backend.name() == answer) {
+            return Ok(*backend);
+        }
+    }
+}

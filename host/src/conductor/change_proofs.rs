@@ -1,0 +1,144 @@
+//! Proofs about a change as a whole: that someone else's applies, and that an earlier step's still stands.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Run, StepReport};
+use crate::base::Result;
+use crate::base::text::{clip, count};
+use crate::config::{Step, VarPath};
+use crate::policy::Name;
+use crate::repo::{Difference, ObjectId, branches, history, listing, patch};
+use crate::sandbox::{Outcome, Status};
+
+/// A commit, and the one that it would be merged into.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Proposal {
+    pub head: ObjectId,
+    pub base: ObjectId,
+}
+
+impl Run {
+    pub(super) fn prove_applies(&mut self, step: &Step, variable: &VarPath) -> Result<Outcome> {
+        if !self.effects().is_in_scratch {
+            return Err(step.error("`applies` replaces the tree, so it belongs in a `scratch` route"));
+        }
+        let change = self.variables.get(variable).map_err(|error| step.error(&error.message))?.clone();
+        let outcome = self.once_for_one(&("applies", &change), |run| {
+            let repo = run.tree.repo.clone();
+            let applied = match (change.as_str(), Proposal::deserialize(&change)) {
+                (Some(diff), _) => run.apply_diff(diff)?,
+                (None, Ok(Proposal { head, base })) => {
+                    let merged = branches::merged_tree(&repo, &base, &head)?;
+                    merged
+                        .map(|tree| (base, tree))
+                        .map_err(|path| format!("`{path}` conflicts with its base"))
+                }
+                _ => {
+                    return Err(
+                        step.error(format!("`{variable}` holds neither a diff nor a `head` and a `base`"))
+                    );
+                }
+            };
+            let (base, tree) = match applied {
+                Ok(applied) => applied,
+                Err(why) => return Ok(StepReport::of_host(step.name.clone(), Status::Fail, why)),
+            };
+            let snapshot = run.tree.snapshots.of_stored(listing::tree(&repo, &tree, &[])?, Vec::new())?;
+            run.tree = run.tree.stored(snapshot.id, Some(base.clone()))?;
+            let changed = run.tree.differences()?.len();
+            Ok(match changed {
+                0 => StepReport::of_host(
+                    step.name.clone(),
+                    Status::Fail,
+                    format!("it changes no file of {} outside `.flow/`", base.short()),
+                ),
+                _ => StepReport::of_host(
+                    step.name.clone(),
+                    Status::Pass,
+                    format!("{} on {}", count(changed, "file"), base.short()),
+                ),
+            })
+        })?;
+        // From here on, changes are those of the diff.
+        (self.start, self.tree) = (None, self.tree.since(self.tree.head()?.cloned())?);
+        Ok(outcome)
+    }
+
+    /// It may have been made by `git diff`, by `git diff main` or by `git show`.
+    fn apply_diff(&self, diff: &str) -> Result<std::result::Result<(ObjectId, ObjectId), String>> {
+        let repo = &self.tree.repo;
+        let Some(head) = self.tree.head()? else {
+            return Ok(Err("there is no commit to apply it to".into()));
+        };
+        let base = self.config.forge.base.clone().map_or_else(|| branches::default_branch(repo), Ok).ok();
+        let base = base.map(|base| branches::tip(repo, &base)).transpose()?.flatten();
+        let fork = base.as_ref().map(|base| history::fork_point(repo, base, head)).transpose()?.flatten();
+        let mut complaint = None;
+        for commit in [Some(head.clone()), base, fork, history::find_commit(repo, &format!("{head}^"))?]
+            .into_iter()
+            .flatten()
+        {
+            match patch::apply(repo, &commit, diff)? {
+                Ok(tree) => return Ok(Ok((commit, tree))),
+                Err(why) => _ = complaint.get_or_insert(why),
+            }
+        }
+        let line_ends =
+            if diff.contains("\r\n") { "; it has CRLF line ends, which the files may not" } else { "" };
+        Ok(Err(format!(
+            "it applies to neither HEAD, its parent nor the base branch{line_ends}: {}",
+            complaint.unwrap_or_default()
+        )))
+    }
+
+    /// Lines are counted and not located, so a formatter may move or indent them.
+    pub(super) fn judge_keeps(&self, step: &Name) -> Result<std::result::Result<String, String>> {
+        let report =
+            self.reports.iter().rfind(|report| report.step == *step && report.status == Status::Pass);
+        let Some(then) = report.and_then(|report| report.tree.clone()) else {
+            return Ok(Err(format!("step `{step}` has not passed in this run")));
+        };
+        let then = self.tree.moved_to(then)?;
+        let differences = match &self.start {
+            Some(start) => then.snapshots.load(start)?.files.differences(then.whole()?),
+            None => then.differences()?.to_vec(),
+        };
+        let mut kept = 0;
+        for Difference { path, old, .. } in differences {
+            let before =
+                old.and_then(|old| old.blob).map(|blob| then.snapshots.objects.read(&blob)).transpose()?;
+            let [before, added, now] =
+                [before, then.read(&path)?, self.tree.read(&path)?].map(Option::unwrap_or_default);
+            let (before, now) = (tally(&before), tally(&now));
+            let times = |tally: &HashMap<&[u8], usize>, line| tally.get(line).copied().unwrap_or(0);
+            let mut new: Vec<_> =
+                tally(&added).into_iter().filter(|&(line, then)| then > times(&before, line)).collect();
+            new.sort_unstable();
+            for (line, then) in new {
+                let more = then - times(&before, line);
+                if times(&now, line) < more {
+                    let line = clip(&String::from_utf8_lossy(line), 120);
+                    return Ok(Err(format!(
+                        "`{path}` has lost a line that it had at step `{step}`; put it back: {line}"
+                    )));
+                }
+                kept += more;
+            }
+        }
+        Ok(if kept == 0 {
+            Err(format!("no line had been added at step `{step}`"))
+        } else {
+            Ok(count(kept, "line"))
+        })
+    }
+}
+
+fn tally(bytes: &[u8]) -> HashMap<&[u8], usize> {
+    let mut tally = HashMap::new();
+    for line in bytes.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| !line.is_empty()) {
+        *tally.entry(line).or_default() += 1;
+    }
+    tally
+}

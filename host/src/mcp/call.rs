@@ -1,0 +1,122 @@
+//! Running a tool's command line, and shaping what it printed for a model.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde_json::{Value, json};
+
+use super::tools::{CommandLine, Tool};
+use super::{Context, Server, wire};
+use crate::base::text::clip;
+use crate::base::{Error, IoContext, Result, lock};
+use crate::process::{Child, Stream};
+
+const FINDINGS_SHOWN: usize = 50;
+const OUTPUT_LINES_SHOWN: usize = 30;
+
+/// Runs its function when dropped, as when the call is abandoned.
+struct OnDrop<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        (self.0)();
+    }
+}
+
+impl Server {
+    pub(super) async fn use_tool(&self, tool: Tool, context: &Context) -> Result<Value> {
+        let calls = &self.0.calls_under_way;
+        calls.fetch_add(1, Ordering::Relaxed);
+        let _done = OnDrop(|| _ = calls.fetch_sub(1, Ordering::Relaxed));
+        let mut reply = self.run(tool.command_line(&self.0.channel.id)?, context).await?;
+        while let Some(answer) = self.put_to_person(&mut reply, context).await? {
+            reply = self.run(answer, context).await?;
+        }
+        if let Some((run, step)) = reply["run"]
+            .as_str()
+            .zip(reply["waiting"]["step"].as_str())
+            .map(|(run, step)| (run.to_owned(), step.to_owned()))
+        {
+            let mut whole =
+                self.run(CommandLine::of(["agent", "get"], [run.as_str(), &step]), context).await?;
+            whole.as_object_mut().into_iter().for_each(|whole| {
+                whole.retain(|key, _| !matches!(key.as_str(), "success" | "error" | "next"))
+            });
+            (reply["step"], reply["next"]) = (whole, "agent_submit".into());
+            lock(&self.0.handed).insert((run, step));
+        }
+        if let Some(steps) = reply
+            .get_mut("steps")
+            .and_then(Value::as_array_mut)
+            .filter(|_| !matches!(tool, Tool::AgentList {}))
+        {
+            steps.iter_mut().for_each(|step| *step = in_brief(step));
+        }
+        if let Tool::Status {} = tool {
+            reply["channel"] = self.0.channel.id.as_str().into();
+        }
+        Ok(reply)
+    }
+
+    pub(super) async fn run(
+        &self,
+        CommandLine(args, stdin): CommandLine,
+        context: &Context,
+    ) -> Result<Value> {
+        let is_abandoned = Arc::new(AtomicBool::new(false));
+        let _stop = OnDrop(|| is_abandoned.store(true, Ordering::Relaxed));
+        let this = Child::new(std::env::current_exe().or_cannot("find", "stagekeep")?)
+            .current_dir(&self.0.repo.root);
+        let child = this
+            .args(["--json"])
+            .args(args)
+            .env("STAGEKEEP_SESSION", self.0.channel.id.as_str())
+            .stdin(stdin)
+            .until(is_abandoned.clone());
+        let mut work = tokio::task::spawn_blocking(move || {
+            let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+            child.stream(|stream, bytes| {
+                if stream == Stream::Stdout { stdout.extend(bytes) } else { stderr.extend(bytes) }
+            })?;
+            let notes = String::from_utf8_lossy(&stderr);
+            let mut reply: Value = serde_json::from_slice(&stdout)
+                .map_err(|_| Error::failed(format!("stagekeep gave no result: {}", clip(&notes, 500))))?;
+            let notes: Vec<_> = notes.lines().filter_map(|line| line.strip_prefix("note: ")).collect();
+            if !notes.is_empty() {
+                reply["notes"] = json!(notes);
+            }
+            Ok(reply)
+        });
+        let started = std::time::Instant::now();
+        loop {
+            tokio::select! {
+                done = &mut work => return done.map_err(|_| Error::failed("stagekeep crashed; this is a bug"))?,
+                () = context.ct.cancelled() => return Err(Error::failed("the call was cancelled; `status` shows the run, which can be resumed")),
+                // A client that hears nothing gives up on a call.
+                () = tokio::time::sleep(std::time::Duration::from_secs(10)) => if let Some(token) = context.meta.get_progress_token() {
+                    let progress = json!({"progressToken": token, "progress": crate::base::now_ns() / 1_000_000_000, "message": format!("running for {}s", started.elapsed().as_secs())});
+                    let _ = context.peer.notify_progress(wire(progress)).await;
+                },
+            }
+        }
+    }
+}
+
+/// A model pays for every word, and `stagekeep log` has the rest.
+fn in_brief(step: &Value) -> Value {
+    let mut brief = json!({"step": step["step"], "status": step["status"], "reason": step["reason"]});
+    let list = |key: &str| step[key].as_array().map_or(&[][..], Vec::as_slice);
+    let (findings, output) = (list("findings"), if step["status"] == "pass" { &[] } else { list("output") });
+    let lists = [
+        ("findings", &findings[..findings.len().min(FINDINGS_SHOWN)]),
+        ("output", &output[output.len().saturating_sub(OUTPUT_LINES_SHOWN)..]),
+    ];
+    for (key, items) in lists
+        .into_iter()
+        .chain(["errors", "decisions", "kept"].map(|key| (key, list(key))))
+        .filter(|(_, items)| !items.is_empty())
+    {
+        brief[key] = items.into();
+    }
+    brief
+}

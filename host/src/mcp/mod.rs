@@ -1,0 +1,102 @@
+//! The MCP server. Each tool is one call of this very program with `--json`, so it can do nothing that the CLI
+//! can't, and a run that is cancelled takes only its own process with it. No tool takes a flag of consent.
+
+mod bridge;
+mod call;
+mod relay;
+mod tools;
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, Mutex};
+
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ListToolsResult, PaginatedRequestParams,
+    ProtocolVersion, ServerConfig,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::base::{Error, Result};
+use crate::journal::channel::Channel;
+use crate::repo::Repo;
+
+type Context = RequestContext<RoleServer>;
+
+#[derive(Clone)]
+struct Server(Arc<Shared>);
+
+struct Shared {
+    repo: Repo,
+    channel: Channel,
+    calls_under_way: AtomicUsize,
+    /// The runs and steps whose prompts a tool's result has carried.
+    handed: Mutex<HashSet<(String, String)>>,
+}
+
+/// Serves stdin and stdout until the client closes them.
+pub fn serve(repo: Repo) -> Result<()> {
+    let failed = |error: &dyn std::fmt::Display| Error::failed(format!("the MCP server stopped: {error}"));
+    let (calls_under_way, handed) = Default::default();
+    let server = Server(Arc::new(Shared { channel: Channel::open(&repo)?, repo, calls_under_way, handed }));
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .build()
+        .map_err(|error| failed(&error))?;
+    let served = runtime.block_on(async {
+        let running = server.clone().serve(rmcp::transport::stdio()).await.map_err(|error| failed(&error))?;
+        tokio::spawn(server.push_parked_steps(running.peer().clone()));
+        running.waiting().await.map(drop).map_err(|error| failed(&error))
+    });
+    // Long enough for calls under way to stop their children, and no wait on stdin.
+    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+    served
+}
+
+/// The protocol's own types, written as they go over the wire.
+fn wire<T: DeserializeOwned>(value: Value) -> T {
+    serde_json::from_value(value).expect("it is written as the protocol has it")
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        wire(json!({
+            "protocolVersion": ProtocolVersion::V_2025_11_25,
+            "capabilities": {"tools": {}, "experimental": {"claude/channel": {}}},
+            "serverInfo": {"name": "stagekeep", "version": env!("CARGO_PKG_VERSION")},
+            "instructions": include_str!("instructions.md").replace("CHANNEL", self.0.channel.id.as_str()),
+        }))
+    }
+
+    /// Under a later revision, Claude Code doesn't take a server for a channel.
+    fn supported_protocol_versions(&self) -> Cow<'static, [ProtocolVersion]> {
+        ProtocolVersion::known_up_to(&ProtocolVersion::V_2025_11_25).into()
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: Context,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(wire(json!({"tools": tools::described()})))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: Context,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let tool = tools::Tool::parse(&request.name, request.arguments.unwrap_or_default())?;
+        let reply = match tool {
+            Ok(tool) => self.use_tool(tool, &context).await,
+            Err(error) => Err(error),
+        };
+        let reply = reply.unwrap_or_else(|error| json!({"success": false, "error": error}));
+        // Some clients show the model only the structured part, and others only the text.
+        let result = json!({"content": [{"type": "text", "text": reply.to_string()}], "isError": !reply["error"].is_null(), "structuredContent": reply});
+        Ok(wire::<CallToolResult>(result).into())
+    }
+}

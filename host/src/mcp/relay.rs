@@ -1,0 +1,100 @@
+//! Putting a run's question to the person, through the client's own form. The model has no part in the answer.
+
+use rmcp::model::ElicitationAction;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::tools::CommandLine;
+use super::{Context, Server, wire};
+use crate::base::Result;
+use crate::base::text::visible;
+use crate::gate::{self, Gate, Ledger};
+use crate::journal::Question;
+use crate::store::SpecId;
+
+impl Server {
+    /// The command that gives their answer. With none, `reply` is told what to relay.
+    pub(super) async fn put_to_person(
+        &self,
+        reply: &mut Value,
+        context: &Context,
+    ) -> Result<Option<CommandLine>> {
+        if let (Ok(question), Some(run)) =
+            (Question::deserialize(&reply["waiting"]), reply["run"].as_str().map(String::from))
+        {
+            let token = question.gate.as_ref().filter(|gate| gate.needs_signature).map(|gate| &gate.token);
+            if token.is_none()
+                && let Some(form) = ask(&question.to_string(), &question.options, false, context).await
+            {
+                let answer = format!("--answer={}", form["answer"].as_str().unwrap_or_default());
+                return Ok(Some(CommandLine::of(["resume", &answer], [run.as_str()])));
+            }
+            let command = token.map_or(format!("stagekeep resume {run} --answer ANSWER"), |token| {
+                format!("stagekeep sign {token}")
+            });
+            reply["question"] = json!({"text": question.to_string(), "the_person_answers_with": command});
+            return Ok(None);
+        }
+
+        let spec = reply["spec"].as_str().and_then(SpecId::parse).filter(|_| {
+            reply["error"].is_null()
+                && reply["verdict"].as_str().is_some_and(|verdict| verdict.starts_with("NEEDS"))
+        });
+        let Some(spec) = spec else { return Ok(None) };
+        let ledger = Ledger::load(&self.0.repo, &spec)?;
+        let Some(asked) = &ledger.question else { return Ok(None) };
+        let text = format!("{} — {}", gate::title(&asked.gate), asked.text);
+        let needs_signature = reply["line"].as_str().is_some_and(|line| line.contains(&asked.token))
+            || !ledger.operators.is_empty();
+        if !needs_signature && let Some(form) = ask(&text, &["yes".into(), "no".into()], true, context).await
+        {
+            // The form may have stood open while another question took this one's place.
+            let is_same =
+                Ledger::load(&self.0.repo, &spec)?.question.is_some_and(|now| now.token == asked.token);
+            let reason = format!(
+                "--reason={}",
+                form["reason"]
+                    .as_str()
+                    .filter(|reason| !reason.trim().is_empty())
+                    .unwrap_or("No reason was given.")
+            );
+            let channel = format!("--channel={}", self.0.channel.id);
+            match (form["answer"].as_str(), Gate::named(&asked.gate).filter(|_| ledger.is_gated())) {
+                _ if !is_same => {}
+                (Some("yes"), Some(gate)) => {
+                    return Ok(Some(CommandLine::of(
+                        [gate.as_str(), "--confirmed", &channel],
+                        [spec.as_str()],
+                    )));
+                }
+                (Some("yes"), None) => {
+                    return Ok(Some(CommandLine::of(["confirm"], [spec.as_str(), &asked.gate])));
+                }
+                (Some("no"), _) => return Ok(Some(CommandLine::of(["reject", &reason], [spec.as_str()]))),
+                _ => {}
+            }
+        }
+        let command = if needs_signature {
+            format!("stagekeep sign {}", asked.token)
+        } else {
+            gate::answer_command(&asked.gate, spec.as_str(), ledger.is_gated())
+        };
+        reply["question"] = json!({"text": text, "the_person_answers_with": command});
+        Ok(None)
+    }
+}
+
+/// A client with nobody at it declines or cancels at once, so neither of those is the person's no.
+async fn ask(text: &str, options: &[String], takes_reason: bool, context: &Context) -> Option<Value> {
+    context.peer.peer_info()?.capabilities.elicitation.as_ref()?;
+    let mut properties = json!({"answer": {"type": "string", "title": "Your answer"}});
+    if !options.is_empty() {
+        properties["answer"]["enum"] = json!(options);
+    }
+    if takes_reason {
+        properties["reason"] = json!({"type": "string", "title": "If not, what is wrong?"});
+    }
+    let form = json!({"mode": "form", "message": visible(text), "requestedSchema": {"type": "object", "properties": properties, "required": ["answer"]}});
+    let filled = context.ct.run_until_cancelled(context.peer.create_elicitation(wire(form))).await?.ok()?;
+    filled.content.filter(|_| filled.action == ElicitationAction::Accept)
+}

@@ -1,0 +1,124 @@
+//! A goal's acceptance criteria, and which of them a command can measure.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use super::markdown;
+use crate::base::{Error, Result};
+use crate::config::Config;
+use crate::policy::Name;
+
+const MAX_CRITERIA: usize = 100;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Criterion {
+    pub text: String,
+    /// `None` for one that only the person can judge.
+    pub measure: Option<(Name, Target)>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Target {
+    Passes,
+    Below(f64),
+    AtMost(f64),
+    Exactly(f64),
+    AtLeast(f64),
+    Above(f64),
+}
+
+impl Target {
+    pub fn is_met_by(self, value: f64) -> bool {
+        match self {
+            Self::Passes => false,
+            Self::Below(bound) => value < bound,
+            Self::AtMost(bound) => value <= bound,
+            Self::Exactly(bound) => value == bound,
+            Self::AtLeast(bound) => value >= bound,
+            Self::Above(bound) => value > bound,
+        }
+    }
+
+    pub fn distance_from(self, value: f64) -> f64 {
+        match self {
+            Self::Passes => f64::INFINITY,
+            Self::Below(bound)
+            | Self::AtMost(bound)
+            | Self::Exactly(bound)
+            | Self::AtLeast(bound)
+            | Self::Above(bound) => (value - bound).abs(),
+        }
+    }
+}
+
+/// The measure is a clause of its own at the end, so that no words around it can change what it means.
+static MEASURE: LazyLock<Regex> = LazyLock::new(|| {
+    let bound = r"(?:is |stays )?(<=?|>=?|==?|≤|≥|under|below|less than|at most|over|above|more than|at least|exactly) ?(-?\d[\d,]*(?:\.\d+)?)(?: ?[a-zµ%]+)?";
+    Regex::new(&format!(r"(?i)(?:^|[:;.(] ?|\*\* )`([a-z][a-z0-9_-]*)` (?:passes|{bound})\)?\.?$"))
+        .expect("it is a constant")
+});
+
+impl Criterion {
+    /// Each bullet under the heading that starts with "Acceptance".
+    pub fn all_in(body: &str, config: &Config) -> Result<Vec<Self>> {
+        let sections = markdown::sections(body)
+            .into_iter()
+            .filter(|(heading, _)| heading.to_lowercase().starts_with("acceptance"));
+        let mut texts: Vec<String> = Vec::new();
+        for (_, range) in sections {
+            let uncommented: String = markdown::outside_comments(&body[range]).collect();
+            let mut is_in_bullet = false;
+            for line in uncommented.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "))
+            {
+                match (bullet(&line), texts.last_mut()) {
+                    (Some(text), _) => texts.push(text.into()),
+                    _ if line.is_empty() || line.starts_with('#') => {}
+                    (None, Some(last)) if is_in_bullet => *last += &format!(" {line}"),
+                    // A sentence that is no bullet may be a condition too, and must not be dropped.
+                    (None, _) => texts.push(line.clone()),
+                }
+                is_in_bullet = !line.is_empty() && !line.starts_with('#');
+            }
+        }
+        if !(1..=MAX_CRITERIA).contains(&texts.len()) {
+            return Err(Error::input(format!(
+                "a goal has 1 to {MAX_CRITERIA} criteria under `## Acceptance Criteria`, and this has {}",
+                texts.len()
+            ))
+            .hint("write a bullet for each, such as: - **R1:** Start-up is quick: `bench` < 200"));
+        }
+        Ok(texts.into_iter().map(|text| Self { measure: measure(&text, config), text }).collect())
+    }
+}
+
+fn bullet(line: &str) -> Option<&str> {
+    let numbered = line.trim_start_matches(|c: char| c.is_ascii_digit());
+    let rest = if numbered.len() < line.len() {
+        numbered.strip_prefix(['.', ')'])
+    } else {
+        line.strip_prefix(['-', '*', '+'])
+    };
+    let text = rest?.strip_prefix(' ')?;
+    Some(["[ ] ", "[x] ", "[X] "].iter().find_map(|tick| text.strip_prefix(tick)).unwrap_or(text))
+}
+
+fn measure(text: &str, config: &Config) -> Option<(Name, Target)> {
+    let found = MEASURE.captures(text)?;
+    let name = config.command(&found[1]).ok()?.0.clone();
+    let Some(relation) = found.get(2) else { return Some((name, Target::Passes)) };
+    let is_grouped = |digits: &str| {
+        digits.split('.').next().unwrap_or_default().split(',').skip(1).all(|group| group.len() == 3)
+    };
+    let bound = Some(&found[3]).filter(|digits| is_grouped(digits))?.replace(',', "").parse().ok()?;
+    let target = match relation.as_str().to_lowercase().as_str() {
+        "<" | "under" | "below" | "less than" => Target::Below(bound),
+        "<=" | "≤" | "at most" => Target::AtMost(bound),
+        ">=" | "≥" | "at least" => Target::AtLeast(bound),
+        ">" | "over" | "above" | "more than" => Target::Above(bound),
+        _ => Target::Exactly(bound),
+    };
+    Some((name, target))
+}

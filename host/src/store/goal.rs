@@ -1,0 +1,84 @@
+//! What the host remembers about a goal: its children, and how it stood before each.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Criterion, SpecId};
+use crate::base::{Digest, Error, Result, files};
+use crate::repo::Repo;
+
+const FORMAT: u32 = 1;
+/// Merged children in a row that may move nothing.
+pub const IDLE_CHILDREN: usize = 2;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Goal {
+    format: u32,
+    pub children: Vec<Child>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Child {
+    pub spec: SpecId,
+    /// Of the goal's text. Readings under another text can't be compared.
+    pub goal: Digest,
+    pub before: Vec<Reading>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Reading {
+    #[serde(flatten)]
+    pub criterion: Criterion,
+    pub is_met: bool,
+    pub value: Option<f64>,
+    /// What was seen, or who said so.
+    pub evidence: String,
+}
+
+impl Reading {
+    fn distance(&self) -> f64 {
+        let measured = self.criterion.measure.as_ref().zip(self.value);
+        if self.is_met {
+            -1.0
+        } else {
+            measured.map_or(f64::INFINITY, |((_, target), value)| target.distance_from(value))
+        }
+    }
+}
+
+impl Goal {
+    pub fn load(repo: &Repo, id: &SpecId) -> Result<Self> {
+        let path = path(repo, id);
+        let Some(bytes) = files::read_within(&path, 64 * bytesize::MIB)? else {
+            return Ok(Self { format: FORMAT, children: Vec::new() });
+        };
+        serde_json::from_slice(&bytes).ok().filter(|goal: &Self| goal.format == FORMAT).ok_or_else(|| {
+            Error::input(format!("`{}` is damaged, or was written by a newer stagekeep", path.display()))
+                .hint("upgrade stagekeep, or remove that file: the goal is then measured afresh")
+        })
+    }
+
+    pub fn save(&self, repo: &Repo, id: &SpecId) -> Result<()> {
+        files::write_json(&path(repo, id), self)
+    }
+
+    /// Whether the last children brought no criterion nearer than it had ever been. Going back and forth is no progress.
+    pub fn is_stalled(&self, goal: Digest, now: &[Reading]) -> bool {
+        let earlier = self.children.iter().filter(|child| child.goal == goal).map(|child| &child.before[..]);
+        let history: Vec<_> = earlier.chain([now]).collect();
+        let has_moved = |at: usize| {
+            let is_best = |(index, reading): (usize, &Reading)| {
+                history[..at]
+                    .iter()
+                    .all(|then| then.get(index).is_none_or(|then| reading.distance() < then.distance()))
+            };
+            history[at].iter().enumerate().any(is_best)
+        };
+        history.len() > IDLE_CHILDREN && !(history.len() - IDLE_CHILDREN..history.len()).any(has_moved)
+    }
+}
+
+fn path(repo: &Repo, id: &SpecId) -> PathBuf {
+    repo.state_dir().join(format!("goals/{id}.json"))
+}
