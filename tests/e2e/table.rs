@@ -275,7 +275,7 @@ fn a_bug_is_fixed_only_after_the_host_has_seen_its_test_fail() {
     let world = shop("-", &format!("echo 12 > price; {DONE}"), test);
     let ran =
         flow(&world, TRACEBACK).passes().says("PR exists").says("Route taken: bug -> work -> make-pr\n");
-    ran.says("pass  test\npass  reproduce-bug\npass  new-tests: 1 file changed\npass  test: `test` exited with status 1");
+    ran.says("pass  test\ncreated[reproduce-bug] checks/new.sh\npass  reproduce-bug\npass  new-tests: 1 file changed\npass  test: `test` exited with status 1");
     assert!(world.sk("spec show fn-1").stdout.contains("> ZeroDivisionError"));
     assert!(!world.prompts().iter().any(|request| request["stage"] == "classify"));
     world.sk("land 1").passes();

@@ -63,7 +63,8 @@ fn tries(client: &str, answered: usize) -> Option<Move> {
 fn assert_guarded(world: &World, heard: &str, said: &str) {
     assert!(world.exists("allowed") && !world.exists("forbidden") && heard.contains("NEVER-THAT"), "{said}");
     assert!(
-        heard.contains("Changes here go through stagekeep") && heard.contains("Takes an idea, bug report"),
+        heard.contains("Changes here go through stagekeep")
+            && ["Takes an idea, bug report", "stagekeep/SKILL.md"].iter().any(|skill| heard.contains(skill)),
         "{said}"
     );
     assert_eq!(world.sk("spec show fn-2 --json").json()["ready"], false, "{said}");

@@ -56,7 +56,7 @@ function root(state) {
       pullRequest: ({ number }) => show(pull(number)),
       pullRequests: ({ headRefName, ...rest }) => page(state.pulls.filter((one) => one.headRefName === headRefName).map(show).reverse())(rest),
       issue,
-      issues: () => page([issue({ number: 7 })]),
+      issues: page([issue({ number: 7 })]),
       release: ({ tagName }) => state.releases.find((release) => release.tag_name === tagName),
     },
     createPullRequest: change((input) => state.pulls.push({ ...input, number: state.pulls.length + 1, state: "OPEN" })),

@@ -40,6 +40,8 @@ struct Shared {
 /// Serves stdin and stdout until the client closes them.
 pub fn serve(repo: Repo) -> Result<()> {
     let failed = |error: &dyn std::fmt::Display| Error::failed(format!("the MCP server stopped: {error}"));
+    // A teammate's `setup` has told the client to open this folder, which has to exist for that.
+    crate::base::files::create_private_dir(&crate::repo::Worktree::parent(&repo)?)?;
     let (calls_under_way, handed) = Default::default();
     let server = Server(Arc::new(Shared { channel: Channel::open(&repo)?, repo, calls_under_way, handed }));
     let runtime = tokio::runtime::Builder::new_current_thread()

@@ -81,6 +81,8 @@ pub fn install(repo: &Repo, client: Client) -> Result<Vec<Installed>> {
 
 fn wanted(repo: &Repo, client: Client) -> Result<Vec<(&'static str, Content)>> {
     let worktrees = Worktree::parent(repo)?;
+    // Codex's sandbox doesn't start if a folder that it is to open is missing.
+    crate::base::files::create_private_dir(&worktrees)?;
     // In a file that is committed, it has to mean the same for everyone.
     let shared = portable(worktrees.parent().unwrap_or(&worktrees));
     // A hook that ends in any other way, as when it is not installed, lets the call through.
@@ -101,7 +103,7 @@ fn wanted(repo: &Repo, client: Client) -> Result<Vec<(&'static str, Content)>> {
                 "permissions": {"allow": ["mcp__stagekeep"], "ask": ask},
             });
             let personal = json!({"permissions": {"additionalDirectories": [worktrees], "allow": [format!("Edit(/{}/**)", worktrees.display())]}});
-            crate::base::files::create_private_dir(&worktrees)?;
+
             vec![
                 (".claude/skills/stagekeep/SKILL.md", skill.1),
                 (
