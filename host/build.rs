@@ -7,12 +7,14 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
+use sha2::{Digest, Sha256};
+
 const TARGET: &str = "wasm32-wasip2";
 
 fn main() -> Result<(), Box<dyn Error>> {
     let workspace = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("..").canonicalize()?;
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    for input in ["stages", "sdk/rust", "wit", "Cargo.toml", "Cargo.lock"] {
+    for input in ["stages", "sdk", "wit", "Cargo.toml", "Cargo.lock"] {
         println!("cargo::rerun-if-changed={}", workspace.join(input).display());
     }
 
@@ -31,7 +33,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     for name in &names {
         let file = format!("stage_{}.wasm", name.replace('-', "_"));
         fs::copy(built.join(&file), out.join(&file))?;
-        table += &format!("    ({name:?}, include_bytes!(concat!(env!(\"OUT_DIR\"), \"/{file}\"))),\n");
+        let digest: [u8; 32] = Sha256::digest(fs::read(out.join(&file))?).into();
+        table += &format!(
+            "    ({name:?}, {digest:?}, include_bytes!(concat!(env!(\"OUT_DIR\"), \"/{file}\"))),\n"
+        );
     }
     Ok(fs::write(out.join("bundled_stages.rs"), table + "]\n")?)
 }

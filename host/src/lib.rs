@@ -32,6 +32,10 @@ pub mod sandbox;
 
 pub mod conductor;
 
+pub mod registry;
+
+pub mod workbench;
+
 pub mod mcp;
 
 pub mod cli;

@@ -42,7 +42,8 @@ fn every_config_in_the_manual_parses() {
     for page in fs::read_dir(Path::new(WORKSPACE).join("docs")).unwrap().map(|page| page.unwrap().path()) {
         let text = fs::read_to_string(&page).unwrap();
         let blocks = text.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap());
-        for block in blocks.filter(|block| !block.starts_with("name =") && !block.starts_with("[lib]")) {
+        for block in blocks.filter(|block| !block.starts_with("name =") && !block.starts_with("# case.toml"))
+        {
             world.write(".flow/stagekeep.toml", block).sk("trust --yes").passes();
             seen += 1;
         }

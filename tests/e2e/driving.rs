@@ -51,6 +51,8 @@ fn the_hook_applies_the_rules_and_asks_before_any_consent() {
         ("stagekeep flow --auto fn-1 --until merge", "ask", "deny"),
         ("cd x; /usr/bin/stage'keep' --json -C . spec \\\n \"ready\" fn-1", "ask", "deny"),
         ("bash -c 'stagekeep land 1'", "ask", "deny"),
+        ("stagekeep 2>&1 spec ready fn-1", "ask", "deny"),
+        ("stagekeep agent get 1 x --until=merge", "allow", "allow"),
         ("stagekeep $verb 1", "ask", "deny"),
         ("stagekeep resume 1 --answer=yes | cat", "ask", "deny"),
     ] {

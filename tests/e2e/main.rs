@@ -18,6 +18,7 @@ mod durable;
 mod gates;
 mod grants;
 mod http;
+mod installing;
 mod layering;
 mod liars;
 mod limits;

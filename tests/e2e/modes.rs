@@ -170,3 +170,18 @@ fn what_no_command_measures_is_put_to_the_person() {
     with_goal("", WORK, "").sk("flow --goal fn-1").exits(2).says("a goal has 1 to 100 criteria");
     world.sk("flow --goal nothing").exits(2).ends("PILOT_VERDICT=NEEDS_HUMAN");
 }
+
+#[test]
+fn no_condition_is_dropped_and_no_stray_number_is_taken() {
+    let unclear =
+        "- `bench` < 1; `test` passes\n- It reads well. `test` passes\n- `bench` > 10k\n- `bench` < 1,5\n";
+    with_goal(unclear, WORK, "").sk("flow --goal fn-1 --explain").passes().never_says("measured by");
+    let world = with_goal("- `bench` < 100\n", "exit 1", "");
+    world.sk("flow").passes().says("Next: stagekeep flow --goal fn-1-better");
+    world.write("bench.sh", "echo 'mean [950ms]'; echo 'warning: 1 outlier' >&2").commit("Noisy");
+    world.sk("flow --goal fn-1").exits(3).says("`bench` gave 950");
+    world.sk("abort fn-2").passes();
+    let world = with_goal("- `bench` < 100\n", "exit 1", "");
+    world.write("bench.sh", "echo '950 ms ± 12 ms'").commit("Spread");
+    world.sk("flow --goal fn-1").exits(2).says("holds several numbers");
+}

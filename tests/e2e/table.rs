@@ -108,6 +108,7 @@ fn input_that_is_not_text_or_is_too_long_is_refused_by_name() {
     world.sk("flow ../perf.data").exits(2).says("`../perf.data` is not UTF-8 text").says("perf report");
     world.sk("flow ../huge.log").exits(2).says("over the limit of 1.0 MiB");
     world.sk("flow mode:autonomous").exits(3).says("NEEDS_HUMAN: stagekeep flow is attended");
+    world.sk("flow --route tiny").exits(2).says("there is none");
     world.sk("flow fn-1 --until=merge").exits(2);
     let piped = world.on_terminal(&format!("printf '{TRACEBACK}' | sk flow --explain"), "");
     assert!(piped.contains("Route: bug"), "{piped}");
@@ -205,7 +206,8 @@ fn ideas_and_tickets_become_drafts_that_nothing_builds() {
         r#"capture) echo '{"title": "Sync", "body": "Later.", "questions": ["Who wins?"]}' ;; tracker) echo 'CANNOT: no login' ;;"#,
     );
     let next = flow(&world, "Sync it all").passes().says("Route taken: large-idea\n").next();
-    world.sk(&next).exits(3).says("asks: Who wins?");
+    assert_eq!(world.sk(&next).exits(3).says("asks: Who wins?").run_id(), world.sk(&next).exits(3).run_id());
+    assert_eq!(flow(&world, TRACEBACK).passes().says("Route taken: bug\n").next(), "flow fn-2-sync");
     flow(&world, "SHOP-12").exits(3).says("tracker: no login");
 }
 
@@ -469,11 +471,20 @@ fn the_rows_that_only_write() {
         .passes()
         .says("tighten-prose | Short.")
         .says("Route taken: tighten\n");
-    world.sk("flow --route strategy --fix").passes().says("Route taken: strategy\n");
+    world.sk("flow --route strategy --fix please").passes().says("Route taken: strategy\n");
     world
-        .sk("flow --route feature-map --fix")
+        .sk("flow --route feature-map --fix please")
         .passes()
         .says("it cites price:9")
         .says("Route taken: feature-map\n");
     assert_eq!(world.read("STRATEGY.md") + &world.read("FEATURES.md"), "Win\nprice:1\n");
+}
+
+#[test]
+fn a_change_to_the_checks_themselves_is_never_called_safe() {
+    let world = World::project("");
+    world.write("test.sh", "true\n");
+    flow(&world, &world.git(&["diff"]))
+        .exits(3)
+        .says("it changes `test.sh`, which decides what the checks do");
 }

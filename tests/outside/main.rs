@@ -7,6 +7,7 @@
 mod support;
 
 mod account;
+mod authoring;
 mod clients;
 mod driving;
 mod gated;

@@ -13,6 +13,10 @@ impl Digest {
         Self(Sha256::digest(bytes).into())
     }
 
+    pub fn from_bytes(bytes: [u8; 32]) -> Self {
+        Self(bytes)
+    }
+
     pub fn of_json(value: &impl Serialize) -> Self {
         Self::of(serde_json::json!(value).to_string())
     }

@@ -53,6 +53,16 @@ pub fn clip(text: &str, max: usize) -> String {
     if text.len() <= max { text.to_owned() } else { format!("{}…", &text[..text.floor_char_boundary(max)]) }
 }
 
+/// The lines that differ, each after `-` or `+`.
+pub fn changed_lines<S: AsRef<str> + std::hash::Hash + Ord + Clone>(old: &[S], new: &[S]) -> Vec<String> {
+    let ops = similar::capture_diff_slices(similar::Algorithm::Patience, old, new);
+    let changed = ops
+        .iter()
+        .flat_map(|op| op.iter_changes(old, new))
+        .filter(|change| change.tag() != similar::ChangeTag::Equal);
+    changed.map(|change| format!("{} {}", change.tag(), change.value().as_ref())).collect()
+}
+
 /// "1 file", "2 files".
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })

@@ -65,6 +65,11 @@ impl Console {
         }
     }
 
+    /// A line from a compiler.
+    pub fn tool_output(&self, line: &str) {
+        self.aside(DIM, "build | ", line);
+    }
+
     pub fn note(&self, text: impl AsRef<str>) {
         self.aside(CYAN, "note: ", text.as_ref());
     }

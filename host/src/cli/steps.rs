@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::console::{CYAN, Console, DIM, GREEN, RED, YELLOW};
 use crate::base::text::count;
-use crate::conductor::{Job, Launch, StepReport, Watcher};
+use crate::conductor::{Job, Launch, RunReport, StepReport, Watcher};
 use crate::effects::Attendant;
 use crate::journal::Question;
 use crate::policy::Name;
@@ -13,6 +13,8 @@ use crate::view::ChangeKind;
 
 /// How much of a failing stage's output is shown after the fact.
 const TAIL_LINES: usize = 40;
+/// A stage that carries an interpreter takes seconds.
+const SLOW_TO_COMPILE: u64 = 4 * bytesize::MIB;
 
 /// Under `run`, a stage's output is shown as it comes. Otherwise only the end of a failing one's is.
 pub fn watcher(console: &Console, launch: Option<&Launch>) -> Watcher {
@@ -21,7 +23,15 @@ pub fn watcher(console: &Console, launch: Option<&Launch>) -> Watcher {
     Watcher {
         attendant,
         live: Arc::new(move |step: &Name, live: Live<'_>| match live {
-            Live::Compiling => for_live.progress.show(step, "compiling"),
+            Live::Compiling(size) => {
+                if size > SLOW_TO_COMPILE {
+                    for_live.note(format!(
+                        "compiling stage `{step}` ({}), which is done once",
+                        bytesize::ByteSize(size)
+                    ));
+                }
+                for_live.progress.show(step, "compiling");
+            }
             Live::Compiled => for_live.progress.finish(step),
             Live::Started => for_live.progress.show(step, ""),
             Live::Progress(message) => for_live.activity(step, message),
@@ -48,6 +58,7 @@ fn attendant(console: &Console) -> Attendant {
     Attendant {
         progress: Arc::new(move |step, activity| for_progress.activity(step, activity)),
         note: Arc::new(move |text| for_notes.note(text)),
+        stand_in: None,
         ask: console.is_attended().then(|| Arc::new(ask) as _),
     }
 }
@@ -128,12 +139,23 @@ fn show_finding(console: &Console, step: &Name, finding: &Finding) {
         Severity::Warning => YELLOW,
         Severity::Note => CYAN,
     };
-    let numbers: String =
-        [finding.line, finding.column].into_iter().flatten().map(|number| format!(":{number}")).collect();
-    let place = finding.path.as_ref().map(|path| format!("{path}{numbers}: ")).unwrap_or_default();
-    let rule = finding.rule.as_ref().map(|rule| format!(" ({rule})")).unwrap_or_default();
-    let mut lines = finding.message.lines();
     let label = format!("{}[{step}] ", finding.severity.as_str());
-    console.labelled(style, &label, format!("{place}{}{rule}", lines.next().unwrap_or_default()));
+    // Only the message may run over several lines. A line end in its path or rule stays on the first.
+    let mut lines = finding.message.lines();
+    console.labelled(
+        style,
+        &label,
+        Finding { message: lines.next().unwrap_or_default().into(), ..finding.clone() }.to_string(),
+    );
     lines.for_each(|line| console.quoted(step, line));
+}
+
+/// For `--suggest-grant`.
+pub fn suggest_grants(console: &Console, report: &RunReport) {
+    let suggestions: Vec<_> = report.current().filter_map(super::describe::narrower_grant).collect();
+    if suggestions.is_empty() {
+        return console.line("# no stage that passed was granted more than it used");
+    }
+    console.line("# this run needed no more than:");
+    suggestions.iter().flatten().for_each(|line| console.line(line));
 }

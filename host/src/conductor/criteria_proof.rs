@@ -2,8 +2,10 @@
 
 use serde_json::json;
 
+use super::prove::numbers_in;
 use super::{Run, StepReport};
-use crate::base::Result;
+use crate::base::text::clip;
+use crate::base::{Error, Result};
 use crate::config::{Proof, Step};
 use crate::policy::Name;
 use crate::sandbox::{Outcome, Status};
@@ -84,7 +86,20 @@ impl Run {
             .get("value")
             .and_then(serde_json::Value::as_f64)
             .filter(|_| outcome.status.is_ok());
+        let last_line = outcome
+            .results
+            .0
+            .get("output")
+            .and_then(|output| output.as_str()?.trim_end().lines().next_back())
+            .unwrap_or_default();
         let (is_met, evidence) = match value {
+            Some(_) if numbers_in(last_line).count() > 1 => {
+                return Err(Error::input(format!(
+                    "the last line of `{name}` holds several numbers: {}",
+                    clip(last_line, 200)
+                ))
+                .hint("have it end with a line that holds only the one to compare"));
+            }
             Some(value) => (target.is_met_by(value), format!("`{name}` gave {value}")),
             None if outcome.status.is_ok() => (is_pass_enough, format!("`{name}` passed")),
             None => (false, outcome.reason),

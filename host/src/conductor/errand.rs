@@ -48,7 +48,10 @@ impl Errand {
     ) -> Result<RunReport> {
         let mut variables = self.orders.variables.clone();
         variables.0.extend(own.0.clone());
-        let launch = self.orders.clone().launch(Job::Errand(self.into()), variables);
+        let launch = Launch {
+            about: self.subject.clone(),
+            ..self.orders.clone().launch(Job::Errand(self.into()), variables)
+        };
         Ok(Plan::new(repo, config.clone(), launch)?.spending(spending).start(watcher.clone()))
     }
 

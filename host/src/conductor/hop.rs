@@ -279,5 +279,8 @@ impl Run {
 }
 
 pub(super) fn shared_paths() -> impl Iterator<Item = RepoPath> {
-    Store::shared_files().into_iter().map(|(path, _)| path).chain([RepoPath::root().join(CONFIG_PATH)])
+    Store::shared_files()
+        .into_iter()
+        .map(|(path, _)| path)
+        .chain([CONFIG_PATH, crate::config::lock::LOCK_PATH].map(|path| RepoPath::root().join(path)))
 }

@@ -27,6 +27,9 @@ pub struct Launch {
     /// The MCP server to wake when an agent step parks.
     #[serde(default)]
     pub channel: Option<Name>,
+    /// The spec that its stages see as the run's own, in a run on no branch.
+    #[serde(default)]
+    pub about: Option<crate::store::SpecId>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -209,7 +212,7 @@ impl Plan {
             Effects::new(journal, config.clone(), tree.snapshots.clone(), watcher.attendant.clone());
         (effects.forced_backend, effects.default_backend) =
             (launch.backend, launch.job.is_attended().then_some(Backend::Driver));
-        (effects.spending, effects.about) = (spending, errand.and_then(|errand| errand.subject.clone()));
+        (effects.spending, effects.about) = (spending, launch.about);
         // The next invocation starts these afresh, with the config as it is then.
         let starts_afresh = binding.is_some() || !launch.job.is_attended();
         let is_check = matches!(launch.job, Job::Check { .. });
@@ -334,7 +337,8 @@ fn load(
 ) -> Result<BTreeMap<Name, Arc<Loaded>>> {
     let sandbox = Sandbox::new(&tree.repo.root, !is_dry)?;
     let load = |stage: Stage| {
-        let compiled = sandbox.load(&stage, || (watcher.live)(&stage.name, Live::Compiling))?;
+        let compiled =
+            sandbox.load(&stage, || (watcher.live)(&stage.name, Live::Compiling(stage.program.size)))?;
         (watcher.live)(&stage.name, Live::Compiled);
         Ok((stage.name.clone(), Arc::new(Loaded { stage: stage.into(), compiled })))
     };

@@ -52,6 +52,15 @@ impl Run {
             Proof::Keeps(_) => |run: &Self, proof: &Proof| {
                 if let Proof::Keeps(step) = proof { run.judge_keeps(step) } else { Ok(Err(String::new())) }
             },
+            Proof::SameChecks => {
+                |run: &Self, _: &Proof| {
+                    let pinned = run
+                        .changed_paths()?
+                        .into_iter()
+                        .find(|path| run.config.checks().any(|check| run.config.commands[check].pins(path)));
+                    Ok(pinned.map_or(Ok(String::new()), |path| Err(format!("it changes `{path}`, which decides what the checks do, so their passing says less"))))
+                }
+            }
             Proof::Within(_) => Self::judge_within,
             Proof::Citations(_) => Self::judge_citations,
         };
@@ -136,7 +145,8 @@ impl Run {
         }
 
         let started = std::time::Instant::now();
-        let (ran, edited) = self.effects().run_for_proof(&self.tree, name)?;
+        let (ran, edited) =
+            self.effects().run_for_proof(&self.tree, name, matches!(claim, Claim::Measured(_)))?;
         let value = last_number(&ran.output).filter(|_| matches!(claim, Claim::Measured(_)));
         let judged = self.judge_command(&ran, name, proof, value).and_then(|reason| match edited.first() {
             // What it said is then about some other tree.
@@ -261,14 +271,16 @@ impl Run {
 }
 
 fn last_number(output: &str) -> Option<f64> {
-    let words = output
-        .lines()
-        .rfind(|line| !line.trim().is_empty())?
-        .split(|c: char| c.is_whitespace() || "=:".contains(c));
+    numbers_in(output.lines().rfind(|line| !line.trim().is_empty())?).next_back()
+}
+
+pub(super) fn numbers_in(line: &str) -> impl DoubleEndedIterator<Item = f64> {
     let number = |word: &str| {
         word.trim_end_matches(|c: char| !c.is_ascii_digit()).replace(',', "").parse::<f64>().ok()
     };
-    words.rev().find_map(number).filter(|number| number.is_finite())
+    line.split(|c: char| c.is_whitespace() || "=:([".contains(c))
+        .filter_map(number)
+        .filter(|number| number.is_finite())
 }
 
 /// Each `word:line`, with the last line of a range.

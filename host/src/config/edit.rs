@@ -2,10 +2,11 @@
 
 use toml_edit::{DocumentMut, Item, Table, TableLike};
 
+use super::lock::{LOCK_PATH, Lock};
 use super::{Config, Source, trust};
 use crate::base::toml_file::TomlFile;
 use crate::base::{Error, IoContext, Result, files};
-use crate::policy::CONFIG_PATH;
+use crate::policy::{CONFIG_PATH, Name};
 use crate::repo::{Folder, Repo, RepoPath};
 
 /// The table at `path`, which is made if it is not there.
@@ -21,26 +22,44 @@ pub fn table<'a>(document: &'a mut DocumentMut, path: &[&str]) -> Result<&'a mut
     })
 }
 
-/// The caller has the person's consent to `change`. A config that was not trusted before still isn't.
-pub fn apply(repo: &Repo, change: impl FnOnce(&mut DocumentMut) -> Result<()>) -> Result<()> {
+/// The caller has the person's consent to `change`, and to the bytes of `stage`. A config that was not trusted
+/// before still isn't.
+pub fn apply(
+    repo: &Repo,
+    stage: Option<&Name>,
+    change: impl FnOnce(&mut DocumentMut, &mut Lock) -> Result<()>,
+) -> Result<()> {
     let _lock = files::wait_for_lock(&repo.state_dir().join("config.lock"))?;
     let old = Config::read(Source::new(repo, None)?)?;
-    let was_trusted = !old.exists() || trust::read(repo)?.contains(&trust::Record::of(&old)?);
+    let record = trust::Record::of(&old)?;
+    let was_trusted =
+        !old.exists() || trust::read(repo)?.iter().any(|trusted| trusted.covers(&record, stage));
     let text = old.file.as_ref().map_or("", |file| &file.text);
     let mut document: DocumentMut =
         text.parse().map_err(|error| Error::input(format!("cannot edit {CONFIG_PATH}: {error}")))?;
-    change(&mut document)?;
+    let mut lock = old.lock.clone();
+    change(&mut document, &mut lock)?;
     let edited = document.to_string();
     let text =
         if text.contains("\r\n") { edited.replace("\r\n", "\n").replace('\n', "\r\n") } else { edited };
     let new = Config::parse(
         Source::new(repo, None)?,
         Some(TomlFile { name: CONFIG_PATH.into(), text: text.clone() }),
-    )?;
+    );
+    let new = Config {
+        lock,
+        ..new.map_err(|error| error.about("nothing was changed, since the config would be wrong"))?
+    };
     if was_trusted {
         trust::add(repo, trust::Record::of(&new)?)?;
     }
-    Folder::open(&repo.root)?
-        .replace(&RepoPath::root().join(CONFIG_PATH), text.as_bytes(), None)
-        .or_cannot("write", CONFIG_PATH)
+    let put = |path: &str, text: &str| {
+        Folder::open(&repo.root)?
+            .replace(&RepoPath::root().join(path), text.as_bytes(), None)
+            .or_cannot("write", path)
+    };
+    if !(new.lock.stages.is_empty() && old.lock.stages.is_empty()) {
+        put(LOCK_PATH, &new.lock.text()?)?;
+    }
+    put(CONFIG_PATH, &text)
 }

@@ -8,6 +8,8 @@ mod condition;
 pub mod edit;
 mod forge;
 mod gates;
+pub mod install;
+pub mod lock;
 mod proof;
 mod route;
 mod row;
@@ -60,6 +62,7 @@ pub struct Config {
     pub gates: GateSettings,
     pub guards: Vec<Guard>,
     pub secrets: BTreeMap<Name, Secret>,
+    pub lock: lock::Lock,
 }
 
 impl Config {
@@ -85,6 +88,7 @@ impl Config {
         let (limits, stages, routes, commands, agents, forge, budget, secrets, gates, guards) =
             Default::default();
         let mut config = Self {
+            lock: if file.is_some() { source.lock()? } else { lock::Lock::default() },
             source,
             file,
             trusted: None,

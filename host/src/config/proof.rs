@@ -26,6 +26,8 @@ pub enum Proof {
     Within(Globs),
     /// The text in this variable cites at least one `path:line`, and each of them exists.
     Citations(VarPath),
+    /// No changed file decides what a check does.
+    SameChecks,
     /// Every line that the tree had gained when this step passed is still there.
     Keeps(Name),
     /// The diff or commit in this variable applies, and the tree is then that.
@@ -69,6 +71,7 @@ impl Proof {
         let word = match self {
             Self::Checks => "checks",
             Self::ChecksFail => "checks-fail",
+            Self::SameChecks => "same-checks",
             Self::Keeps(_) => "keeps",
             Self::Applies(_) => "applies",
             Self::Criteria => "criteria",
@@ -95,6 +98,7 @@ impl fmt::Display for Proof {
         match self {
             Self::Checks => write!(f, "the check commands pass"),
             Self::ChecksFail => write!(f, "a check command fails"),
+            Self::SameChecks => write!(f, "the checks themselves are unchanged"),
             Self::Keeps(step) => write!(f, "the lines added by step `{step}` are still there"),
             Self::Applies(path) => write!(f, "the change in `{path}` applies"),
             Self::Criteria => write!(f, "the goal's criteria are met"),

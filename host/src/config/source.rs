@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::bundled;
+use super::lock::{LOCK_PATH, Lock};
 use crate::base::toml_file::TomlFile;
 use crate::base::{Digest, Error, Result, files};
 use crate::policy::{CONFIG_PATH, MAX_PROGRAM_BYTES, Name, Program};
@@ -45,7 +46,7 @@ impl Saved {
         // Its time tells `runs --prune` that it is in use.
         let touched =
             std::fs::File::open(&path).and_then(|file| file.set_modified(std::time::SystemTime::now()));
-        touched.or_else(|_| files::write_whole(&path, &program.bytes))
+        touched.or_else(|_| files::write_whole(&path, &program.bytes()?))
     }
 }
 
@@ -72,23 +73,29 @@ impl Source {
             .transpose()
     }
 
-    pub(super) fn program(&self, path: &str) -> Result<Option<Vec<u8>>> {
-        self.read(path, MAX_PROGRAM_BYTES)
+    /// A saved run has its stages' bytes, and needs none.
+    pub(super) fn lock(&self) -> Result<Lock> {
+        let bytes = self.read(LOCK_PATH, MAX_CONFIG_BYTES)?;
+        bytes.map_or(Ok(Lock::default()), |bytes| Lock::parse(&TomlFile::new(self.label(LOCK_PATH), bytes)?))
+    }
+
+    pub(super) fn program(&self, path: &str) -> Result<Option<Program>> {
+        let found = match self.place {
+            Place::Checkout => Program::open(&self.repo.root.join(path)),
+            _ => self.read(path, MAX_PROGRAM_BYTES)?.map(|bytes| Program::inspect(bytes.into())).transpose(),
+        };
+        found.map_err(|error| error.about(format!("cannot load `{}`", self.label(path))))
     }
 
     /// `None` unless this is a saved run's config.
     pub(super) fn saved_program(&self, name: &Name) -> Option<Result<Program>> {
         let Place::Saved(saved) = &self.place else { return None };
         let digest = saved.programs.get(name)?;
-        let load = || {
-            let bytes = files::read_within(&Saved::folder(&self.repo).join(digest.hex()), MAX_PROGRAM_BYTES)?;
-            let bytes = bytes.filter(|bytes| Digest::of(bytes) == *digest).ok_or_else(|| {
-                Error::input(format!("the run's copy of stage `{name}` is missing or damaged"))
-                    .hint("cancel the run, and start it again")
-            })?;
-            Program::inspect(bytes.into())
-        };
-        Some(load())
+        let found = Program::open(&Saved::folder(&self.repo).join(digest.hex())).ok().flatten();
+        Some(found.filter(|program| program.digest == *digest).ok_or_else(|| {
+            Error::input(format!("the run's copy of stage `{name}` is missing or damaged"))
+                .hint("cancel the run, and start it again")
+        }))
     }
 
     pub(super) fn label(&self, path: &str) -> String {

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::lock::{LOCK_PATH, Pin, installed_path, is_remote};
 use super::shapes::{Located, StageShape};
 use super::{Config, Template, VarPath, Variables, bundled};
 use crate::base::text::suggest;
-use crate::base::{Error, Result, files};
-use crate::policy::{Access, Globs, Grant, LimitSettings, Limits, MAX_PROGRAM_BYTES, Name, Origin, Program};
+use crate::base::{Error, Result};
+use crate::policy::{Access, Globs, Grant, LimitSettings, Limits, Name, Origin, Program};
 
 /// The config key that lists the variables a stage may see. The host keeps it.
 const CONTEXT: &str = "context";
@@ -56,9 +57,6 @@ pub(super) fn check_shape(name: &Name, table: &Located<StageShape>, config: &Con
     }
     match (&table.value.source, &table.value.uses) {
         (Some(_), Some(_)) => Err(table.error("a stage has `source` or `use`, not both")),
-        (Some(source), None) if source.get_ref().contains("://") => Err(table
-            .file
-            .error(source.span(), "`source` is a path from the repository's root; a run downloads nothing")),
         (None, Some(used)) if bundled::bytes(used.get_ref()).is_none() => Err(table
             .file
             .error(used.span(), format!("no bundled stage is called `{}`", used.get_ref()))
@@ -130,10 +128,53 @@ impl Config {
         stage.finish(overrides, None)
     }
 
+    /// Each stage that has a `source`, with that.
+    pub fn sources(&self) -> impl Iterator<Item = (&Name, &str)> {
+        self.stages
+            .iter()
+            .filter_map(|(name, table)| Some((name, table.value.source.as_ref()?.get_ref().as_str())))
+    }
+
+    pub fn pin(&self, name: &Name, source: &str) -> Result<&Pin> {
+        self.lock.stages.get(name).filter(|pin| pin.source == source).ok_or_else(|| {
+            Error::input(format!(
+                "{LOCK_PATH} has no digest for stage `{name}` from {source}, and a run downloads nothing"
+            ))
+            .hint(format!("run `stagekeep stage update {name}`"))
+            .next(format!("stagekeep stage update {name}"))
+        })
+    }
+
     /// Whether the stage's `source` names a file that isn't there, as before its first build.
     pub fn lacks_file(&self, name: &Name) -> Result<bool> {
-        let source = self.stages.get(name).and_then(|table| table.value.source.as_ref());
-        source.map_or(Ok(false), |source| Ok(self.source.program(source.get_ref())?.is_none()))
+        let source = self.sources().find(|(other, source)| *other == name && !is_remote(source));
+        source.map_or(Ok(false), |(_, source)| Ok(self.source.program(source)?.is_none()))
+    }
+
+    fn program_at(&self, name: &Name, source: &str, missing: impl FnOnce() -> Error) -> Result<Program> {
+        if is_remote(source) {
+            let digest = self.pin(name, source)?.digest;
+            return Program::open(&installed_path(digest)?)
+                .ok()
+                .flatten()
+                .filter(|program| program.digest == digest)
+                .ok_or_else(|| {
+                    Error::input(format!(
+                        "stage `{name}` is not installed as it is locked, and a run downloads nothing"
+                    ))
+                    .hint("run `stagekeep stage sync`")
+                    .next("stagekeep stage sync")
+                });
+        }
+        let program = self.source.program(source)?.ok_or_else(missing)?;
+        if self.pin(name, source).is_ok_and(|pin| pin.digest != program.digest) {
+            return Err(Error::input(format!(
+                "`{source}` is not the file that {LOCK_PATH} has for stage `{name}`"
+            ))
+            .hint(format!("if you rebuilt it, run `stagekeep stage update {name}`"))
+            .next(format!("stagekeep stage update {name}")));
+        }
+        Ok(program)
     }
 
     /// The stage's bytes, with no regard to trust.
@@ -143,30 +184,28 @@ impl Config {
         }
         let table = self.stages.get(name);
         if let Some((table, source)) = table.and_then(|table| Some((table, table.value.source.as_ref()?))) {
-            let label = self.source.label(source.get_ref());
-            let Some(bytes) = self.source.program(source.get_ref())? else {
-                let error = table.file.error(source.span(), format!("`{label}` does not exist"));
-                return Err(error.hint(
+            return self.program_at(name, source.get_ref(), || {
+                let error = table.file.error(
+                    source.span(),
+                    format!("`{}` does not exist", self.source.label(source.get_ref())),
+                );
+                error.hint(
                     "`source` is a path from the repository's root; build the stage or correct the path",
-                ));
-            };
-            return Program::inspect(bytes.into())
-                .map_err(|error| error.about(format!("cannot load `{label}`")));
+                )
+            });
         }
         let used = table.and_then(|table| table.value.uses.as_ref()).map_or(name, |used| used.get_ref());
-        let bytes =
+        let (digest, bytes) =
             bundled::bytes(used).ok_or_else(|| Error::input(format!("there is no stage `{used}`")))?;
-        Program::inspect(bytes.into())
+        Program::with_digest(digest, bytes.into())
     }
 }
 
 impl Stage {
     /// For showing a stage's file.
     pub fn from_file(path: &Path, label: &str) -> Result<Self> {
-        let bytes = files::read_within(path, MAX_PROGRAM_BYTES)?;
-        let bytes = bytes.ok_or_else(|| Error::input(format!("`{label}` does not exist")))?;
-        let program =
-            Program::inspect(bytes.into()).map_err(|error| error.about(format!("cannot load `{label}`")))?;
+        let program = Program::open(path).map_err(|error| error.about(format!("cannot load `{label}`")))?;
+        let program = program.ok_or_else(|| Error::input(format!("`{label}` does not exist")))?;
         Ok(Self::holding_nothing(path, label, program))
     }
 

@@ -50,11 +50,16 @@ impl Record {
 
     /// The lines that differ from `earlier`, each after `-` or `+`.
     pub fn changes_since(&self, earlier: &Self) -> Vec<String> {
-        let (old, new) = (earlier.lines(), self.lines());
-        let ops = similar::capture_diff_slices(similar::Algorithm::Patience, &old, &new);
-        let changes = ops.iter().flat_map(|op| op.iter_changes(&old, &new));
-        let changed = changes.filter(|change| change.tag() != similar::ChangeTag::Equal);
-        changed.map(|change| format!("{} {}", change.tag(), change.value())).collect()
+        crate::base::text::changed_lines(&earlier.lines(), &self.lines())
+    }
+
+    /// Whether it is `other`, but perhaps for the bytes of `stage`, and of stages that don't load now.
+    pub(super) fn covers(&self, other: &Self, stage: Option<&Name>) -> bool {
+        self.settings == other.settings
+            && other
+                .stages
+                .iter()
+                .all(|(name, digest)| Some(name) == stage || self.stages.get(name) == Some(digest))
     }
 
     pub(super) fn check_stage(&self, name: &Name, digest: Digest) -> Result<()> {

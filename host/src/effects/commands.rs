@@ -45,6 +45,13 @@ pub struct Ran {
     pub confinement: String,
 }
 
+#[derive(Clone, Copy)]
+pub(super) enum Manner<'a> {
+    With(&'a [String]),
+    /// Its stdout is put last, so that a late warning can't pass for the number.
+    Measured,
+}
+
 impl Ran {
     pub fn passed(&self) -> bool {
         self.exit_code == Some(0)
@@ -61,13 +68,18 @@ impl Ran {
 
 impl Effects {
     /// Runs a command on exactly the files of `tree`, and gives those that it changed or removed.
-    pub fn run_for_proof(&self, tree: &Tree, name: &Name) -> Result<(Ran, Vec<RepoPath>)> {
+    pub fn run_for_proof(&self, tree: &Tree, name: &Name, is_measured: bool) -> Result<(Ran, Vec<RepoPath>)> {
         let lock = Worktree::parent(self.repo())?.join(format!("{}.lock", self.bench));
         (self.attendant.progress)(name, "waiting for another check");
         let _lock = files::wait_for_lock(&lock)?;
         (self.attendant.progress)(name, "copying the tree");
         let bench = self.disposable(&self.bench, tree.snapshot()?)?;
-        let ran = self.run_command(&bench, tree, name, &[])?;
+        let ran = self.run_command(
+            &bench,
+            tree,
+            name,
+            if is_measured { Manner::Measured } else { Manner::With(&[]) },
+        )?;
         let differences = tree.snapshot()?.files.differences(&bench.observe()?.snapshot.files);
         Ok((
             ran,
@@ -85,11 +97,11 @@ impl Effects {
         worktree: &Worktree,
         tree: &Tree,
         name: &Name,
-        args: &[String],
+        manner: Manner<'_>,
     ) -> Result<Ran> {
         match self.set_up(worktree, tree, name)? {
             Some(setup) if !setup.passed() || setup.command == *name => Ok(setup),
-            _ => self.run_alone(worktree, tree, name, name, args),
+            _ => self.run_alone(worktree, tree, name, name, manner),
         }
     }
 
@@ -122,7 +134,7 @@ impl Effects {
         }
 
         files::remove_tree(&record)?;
-        let ran = self.run_alone(worktree, tree, step, name, &[])?;
+        let ran = self.run_alone(worktree, tree, step, name, Manner::With(&[]))?;
         let made = snapshot.files.differences(&worktree.observe()?.snapshot.files);
         worktree.set_generated(
             made.iter().filter(|difference| difference.old.is_none()).map(|difference| &difference.path),
@@ -140,15 +152,15 @@ impl Effects {
         tree: &Tree,
         step: &Name,
         name: &Name,
-        args: &[String],
+        manner: Manner<'_>,
     ) -> Result<Ran> {
         let (name, command) = self.config.command(name.as_str())?;
         let openings = command.openings();
         // Arguments go as the shell's parameters, and so stay text.
-        let script = if args.is_empty() {
-            format!("exec 2>&1; {}", command.run)
-        } else {
-            format!("exec 2>&1; {} \"$@\"", command.run.trim_end())
+        let (script, args) = match manner {
+            Manner::With([]) => (format!("exec 2>&1; {}", command.run), &[][..]),
+            Manner::With(args) => (format!("exec 2>&1; {} \"$@\"", command.run.trim_end()), args),
+            Manner::Measured => (r#"exec 2>&1; said=$(script=$1; shift; eval "$script"); code=$?; printf '\n%s\n' "$said"; exit $code"#.into(), std::slice::from_ref(&command.run)),
         };
         let argv = ["/bin/sh", "-c", &script, name.as_str()]
             .map(String::from)

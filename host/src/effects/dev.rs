@@ -58,7 +58,9 @@ impl Effects {
         service.stop()?;
         let worktree = self.disposable(&name, tree.snapshot()?)?;
         let prepared = match build {
-            Some((build, _)) => Some(self.run_command(&worktree, tree, build, &[])?),
+            Some((build, _)) => {
+                Some(self.run_command(&worktree, tree, build, super::commands::Manner::With(&[]))?)
+            }
             None => self.set_up(&worktree, tree, step)?,
         };
         if let Some(failed) = prepared.filter(|ran| !ran.passed()) {

@@ -91,7 +91,14 @@ impl Session {
 
         let request = net::Request { headers, body, ..net::Request::new(&method, url) };
         let described = (&request.method, &request.url, &request.headers, &names, Digest::of(&request.body));
-        self.observe_fallible(view, "http", &described, |_| {
+        self.observe_fallible(view, "http", &described, |run| {
+            if let Some(stand_in) = &run.attendant.stand_in {
+                return stand_in.send(&request).map(|net::Response { status, headers, body }| HttpResponse {
+                    status,
+                    headers,
+                    body,
+                });
+            }
             let values = secrets.iter().map(|(_, secret)| secret.value()).collect::<Result<Vec<_>, _>>()?;
             let add = |request: net::Request,
                        ((_, secret), value): (&(_, &crate::config::Secret), &String)| {

@@ -76,6 +76,13 @@ pub struct Attendant {
     pub note: Arc<dyn Fn(&str) + Send + Sync>,
     /// `None` with nobody at a terminal.
     pub ask: Option<Asker>,
+    pub stand_in: Option<Arc<dyn StandIn>>,
+}
+
+/// Answers a stage's commands and requests in place of the world, for `stage test`. No proof goes by it.
+pub trait StandIn: Send + Sync {
+    fn run(&self, name: &Name, args: &[String]) -> Result<Ran>;
+    fn send(&self, request: &crate::net::Request) -> Result<crate::net::Response>;
 }
 
 impl Effects {

@@ -169,8 +169,11 @@ impl Session {
         }
         let stage = self.stage.clone();
         self.perform(view, "command", name.as_str(), &args, |run, _, tree| {
+            if let Some(stand_in) = &run.attendant.stand_in {
+                return Ok((stand_in.run(name, args)?, After::default()));
+            }
             let worktree = run.worktree_holding(tree)?;
-            let ran = run.run_command(&worktree, tree, name, args)?;
+            let ran = run.run_command(&worktree, tree, name, super::commands::Manner::With(args))?;
             Ok((ran, run.review_edits(&stage, tree, worktree.observe()?, Child::Command, true)?))
         })
     }

@@ -33,6 +33,8 @@ pub struct Request {
     pub headers: Vec<(String, String)>,
     pub body: Vec<u8>,
     pub timeout: Duration,
+    /// Of the response.
+    pub max_body: u64,
 }
 
 pub struct Response {
@@ -45,7 +47,14 @@ pub struct Response {
 impl Request {
     pub fn new(method: &str, url: impl Into<String>) -> Self {
         let (headers, body) = Default::default();
-        Self { method: method.into(), url: url.into(), headers, body, timeout: Duration::from_secs(60) }
+        Self {
+            method: method.into(),
+            url: url.into(),
+            headers,
+            body,
+            timeout: Duration::from_secs(60),
+            max_body: MAX_BODY_BYTES,
+        }
     }
 
     pub fn header(mut self, name: &str, value: impl Into<String>) -> Self {
@@ -67,7 +76,7 @@ impl Request {
             .map_err(|error| Error::input(format!("bad request for {origin}: {error}")))?;
         // On a thread, so that Ctrl-C doesn't wait for a slow server.
         let (sender, receiver) = mpsc::channel();
-        std::thread::spawn(move || sender.send(exchange(request, self.timeout)));
+        std::thread::spawn(move || sender.send(exchange(request, self.timeout, self.max_body)));
         loop {
             interrupt::check()?;
             match receiver.recv_timeout(interrupt::POLL) {
@@ -87,6 +96,7 @@ impl Request {
 fn exchange(
     request: http::Request<Vec<u8>>,
     timeout: Duration,
+    max_body: u64,
 ) -> std::result::Result<Response, ureq::Error> {
     let request = CLIENT.configure_request(request).timeout_global(Some(timeout)).build();
     let mut response =
@@ -95,7 +105,7 @@ fn exchange(
         } else {
             CLIENT.run(request)?
         };
-    let body = response.body_mut().with_config().limit(MAX_BODY_BYTES).read_to_vec()?;
+    let body = response.body_mut().with_config().limit(max_body).read_to_vec()?;
     let text = |value: &http::HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
     let headers = response.headers().iter().map(|(name, value)| (name.to_string(), text(value))).collect();
     Ok(Response { status: response.status().as_u16(), headers, body })

@@ -10,6 +10,8 @@ mod meter;
 mod name;
 mod places;
 mod program;
+mod program_file;
+mod requests;
 mod schema;
 mod used;
 

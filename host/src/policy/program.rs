@@ -1,12 +1,14 @@
 //! What can be learned about a stage from its bytes, without running or compiling it.
 
 use std::borrow::Cow;
+use std::path::{Path, PathBuf};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use wasmparser::{BinaryReaderError, Chunk, Encoding, Parser, Payload};
 
 use super::Manifest;
-use crate::base::{Digest, Error, Result};
+use super::program_file::{Note, Stamp};
+use crate::base::{Digest, Error, Result, files};
 
 /// The version of `stagekeep:stage` that this host implements.
 pub const CONTRACT: &str = "0.1.1";
@@ -27,33 +29,74 @@ pub enum Shape {
 
 #[derive(Debug)]
 pub struct Program {
-    pub bytes: Cow<'static, [u8]>,
+    contents: Contents,
+    pub size: u64,
     pub digest: Digest,
     pub shape: Shape,
     pub manifest: Option<Manifest>,
     pub imports: Vec<String>,
+    pub exports: Vec<String>,
+    /// What would spare the next process from reading the file.
+    note: Option<(PathBuf, Note)>,
 }
 
-#[derive(Default)]
-struct Survey<'a> {
+#[derive(Debug)]
+enum Contents {
+    Held(Cow<'static, [u8]>),
+    Unread(PathBuf),
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct Survey {
     is_module: bool,
     imports: Vec<String>,
-    exports: Vec<&'a str>,
-    manifests: Vec<&'a [u8]>,
+    exports: Vec<String>,
+    manifests: Vec<Vec<u8>>,
 }
 
 impl Program {
-    pub fn inspect(bytes: Cow<'static, [u8]>) -> Result<Self> {
-        if !bytes.starts_with(b"\0asm") {
-            let hint = match bytes.starts_with(b"version https://git-lfs") {
-                true => "it is a Git LFS pointer: run `git lfs pull`",
-                false => "a stage is a `.wasm` file, such as `cargo build --target wasm32-wasip2` makes",
-            };
-            return Err(Error::input("it is not WebAssembly").hint(hint));
+    /// `None` if there is no such file.
+    pub fn open(path: &Path) -> Result<Option<Self>> {
+        let stamp = Stamp::of(path);
+        if let Some(Note { stamp, digest, survey }) = stamp.as_ref().and_then(|stamp| Note::find(path, stamp))
+        {
+            return Self::of(Contents::Unread(path.into()), stamp.size(), digest, survey).map(Some);
         }
-        let survey = survey(&bytes).map_err(|error| {
-            Error::input(format!("it is damaged or cut short: {error}")).hint("build or download it again")
-        })?;
+        let Some(bytes) = files::read_within(path, MAX_PROGRAM_BYTES)? else { return Ok(None) };
+        let (digest, survey, size) = (Digest::of(&bytes), Survey::of(&bytes)?, bytes.len() as u64);
+        let note = stamp.map(|stamp| (path.into(), Note { stamp, digest, survey: survey.clone() }));
+        Ok(Some(Self { note, ..Self::of(Contents::Held(bytes.into()), size, digest, survey)? }))
+    }
+
+    pub fn inspect(bytes: Cow<'static, [u8]>) -> Result<Self> {
+        Self::with_digest(Digest::of(&bytes), bytes)
+    }
+
+    pub fn with_digest(digest: Digest, bytes: Cow<'static, [u8]>) -> Result<Self> {
+        let (size, survey) = (bytes.len() as u64, Survey::of(&bytes)?);
+        Self::of(Contents::Held(bytes), size, digest, survey)
+    }
+
+    /// They always have the program's digest.
+    pub fn bytes(&self) -> Result<Cow<'_, [u8]>> {
+        match &self.contents {
+            Contents::Held(bytes) => Ok(Cow::Borrowed(bytes)),
+            Contents::Unread(path) => {
+                let bytes = files::read_within(path, MAX_PROGRAM_BYTES)?
+                    .filter(|bytes| Digest::of(bytes) == self.digest);
+                bytes.map(Cow::Owned).ok_or_else(|| {
+                    Error::failed(format!("`{}` changed while it was being loaded", path.display()))
+                        .hint("try again")
+                })
+            }
+        }
+    }
+
+    pub fn remember_file(&self) {
+        self.note.iter().for_each(|(path, note)| note.keep(path));
+    }
+
+    fn of(contents: Contents, size: u64, digest: Digest, survey: Survey) -> Result<Self> {
         survey.imports.iter().try_for_each(|import| check_version(import))?;
         let exports = |wanted: &str| survey.exports.iter().any(|name| name.split('@').next() == Some(wanted));
         let shape = match survey.is_module {
@@ -66,15 +109,23 @@ impl Program {
                 ));
             }
         };
-        let manifest = match survey.manifests[..] {
+        let manifest = match &survey.manifests[..] {
             [] => None,
             [only] => Some(Manifest::parse(only).map_err(|error| {
                 error.hint("its author has to fix that; if the stage is newer than this stagekeep, upgrade stagekeep")
             })?),
             _ => return Err(Error::input("it has more than one manifest").hint("build it with one `stage.toml`")),
         };
-        let imports = survey.imports;
-        Ok(Self { digest: Digest::of(&bytes), bytes, shape, manifest, imports })
+        Ok(Self {
+            contents,
+            size,
+            digest,
+            shape,
+            manifest,
+            imports: survey.imports,
+            exports: survey.exports,
+            note: None,
+        })
     }
 
     pub fn is_per_file(&self) -> bool {
@@ -82,7 +133,22 @@ impl Program {
     }
 }
 
-fn survey(bytes: &[u8]) -> Result<Survey<'_>, BinaryReaderError> {
+impl Survey {
+    fn of(bytes: &[u8]) -> Result<Self> {
+        if !bytes.starts_with(b"\0asm") {
+            let hint = match bytes.starts_with(b"version https://git-lfs") {
+                true => "it is a Git LFS pointer: run `git lfs pull`",
+                false => "a stage is a `.wasm` file, such as `cargo build --target wasm32-wasip2` makes",
+            };
+            return Err(Error::input("it is not WebAssembly").hint(hint));
+        }
+        survey(bytes).map_err(|error| {
+            Error::input(format!("it is damaged or cut short: {error}")).hint("build or download it again")
+        })
+    }
+}
+
+fn survey(bytes: &[u8]) -> Result<Survey, BinaryReaderError> {
     let mut survey = Survey::default();
     let mut parser = Parser::new(0);
     let mut outer = Vec::new();
@@ -102,7 +168,7 @@ fn survey(bytes: &[u8]) -> Result<Survey<'_>, BinaryReaderError> {
                 rest = &rest[size as usize..];
             }
             Payload::CustomSection(section) if section.name() == Manifest::SECTION => {
-                survey.manifests.push(section.data())
+                survey.manifests.push(section.data().into())
             }
             Payload::ComponentImportSection(section) if outer.is_empty() => {
                 for import in section {
@@ -111,12 +177,12 @@ fn survey(bytes: &[u8]) -> Result<Survey<'_>, BinaryReaderError> {
             }
             Payload::ComponentExportSection(section) if outer.is_empty() => {
                 for export in section {
-                    survey.exports.push(export?.name.name);
+                    survey.exports.push(export?.name.name.into());
                 }
             }
             Payload::ExportSection(section) if outer.is_empty() => {
                 for export in section {
-                    survey.exports.push(export?.name);
+                    survey.exports.push(export?.name.into());
                 }
             }
             Payload::End(_) => match outer.pop() {

@@ -50,6 +50,9 @@ impl Compiler {
     }
 
     pub fn load(&self, stage: &Stage, on_compile: impl FnOnce()) -> Result<Component> {
+        if self.may_write {
+            stage.program.remember_file();
+        }
         let name = format!("{}.cwasm", stage.program.digest.hex());
         if let Some(component) = self.cache.as_ref().and_then(|cache| self.map(&cache.join(&name)).ok()) {
             return Ok(component);
@@ -68,7 +71,7 @@ impl Compiler {
             }
         };
         if stage.source.is_none() {
-            compile(&self.engine, &stage.program.bytes, &path)?;
+            compile(&self.engine, &stage.program.bytes()?, &path)?;
         } else {
             compile_in_child(stage, &path)?;
         }
@@ -88,7 +91,7 @@ fn compile_in_child(stage: &Stage, output: &Path) -> Result<()> {
     let timeout = stage.limits.time(Limit::CompileTime);
     let this = std::env::current_exe().or_cannot("find", "stagekeep")?;
     let child = Child::new(this).args([COMPILE_COMMAND, &(timeout.as_secs() + 1).to_string()]).args([output]);
-    let ended = child.env_clear().stdin(&*stage.program.bytes).timeout(timeout).output()?;
+    let ended = child.env_clear().stdin(stage.program.bytes()?).timeout(timeout).output()?;
     let name = &stage.name;
     match (ended.ending, ended.ending.code()) {
         (_, Some(0)) => Ok(()),

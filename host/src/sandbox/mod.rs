@@ -285,8 +285,14 @@ fn fault(stage: &Stage, error: wasmtime::Error) -> Fault {
         _ => format!("stage `{name}` crashed: {}", clip(&error.root_cause().to_string(), MAX_REASON)),
     };
     let frames = error.downcast_ref::<WasmBacktrace>().map(WasmBacktrace::frames).unwrap_or_default();
-    let named = frames.iter().filter_map(|frame| frame.func_name()).take(FRAMES_SHOWN);
-    let frame_line =
-        |function| format!("in {}", clip(&format!("{:#}", rustc_demangle::demangle(function)), 200));
+    let named =
+        frames.iter().filter_map(|frame| Some(format!("{:#}", rustc_demangle::demangle(frame.func_name()?))));
+    // What lies between a panic and its trap is the same every time.
+    let is_machinery = |name: &String| {
+        name == "abort"
+            || ["panic", "std::sys::", "std::process::abort", "__rust"].iter().any(|part| name.contains(part))
+    };
+    let named = named.skip_while(is_machinery).take(FRAMES_SHOWN);
+    let frame_line = |function: String| format!("in {}", clip(&function, 200));
     Fault::Other(named.map(frame_line).fold(Error::failed(crash), Error::detail))
 }

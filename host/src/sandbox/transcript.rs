@@ -54,7 +54,8 @@ pub struct Said {
 /// What happens while a stage runs.
 #[derive(Debug, Clone, Copy)]
 pub enum Live<'a> {
-    Compiling,
+    /// This many bytes.
+    Compiling(u64),
     Compiled,
     Started,
     Progress(&'a str),
@@ -79,6 +80,19 @@ impl Severity {
             Self::Warning => "warning",
             Self::Note => "note",
         }
+    }
+}
+
+impl std::fmt::Display for Finding {
+    /// Its place, its message and its rule. The rule stands after the first line.
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let numbers: String =
+            [self.line, self.column].into_iter().flatten().map(|number| format!(":{number}")).collect();
+        self.path.iter().try_for_each(|path| write!(f, "{path}{numbers}: "))?;
+        let mut lines = self.message.lines();
+        f.write_str(lines.next().unwrap_or_default())?;
+        self.rule.iter().try_for_each(|rule| write!(f, " ({rule})"))?;
+        lines.try_for_each(|line| write!(f, "\n{line}"))
     }
 }
 

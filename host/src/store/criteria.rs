@@ -30,6 +30,19 @@ pub enum Target {
     Above(f64),
 }
 
+impl std::fmt::Display for Target {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Passes => write!(f, "passes"),
+            Self::Below(bound) => write!(f, "< {bound}"),
+            Self::AtMost(bound) => write!(f, "<= {bound}"),
+            Self::Exactly(bound) => write!(f, "= {bound}"),
+            Self::AtLeast(bound) => write!(f, ">= {bound}"),
+            Self::Above(bound) => write!(f, "> {bound}"),
+        }
+    }
+}
+
 impl Target {
     pub fn is_met_by(self, value: f64) -> bool {
         match self {
@@ -54,11 +67,13 @@ impl Target {
     }
 }
 
-/// The measure is a clause of its own at the end, so that no words around it can change what it means.
+/// Only a label may stand before the measure, and nothing after it, so that no condition is dropped.
 static MEASURE: LazyLock<Regex> = LazyLock::new(|| {
-    let bound = r"(?:is |stays )?(<=?|>=?|==?|≤|≥|under|below|less than|at most|over|above|more than|at least|exactly) ?(-?\d[\d,]*(?:\.\d+)?)(?: ?[a-zµ%]+)?";
-    Regex::new(&format!(r"(?i)(?:^|[:;.(] ?|\*\* )`([a-z][a-z0-9_-]*)` (?:passes|{bound})\)?\.?$"))
-        .expect("it is a constant")
+    let bound = r"(?:is |stays )?(<=?|>=?|==?|≤|≥|under|below|less than|at most|over|above|more than|at least|exactly) ?(-?\d[\d,]*(?:\.\d+)?)(?: ?([a-zµ%]+))?";
+    Regex::new(&format!(
+        r"(?i)^(?:[^`]*[:(](?:\*\*)? ?|\*\*[\w-]+\*\* )?`([a-z][a-z0-9_-]*)` (?:passes|{bound})\)?\.?$"
+    ))
+    .expect("it is a constant")
 });
 
 impl Criterion {
@@ -109,6 +124,12 @@ fn measure(text: &str, config: &Config) -> Option<(Name, Target)> {
     let found = MEASURE.captures(text)?;
     let name = config.command(&found[1]).ok()?.0.clone();
     let Some(relation) = found.get(2) else { return Some((name, Target::Passes)) };
+    if found.get(4).is_some_and(|unit| {
+        ["k", "m", "g", "b", "thousand", "million", "billion"]
+            .contains(&unit.as_str().to_lowercase().as_str())
+    }) {
+        return None;
+    }
     let is_grouped = |digits: &str| {
         digits.split('.').next().unwrap_or_default().split(',').skip(1).all(|group| group.len() == 3)
     };

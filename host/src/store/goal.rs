@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Criterion, SpecId};
+use super::{Criterion, Spec, SpecId, Store, Target};
 use crate::base::{Digest, Error, Result, files};
+use crate::config::Config;
 use crate::repo::Repo;
 
 const FORMAT: u32 = 1;
@@ -57,6 +58,16 @@ impl Goal {
             Error::input(format!("`{}` is damaged, or was written by a newer stagekeep", path.display()))
                 .hint("upgrade stagekeep, or remove that file: the goal is then measured afresh")
         })
+    }
+
+    /// Whether a spec that is not ready looks meant for `--goal`.
+    pub fn fits(repo: &Repo, config: &Config, spec: &Spec) -> Result<bool> {
+        let criteria = Criterion::all_in(&Store::new(repo).body(spec)?.1, config).unwrap_or_default();
+        let has_a_bound = criteria
+            .iter()
+            .filter_map(|criterion| criterion.measure.as_ref())
+            .any(|(_, target)| !matches!(target, Target::Passes));
+        Ok(spec.flight.is_none() && (has_a_bound || path(repo, &spec.id).exists()))
     }
 
     pub fn save(&self, repo: &Repo, id: &SpecId) -> Result<()> {

@@ -94,13 +94,13 @@ impl Store {
         self.shelf(spec)?.put(&path, Some(markdown::with_section(&text, HEADING, &questions).as_bytes()))
     }
 
-    /// One that is answered already stays as it is.
+    /// A second answer goes after the first.
     pub fn answer_question(&self, spec: &Spec, id: &str, answer: &str) -> Result<()> {
         let (path, mut text) = self.body(spec)?;
         let found =
             marked(&text).into_iter().filter(|marked| marked.id == id).min_by_key(|marked| !marked.is_open);
         let found = found.ok_or_else(|| Error::input(format!("{} no longer has that question", spec.id)))?;
-        if !found.is_open {
+        if !found.is_open && found.text.ends_with(&one_line(answer)) {
             return Ok(());
         }
         let answered = format!(

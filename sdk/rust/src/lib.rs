@@ -1,5 +1,4 @@
-//! Write a stagekeep stage in Rust. Build it as a `cdylib` for `wasm32-wasip2`, with a `stage.toml`
-//! beside its `Cargo.toml`. `sdk/examples/empty-files` is a whole one.
+//! Write a stagekeep stage in Rust. `stagekeep stage new NAME` makes a whole one to start from.
 
 pub mod agent;
 mod brief;

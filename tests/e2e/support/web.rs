@@ -24,7 +24,7 @@ pub struct Heard {
 pub struct Reply {
     status: u16,
     headers: Vec<(String, String)>,
-    body: String,
+    body: Vec<u8>,
 }
 
 impl Web {
@@ -50,7 +50,7 @@ impl Web {
                 };
                 let Reply { status, headers, body } = answer(&heard);
                 log.lock().unwrap().push(heard);
-                let mut response = tiny_http::Response::from_string(body).with_status_code(status);
+                let mut response = tiny_http::Response::from_data(body).with_status_code(status);
                 for (name, value) in headers {
                     response.add_header(tiny_http::Header::from_bytes(name, value).unwrap());
                 }
@@ -84,7 +84,11 @@ impl Heard {
 
 impl Reply {
     pub fn text(status: u16, body: impl Into<String>) -> Self {
-        Self { status, headers: Vec::new(), body: body.into() }
+        Self { status, headers: Vec::new(), body: body.into().into() }
+    }
+
+    pub fn bytes(body: Vec<u8>) -> Self {
+        Self { status: 200, headers: Vec::new(), body }
     }
 
     pub fn json(status: u16, body: Value) -> Self {

@@ -129,6 +129,14 @@ fn contract(words: &[&str], input: &Input) -> stagekeep_sdk::Result<Option<Strin
             };
             specs::set_plan(&[task])?;
         }
+        ["resolve", id, reply] => forge::resolve_thread(id, reply)?,
+        ["pull"] => return Ok(Some(format!("{:?}", forge::current()?))),
+        ["tickets", limit] => return Ok(Some(format!("{:?}", forge::tickets(limit.parse()?)?))),
+        ["spec", id] => return Ok(Some(format!("{:?}", specs::get(id)?))),
+        ["add-question", text] => specs::add_question(text)?,
+        ["questions"] => return Ok(Some(format!("{:?}", specs::open_questions()?))),
+        ["settle", id] => return specs::settle_question(id).map(Some),
+        ["may"] => return Ok(Some(format!("{} {:?}", stagekeep_sdk::agent::may_edit(), commands::names()))),
         ["log", text] => report::log(text),
         ["progress", text] => report::progress(text),
         ["decide", text] => report::decision(text, text),

@@ -42,6 +42,8 @@ const FLAGS: [&str; 6] = ["--confirmed", "--until", "--yolo", "--goal", "--answe
 /// The consent that a shell line gives, as far as its text shows. One that can't be read counts.
 pub fn in_line(line: &str) -> Option<String> {
     let bare = line.replace("\\\n", " ").replace(['\'', '"', '\\'], "");
+    let redirection = regex::Regex::new(r"[\d&]*[<>]+&? ?[^\s;|&()`$]+").expect("it is a constant");
+    let bare = redirection.replace_all(&bare, " ");
     bare.split([';', '|', '&', '\n', '(', ')']).find_map(|command| {
         let mut words = command
             .split_whitespace()
@@ -59,8 +61,10 @@ pub fn in_line(line: &str) -> Option<String> {
         let command = COMMANDS
             .into_iter()
             .find(|command| format!("{} ", named.join(" ")).starts_with(&format!("{command} ")));
+        // This one only prints the flag again.
         let flag = FLAGS
             .into_iter()
+            .filter(|_| named != ["agent", "get"])
             .find(|flag| words.iter().any(|word| word.trim_end_matches('`').split('=').next() == Some(flag)));
         flag.or(command).or(is_computed.then_some("a computed command")).map(String::from)
     })

@@ -106,7 +106,7 @@ fn get(run: &str, step: &str, until: &Until, context: &Context) -> Result<Ending
             .next("stagekeep agent list"));
         }
     };
-    let submit = format!("stagekeep agent submit {} {step}{} --result -", run.id, until.as_flag());
+    let submit = format!("stagekeep agent submit{} {} {step} --result -", until.as_flag(), run.id);
     request.prompt.lines().for_each(|line| console.quoted(&request.stage, line));
     console.line(format!("context: {}", request.context));
     console.line(format!("result type: {}", json!(request.result_type).as_str().unwrap_or_default()));

@@ -39,6 +39,9 @@ pub struct Args {
     /// What to print on stdout
     #[arg(long, value_enum, default_value = "text")]
     format: FormatFlag,
+    /// Afterwards, print a narrower grant that would have done, to paste into the config
+    #[arg(long)]
+    suggest_grant: bool,
     #[command(flatten)]
     launch: LaunchFlags,
     #[command(flatten)]
@@ -96,6 +99,9 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     console.line(format!("checking {} in {}", count(files, which), repo.root.display()));
 
     let report = plan.start(steps::watcher(console, Some(&launch)));
+    if args.suggest_grant {
+        steps::suggest_grants(&context.console, &report);
+    }
     Ok(Ending::of_run(&launch, report, console)
         .with(json!({"root": repo.root.to_string_lossy(), "files": files})))
 }

@@ -43,7 +43,13 @@ pub struct LaunchFlags {
 
 impl LaunchFlags {
     pub fn launch(&self, job: Job) -> Launch {
-        Launch { job, variables: self.variables(), backend: self.backend, channel: self.channel.clone() }
+        Launch {
+            job,
+            variables: self.variables(),
+            backend: self.backend,
+            channel: self.channel.clone(),
+            about: None,
+        }
     }
 
     pub fn orders(&self, config: &ConfigRef) -> Orders {

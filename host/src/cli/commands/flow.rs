@@ -114,6 +114,10 @@ fn attended(args: Args, orders: Orders, repo: &Repo, context: &Context) -> Resul
     // Before signals are caught, so that Ctrl-C ends a wait on stdin.
     let input = flow_input::read(&args.input, context)?;
     interrupt::catch_signals()?;
+    if let Some(route) = args.route.as_ref().filter(|_| input.text.trim().is_empty()) {
+        return Err(Error::input(format!("route `{route}` works from your input, and there is none"))
+            .hint("say in a few words what you want"));
+    }
     let watcher = steps::watcher(console, None);
     if !args.explain {
         return Ok(Ending::of_guide(

@@ -25,7 +25,9 @@ mod runs;
 mod setup;
 mod sign;
 mod spec;
+mod stage_author;
 mod stage_inspect;
+mod stage_install;
 mod stage_list;
 mod status;
 mod strikes;
@@ -117,7 +119,7 @@ pub enum Command {
     Setup(setup::Args),
     /// Serve MCP on stdin and stdout
     Mcp,
-    /// Look at stages without running them
+    /// Write, test, publish, install and look at stages
     #[command(subcommand)]
     Stage(StageCommand),
     /// Show the version, and what has changed since each gated spec began
@@ -132,6 +134,22 @@ pub enum StageCommand {
     Inspect(stage_inspect::Args),
     /// List the bundled and the configured stages
     List(stage_list::Args),
+    /// Make a folder with a working stage and a test case in it
+    New(stage_author::NewArgs),
+    /// Build this folder's stage into NAME.wasm
+    Build,
+    /// Run this folder's cases on the real host
+    Test(stage_author::TestArgs),
+    /// Publish a stage to an OCI registry
+    Push(stage_install::PushArgs),
+    /// Show what a stage asks for, and with your yes install it and pin its digest
+    Add(stage_install::AddArgs),
+    /// Pin what a stage's source has now. One that asks for more needs your yes
+    Update(stage_install::UpdateArgs),
+    /// Take a stage out of the config, its routes and the lock
+    Remove { name: String },
+    /// Download the stages that the lock pins
+    Sync(flags::ConfigRef),
 }
 
 impl Command {
@@ -172,8 +190,18 @@ impl Command {
             Self::Doctor => doctor::run(context),
             Self::Init(args) => init::run(args, context),
             Self::Trust(args) => trust::run(args, context),
-            Self::Stage(StageCommand::Inspect(args)) => stage_inspect::run(args, context),
-            Self::Stage(StageCommand::List(args)) => stage_list::run(args, context),
+            Self::Stage(command) => match command {
+                StageCommand::Inspect(args) => stage_inspect::run(args, context),
+                StageCommand::List(args) => stage_list::run(args, context),
+                StageCommand::New(args) => stage_author::new(args, context),
+                StageCommand::Build => stage_author::build(context),
+                StageCommand::Test(args) => stage_author::test(args, context),
+                StageCommand::Push(args) => stage_install::push(args, context),
+                StageCommand::Add(args) => stage_install::add(args, context),
+                StageCommand::Update(args) => stage_install::update(args, context),
+                StageCommand::Remove { name } => stage_install::remove(&name, context),
+                StageCommand::Sync(from) => stage_install::sync(&from, context),
+            },
         }
     }
 

@@ -53,6 +53,9 @@ pub struct Args {
     /// Show its changes as a diff, and write nothing
     #[arg(long)]
     dry_run: bool,
+    /// Afterwards, print a narrower grant that would have done, to paste into the config
+    #[arg(long)]
+    suggest_grant: bool,
     #[command(flatten)]
     launch: LaunchFlags,
     #[command(flatten)]
@@ -109,5 +112,8 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     let launch = args.launch.launch(Job::Run { stage: args.stage, file, overrides, writes });
     let report = Plan::new(&repo, config.into(), launch.clone())?
         .start(steps::watcher(&context.console, Some(&launch)));
+    if args.suggest_grant {
+        steps::suggest_grants(&context.console, &report);
+    }
     Ok(Ending::of_run(&launch, report, &context.console))
 }

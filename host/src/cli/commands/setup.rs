@@ -41,7 +41,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     }
     let installed = clients::install(&repo, args.client)?;
     if chosen != Some(reviewer) {
-        edit::apply(&repo, |config| {
+        edit::apply(&repo, None, |config, _| {
             let settings = edit::table(config, &["agent", REVIEWER])?;
             // What was set there was for another program.
             settings.clear();

@@ -35,7 +35,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
         Shape::Module => "a plain WASI preview 1 command",
     };
     row("source", vec![describe::origin(&stage)]);
-    row("digest", vec![format!("{} ({})", program.digest, bytesize::ByteSize(program.bytes.len() as u64))]);
+    row("digest", vec![format!("{} ({})", program.digest, bytesize::ByteSize(program.size))]);
     row("kind", vec![kind.into()]);
     match &program.manifest {
         None => row("manifest", vec!["none, so it holds what it is granted".into()]),
@@ -67,7 +67,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
         "name": stage.name,
         "source": stage.source,
         "digest": program.digest,
-        "size": program.bytes.len(),
+        "size": program.size,
         "kind": program.shape,
         "manifest": program.manifest,
         "imports": program.imports,

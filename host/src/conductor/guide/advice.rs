@@ -8,6 +8,7 @@ use crate::effects::parked_error;
 use crate::gate::Ledger;
 use crate::journal::runs::{self, State};
 use crate::repo::{Repo, is_in_store};
+use crate::store::goal::Goal;
 use crate::store::{Spec, Store};
 use crate::view::{Scope, Source, Tree};
 
@@ -61,6 +62,12 @@ pub fn recommend(repo: &Repo, config: &Config) -> Result<(String, String)> {
         ));
     }
     if let Some(spec) = open.next_back() {
+        if Goal::fits(repo, config, spec)? {
+            return Ok((
+                format!("{} is a goal that has not been met", spec.id),
+                format!("stagekeep flow --goal {}", spec.id),
+            ));
+        }
         return Ok((
             format!("{} is a draft, to be read and readied", spec.id),
             format!("stagekeep spec show {}", spec.id),

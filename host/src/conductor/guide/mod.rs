@@ -117,13 +117,20 @@ impl Guide {
             variables.set("table", self.config.rows().map(row).collect::<Vec<_>>());
             variables.set("explain", purpose == Purpose::Explaining);
         }
-        let errand = Errand {
-            route: route.into(),
-            purpose,
-            orders: self.orders.clone(),
-            subject: found_in(&variables).spec,
-            at: None,
-        };
+        let subject = found_in(&variables).spec;
+        // The same question must not stand open in two runs.
+        if let Some((run, earlier)) = subject
+            .as_ref()
+            .filter(|_| purpose == Purpose::Row)
+            .map(|spec| Errand::unfinished(&self.repo, purpose, spec))
+            .transpose()?
+            .flatten()
+            && earlier.route == route
+            && self.config.route(route)?.row.needs == Some(Fact::Spec)
+        {
+            return Errand::resume(&self.repo, &run, &self.spending, &self.watcher);
+        }
+        let errand = Errand { route: route.into(), purpose, orders: self.orders.clone(), subject, at: None };
         errand.start(&self.repo, &self.config, &variables, &self.spending, &self.watcher)
     }
 
@@ -208,21 +215,23 @@ impl Guide {
         if !run.status.is_ok() {
             return Ok(Attended { taken: Vec::new(), spec, ..Attended::of_run(run) });
         }
+        let store = Store::new(&self.repo);
+        let has_questions = drafted.last().map_or(Ok(false), |draft| {
+            store.open_questions(&store.find(draft.as_str())?).map(|open| !open.is_empty())
+        })?;
         if let Some((build, spec)) = row.builds.as_ref().zip(spec.as_ref()) {
-            let store = Store::new(&self.repo);
             if !drafted.is_empty() {
                 store.set(&store.find(spec.as_str())?, json!({"built_by": build, "no_plan": true}))?;
             }
-            self.earlier.push(run);
-            return self.build(spec, Consent::None);
+            if !has_questions {
+                self.earlier.push(run);
+                return self.build(spec, Consent::None);
+            }
         }
         let mut stop = Attended { taken: Vec::new(), spec: spec.clone(), ..Attended::of_run(run) };
         if let Some(last) = drafted.last() {
             let ids: Vec<_> = drafted.iter().map(SpecId::as_str).collect();
             stop.reason = format!("your review of the draft {}, in .flow/specs/", ids.join(", "));
-            let has_questions = !Store::new(&self.repo)
-                .open_questions(&Store::new(&self.repo).find(last.as_str())?)?
-                .is_empty();
             stop.next =
                 Some(format!("stagekeep {} {last}", if has_questions { "flow" } else { "spec ready" }));
         } else if !has_run {
@@ -234,6 +243,7 @@ impl Guide {
         stop.next = row
             .recommend
             .as_ref()
+            .filter(|_| !has_questions)
             .and_then(|command| command.fill_with(&variables, shell_word).ok())
             .or(stop.next);
         Ok(stop)

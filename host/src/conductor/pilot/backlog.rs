@@ -39,7 +39,7 @@ impl Pilot {
 
     /// Read from the spec, whatever a stage said.
     pub(super) fn parked(&self, spec: &Spec) -> Result<Option<Stop>> {
-        if !self.orders.backlog
+        if !(self.orders.backlog || self.orders.goal.is_some())
             || !spec.is_open()
             || Errand::unfinished(&self.repo, Purpose::Triage, &spec.id)?.is_some()
         {

@@ -21,6 +21,10 @@ impl Pilot {
     pub(super) fn pursue(&mut self, text: &str) -> Result<Stop> {
         let (goal, _) = self.goal(text)?;
         let (id, _lease) = (goal.id.clone(), self.hold(&goal.id)?);
+        self.spec = Some(id.clone());
+        if let Some(parked) = self.parked(&goal)? {
+            return Ok(parked);
+        }
         loop {
             let mut record = Goal::load(&self.repo, &id)?;
             if let Some(stop) =
@@ -61,7 +65,7 @@ impl Pilot {
     /// How each criterion would be judged. It writes nothing.
     pub(super) fn explain_goal(mut self, text: &str) -> (PilotReport, Vec<String>) {
         let line = |criterion: &Criterion| match &criterion.measure {
-            Some((command, _)) => format!("measured by `{command}`: {}", criterion.text),
+            Some((command, target)) => format!("measured by `{command}` {target}: {}", criterion.text),
             None => format!("put to you: {}", criterion.text),
         };
         match self.goal(text) {

@@ -33,6 +33,7 @@ use crate::journal::{Journal, RunId, runs};
 use crate::policy::{CONFIG_PATH, Name};
 use crate::repo::{ObjectId, Repo};
 use crate::sandbox::Status;
+use crate::store::goal::Goal;
 use crate::store::{Flight, NewTask, Spec, SpecId, Store};
 
 const STRIKES: u8 = 2;
@@ -68,7 +69,7 @@ pub struct Orders {
 
 impl Orders {
     pub(super) fn launch(self, job: Job, variables: Variables) -> Launch {
-        Launch { job, variables, backend: self.backend, channel: self.channel }
+        Launch { job, variables, backend: self.backend, channel: self.channel, about: None }
     }
 }
 
@@ -164,7 +165,9 @@ impl Pilot {
             if (spec.is_open() || spec.in_flight().is_some()) && !spec.is_wanted(true) {
                 let stop =
                     Stop::new(PilotVerdict::NeedsHuman, format!("your review of {id}, which is not ready"));
-                return Ok(stop.next(format!("stagekeep spec ready {id}")));
+                let how =
+                    if Goal::fits(&self.repo, &self.config, &spec)? { "flow --goal" } else { "spec ready" };
+                return Ok(stop.next(format!("stagekeep {how} {id}")));
             }
             if spec.flight.is_none() && self.refuse_dirty_checkout().is_err() {
                 self.note("it is built from the base branch, without your uncommitted changes");

@@ -1,0 +1,115 @@
+//! `stage new`, `build` and `test`.
+
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use crate::base::text::{count, shell_word, suggest};
+use crate::base::{Error, Result, files, interrupt};
+use crate::cli::console::{GREEN, RED, YELLOW};
+use crate::cli::ending::Ending;
+use crate::cli::{Context, steps};
+use crate::policy::Name;
+use crate::workbench::{Case, Language, Project};
+
+#[derive(clap::Args)]
+pub struct NewArgs {
+    /// The stage's name, and that of the folder to make
+    #[arg(value_parser = Name::parse)]
+    name: Name,
+    #[arg(long, value_enum, default_value = "rust")]
+    lang: Language,
+}
+
+#[derive(clap::Args)]
+pub struct TestArgs {
+    /// Only these folders of `tests/`
+    cases: Vec<String>,
+    /// Write what happened as what is expected
+    #[arg(long)]
+    update: bool,
+}
+
+pub fn new(NewArgs { name, lang }: NewArgs, context: &Context) -> Result<Ending> {
+    let project = Project::create(&context.folder.join(name.as_str()), &name, lang)?;
+    let install = project.missing_tool().map(|(_, command)| format!("{command} && ")).unwrap_or_default();
+    let next = format!("cd {name} && {install}stagekeep stage test");
+    context.console.line(format!(
+        "made {name}/; its code is in {}, and what it may do in stage.toml",
+        lang.main_files()[0]
+    ));
+    context.console.line(format!("Next: {next}"));
+    Ok(Ending::success(json!({"folder": project.folder.to_string_lossy()})).next(next))
+}
+
+pub fn build(context: &Context) -> Result<Ending> {
+    interrupt::catch_signals()?;
+    let project = Project::around(&context.folder)?;
+    let program = project.build(&mut |line| context.console.tool_output(line))?;
+    let path = project.output().to_string_lossy().into_owned();
+    context.console.line(format!("built {path} ({})", bytesize::ByteSize(program.size)));
+    Ok(Ending::success(json!({"path": path, "digest": program.digest})).next("stagekeep stage test"))
+}
+
+pub fn built(project: &Project, context: &Context) -> Result<PathBuf> {
+    if project.is_stale() {
+        project.build(&mut |line| context.console.tool_output(line))?;
+    }
+    Ok(project.output())
+}
+
+pub fn test(args: TestArgs, context: &Context) -> Result<Ending> {
+    interrupt::catch_signals()?;
+    let (project, console) = (Project::around(&context.folder)?, &context.console);
+    let all = project.cases()?;
+    let unknown = args.cases.iter().find(|name| !all.contains(name));
+    if unknown.is_some() || all.is_empty() {
+        let error = Error::input(unknown.map_or("there is no case in tests/".into(), |name| {
+            format!("there is no case `{name}` in tests/")
+        }));
+        return Err(error
+            .hints(unknown.and_then(|name| suggest(name, &all)))
+            .hint("a case is a folder that holds `tree/`, `case.toml` or both"));
+    }
+    built(&project, context)?;
+    let (mut cases, mut failed) = (Vec::new(), Vec::new());
+    for name in all.iter().filter(|name| args.cases.is_empty() || args.cases.contains(name)) {
+        let case = Case::load(&project, name)?;
+        let played = case.play(&project, &steps::watcher(console, None).quiet())?;
+        let difference = case.expected()?.map(|expected| played.difference_from(&expected));
+        let (style, word) = match (&played.trouble, &difference) {
+            (None, Some(lines)) if lines.is_empty() => (GREEN, "pass"),
+            (None, _) if args.update => files::write_whole(&case.expected_path(), played.account.as_bytes())
+                .map(|()| (YELLOW, "wrote"))?,
+            _ => (RED, "FAIL"),
+        };
+        console.labelled(style, &format!("{word:5} "), name);
+        if word != "pass" {
+            let shown = difference.clone().unwrap_or_else(|| played.difference_from(""));
+            shown
+                .iter()
+                .filter(|_| played.trouble.is_none())
+                .for_each(|line| console.line(format!("  {line}")));
+        }
+        if word == "FAIL" {
+            played.output.iter().for_each(|line| console.quoted(&project.name, line));
+            played.trouble.iter().for_each(|error| console.error(error));
+            failed.push((name, played.trouble.is_none()));
+        }
+        cases.push(json!({"case": name, "result": word.to_lowercase(), "account": played.account, "difference": difference, "output": played.output, "error": played.trouble}));
+    }
+    let ending = match failed.iter().find(|(_, only_differs)| *only_differs) {
+        _ if failed.is_empty() => Ending::default(),
+        differing => Ending::error(
+            Error::failed(format!("{} of {} failed", failed.len(), count(cases.len(), "case"))).hints(
+                differing.map(|(name, _)| {
+                    format!(
+                        "if what happened is right, run `stagekeep stage test --update {}`",
+                        shell_word(name)
+                    )
+                }),
+            ),
+        ),
+    };
+    Ok(ending.with(json!({"cases": cases})))
+}

@@ -1,0 +1,55 @@
+//! Requests for large things, which follow redirects.
+
+use std::time::Duration;
+
+use crate::base::{Error, Result};
+use crate::net::{Origin, Request, Response};
+use crate::policy::MAX_PROGRAM_BYTES;
+
+const MAX_REDIRECTS: usize = 10;
+
+pub fn whole(url: &str) -> Result<Vec<u8>> {
+    let response = send(Request::new("GET", url))?;
+    if response.is_success() {
+        Ok(response.body)
+    } else {
+        Err(Error::failed(format!("cannot download {url}: {}", response.complaint())))
+    }
+}
+
+/// Credentials go to the first origin only, and nothing goes in the clear but to this machine.
+pub fn send(mut request: Request) -> Result<Response> {
+    (request.timeout, request.max_body) = (Duration::from_secs(600), MAX_PROGRAM_BYTES);
+    let first = Origin::of(&request.url).map_err(Error::input)?;
+    for _ in 0..MAX_REDIRECTS {
+        let origin = Origin::of(&request.url).map_err(Error::input)?;
+        let is_encrypted = origin.as_str().starts_with("https:");
+        if !(is_encrypted || (is_loopback(&origin) && is_loopback(&first))) {
+            return Err(Error::input(format!(
+                "{origin} is not https, so anyone on the way could change the stage"
+            )));
+        }
+        request.headers.retain(|(name, _)| origin == first || name != "authorization");
+        let response = request.clone().send()?;
+        match response
+            .header("location")
+            .filter(|_| request.method == "GET" && matches!(response.status, 301..=303 | 307 | 308))
+        {
+            Some(location) => request.url = resolve(&request.url, location)?,
+            None => return Ok(response),
+        }
+    }
+    Err(Error::failed(format!("{first} redirects more than {MAX_REDIRECTS} times")))
+}
+
+pub fn resolve(base: &str, location: &str) -> Result<String> {
+    let joined = url::Url::parse(base).and_then(|base| base.join(location));
+    joined
+        .map(String::from)
+        .map_err(|error| Error::failed(format!("the server named a bad address: {error}")))
+}
+
+pub fn is_loopback(origin: &Origin) -> bool {
+    url::Url::parse(origin.as_str())
+        .is_ok_and(|url| matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")))
+}

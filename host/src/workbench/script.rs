@@ -1,0 +1,181 @@
+//! A case's scripted answers. Each kind is given out in the order in which it is written.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::path::Path;
+use std::sync::Mutex;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::case::Settings;
+use crate::base::text::clip;
+use crate::base::{Error, IoContext, Result, lock};
+use crate::conductor::Reply;
+use crate::effects::{Ran, StandIn};
+use crate::journal::{AgentRequest, Wait};
+use crate::net::{Request, Response};
+use crate::policy::Name;
+use crate::repo::{Folder, RepoPath};
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AgentTurn {
+    prompt_has: Option<String>,
+    answer: Option<Value>,
+    error: Option<String>,
+    /// Files that it writes.
+    #[serde(default)]
+    edits: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CommandTurn {
+    pub name: String,
+    #[serde(default)]
+    exit_code: i32,
+    #[serde(default)]
+    output: String,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct HttpTurn {
+    pub url: String,
+    status: Option<u16>,
+    #[serde(default)]
+    headers: BTreeMap<String, String>,
+    body: Option<Value>,
+}
+
+pub struct Script(Mutex<Left>);
+
+struct Left {
+    agent: VecDeque<AgentTurn>,
+    command: VecDeque<CommandTurn>,
+    http: VecDeque<HttpTurn>,
+    person: VecDeque<String>,
+    calls: Vec<String>,
+    /// The stage may catch an error of a call, and must not hide this one.
+    departure: Option<Error>,
+}
+
+fn text_of(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), String::from)
+}
+
+impl Script {
+    pub fn new(settings: &Settings) -> Self {
+        let (agent, command, http, person) = (
+            settings.agent.clone().into(),
+            settings.command.clone().into(),
+            settings.http.clone().into(),
+            settings.person.clone().into(),
+        );
+        Self(Mutex::new(Left { agent, command, http, person, calls: Vec::new(), departure: None }))
+    }
+
+    pub fn reply_to(&self, wait: &Wait) -> Result<Reply> {
+        let mut left = lock(&self.0);
+        match wait {
+            Wait::Agent { request, folder } => left.as_agent(request, folder),
+            Wait::Person(question) => {
+                left.calls.push(format!("asked the person: {}", question.text));
+                left.person.pop_front().map(Reply::Person).ok_or_else(|| {
+                    left.depart(
+                        format!("asked the person \"{}\"", question.text),
+                        "an answer to `person = [...]`",
+                    )
+                })
+            }
+        }
+    }
+
+    /// What the stage called, and how it left the script, if it did.
+    pub fn finish(&self) -> (Vec<String>, Option<Error>) {
+        let left = lock(&self.0);
+        let unused = [
+            ("[[agent]]", left.agent.len()),
+            ("[[command]]", left.command.len()),
+            ("[[http]]", left.http.len()),
+            ("`person`", left.person.len()),
+        ];
+        let unused = unused.into_iter().find(|(_, count)| *count > 0).map(|(kind, count)| {
+            Error::failed(format!("the stage ended with {count} of the case's {kind} answers unused"))
+        });
+        (left.calls.clone(), left.departure.clone().or(unused))
+    }
+}
+
+impl Left {
+    fn depart(&mut self, what: String, missing: &str) -> Error {
+        self.departure
+            .insert(
+                Error::failed(format!("the stage {what}, which the case has no answer for at that point"))
+                    .hint(format!("add {missing} in case.toml")),
+            )
+            .clone()
+    }
+
+    fn as_agent(&mut self, request: &AgentRequest, folder: &Path) -> Result<Reply> {
+        self.calls.push(format!(
+            "{} an agent: step {}",
+            if request.edits { "had edits made by" } else { "asked" },
+            request.step
+        ));
+        let turn = self
+            .agent
+            .pop_front_if(|turn| turn.prompt_has.as_ref().is_none_or(|part| request.prompt.contains(part)));
+        let turn = turn.ok_or_else(|| {
+            self.depart("put a step to an agent".into(), "an [[agent]] table, or correct its `prompt_has`,")
+                .quote("prompt | ", &clip(&request.prompt, 4000))
+        })?;
+        for (path, text) in &turn.edits {
+            let inside =
+                RepoPath::parse(path).map_err(|why| Error::input(format!("`{path}` in `edits`: {why}")))?;
+            Folder::open(folder)?.replace(&inside, text.as_bytes(), None).or_cannot("write", path)?;
+        }
+        let result =
+            turn.error.map_or_else(|| Ok(turn.answer.as_ref().map(text_of).unwrap_or_default()), Err);
+        Ok(Reply::Agent { step: request.step.to_string(), result_type: None, result })
+    }
+}
+
+impl StandIn for Script {
+    fn run(&self, name: &Name, args: &[String]) -> Result<Ran> {
+        let mut left = lock(&self.0);
+        left.calls
+            .push(format!("ran {name}{}", args.iter().map(|arg| format!(" {arg:?}")).collect::<String>()));
+        let turn = left
+            .command
+            .pop_front_if(|turn| turn.name == name.as_str())
+            .ok_or_else(|| left.depart(format!("ran `{name}`"), "a [[command]] table"))?;
+        Ok(Ran {
+            command: name.clone(),
+            exit_code: Some(turn.exit_code),
+            output: turn.output,
+            hints: Vec::new(),
+            confinement: "scripted".into(),
+        })
+    }
+
+    fn send(&self, request: &Request) -> Result<Response> {
+        let mut left = lock(&self.0);
+        left.calls.push(format!(
+            "sent {} {} {}",
+            request.method,
+            request.url,
+            String::from_utf8_lossy(&request.body)
+        ));
+        let turn = left
+            .http
+            .pop_front_if(|turn| turn.url == request.url)
+            .ok_or_else(|| left.depart(format!("sent a request to {}", request.url), "an [[http]] table"))?;
+        let headers = turn.headers.into_iter().map(|(name, value)| (name.to_lowercase(), value)).collect();
+        Ok(Response {
+            status: turn.status.unwrap_or(200),
+            headers,
+            body: turn.body.as_ref().map(text_of).unwrap_or_default().into(),
+        })
+    }
+}
