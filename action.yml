@@ -16,12 +16,19 @@ runs:
     - id: source
       shell: bash
       run: echo "digest=$(cd "$GITHUB_ACTION_PATH" && find Cargo.* host stages sdk wit -type f -print0 | sort -z | xargs -0 cat | shasum -a 256 | cut -c1-32)" >>"$GITHUB_OUTPUT"
-    - uses: actions/cache@v4
+    - id: cache
+      uses: actions/cache/restore@v4
       with:
         path: ${{ runner.temp }}/stagekeep/bin
         key: stagekeep-${{ runner.os }}-${{ runner.arch }}-${{ steps.source.outputs.digest }}
     - shell: bash
       run: '"$GITHUB_ACTION_PATH/action/install"'
+    # Now, since a failing check would skip it at the job's end.
+    - if: steps.cache.outputs.cache-hit != 'true'
+      uses: actions/cache/save@v4
+      with:
+        path: ${{ runner.temp }}/stagekeep/bin
+        key: ${{ steps.cache.outputs.cache-primary-key }}
     - if: inputs.check == 'true'
       shell: bash
       env:

@@ -1,7 +1,9 @@
 """`check` beside prek's three built-in checks of the same kind."""
 
 import json
+import shutil
 import sys
+from collections.abc import Iterator
 
 import trees
 from timing import Bench, Command, Row
@@ -17,34 +19,46 @@ repos:
 """
 
 
-def measure(bench: Bench) -> list[Row]:
+def measure(bench: Bench) -> Iterator[Row]:
     prek: Command = [bench.from_pypi(PREK) / "prek", "run", "--color=never"]
-    check: Command = [bench.stagekeep, "check", "--no-cache"]
-    root = trees.make(bench)
+    check: Command = [bench.stagekeep, "check"]
+    root = trees.large(bench, "checked")
     (root / ".pre-commit-config.yaml").write_text(PREK_CONFIG)
     planted = trees.plant(root)
-    bench.run(["git", "add", "--all", "--force"], root)
-    bench.run(["git", "commit", "--quiet", "--message=Plant faults"], root)
+    bench.commit(root)
 
-    report = json.loads(bench.run([*check, "--json"], root, expect=1))
-    ours = planted & {finding["path"] for step in report["steps"] for finding in step["findings"]}
     printed = bench.run([*prek, "--all-files"], root, expect=1)
-    theirs = {path for path in planted if path in printed}
-    print(f"Of {len(planted)} planted faults, stagekeep found {len(ours)} and prek {len(theirs)}.\n")
-    if ours != planted:
-        sys.exit(f"stagekeep missed {sorted(planted - ours)}")
+    for _ in ("fresh", "cached"):
+        report = json.loads(bench.run([*check, "--json"], root, expect=1))
+        found = {finding["path"] for step in report["steps"] for finding in step["findings"]}
+        if missed := planted - found:
+            sys.exit(f"stagekeep missed {sorted(missed)}")
+    theirs = sum(path in printed for path in planted)
+    print(f"stagekeep found all {len(planted)} planted faults, and prek {theirs}.", file=sys.stderr)
 
     paths = bench.run(["git", "ls-files", "-z"], root).split("\0")[:-1]
     megabytes = sum((root / path).lstat().st_size for path in paths) / 1e6
-    one = min(planted)
-    whole = bench.medians(
-        lambda: bench.run(check, root, 1), lambda: bench.run([*prek, "--all-files"], root, 1)
+    one, peer = min(path for path in planted if "conflict" in path), PREK.replace("==", " ")
+
+    def after_an_edit() -> float:
+        with (root / one).open("a") as file:
+            file.write("more\n")
+        return bench.time(check, root, 1)
+
+    def after_installing() -> float:
+        shutil.rmtree(bench.scratch / "home/.cache/stagekeep")
+        return bench.time([*check, "--no-cache"], root, 1)
+
+    fresh, again, first, whole = bench.medians(
+        lambda: bench.time([*check, "--no-cache"], root, 1),
+        after_an_edit,
+        after_installing,
+        lambda: bench.time([*prek, "--all-files"], root, 1),
     )
-    single = bench.medians(
-        lambda: bench.run([*check, one], root, 1), lambda: bench.run([*prek, "--files", one], root, 1)
+    yield Row(f"`check --no-cache`, {report['files']:,} files, {megabytes:.0f} MB", fresh, peer, whole)
+    yield Row("`check` again after editing one file", again, peer, whole)
+    ours, single = bench.medians(
+        lambda: bench.time([*check, one], root, 1), lambda: bench.time([*prek, "--files", one], root, 1)
     )
-    peer = PREK.replace("==", " ")
-    return [
-        Row(f"`check --no-cache`, {report['files']:,} files, {megabytes:.0f} MB", whole[0], peer, whole[1]),
-        Row("`check` on one named file", single[0], peer, single[1]),
-    ]
+    yield Row("`check` on one named file", ours, peer, single)
+    yield Row("First `check` after install", first, "a warm one", fresh)

@@ -11,27 +11,31 @@ MEAN_BYTES = 12_700
 FAULTS_OF_EACH_KIND = 10
 
 
-def make(bench: Bench) -> Path:
-    root = bench.scratch / "tree"
-    if bench.tree:
-        bench.run(["git", "clone", "--quiet", "--shared", bench.tree.resolve(), root], bench.scratch)
-    else:
-        generate(root)
-        bench.run(["git", "init", "--quiet"], root)
-    return root
+def empty(bench: Bench, name: str) -> Path:
+    bench.run(["git", "init", "--quiet", name], bench.scratch)
+    return bench.scratch / name
 
 
-def generate(root: Path) -> None:
+def large(bench: Bench, name: str) -> Path:
+    if not bench.tree:
+        return generated(bench, name, FILES)
+    bench.run(["git", "clone", "--quiet", "--shared", bench.tree, name], bench.scratch)
+    return bench.scratch / name
+
+
+def generated(bench: Bench, name: str, files: int) -> Path:
     """Cuts files of varied size from this project's own source and docs, in folders three deep."""
     sources = sorted(path for part in ("host/src", "docs") for path in (WORKSPACE / part).rglob("*.*"))
     corpus = b"".join(path.read_bytes() for path in sources) * 4
-    chance = random.Random(0)
-    for index in range(FILES):
-        folder = root / f"p{index % 12}/m{index % 130}/d{index % 1560}"
+    root, chance = empty(bench, name), random.Random(0)
+    for index in range(files):
+        number = index % (files // 10)
+        folder = root / f"p{number % 12}/m{number % 130}/d{number}"
         folder.mkdir(parents=True, exist_ok=True)
         size = min(int(chance.expovariate(1 / MEAN_BYTES)), 400_000)
         start = chance.randrange(len(corpus) - size)
         (folder / f"f{index}.rs").write_bytes(corpus[start : start + size])
+    return root
 
 
 def plant(root: Path) -> set[str]:

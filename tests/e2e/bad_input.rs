@@ -63,7 +63,6 @@ fn a_config_error_points_at_its_line() {
         ("\n[stages.secrest]", "did you mean `secrets`?"),
         ("\n[stages.'Bad Name']", "not a valid name"),
         ("[stages.a]\nuse = 'nothing'", "no bundled stage is called `nothing`"),
-        ("[stages.a]\nsource = 'https://example.com/a.wasm'", "downloads nothing"),
         ("[stages.large-files.config]\nmax_kib = 'big'", "\"big\" is not of type"),
         ("[stages.large-files.config]\nmax_kb = 1", "did you mean `max_kib`?"),
         ("[routes.check]\nextend = ['sintax']", "did you mean `syntax`?"),

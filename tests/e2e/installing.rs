@@ -123,6 +123,11 @@ fn an_update_leaves_a_grant_that_the_project_narrowed() {
         .says("you had changed `read`");
     world.sk("run probe -- read|README.md").exits(1).says("may not read");
     world.write("x.wasm", with_manifest("[requests]\nhttp = ['*']")).sk("stage update --yes").passes();
+    // Whoever swapped a file in the repository gets no trust for asking for the same.
+    world
+        .write("x.wasm", with_manifest("description = 'Other'\n[requests]\nhttp = ['*']"))
+        .sk("stage update")
+        .exits(3);
     world
         .write("x.wasm", with_manifest("[requests]\nhttp = ['https://example.com']"))
         .sk("stage update")

@@ -27,7 +27,7 @@ function show(pull) {
   const checks = (pull.checks ?? []).filter((run) => (run.on ?? head) === head).map(check);
   const comment = (said) => ({ authorAssociation: "MEMBER", viewerDidAuthor: false, author: { __typename: "User", login: "reviewer" }, ...said });
   const thread = (open, at) => ({ id: `${at}`, path: "greeting", line: 1, isResolved: false, ...open, comments: page(open.comments.map(comment)) });
-  const commit = { oid: head, statusCheckRollup: checks.length ? { contexts: page(checks) } : null };
+  const commit = { oid: head, checkSuites: page(pull.suites ?? []), statusCheckRollup: checks.length ? { contexts: page(checks) } : null };
   return {
     ...{ id: `${pull.number}`, url: `${SITE}/pull/${pull.number}`, headRefOid: head, isDraft: false, isCrossRepository: false },
     ...{ mergeable: "MERGEABLE", mergeStateStatus: "CLEAN", isInMergeQueue: false, isMergeQueueEnabled: false },
@@ -78,6 +78,7 @@ function root(state) {
 }
 
 async function answer(request, body, state) {
+  if (state.hiccups-- > 0) return [502, { message: "Bad Gateway" }];
   if (state.status) return [state.status, { message: "Scripted trouble" }];
   if (request.url.endsWith("/releases")) {
     const url = `${SITE}/releases/tag/${body.tag_name}`;

@@ -152,6 +152,16 @@ fn land_merges_only_when_nothing_is_in_the_way() {
                 "BLOCKED",
                 "failed_checks",
             ),
+            (
+                json!({"checks": [{"name": "ci", "status": "IN_PROGRESS"}, {"name": "ci", "conclusion": "SKIPPED", "suite": 2}]}),
+                "QUEUED",
+                "`ci` is pending",
+            ),
+            (
+                json!({"checks": [run("lint", "SUCCESS")], "suites": [{"status": "QUEUED", "checkRuns": {"totalCount": 0}, "workflowRun": {"event": "pull_request", "workflow": {"id": "1", "name": "Tests"}}}]}),
+                "QUEUED",
+                "`Tests` is pending",
+            ),
             (json!({"mergeStateStatus": "BLOCKED"}), "QUEUED", "branch rules"),
             (json!({"reviewDecision": "REVIEW_REQUIRED"}), "AWAITING_REVIEW", "waits for a review"),
             (json!({"requested": 1}), "AWAITING_REVIEW", "waits for a review"),
@@ -234,6 +244,7 @@ fn a_forge_that_is_down_or_refuses_us_is_never_no_work_and_a_fork_is_not_our_bra
         let mut github = GitHub::new(gh, "");
         let fork = json!({"number": 1, "state": "MERGED", "headRefName": SPEC, "isCrossRepository": true, "mergedHead": github.tip("main")});
         github.edit(|state| state["pulls"] = json!([fork])).sk("flow --auto").passes().says("pull/2");
+        github.edit(|state| state["hiccups"] = 2.into()).sk("pr 2").passes();
         github.edit(|state| state["status"] = 502.into()).sk("flow --auto").exits(3).says("HTTP 502");
         github.edit(|state| state["status"] = 401.into()).sk("land 2").exits(3).says("gh auth login");
         github.server.stop();

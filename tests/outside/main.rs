@@ -20,3 +20,4 @@ mod model;
 mod projects;
 mod tools;
 mod tracebacks;
+mod workers;

@@ -31,11 +31,18 @@ pub enum Format {
 pub struct Console {
     pub format: Format,
     pub progress: Arc<Progress>,
+    /// What stands before each line.
+    margin: String,
 }
 
 impl Console {
     pub fn new(format: Format) -> Self {
-        Self { format, progress: Arc::new(Progress::new()) }
+        Self { format, progress: Arc::new(Progress::new()), margin: String::new() }
+    }
+
+    /// For one of several jobs that print side by side.
+    pub fn under(&self, job: &str) -> Self {
+        Self { margin: format!("[{}] ", visible(job)), ..self.clone() }
     }
 
     /// A line for people. It is left out where stdout is a document.
@@ -124,7 +131,7 @@ impl Console {
 
     /// A reader that has gone away must not stop a run between its changes and its exit code.
     fn write(&self, mut stream: impl Write, line: &str) {
-        let _ = self.progress.hidden(|| stream.write_all(format!("{line}\n").as_bytes()));
+        let _ = self.progress.hidden(|| stream.write_all(format!("{}{line}\n", self.margin).as_bytes()));
     }
 }
 

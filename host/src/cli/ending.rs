@@ -100,6 +100,15 @@ impl Ending {
     }
 
     pub fn pilot(report: PilotReport) -> Self {
+        Self::flown("PILOT", report)
+    }
+
+    /// One of several, under `--all`.
+    pub(super) fn of_spec(report: PilotReport) -> Self {
+        Self::flown("SPEC", report)
+    }
+
+    fn flown(name: &str, report: PilotReport) -> Self {
         let spec = report.spec.as_ref().map_or("-", |spec| spec.as_str());
         let stage = if report.hops.is_empty() { "-".into() } else { report.hops.join("+") };
         let stage = if report.stop.verdict == PilotVerdict::DeferredToLand && report.hops.is_empty() {
@@ -108,7 +117,7 @@ impl Ending {
             stage
         };
         let line = format!("spec={spec} stage={stage}");
-        Self::unattended("PILOT", line, report).with(json!({"stage": stage}))
+        Self::unattended(name, line, report).with(json!({"stage": stage}))
     }
 
     pub fn land(report: LandReport) -> Self {
@@ -139,7 +148,7 @@ impl Ending {
         let consent = if has_consent && resume.is_some() { " --until=merge" } else { "" };
         let next = stop.next.or(resume).map(|next| next + consent);
         let cost = if usage.dollars > 0.0 { format!(", ${:.2}", usage.dollars) } else { String::new() };
-        let spent = (usage.tokens() > 0)
+        let spent = (usage.tokens() > 0 && name != "SPEC")
             .then(|| format!("Spent: {} tokens in, {} out{cost}", usage.input_tokens, usage.output_tokens));
         let mut last_lines: Vec<_> = spent
             .into_iter()
@@ -197,6 +206,12 @@ impl Ending {
         Self { next: Some(command.into()), ..self }
     }
 
+    pub(super) fn into_json(self) -> Value {
+        let next = self.error.as_ref().and_then(|error| error.next.as_ref()).or(self.next.as_ref());
+        let common = json!({"success": self.trouble.is_none(), "error": self.error, "next": next});
+        self.with(common).fields.into()
+    }
+
     pub fn print(self, console: &Console) -> ExitCode {
         let code = self.trouble.map_or(0, exit_code);
         console.progress.clear();
@@ -204,11 +219,7 @@ impl Ending {
         match (console.format, &self.sarif) {
             (Format::Text, _) => self.last_lines.iter().for_each(|line| console.line(line)),
             (Format::Sarif, Some(sarif)) => console.document(sarif),
-            _ => {
-                let next = self.error.as_ref().and_then(|error| error.next.as_ref()).or(self.next.as_ref());
-                let common = json!({"success": self.trouble.is_none(), "error": self.error, "next": next});
-                console.document(&self.with(common).fields.into());
-            }
+            _ => console.document(&self.into_json()),
         }
         ExitCode::from(code)
     }

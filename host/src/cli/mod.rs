@@ -9,8 +9,10 @@ mod ending;
 mod gate_ending;
 mod page;
 mod progress;
+mod reference;
 mod sarif;
 mod steps;
+mod tower;
 
 use std::ffi::OsString;
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
+use super::clean_files::{CleanFiles, WORTH_KEEPING};
 use super::{Loaded, Run, StepReport, Watcher, Writes, pool};
 use crate::base::text::count;
 use crate::base::{Error, Result, interrupt};
@@ -12,10 +13,10 @@ use crate::config::Stage;
 use crate::policy::{Denial, Grant, Meter, Name, Refusal, Right};
 use crate::repo::{Listing, RepoPath};
 use crate::sandbox::{Call, Fault, Finding, Holdings, Input, Live, Outcome, Severity, Status, Transcript};
-use crate::view::{self, Change, Source, Tree, View, ViewError};
+use crate::view::{self, Change, SharedReads, Source, Tree, View, ViewError};
 
 /// Enough files to be worth a fresh instance, and few enough to keep every core busy to the end.
-const BATCH_FILES: std::ops::RangeInclusive<usize> = 16..=512;
+const BATCH_FILES: std::ops::RangeInclusive<usize> = 16..=128;
 /// Stages that are not split get a thread each, as they may be sleeping, up to this many.
 const MOST_SIDE_BY_SIDE: usize = 8;
 
@@ -26,6 +27,8 @@ pub(super) struct Task {
     pub meter: Arc<Meter>,
     pub transcript: Arc<Transcript>,
     pub files: Listing,
+    /// How many more were in scope, and are known to be clean.
+    pub passed_over: usize,
     input: Input,
     started: Once,
     files_done: AtomicUsize,
@@ -77,31 +80,56 @@ impl Run {
             .map(|(step, stage)| Task::new(step, self.stages[*stage].clone(), &self.watcher))
             .collect();
         tasks.iter_mut().try_for_each(|task| self.prepare(task, &self.tree))?;
-        let batches = |(index, task): (usize, &Task)| {
-            task.split().into_iter().enumerate().map(move |(order, files)| (order, index, files))
-        };
-        let mut jobs: Vec<_> = tasks.iter().enumerate().flat_map(batches).collect();
-        // Stages take turns, so that they read the same files at about the same time.
-        jobs.sort_by_key(|&(order, index, _)| (order, index));
-        let unsplit = tasks.iter().filter(|task| !task.stage().program.is_per_file()).count();
-        let threads = if jobs.len() > 1 { pool::cores().max(unsplit.min(MOST_SIDE_BY_SIDE)) } else { 1 };
-
-        let mut parts: Vec<Vec<Part>> = tasks.iter().map(|_| Vec::new()).collect();
-        for (index, part) in
-            pool::map(jobs, threads, |(_, index, files)| (index, self.instance(&tasks[index], files)))
-        {
-            parts[index].extend(part);
+        let caches: Vec<_> = tasks.iter_mut().map(|task| self.pass_over_clean_files(task)).collect();
+        // A job is an unsplit stage, or the same batch for each of the others, so that its files are read once.
+        let (mut jobs, mut batches): (Vec<Vec<_>>, Vec<Vec<_>>) = Default::default();
+        for (index, task) in tasks.iter().enumerate() {
+            if !task.stage().program.is_per_file() {
+                jobs.push(vec![(index, task.files.clone())]);
+                continue;
+            }
+            let own = task.split();
+            batches.resize_with(batches.len().max(own.len()), Vec::new);
+            batches.iter_mut().zip(own).for_each(|(batch, files)| batch.push((index, files)));
         }
+        let unsplit = jobs.len();
+        jobs.extend(batches);
+        let threads = if jobs.len() > 1 { pool::cores().max(unsplit.min(MOST_SIDE_BY_SIDE)) } else { 1 };
+        let work = |job: Vec<(usize, Listing)>| {
+            let reads = (job.len() > 1).then(|| Arc::new(SharedReads::with_room_for(&job[0].1)));
+            job.into_iter()
+                .map(|(index, files)| (index, self.instance(&tasks[index], files, reads.clone())))
+                .collect::<Vec<_>>()
+        };
+        let mut parts: Vec<Vec<Part>> = tasks.iter().map(|_| Vec::new()).collect();
+        pool::map(jobs, threads, work)
+            .into_iter()
+            .flatten()
+            .for_each(|(index, part)| parts[index].extend(part));
         interrupt::check()?;
         if parts.iter().flatten().any(|part| matches!(part.outcome, Err(Fault::NeedsJournal))) {
             return Ok(None);
         }
-        tasks
-            .into_iter()
-            .zip(parts)
-            .map(|(task, parts)| self.settle(task, parts, None))
-            .collect::<Result<_>>()
-            .map(Some)
+        let tree = self.tree.clone();
+        let settle = |((task, parts), cache): ((Task, Vec<Part>), Option<CleanFiles>)| {
+            let (checked, unsure) =
+                (task.files.clone(), parts.iter().flat_map(|part| part.seen.iter().cloned()).collect());
+            let cache = cache.filter(|_| parts.iter().all(Part::is_plain_pass));
+            let report = self.settle(task, parts, None)?;
+            cache.into_iter().for_each(|cache| cache.update(&tree, &checked, &unsure, &report));
+            Ok(report)
+        };
+        tasks.into_iter().zip(parts).zip(caches).map(settle).collect::<Result<_>>().map(Some)
+    }
+
+    fn pass_over_clean_files(&self, task: &mut Task) -> Option<CleanFiles> {
+        let is_wanted =
+            self.reuses_results && self.tree.source == Source::Checkout && task.files.len() >= WORTH_KEEPING;
+        let mut cache = (is_wanted && task.stage().program.is_per_file())
+            .then(|| CleanFiles::open(&self.tree, task.stage(), &task.input))?;
+        let rest = cache.rest_of(&task.files);
+        (task.passed_over, task.files) = (task.files.len() - rest.len(), rest);
+        Some(cache)
     }
 
     /// Fills in the task's input and files.
@@ -161,7 +189,7 @@ impl Run {
         compiled.run(Call { stage, holdings, meter, transcript, input: &task.input, files })
     }
 
-    fn instance(&self, task: &Task, files: Listing) -> Option<Part> {
+    fn instance(&self, task: &Task, files: Listing, reads: Option<Arc<SharedReads>>) -> Option<Part> {
         if task.is_lost.load(Ordering::Relaxed) {
             return None;
         }
@@ -169,7 +197,7 @@ impl Run {
         let (tree, access, meter) = (self.tree.clone(), stage.access.clone(), task.meter.clone());
         let is_per_file = stage.program.is_per_file();
         let view = if is_per_file {
-            Ok(View::batch(tree, files.clone(), access, meter))
+            Ok(View::batch(tree, files.clone(), task.files.clone(), access, meter).sharing(reads))
         } else {
             View::whole(tree, access, meter)
         };
@@ -208,6 +236,10 @@ impl Part {
         self.outcome.as_ref().is_ok_and(|outcome| outcome.status == Status::Pass)
     }
 
+    fn is_plain_pass(&self) -> bool {
+        self.passed() && self.outcome.as_ref().is_ok_and(|outcome| outcome.reason.is_empty())
+    }
+
     pub fn take_changes(&mut self, changes: view::Result<Vec<Change>>) {
         match changes {
             Ok(changes) => self.changes = changes,
@@ -223,7 +255,7 @@ impl Task {
     pub fn new(step: &Name, loaded: Arc<Loaded>, watcher: &Watcher) -> Self {
         let meter = Arc::new(Meter::new(loaded.stage.limits));
         let transcript = Arc::new(Transcript::new(step.clone(), meter.clone(), watcher.live.clone()));
-        let (files, input, files_done, is_lost) = Default::default();
+        let (files, input, files_done, is_lost, passed_over) = Default::default();
         Self {
             step: step.clone(),
             loaded,
@@ -234,6 +266,7 @@ impl Task {
             started: Once::new(),
             files_done,
             is_lost,
+            passed_over,
         }
     }
 
@@ -242,9 +275,6 @@ impl Task {
     }
 
     fn split(&self) -> Vec<Listing> {
-        if !self.stage().program.is_per_file() {
-            return vec![self.files.clone()];
-        }
         let least = *BATCH_FILES.start();
         let even = if self.files.len() <= least { least } else { self.files.len() / (pool::cores() * 8) };
         self.files.chunks(even.clamp(least, *BATCH_FILES.end())).map(Listing::from).collect()

@@ -179,8 +179,19 @@ impl Run {
             )?;
             self.move_checkpoint()?;
             self.variables.set(super::interpreter::LAST_FAILURE, "");
+            self.share_progress(step)?;
         }
         Ok(outcome)
+    }
+
+    /// Under a claim, a finished task leaves this machine, unless a commit holds a secret.
+    fn share_progress(&mut self, step: &Step) -> Result<()> {
+        if !self.is_under_claim || !self.prove_clean_history(step)?.status.is_ok() {
+            return Ok(());
+        }
+        let mut effects = self.effects();
+        effects.begin_step();
+        effects.once("claim", "task", &(), |effects, _| effects.save_under_claim(&self.tree))
     }
 
     pub(super) fn prove_spec_done(&mut self, step: &Step) -> Result<Outcome> {

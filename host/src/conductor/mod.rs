@@ -4,6 +4,7 @@ mod base_merge;
 mod batch;
 mod branch;
 mod change_proofs;
+mod clean_files;
 mod criteria_proof;
 mod durable;
 pub mod errand;
@@ -92,8 +93,12 @@ struct Run {
     writes: Writes,
     /// Whether a proof runs its command even with a fresh receipt.
     reruns_proofs: bool,
+    /// Only a plain `check` may pass over files that were clean before.
+    reuses_results: bool,
     /// No agent works in this hop, so an edit in the worktree is the person's.
     is_hands_on: bool,
+    /// The hop began under `--claim`. A replay takes the same steps, however it was resumed.
+    is_under_claim: bool,
     /// It is only explaining, so it may leave no trace.
     is_dry: bool,
     watcher: Watcher,

@@ -39,6 +39,8 @@ pub enum Job {
         only: Vec<String>,
         scope: Scope,
         writes: Writes,
+        #[serde(default)]
+        reuses_results: bool,
     },
     /// `file` is set where `stage` is a path.
     Run {
@@ -65,10 +67,22 @@ pub struct Plan {
     spending: Option<Arc<Spending>>,
     pub(super) config: Arc<Config>,
     route: Route,
-    stages: Vec<Stage>,
+    stages: Vec<Arc<Stage>>,
+    loaded: Option<BTreeMap<Name, Arc<Loaded>>>,
 }
 
 impl Job {
+    pub fn tree(&self, repo: &Repo) -> Result<Arc<Tree>> {
+        let (source, scope) = match self {
+            Self::Check { scope, writes, .. } if scope.staged && *writes != Writes::Land => {
+                (Source::Index, scope.clone())
+            }
+            Self::Check { scope, .. } => (Source::Checkout, scope.clone()),
+            _ => (Source::Checkout, Scope::default()),
+        };
+        Tree::new(repo, source, scope)
+    }
+
     fn title(&self) -> String {
         match self {
             Self::Check { .. } => "check".into(),
@@ -105,6 +119,11 @@ impl Job {
 impl Plan {
     /// Reads and checks every stage that the route could reach, so that a bad one is found before any runs.
     pub fn new(repo: &Repo, config: Arc<Config>, launch: Launch) -> Result<Self> {
+        Self::on(launch.job.tree(repo)?, config, launch)
+    }
+
+    /// `tree` is the job's own.
+    pub fn on(tree: Arc<Tree>, config: Arc<Config>, launch: Launch) -> Result<Self> {
         let stage_step = |name: Name| Step::new(name.clone(), Action::Stage(name));
         let stage_or_command = |text: &String| match config.commands.get_key_value(text.as_str()) {
             Some((name, _)) if config.stage_name(text).is_err() => {
@@ -140,21 +159,15 @@ impl Plan {
                 stages.push(config.stage(name, &Overrides::default())?);
             }
         }
-        let (source, scope) = match &launch.job {
-            Job::Check { scope, writes, .. } if scope.staged && *writes != Writes::Land => {
-                (Source::Index, scope.clone())
-            }
-            Job::Check { scope, .. } => (Source::Checkout, scope.clone()),
-            _ => (Source::Checkout, Scope::default()),
-        };
         Ok(Self {
-            tree: Tree::new(repo, source, scope)?,
+            tree,
+            loaded: None,
             launch,
             binding: None,
             spending: None,
             config,
             route,
-            stages,
+            stages: stages.into_iter().map(Arc::new).collect(),
         })
     }
 
@@ -176,6 +189,11 @@ impl Plan {
         )
     }
 
+    /// Does now what `start` would begin with.
+    pub fn loaded(self, watcher: &Watcher) -> Result<Self> {
+        Ok(Self { loaded: Some(load(&self.stages, &self.tree, watcher, false)?), ..self })
+    }
+
     pub(super) fn bound_to(self, binding: Binding) -> Self {
         Self { binding: Some(binding), ..self }
     }
@@ -193,7 +211,7 @@ impl Plan {
             spec: self.binding.as_ref().map(|binding| binding.spec.to_string()),
             checkout: self.tree.repo.root.clone(),
             seed: Digest::of(rand::random::<[u8; 32]>()),
-            config: self.config.saved(self.stages.iter()),
+            config: self.config.saved(self.stages.iter().map(|stage| &**stage)),
             launch: serde_json::json!(self.launch),
         };
         let journal = Journal::new(&self.tree.repo, header);
@@ -201,10 +219,10 @@ impl Plan {
     }
 
     pub(super) fn carry_on(self, journal: Journal, watcher: Watcher) -> RunReport {
-        let Self { tree, launch, binding, spending, config, route, stages } = self;
+        let Self { tree, launch, binding, spending, config, route, stages, loaded } = self;
         let errand = if let Job::Errand(errand) = &launch.job { Some(errand) } else { None };
         let is_dry = errand.is_some_and(|errand| errand.purpose == Purpose::Explaining);
-        let stages = match load(stages, &tree, &watcher, is_dry) {
+        let stages = match loaded.map_or_else(|| load(&stages, &tree, &watcher, is_dry), Ok) {
             Ok(stages) => stages,
             Err(error) => return RunReport::stopped(error),
         };
@@ -246,7 +264,9 @@ impl Plan {
             metrics,
             writes,
             reruns_proofs: is_check,
+            reuses_results: matches!(launch.job, Job::Check { reuses_results: true, .. }),
             is_hands_on: false,
+            is_under_claim: matches!(&launch.job, Job::Hop(hop) if hop.orders.claim.is_some()),
             is_dry,
             watcher,
             variables,
@@ -330,17 +350,17 @@ impl Run {
 }
 
 fn load(
-    stages: Vec<Stage>,
+    stages: &[Arc<Stage>],
     tree: &Tree,
     watcher: &Watcher,
     is_dry: bool,
 ) -> Result<BTreeMap<Name, Arc<Loaded>>> {
     let sandbox = Sandbox::new(&tree.repo.root, !is_dry)?;
-    let load = |stage: Stage| {
+    let load = |stage: &Arc<Stage>| {
         let compiled =
-            sandbox.load(&stage, || (watcher.live)(&stage.name, Live::Compiling(stage.program.size)))?;
+            sandbox.load(stage, || (watcher.live)(&stage.name, Live::Compiling(stage.program.size)))?;
         (watcher.live)(&stage.name, Live::Compiled);
-        Ok((stage.name.clone(), Arc::new(Loaded { stage: stage.into(), compiled })))
+        Ok((stage.name.clone(), Arc::new(Loaded { stage: stage.clone(), compiled })))
     };
-    stages.into_iter().map(load).collect()
+    stages.iter().map(load).collect()
 }

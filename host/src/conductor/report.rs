@@ -23,6 +23,9 @@ pub struct StepReport {
     pub results: Variables,
     /// How many files it was given.
     pub files: usize,
+    /// How many of those it had found clean before, and did not look at again.
+    #[serde(default)]
+    pub cached: usize,
     #[serde(flatten)]
     pub said: Said,
     /// Denials, broken limits and crashes.
@@ -58,7 +61,7 @@ pub struct Changed {
 
 impl StepReport {
     pub(super) fn of_host(step: Name, status: Status, reason: impl Into<String>) -> Self {
-        let (digest, results, files, said, errors, changes, landed, diff) = Default::default();
+        let (digest, results, files, cached, said, errors, changes, landed, diff) = Default::default();
         let (kept, receipt, backends, usage, used, drafted, tree, head, milliseconds, superseded) =
             Default::default();
         let (stage, reason) = (step.clone(), reason.into());
@@ -70,6 +73,7 @@ impl StepReport {
             reason,
             results,
             files,
+            cached,
             said,
             errors,
             changes,

@@ -24,8 +24,10 @@ impl Run {
         made: Option<Arc<Tree>>,
     ) -> Result<StepReport> {
         let stage = task.stage();
-        let mut outcome =
-            Outcome::new(Status::Skipped, if parts.is_empty() { "no files in scope" } else { "" });
+        let mut outcome = match task.passed_over {
+            0 => Outcome::new(Status::Skipped, if parts.is_empty() { "no files in scope" } else { "" }),
+            _ => Outcome::new(Status::Pass, ""),
+        };
         let (mut changes, mut denials, mut faults) = (Vec::new(), Vec::new(), Vec::new());
         let elapsed = parts.iter().map(|part| part.elapsed).max().unwrap_or_default();
         let used = self.used_by(stage, &parts)?;
@@ -89,7 +91,8 @@ impl Run {
             digest: Some(stage.program.digest),
             results: outcome.results,
             used: Some(used),
-            files: task.files.len(),
+            files: task.files.len() + task.passed_over,
+            cached: task.passed_over,
             said,
             errors,
             landed: self.writes == Writes::Land && !changes.is_empty(),

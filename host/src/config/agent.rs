@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
@@ -15,7 +16,7 @@ use crate::policy::Name;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Backend {
     /// The run parks, and whoever drives stagekeep answers with `agent submit`
@@ -34,31 +35,45 @@ pub enum Backend {
     Api,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[schemars(inline)]
 pub enum Api {
     Anthropic,
     Openai,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Agent {
+    /// With none, an attended run parks for its driver.
     pub backend: Option<Backend>,
+    /// The program and arguments of the `command` back end.
     pub command: Option<Vec<String>>,
+    /// The model's name.
     pub model: Option<String>,
     /// More arguments for a coding agent's program.
     pub args: Option<Vec<String>>,
+    /// The wire format of the `api` back end.
     pub api: Option<Api>,
+    /// That API's address, if not the vendor's.
     url: Option<String>,
+    /// The variable that holds its key.
     key_env: Option<String>,
+    /// For one answer from it.
     pub max_tokens: Option<u32>,
+    /// As for a command.
     #[serde(default, deserialize_with = "super::secret::variables")]
     env: Option<Vec<String>>,
+    /// As for a command.
     files: Option<Vec<String>>,
+    /// By default, `true`.
     network: Option<bool>,
+    /// As for a command.
     host_ports: Option<Vec<u16>>,
+    /// By default, `1h`.
     #[serde(default, deserialize_with = "super::command::timeout")]
+    #[schemars(with = "Option<String>")]
     timeout: Option<Duration>,
 }
 

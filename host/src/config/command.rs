@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::shapes::Short;
@@ -11,7 +12,7 @@ use crate::repo::RepoPath;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 const MAX_PORTS: usize = 100;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Command {
     /// For `sh -c`.
@@ -24,17 +25,24 @@ pub struct Command {
     /// The files that decide what it does.
     #[serde(default)]
     pub pinned: Globs,
+    /// Whether it has the network, and every port on this machine.
     #[serde(default)]
     network: bool,
+    /// `NAME` passes your own value on, and `NAME=value` sets one.
     #[serde(default, deserialize_with = "super::secret::variables")]
     env: Vec<String>,
+    /// Read-only, from the checkout's root, from `~/`, or absolute.
     #[serde(default)]
     files: Vec<String>,
+    /// Ports on this machine that it may connect to.
     #[serde(default, deserialize_with = "ports")]
     host_ports: Vec<u16>,
+    /// Ports of its own that this machine may connect to.
     #[serde(default, deserialize_with = "ports")]
     ports: Vec<u16>,
+    /// By default, `15m`.
     #[serde(default, deserialize_with = "timeout")]
+    #[schemars(with = "Option<String>")]
     timeout: Option<Duration>,
 }
 

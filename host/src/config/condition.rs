@@ -4,6 +4,7 @@ use std::fmt;
 use std::iter::Peekable;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -13,8 +14,9 @@ use crate::base::{Error, Result};
 /// This also bounds the depth of the parser's recursion.
 const MAX_BYTES: usize = 1000;
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(inline, with = "String")]
 pub struct Condition {
     text: String,
     expression: Arc<Expression>,

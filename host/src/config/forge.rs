@@ -2,31 +2,37 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "Forge")]
 pub struct ForgeSettings {
+    /// By default, `git`.
     pub kind: Option<ForgeKind>,
     /// The repository's web address, where that doesn't follow from `origin`.
     pub url: Option<String>,
     /// The branch that pull requests go into.
     pub base: Option<String>,
+    /// How a pull request is merged.
     pub merge: Option<MergeStyle>,
     /// Whether a pull request with no checks waits for some. By default, the workflow files say.
     pub expects_ci: Option<bool>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[schemars(inline)]
 pub enum ForgeKind {
     Git,
     Github,
     Gitea,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[schemars(inline)]
 pub enum MergeStyle {
     Merge,
     Squash,
@@ -34,12 +40,13 @@ pub enum MergeStyle {
 }
 
 /// What one invocation of an unattended run may spend.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, clap::Args)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, clap::Args, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Budget {
     /// Start no agent step after this long [default: 8h]
     #[arg(long = "max-time", value_name = "TIME", value_parser = humantime::parse_duration)]
     #[serde(default, deserialize_with = "super::command::timeout", skip_serializing)]
+    #[schemars(with = "Option<String>")]
     pub time: Option<Duration>,
     /// Put at most this many steps to agents [default: 200]
     #[arg(long = "max-rounds", value_name = "N")]

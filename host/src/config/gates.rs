@@ -2,23 +2,29 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 
 use crate::policy::Globs;
 
 const DOCS: [&str; 3] = ["**/*.{md,rst,adoc}", "docs/**/*.{txt,png,jpg,jpeg,gif,webp}", "LICENSE*"];
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(rename = "Gates")]
 pub struct GateSettings {
     /// Public SSH keys, as in a `.pub` file. With any, an answer has to be signed.
     #[serde(deserialize_with = "keys")]
     pub operators: Vec<String>,
     /// What a yes to `Verified?` also confirms.
     pub checklist: Vec<String>,
+    /// The globs that `--docs` may change.
     docs: Option<Globs>,
+    /// Where `dev` answers; `{port}` is filled in.
     url: Option<String>,
+    /// How long `dev` has to answer. By default, `60s`.
     #[serde(deserialize_with = "super::command::timeout")]
+    #[schemars(with = "Option<String>")]
     health_wait: Option<Duration>,
 }
 
@@ -38,13 +44,20 @@ pub enum Rule {
     Commands(regex::Regex),
 }
 
-#[derive(Deserialize)]
+/// It has a `reason`, and one of the other keys.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct GuardShape {
+#[schemars(rename = "Guard")]
+pub(super) struct GuardShape {
+    /// Globs that may not change.
     forbid: Option<Globs>,
+    /// Globs that change only with a person's yes.
     protect: Option<Globs>,
+    /// A regular expression for commands that the driving agent may not run.
     deny: Option<String>,
+    /// As `deny`, for commands that it has to ask about.
     confirm: Option<String>,
+    /// What the agent or the person is told.
     reason: String,
 }
 

@@ -13,6 +13,7 @@ pub mod lock;
 mod proof;
 mod route;
 mod row;
+mod schema;
 mod secret;
 mod shapes;
 mod source;
@@ -33,6 +34,7 @@ pub use gates::{GateSettings, Guard, Rule};
 pub use proof::Proof;
 pub use route::{Action, ForEach, Route, Step, Target};
 pub use row::{Fact, Row};
+pub use schema::schema;
 pub use secret::{FORGE_TOKENS, Secret};
 pub use source::{Saved, Source};
 pub use stage::{Overrides, Stage};
@@ -83,14 +85,24 @@ impl Config {
     }
 
     pub fn parse(source: Source, file: Option<TomlFile>) -> Result<Self> {
-        let file = file.map(Arc::new);
-        let layers = [Some(Arc::new(source.bundled())), file.clone()];
+        let mut config = Self::bare(source);
+        config.file = file.map(Arc::new);
+        if config.exists() {
+            config.lock = config.source.lock()?;
+        }
+        let layers = [Some(Arc::new(config.source.bundled())), config.file.clone()];
+        layers.iter().flatten().try_for_each(|layer| config.add(layer))?;
+        Ok(config)
+    }
+
+    /// Without even the bundled routes.
+    pub fn bare(source: Source) -> Self {
         let (limits, stages, routes, commands, agents, forge, budget, secrets, gates, guards) =
             Default::default();
-        let mut config = Self {
-            lock: if file.is_some() { source.lock()? } else { lock::Lock::default() },
+        Self {
+            lock: lock::Lock::default(),
             source,
-            file,
+            file: None,
             trusted: None,
             limits,
             stages,
@@ -102,9 +114,7 @@ impl Config {
             secrets,
             gates,
             guards,
-        };
-        layers.iter().flatten().try_for_each(|layer| config.add(layer))?;
-        Ok(config)
+        }
     }
 
     /// What a run needs to go on with this config and these stages.

@@ -1,24 +1,28 @@
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::VarPath;
 use crate::policy::{Globs, Name};
 
 /// A fact that the host establishes for itself.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Proof {
     /// Every check command passes.
     Checks,
     /// At least one of them runs, and exits with an error.
     ChecksFail,
+    /// The command passes.
     Passes(Name),
     /// The command runs, and exits with an error.
     Fails(Name),
     /// The last number that the command prints, for `lowers` and `raises` to beat.
     Measures(Name),
+    /// Its number is below the best so far.
     Lowers(Name),
+    /// Its number is above the best so far.
     Raises(Name),
     /// The tree differs from the run's base.
     Changed,

@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -70,8 +71,9 @@ pub enum Target {
     Human,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "`for_each` takes a list, or the name of a variable that holds one")]
+#[schemars(inline)]
 pub enum ForEach {
     Variable(VarPath),
     Items(Vec<Value>),

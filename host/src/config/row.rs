@@ -1,5 +1,6 @@
 //! What makes a route a row of the table that `flow` routes its input by.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Template;
@@ -19,8 +20,9 @@ pub struct Row {
 }
 
 /// Something that the input names, and that the host has found to exist.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[schemars(inline)]
 pub enum Fact {
     Spec,
     Pull,

@@ -1,5 +1,6 @@
 //! `[secrets]`, and the variables that nothing but the host may be given.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 
 use crate::base::{Error, Result};
@@ -10,14 +11,18 @@ pub const FORGE_TOKENS: [&str; 5] =
     ["GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "GITEA_TOKEN"];
 
 /// A header that the host adds to a stage's requests to one origin.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Secret {
+    /// The only origin that gets it.
     pub origin: Origin,
+    /// The variable that the host reads it from.
     #[serde(deserialize_with = "variable")]
     pub env: String,
+    /// The header that carries it.
     #[serde(default = "usual_header")]
     pub header: String,
+    /// What stands before it, such as `Bearer `.
     #[serde(default)]
     pub prefix: String,
 }

@@ -6,6 +6,7 @@ use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
@@ -16,40 +17,77 @@ use crate::base::toml_file::TomlFile;
 use crate::net::Origin;
 use crate::policy::{AgentRight, ForgeVerb, Globs, LimitSettings, Name, SpecsRight};
 
-#[derive(Deserialize, Default)]
+#[derive(Deserialize, Default, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(rename = "stagekeep.toml")]
 pub struct ConfigShape {
+    /// For every stage.
     pub limits: LimitSettings,
+    /// The only native programs that run, by name. `setup`, `test`, `lint`, `build`, `dev` and `health` have a meaning.
+    #[schemars(with = "BTreeMap<String, OrShort<Command>>")]
     pub commands: BTreeMap<Spanned<Name>, OrShort<Command>>,
+    /// Who answers agent steps.
+    #[schemars(with = "super::schema::Agents")]
     pub agent: BTreeMap<Spanned<String>, toml::Value>,
+    /// Where pull requests live.
     pub forge: ForgeSettings,
+    /// For one unattended invocation.
     pub budget: Budget,
+    /// For the gated route.
     pub gates: super::GateSettings,
+    /// The project's own rules.
+    #[schemars(with = "Vec<super::gates::GuardShape>")]
     pub guard: Vec<super::Guard>,
+    /// Headers that the host adds to stages' requests, by name.
+    #[schemars(with = "BTreeMap<String, super::Secret>")]
     pub secrets: BTreeMap<Name, super::Secret>,
+    /// Stages to add or adjust, by name.
+    #[schemars(with = "BTreeMap<String, StageShape>")]
     pub stages: BTreeMap<Spanned<Name>, StageShape>,
+    /// Routes to add or adjust, by name.
+    #[schemars(with = "BTreeMap<String, RouteShape>")]
     pub routes: BTreeMap<Spanned<Name>, RouteShape>,
 }
 
-#[derive(Deserialize, Default, Clone)]
+#[derive(Deserialize, Default, Clone, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(rename = "Stage")]
 pub struct StageShape {
+    /// Its file from the repository's root, or an `oci://` or `https://` address in the lock. Under a bundled stage's name, it replaces that stage.
+    #[schemars(with = "Option<String>")]
     pub source: Option<Spanned<String>>,
+    /// A bundled stage to run under this name, with its own grant and config.
     #[serde(rename = "use")]
+    #[schemars(with = "Option<String>")]
     pub uses: Option<Spanned<Name>>,
+    /// Globs that it may read.
     pub read: Option<Globs>,
+    /// Globs that it may create, change or remove. This doesn't imply `read`.
     pub write: Option<Globs>,
+    /// Globs where it may set or clear the executable bit.
     pub executable: Option<Globs>,
+    /// The commands that it may run; `"*"` is all. Through them it sees the whole tree.
     pub commands: Option<Vec<String>>,
+    /// An agent that edits sees the whole tree. Agents have the network.
     pub agent: Option<AgentRight>,
+    /// `write` is to plan tasks, draft specs and add questions. No stage sets a status or readies a spec.
     pub specs: Option<SpecsRight>,
+    /// What it may do at the forge, within what the host enforces.
     pub forge: Option<Vec<ForgeVerb>>,
+    /// The origins that it may send requests to.
     pub http: Vec<Origin>,
+    /// The secrets that the host may add to those requests.
     pub secrets: Vec<Name>,
+    /// Globs left out of `read`, `write` and `executable`.
     pub exclude: Globs,
+    /// Its arguments.
     pub args: Vec<String>,
+    /// Appends the files in scope to `args`, for a plain WASI command.
     pub pass_files: bool,
+    /// Over the project's own.
     pub limits: LimitSettings,
+    /// Its own settings, checked against its manifest's schema. `context` lists the only variables that it may see.
+    #[schemars(with = "BTreeMap<String, serde_json::Value>")]
     pub config: BTreeMap<Spanned<String>, toml::Value>,
 }
 
@@ -82,44 +120,78 @@ impl StageShape {
     }
 }
 
-#[derive(Deserialize, Default)]
+#[derive(Deserialize, Default, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(rename = "Route")]
 pub struct RouteShape {
+    /// What it does.
     pub description: Option<String>,
+    /// Goes on after a step that fails.
     pub keep_going: Option<bool>,
+    /// The input that it is for, in words. This makes it a row of the route table.
     #[serde(rename = "for")]
     pub about: Option<String>,
+    /// What the host has to find in the input.
     pub needs: Option<super::Fact>,
+    /// Regular expressions that choose it with no model call.
     pub matches: Option<Vec<String>>,
+    /// The route that builds a spec which it captures.
+    #[schemars(with = "Option<String>")]
     pub builds: Option<Spanned<Name>>,
+    /// The next step to name when it ends.
     pub recommend: Option<Template>,
+    /// Replaces a bundled route's steps. A string is a stage.
+    #[schemars(with = "Option<Vec<OrShort<StepShape>>>")]
     pub steps: Option<Vec<Spanned<OrShort<StepShape>>>>,
+    /// Adds to a bundled route's steps.
+    #[schemars(with = "Option<Vec<OrShort<StepShape>>>")]
     pub extend: Option<Vec<Spanned<OrShort<StepShape>>>>,
 }
 
-#[derive(Deserialize, Default)]
+#[derive(Deserialize, Default, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(rename = "Step")]
 pub struct StepShape {
+    /// Runs this stage.
     pub stage: Option<Name>,
+    /// Runs this route.
     pub route: Option<Name>,
+    /// Runs this route on a copy that is thrown away.
     pub scratch: Option<Name>,
+    /// Runs this route, and undoes it if it fails.
     #[serde(rename = "try")]
     pub attempt: Option<Name>,
+    /// Has the host establish a fact.
     pub prove: Option<Proof>,
+    /// Commits, with this message.
     pub commit: Option<Template>,
+    /// Stops for a person, at a gate of this name.
     pub gate: Option<Name>,
+    /// The gate's question.
     pub ask: Option<Template>,
+    /// What jumps and variables call it.
     pub name: Option<Name>,
+    /// It runs only if this holds.
     pub when: Option<Condition>,
+    /// The step after a pass, or `end`, `fail` or `human`.
     pub next: Option<Name>,
+    /// As `next`, after a failure.
     pub on_fail: Option<Name>,
+    /// As `next`, after an error.
     pub on_error: Option<Name>,
+    /// Variables to set from its results.
+    #[schemars(with = "BTreeMap<String, String>")]
     pub outputs: BTreeMap<Name, VarPath>,
+    /// Runs it for each item.
     pub for_each: Option<ForEach>,
+    /// The variable that holds the item.
     #[serde(rename = "as")]
     pub item: Option<Name>,
+    /// Repeats it while it fails.
     pub max_rounds: Option<u32>,
+    /// Measures changes from the tree that this step starts on.
     pub narrow: bool,
+    /// In `extend`, the step to put it in front of.
     pub before: Option<Name>,
 }
 

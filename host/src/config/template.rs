@@ -1,3 +1,4 @@
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -6,8 +7,9 @@ use crate::base::Result;
 
 /// Text with `{{variable}}` in it. It is filled in once, so a value is never scanned for more.
 /// Braces around anything but a variable's name, as in `{{"a": 1}}`, stay as they are.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
+#[schemars(inline)]
 pub struct Template(pub String);
 
 impl Template {

@@ -1,5 +1,6 @@
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -7,8 +8,9 @@ use crate::base::text::{clip, suggest};
 use crate::base::{Error, Result};
 
 /// Names joined by dots, such as `triage.result.category`. A number picks from a list.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(into = "String", try_from = "String")]
+#[schemars(inline, with = "String")]
 pub struct VarPath(String);
 
 impl VarPath {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Bar, Effects, Touched, pull_body};
 use crate::base::{Digest, Error, Result, interrupt, now_ns};
 use crate::evidence::{Receipt, Subject};
-use crate::forge::{Check, CheckState, Consent, Facts, Forge, Mergeable, Permit, PullRequest};
+use crate::forge::{Check, CheckState, Consent, Facts, Forge, Lease, Mergeable, Permit, PullRequest};
 use crate::gate::{Gate, Ledger, Mode};
 use crate::journal::Question;
 use crate::repo::{ObjectId, Repo, RepoPath, branches};
@@ -24,6 +24,8 @@ pub struct Binding {
     pub spec: SpecId,
     pub forge: Arc<dyn Forge>,
     pub consent: Consent,
+    /// Set under `--claim`.
+    pub lease: Option<Arc<Lease>>,
 }
 
 /// The names of a spec's own worktree and of the one for its proofs.
@@ -182,9 +184,22 @@ impl Effects {
             .map(|()| None)
     }
 
+    /// Puts the branch under the claim, if there is one. It fails once another worker has taken over.
+    pub fn save_under_claim(&self, tree: &Tree) -> Result<()> {
+        let (Some(lease), flight, head) = (&self.binding()?.lease, self.flight()?, head_of(tree)?) else {
+            return Ok(());
+        };
+        lease.renew(|claim| {
+            (claim.work, claim.strikes, claim.held_back) = (Some(head.clone()), flight.strikes, None);
+            (claim.is_planned, claim.decisions, claim.stages) =
+                (flight.is_planned, flight.decisions, flight.stages);
+        })
+    }
+
     /// Pushes, and brings the evidence in an open pull request up to date.
     pub(super) fn push(&self, tree: &Tree) -> Result<()> {
         let (forge, flight, head) = (&self.binding()?.forge, self.flight()?, head_of(tree)?);
+        self.save_under_claim(tree)?;
         let before = self.pull()?.filter(PullRequest::is_open);
         if before.as_ref().is_some_and(|pull| pull.is_from_fork) {
             return Err(Error::failed("the pull request's branch is in someone else's repository"));
@@ -207,6 +222,7 @@ impl Effects {
     pub(super) fn open_pull(&self, tree: &Tree, title: &str, summary: &str) -> Result<Option<PullRequest>> {
         let (forge, flight) = (&self.binding()?.forge, self.flight()?);
         if self.pull()?.is_none_or(|pull| !pull.is_open()) {
+            self.binding()?.lease.iter().try_for_each(|lease| lease.renew(|_| ()))?;
             forge.open(&flight.branch, &flight.base, title, &self.body(tree, summary)?)?;
         }
         self.pull()

@@ -23,7 +23,15 @@ impl Spending {
 
     /// Counts one more agent step, if the budget has room for it.
     pub fn begin_round(&self) -> Result<()> {
-        let (rounds, usage) = &mut *lock(&self.spent);
+        let spent = &mut *lock(&self.spent);
+        self.check(spent).map(|()| spent.0 += 1)
+    }
+
+    pub fn require_room(&self) -> Result<()> {
+        self.check(&lock(&self.spent))
+    }
+
+    fn check(&self, (rounds, usage): &(u32, Usage)) -> Result<()> {
         let (time, most) =
             (self.budget.time.unwrap_or(DEFAULT_TIME), self.budget.rounds.unwrap_or(DEFAULT_ROUNDS));
         let (key, amount) = match self.budget.cost {
@@ -33,10 +41,7 @@ impl Spending {
                 ("tokens", most.to_string())
             }
             Some(cost) if usage.dollars >= cost => ("cost", format!("${cost}")),
-            _ => {
-                *rounds += 1;
-                return Ok(());
-            }
+            _ => return Ok(()),
         };
         Err(Error::needs_person(format!("the {key} budget of {amount} is used up"))
             .hint(format!("the work so far is on the spec's branch; run again, or raise `--max-{key}` or `{key}` under [budget]")))

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::remote::Remote;
 use super::{Forge, MAX_PAGES, Permit, PullRequest, Thread, Ticket, list, text};
-use crate::base::{Error, Result, interrupt};
+use crate::base::{Error, ErrorKind, Result, interrupt};
 use crate::config::ForgeSettings;
 use crate::net::{Request, Response};
 use crate::repo::{ObjectId, Repo};
@@ -45,7 +45,14 @@ impl Gitea {
         let Remote { site, owner, name, .. } = &self.remote;
         let request = Request::new(method, format!("{site}/api/v1/repos/{owner}/{name}{path}"))
             .header("authorization", &self.authorization);
-        if body.is_null() { request } else { request.json(body) }.send()
+        let request = if body.is_null() { request } else { request.json(body) };
+        let may_pass = |answer: &Result<Response>| {
+            answer.as_ref().map_or_else(
+                |error| error.kind == ErrorKind::Failed,
+                |response| matches!(response.status, 429 | 500..),
+            )
+        };
+        super::patiently(|| request.clone().send(), |answer| method == "GET" && may_pass(answer))
     }
 
     fn accept(&self, response: &Response) -> Result<Value> {

@@ -51,7 +51,7 @@ impl GitHub {
                 let said = if said.is_empty() { "its reply makes no sense" } else { &said };
                 Err(Error::failed(format!("the call to {host} failed: {}", clip(said, 500)))
                     .hints(needs_login.then(|| format!("run `gh auth login --hostname {host}`, or set `url` under [forge] if that is not the host")))
-.hints(said.contains("not accessible").then(|| "the token has to write contents and pull requests, and read checks, statuses, actions and issues".into())))
+.hints(said.contains("not accessible").then(|| "use `gh auth login`, or a classic token with `repo`: a fine-grained one can't read checks".into())))
             }
         }
     }
@@ -59,8 +59,14 @@ impl GitHub {
     /// Gives `repository`. `variables` are in addition to its owner and name.
     fn query(&self, query: &str, mut variables: Value) -> Result<Value> {
         (variables["owner"], variables["name"]) = (json!(self.remote.owner), json!(self.remote.name));
+        let may_pass = |error: &Error| {
+            ["HTTP 5", "HTTP 429", "rate limit", "timeout", "connect", "EOF", "Something went wrong"]
+                .iter()
+                .any(|sign| error.message.contains(sign))
+        };
+        let read = || self.api("graphql", json!({"query": query, "variables": variables}));
         let found =
-            self.api("graphql", json!({"query": query, "variables": variables}))?["data"]["repository"]
+            super::patiently(read, |answer| answer.as_ref().is_err_and(may_pass))?["data"]["repository"]
                 .take();
         Some(found).filter(Value::is_object).ok_or_else(|| Error::failed("GitHub shows no such repository"))
     }

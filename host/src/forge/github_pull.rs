@@ -68,11 +68,12 @@ pub fn read(pages: &[Value]) -> Result<PullRequest> {
         let comments = list(&thread["comments"]["nodes"]).map(comment).collect();
         pull.add_open_thread(text(&thread["id"]), thread["path"].as_str().map(String::from), line, comments);
     }
+    let has_reruns = nodes(CHECKS).count() > pull.checks.len();
+    pull.checks.extend(silent_runs(&first["commits"]["nodes"][0]["commit"]["checkSuites"]));
     // The API would let an administrator merge past a rule, such as a required check that has not reported.
     let is_held = status == "UNSTABLE" || (status == "BLOCKED" && first["isMergeQueueEnabled"] != true);
     let is_explained =
         pull.checks.iter().any(|check| check.state != CheckState::Passed) || pull.review != Review::Satisfied;
-    let has_reruns = nodes(CHECKS).count() > pull.checks.len();
     if is_held && !is_explained && !(status == "UNSTABLE" && has_reruns) {
         let detail = format!(
             "GitHub says {status}: a required check may not have reported, or a rule may want signed commits"
@@ -107,13 +108,32 @@ fn checks<'a>(nodes: impl Iterator<Item = &'a Value> + Clone) -> Vec<Check> {
             node["checkSuite"]["workflowRun"].to_string(),
         )
     };
-    let suite = |node: &Value| node["checkSuite"]["databaseId"].as_u64();
+    // A run that skips a job, as one for a new label may, undoes nothing that an earlier run found.
+    let suite = |node: &Value| (node["conclusion"] != "SKIPPED", node["checkSuite"]["databaseId"].as_u64());
     let mut latest = BTreeMap::new();
     for node in nodes.clone() {
-        let known = latest.entry(job(node)).or_insert(None);
+        let known = latest.entry(job(node)).or_insert((false, None));
         *known = suite(node).max(*known);
     }
     nodes.filter(|node| latest[&job(node)] == suite(node)).map(check).collect()
+}
+
+/// A workflow's latest run that has no job to speak for it: one that has not started, or could not.
+fn silent_runs(suites: &Value) -> impl Iterator<Item = Check> {
+    let mut latest = BTreeMap::new();
+    // Other apps get a suite for every commit, and leave it queued for ever.
+    for suite in list(&suites["nodes"]).filter(|suite| suite["workflowRun"].is_object()) {
+        let known: &mut &Value = latest.entry(suite["workflowRun"].to_string()).or_insert(suite);
+        if suite["databaseId"].as_u64() > known["databaseId"].as_u64() {
+            *known = suite;
+        }
+    }
+    let silent = latest
+        .into_values()
+        .filter(|suite| suite["status"] != "COMPLETED" || suite["checkRuns"]["totalCount"] == 0);
+    let named =
+        |suite: &Value| Check { name: text(&suite["workflowRun"]["workflow"]["name"]), ..check(suite) };
+    silent.map(named).filter(|check| check.state != CheckState::Passed)
 }
 
 fn check(node: &Value) -> Check {

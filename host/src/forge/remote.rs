@@ -89,9 +89,10 @@ impl Remote {
         })
     }
 
-    fn fetch_refs(&self, refspec: &str) -> Result<()> {
+    pub(super) fn fetch_refs(&self, refspecs: &[&str]) -> Result<()> {
+        let _turn = self.repo.take_turn()?;
         let flags = ["--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-maintenance", "origin"];
-        self.git("fetch").args(flags).args([refspec]).bytes().map(drop)
+        self.git("fetch").args(flags).args(refspecs).bytes().map(drop)
     }
 
     /// What the server has under exactly these names, in its own order.
@@ -105,7 +106,7 @@ impl Remote {
     pub fn fetch(&self, branch: &str) -> Result<Option<ObjectId>> {
         branches::check_name(branch)?;
         let name = format!("refs/heads/{branch}");
-        match self.fetch_refs(&format!("+{name}:refs/remotes/origin/{branch}")) {
+        match self.fetch_refs(&[&format!("+{name}:refs/remotes/origin/{branch}")]) {
             Ok(()) => branches::last_seen(&self.repo, branch, true),
             Err(_) if self.listed(&[&name]).is_ok_and(|found| found.is_empty()) => Ok(None),
             Err(error) => Err(error),
@@ -114,13 +115,13 @@ impl Remote {
 
     /// One that differs from ours of that name is an error, and moves nothing.
     pub fn fetch_tags(&self) -> Result<()> {
-        self.fetch_refs("refs/tags/*:refs/tags/*")
+        self.fetch_refs(&["refs/tags/*:refs/tags/*"])
     }
 
     pub fn fetch_head(&self, pull: &PullRequest) -> Result<()> {
         let is_here = || history::find_commit(&self.repo, pull.head.as_str()).map(|found| found.is_some());
         if !is_here()? {
-            self.fetch_refs(&format!("refs/pull/{}/head", pull.number))?;
+            self.fetch_refs(&[&format!("refs/pull/{}/head", pull.number)])?;
         }
         // That ref follows a push only after a moment.
         if !is_here()? && !pull.is_from_fork {
@@ -133,16 +134,33 @@ impl Remote {
 
     pub fn push(&self, branch: &str, head: &ObjectId) -> Result<()> {
         branches::check_name(branch)?;
-        // A hook would do this, and we run none.
+        self.push_large_files(head)?;
+        self.push_ref(&[&format!("{head}:refs/heads/{branch}")])
+    }
+
+    /// A hook would do this, and we run none.
+    pub(super) fn push_large_files(&self, head: &ObjectId) -> Result<()> {
         if self.repo.common_dir.join("lfs/objects").exists() {
             self.git("lfs").args(["push", "origin", head.as_str()]).bytes()?;
         }
-        self.push_ref(&format!("{head}:refs/heads/{branch}"))
+        Ok(())
     }
 
-    fn push_ref(&self, refspec: &str) -> Result<()> {
-        let flags = ["--quiet", "--no-follow-tags", "--recurse-submodules=no", "origin", refspec];
-        self.git("push").args(flags).bytes().map(drop)
+    /// Moves a ref that is no branch from `old` to `new`, where `None` is no ref. `false` if it was not at `old`.
+    pub(super) fn swap(&self, name: &str, old: Option<&ObjectId>, new: Option<&ObjectId>) -> Result<bool> {
+        let [from, to] = [old, new].map(|id| id.map_or("", ObjectId::as_str));
+        // The loser's message varies with the server, and the winner's answer can be lost.
+        self.push_ref(&[&format!("--force-with-lease={name}:{from}"), &format!("{to}:{name}")])
+            .map(|()| true)
+            .or_else(|error| {
+                let now = self.listed(&[name])?.pop();
+                if now.as_ref() == old { Err(error) } else { Ok(now.as_ref() == new) }
+            })
+    }
+
+    fn push_ref(&self, args: &[&str]) -> Result<()> {
+        let flags = ["--quiet", "--no-follow-tags", "--recurse-submodules=no", "origin"];
+        self.git("push").args(flags).args(args).bytes().map(drop)
     }
 
     /// Looks first, so that a second try makes no second tag, and one that is elsewhere is never moved.
@@ -153,7 +171,7 @@ impl Remote {
             Some(found) => {
                 Err(Error::failed(format!("the forge has the tag `{tag}` already, on {}", found.short())))
             }
-            None => commit::tag(&self.repo, tag, target, message).and_then(|()| self.push_ref(&name)),
+            None => commit::tag(&self.repo, tag, target, message).and_then(|()| self.push_ref(&[&name])),
         }
     }
 }

@@ -66,6 +66,9 @@ impl Access {
     }
 
     pub fn readable(&self, files: &Listing) -> Listing {
+        if self.sides().all(|grant| grant.read.is_unbounded()) {
+            return files.clone();
+        }
         files.filtered(|entry| self.allows(Right::Read, &entry.path))
     }
 

@@ -2,6 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Place;
@@ -15,8 +16,9 @@ const MAX_BRACES: usize = 16;
 const WILDCARDS: [char; 5] = ['*', '?', '[', '{', '\\'];
 
 /// A list of globs from the repository's root. One that starts with `!` excludes, wherever it stands.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(into = "Vec<String>", try_from = "Vec<String>")]
+#[schemars(inline, with = "Vec<String>")]
 pub struct Globs(Arc<Compiled>);
 
 #[derive(Default)]
@@ -91,6 +93,11 @@ impl Globs {
     /// Whether it can match nothing.
     pub fn is_empty(&self) -> bool {
         !self.0.everything && !self.0.secrets && self.0.patterns.is_empty()
+    }
+
+    /// Whether it covers every file, likely secrets included.
+    pub(super) fn is_unbounded(&self) -> bool {
+        self.0.everything && self.0.secrets && self.0.exclude.is_empty()
     }
 
     pub(super) fn has_secrets(&self) -> bool {

@@ -112,6 +112,21 @@ impl Serialize for LimitSettings {
     }
 }
 
+impl schemars::JsonSchema for LimitSettings {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Limits".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        let key = |limit: Limit| {
+            let about = format!("By default, `{}`.", limit.show(Limits::default().get(limit)));
+            (limit.key().into(), serde_json::json!({"type": ["string", "integer"], "description": about}))
+        };
+        let keys: serde_json::Map<_, _> = Limit::ALL.into_iter().map(key).collect();
+        schemars::json_schema!({"type": "object", "properties": keys, "additionalProperties": false})
+    }
+}
+
 impl<'de> Deserialize<'de> for LimitSettings {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct Table;

@@ -2,12 +2,14 @@ use std::borrow::Borrow;
 use std::fmt;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The name of a stage, route, step or command. It can't hold anything that would need escaping in a
 /// line of output, a TOML key, a file name or a shell.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(into = "String", try_from = "String")]
+#[schemars(inline, with = "String")]
 pub struct Name(Arc<str>);
 
 const MAX_LENGTH: usize = 64;

@@ -55,8 +55,7 @@ fn by_folder(paths: &BTreeSet<RepoPath>, with_extension: bool) -> Vec<String> {
         groups.entry((path.folders().next(), extension)).or_default().push(path);
     }
     let globs = |((_, extension), group): ((_, Option<&str>), Vec<&RepoPath>)| {
-        let shared =
-            group[0].folders().filter(|folder| group.iter().all(|path| path.is_within(folder))).last();
+        let shared = group[0].folders().rfind(|folder| group.iter().all(|path| path.is_within(folder)));
         let name = extension.map(|extension| format!("*.{}", Globs::literal(extension)));
         match (shared, name) {
             (Some(folder), name) if group.len() > 1 => {

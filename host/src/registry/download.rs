@@ -30,7 +30,9 @@ pub fn send(mut request: Request) -> Result<Response> {
             )));
         }
         request.headers.retain(|(name, _)| origin == first || name != "authorization");
-        let response = request.clone().send()?;
+        let mut response = request.clone().send()?;
+        // Or whoever a redirect leads to could name the server that gets the password.
+        response.headers.retain(|(name, _)| origin == first || name != "www-authenticate");
         match response
             .header("location")
             .filter(|_| request.method == "GET" && matches!(response.status, 301..=303 | 307 | 308))

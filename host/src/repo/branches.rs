@@ -57,6 +57,7 @@ pub fn default_branch(repo: &Repo) -> Result<String> {
 
 /// The folder in which `branch` is checked out.
 pub fn checkout_of(repo: &Repo, branch: &str) -> Result<Option<PathBuf>> {
+    let _turn = repo.take_turn()?;
     let listed = repo.git("worktree").args(["list", "--porcelain", "-z"]).bytes()?;
     let (mut folder, wanted) = (None, format!("branch refs/heads/{branch}"));
     for line in super::git::records(&listed) {
@@ -74,6 +75,7 @@ pub fn add_worktree(repo: &Repo, root: &Path, branch: &str, with_filters: bool) 
     let git = if with_filters { repo.git("worktree") } else { repo.git_without_filters("worktree")? };
     // Twice, to take over the entry of a folder that has been deleted. A sparse one would read as removed files.
     let git = git.env("GIT_CONFIG_PARAMETERS", "'core.sparseCheckout=false'").outside_any_worktree();
+    let _turn = repo.take_turn()?;
     git.args(["add", "--quiet", "--force", "--force"]).args([root]).args([branch]).bytes()?;
     Ok(Repo::discover(root)?.git_dir)
 }

@@ -30,8 +30,10 @@ impl Snapshots {
     /// `None` where it would change nothing.
     pub fn commit(&self, draft: &Draft<'_>) -> Result<Option<ObjectId>> {
         let Some((entries, blobs)) = self.files_for(draft)? else { return Ok(None) };
-        let tree = self.write_tree(entries, blobs)?.id;
-        commit_tree(&self.repo, &tree, draft.parent.as_slice(), draft.message, draft.time).map(Some)
+        let tree = self.write_tree(entries, blobs)?;
+        let made = commit_tree(&self.repo, &tree.id, draft.parent.as_slice(), draft.message, draft.time)?;
+        self.repo.memory.keep(&made, &tree.files);
+        Ok(Some(made))
     }
 
     /// Whether `snapshot` is exactly what `head` has, outside the store.
@@ -88,8 +90,9 @@ impl Snapshots {
                     .git("hash-object")
                     .args(["-w", "--stdin", "--path"])
                     .args([entry.path.to_path()]);
-                let stat = Stat { size: 0, ..entry.stat };
-                *entry = Entry::stored(entry.path.clone(), stat, ObjectId::parse(&git.stdin(bytes).line()?)?);
+                let blob = ObjectId::parse(&git.stdin(bytes).line()?)?;
+                let stat = Stat { size: self.objects.read(&blob)?.len() as u64, ..entry.stat };
+                *entry = Entry::stored(entry.path.clone(), stat, blob);
             }
         }
         Ok(entries)

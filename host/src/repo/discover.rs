@@ -29,7 +29,13 @@ impl Repo {
             let index = std::env::var_os("GIT_INDEX_FILE")
                 .and_then(|index| root.join(index).canonicalize().ok())
                 .filter(|index| index.starts_with(&git_dir));
-            return Ok(Self { root: root.to_owned(), git_dir, common_dir, index });
+            return Ok(Self {
+                root: root.to_owned(),
+                git_dir,
+                common_dir,
+                index,
+                memory: Default::default(),
+            });
         }
         Err(Error::input(format!("`{}` is not in a git repository", start.display()))
             .hint("run `git init` there, or name a repository with `-C DIR`"))

@@ -44,6 +44,15 @@ pub struct Stamp {
     pub inode: u64,
 }
 
+impl Stamp {
+    /// A file that changed within a tick of the file system's clock before `time_ns` could change again unseen.
+    pub fn had_settled(&self, time_ns: i64) -> bool {
+        const SECOND: i64 = 1_000_000_000;
+        let tick = if self.changed_ns % SECOND == 0 { 2 * SECOND } else { SECOND / 50 };
+        self.changed_ns < time_ns - tick
+    }
+}
+
 impl Stat {
     pub fn is_file(&self) -> bool {
         self.mode & 0o170_000 == 0o100_000
@@ -209,7 +218,15 @@ fn open_child(parent: &Dir, name: &Path, create: bool) -> io::Result<Dir> {
     parent.open_dir_nofollow(name).or_else(|error| {
         match rustix::fs::statat(parent, name, AtFlags::SYMLINK_NOFOLLOW) {
             Err(Errno::NOENT) if create => {
-                parent.create_dir(name).and_then(|()| parent.open_dir_nofollow(name))
+                // Another thread may have made it since.
+                let made = parent.create_dir(name);
+                parent.open_dir_nofollow(name).map_err(|error| made.err().unwrap_or(error))
+            }
+            Ok(stat)
+                if error.kind() == io::ErrorKind::NotFound
+                    && FileType::from_raw_mode(stat.st_mode) == FileType::Directory =>
+            {
+                parent.open_dir_nofollow(name)
             }
             // Systems differ in the error that they give for a link.
             Ok(stat) if FileType::from_raw_mode(stat.st_mode) != FileType::Directory => {

@@ -2,7 +2,7 @@
 
 use super::git::records;
 use super::{ObjectId, Repo, RepoPath};
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, lock};
 
 pub struct Commit {
     pub id: String,
@@ -24,12 +24,14 @@ pub fn head(repo: &Repo) -> Result<Option<ObjectId>> {
 }
 
 pub fn find_commit(repo: &Repo, revision: &str) -> Result<Option<ObjectId>> {
-    let git = repo.git("rev-parse").args([
-        "--verify",
-        "--quiet",
-        "--end-of-options",
-        &format!("{revision}^{{commit}}"),
-    ]);
+    let name = format!("{revision}^{{commit}}");
+    if let Some(found) = (revision.starts_with("refs/") && !revision.contains(char::is_whitespace))
+        .then(|| repo.resolve(&name))
+        .flatten()
+    {
+        return Ok(found);
+    }
+    let git = repo.git("rev-parse").args(["--verify", "--quiet", "--end-of-options", &name]);
     git.optional_line()?.as_deref().map(ObjectId::parse).transpose()
 }
 
@@ -51,17 +53,18 @@ pub fn merge_base(repo: &Repo, revision: &str) -> Result<ObjectId> {
 
 /// The last commit that both have.
 pub fn fork_point(repo: &Repo, one: &ObjectId, other: &ObjectId) -> Result<Option<ObjectId>> {
-    repo.git("merge-base")
-        .args([one.as_str(), other.as_str()])
-        .optional_line()?
-        .as_deref()
-        .map(ObjectId::parse)
-        .transpose()
+    let pair = [one.min(other).clone(), one.max(other).clone()];
+    if let Some(known) = lock(&repo.memory.fork_points).get(&pair) {
+        return Ok(known.clone());
+    }
+    let found = repo.git("merge-base").args([one.as_str(), other.as_str()]).optional_line()?;
+    let found = found.as_deref().map(ObjectId::parse).transpose()?;
+    lock(&repo.memory.fork_points).insert(pair, found.clone());
+    Ok(found)
 }
 
 pub fn is_ancestor(repo: &Repo, earlier: &ObjectId, later: &ObjectId) -> Result<bool> {
-    Ok(earlier == later
-        || repo.git("merge-base").args(["--is-ancestor", earlier.as_str(), later.as_str()]).either()?.0)
+    Ok(earlier == later || fork_point(repo, earlier, later)?.as_ref() == Some(earlier))
 }
 
 pub fn tree_of(repo: &Repo, commit: &ObjectId) -> Result<ObjectId> {

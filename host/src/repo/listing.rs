@@ -147,6 +147,11 @@ pub fn tree(repo: &Repo, id: &ObjectId, within: &[RepoPath]) -> Result<Vec<Entry
 }
 
 pub fn tree_with_submodules(repo: &Repo, id: &ObjectId, within: &[RepoPath]) -> Result<Vec<Entry>> {
+    if let Some(known) = repo.memory.listing(id) {
+        let is_wanted =
+            |entry: &&Entry| within.is_empty() || within.iter().any(|path| entry.path.is_within(path));
+        return Ok(known.iter().filter(is_wanted).cloned().collect());
+    }
     let output = repo
         .git("ls-tree")
         .args(["-r", "-z", "--long", "--full-tree", id.as_str()])
@@ -159,6 +164,13 @@ pub fn tree_with_submodules(repo: &Repo, id: &ObjectId, within: &[RepoPath]) -> 
         }
     }
     entries.sort_by(|a, b| a.path.cmp(&b.path));
+    if within.is_empty() {
+        repo.memory.keep(id, &entries.clone().into());
+        // Git has just read their sizes.
+        let blobs =
+            entries.iter().filter(|entry| entry.stat.mode != 0o160_000).flat_map(|entry| entry.blob.clone());
+        crate::base::lock(&repo.memory.present).extend(blobs);
+    }
     Ok(entries)
 }
 
@@ -209,6 +221,13 @@ pub fn possibly_edited_since(repo: &Repo, base: Option<&ObjectId>) -> Result<Has
     let unwatched = unwatched.filter_map(|record| RepoPath::from_bytes(record.get(2..)?)).collect();
     edited.extend(stat_all(&repo.root, unwatched)?.into_iter().map(|entry| entry.path));
     Ok(edited)
+}
+
+/// Whether git, by its index, sees a change outside the store. It may be wrong where it says yes.
+pub fn may_be_dirty(repo: &Repo) -> Result<bool> {
+    let flags = ["-z", "--porcelain", "--no-renames", "--ignore-submodules", "--untracked-files=normal"];
+    let output = repo.git_without_filters("status")?.args(flags).bytes()?;
+    Ok(records(&output).any(|record| !record.get(3..).is_some_and(|path| path.starts_with(b".flow/"))))
 }
 
 /// Those of `candidates` that git ignores. They need not exist.

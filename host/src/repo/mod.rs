@@ -7,6 +7,7 @@ mod folder;
 mod git;
 pub mod history;
 pub mod listing;
+mod memory;
 mod objects;
 pub mod patch;
 mod path;
@@ -34,6 +35,7 @@ pub struct Repo {
     pub common_dir: PathBuf,
     /// Set when git runs us from a hook, with an index that holds the commit being made.
     index: Option<PathBuf>,
+    memory: std::sync::Arc<memory::Memory>,
 }
 
 impl Repo {
@@ -44,7 +46,13 @@ impl Repo {
             git_dir: git_dir.to_owned(),
             common_dir: git_dir.to_owned(),
             index: None,
+            memory: Default::default(),
         }
+    }
+
+    /// For the calls that git doesn't make safe beside each other: a fetch, and making, listing or removing a worktree.
+    pub fn take_turn(&self) -> crate::base::Result<std::fs::File> {
+        crate::base::files::wait_for_lock(&self.state_dir().join("git.lock"))
     }
 
     /// Where the host keeps what all checkouts of the repository share.

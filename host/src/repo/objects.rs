@@ -1,7 +1,7 @@
 use std::collections::HashSet;
 use std::fmt;
 use std::io::{self, BufRead, Read, Write};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
@@ -74,18 +74,11 @@ pub struct Object {
 pub struct Objects {
     repo: Repo,
     reader: Mutex<Option<Conversation>>,
-    is_sha256: OnceLock<Result<bool>>,
-    present: Mutex<HashSet<ObjectId>>,
 }
 
 impl Objects {
     pub fn new(repo: &Repo) -> Self {
-        Self {
-            repo: repo.clone(),
-            reader: Mutex::new(None),
-            is_sha256: OnceLock::new(),
-            present: Mutex::default(),
-        }
+        Self { repo: repo.clone(), reader: Mutex::new(None) }
     }
 
     pub fn blob(&self, bytes: Vec<u8>) -> Result<Object> {
@@ -98,7 +91,7 @@ impl Objects {
 
     /// Those of `ids` that the repository doesn't have.
     pub(super) fn missing<'a>(&self, ids: impl Iterator<Item = &'a ObjectId>) -> Result<HashSet<ObjectId>> {
-        let mut present = lock(&self.present);
+        let mut present = lock(&self.repo.memory.present);
         let unknown: HashSet<_> = ids.filter(|id| !present.contains(id)).cloned().collect();
         if unknown.is_empty() {
             return Ok(unknown);
@@ -127,7 +120,7 @@ impl Objects {
                 body.clear();
                 pack.extend(self.hash(&[&pack])?);
                 self.repo.git_synced("unpack-objects").args(["-q"]).stdin(pack).bytes()?;
-                lock(&self.present).extend(ids.drain(..));
+                lock(&self.repo.memory.present).extend(ids.drain(..));
             }
         }
         Ok(())
@@ -143,7 +136,7 @@ impl Objects {
             parts.iter().fold(D::new(), D::chain_update).finalize().to_vec()
         }
         let ask = || Ok(self.repo.git("rev-parse").args(["--show-object-format"]).line()? == "sha256");
-        Ok(if self.is_sha256.get_or_init(ask).clone()? {
+        Ok(if self.repo.memory.is_sha256.get_or_init(ask).clone()? {
             with::<sha2::Sha256>(parts)
         } else {
             with::<sha1::Sha1>(parts)

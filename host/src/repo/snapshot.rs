@@ -3,20 +3,19 @@
 //! We hash the files ourselves. Git's own way trusts the index's flags and times, and runs filters,
 //! and each of those can hide an edit.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use super::listing::{self, Entry};
 use super::stamps::Stamps;
 use super::{Folder, Listing, Object, ObjectId, Objects, Repo, RepoPath, Stamp, Stat};
-use crate::base::{Error, IoContext, Result, files, lock};
+use crate::base::{Error, IoContext, Result, files};
 
 const MAX_FILE_BYTES: u64 = bytesize::GIB;
 const HASH_BATCH: usize = 64;
-const SNAPSHOTS_KEPT: usize = 4;
 
 /// Tracked and untracked files, a submodule's among them. Not ignored files, and not `.flow/`.
 #[derive(Debug, Clone)]
@@ -29,7 +28,6 @@ pub struct Snapshot {
 pub struct Snapshots {
     pub repo: Repo,
     pub objects: Arc<Objects>,
-    loaded: Mutex<HashMap<ObjectId, Listing>>,
 }
 
 pub fn is_in_store(path: &RepoPath) -> bool {
@@ -50,13 +48,16 @@ impl Entry {
 
 impl Snapshots {
     pub fn new(repo: &Repo) -> Arc<Self> {
-        Arc::new(Self { repo: repo.clone(), objects: Arc::new(Objects::new(repo)), loaded: Mutex::default() })
+        Arc::new(Self { repo: repo.clone(), objects: Arc::new(Objects::new(repo)) })
     }
 
     pub fn load(&self, id: &ObjectId) -> Result<Snapshot> {
-        let known = lock(&self.loaded).get(id).cloned();
-        let files = known.map_or_else(|| listing::tree(&self.repo, id, &[]).map(Listing::from), Ok)?;
-        Ok(self.remember(Snapshot { id: id.clone(), files }))
+        let files = self
+            .repo
+            .memory
+            .listing(id)
+            .map_or_else(|| listing::tree(&self.repo, id, &[]).map(Listing::from), Ok)?;
+        Ok(Snapshot { id: id.clone(), files })
     }
 
     /// `on_disk` is the checkout's listing.
@@ -74,18 +75,13 @@ impl Snapshots {
                 .files,
             );
         }
-        self.of_disk(&self.repo.root, entries, &self.repo.git_dir.join("stagekeep/stamps"))
+        self.of_disk(&self.repo.root, entries, Stamps::read(&self.repo.git_dir.join("stagekeep/stamps")))
     }
 
-    /// Hashes those of `entries` that `stamps_path` doesn't know to be unchanged.
-    pub(super) fn of_disk(
-        &self,
-        root: &Path,
-        mut entries: Vec<Entry>,
-        stamps_path: &Path,
-    ) -> Result<Snapshot> {
+    /// Hashes those of `entries` that `stamps` doesn't know to be unchanged.
+    pub(super) fn of_disk(&self, root: &Path, mut entries: Vec<Entry>, stamps: Stamps) -> Result<Snapshot> {
         entries.retain(|entry| !is_in_store(&entry.path));
-        let (folder, stamps) = (Folder::open(root)?, Stamps::read(stamps_path));
+        let folder = Folder::open(root)?;
         let read = |folder: &mut Folder, entry: &Entry| {
             files::check_size(entry.path.as_str(), entry.stat.size, MAX_FILE_BYTES).map_err(|error| {
                 error.hint("commands and agents get a copy of the tree, so have git ignore it")
@@ -121,7 +117,7 @@ impl Snapshots {
             read(&mut folder, entry).and_then(|blob| if blob.id == *id { Ok(blob) } else { Err(changed()) })
         });
         self.objects.store(blobs.chain(trees.into_iter().map(Ok)))?;
-        stamps.update(stamps_path, &entries, &ids)?;
+        stamps.update(&entries, &ids)?;
         Ok(self.remember(snapshot))
     }
 
@@ -204,11 +200,7 @@ impl Snapshots {
     }
 
     fn remember(&self, snapshot: Snapshot) -> Snapshot {
-        let mut loaded = lock(&self.loaded);
-        if loaded.len() >= SNAPSHOTS_KEPT && !loaded.contains_key(&snapshot.id) {
-            loaded.clear();
-        }
-        loaded.insert(snapshot.id.clone(), snapshot.files.clone());
+        self.repo.memory.keep(&snapshot.id, &snapshot.files);
         snapshot
     }
 }

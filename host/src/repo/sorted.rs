@@ -34,17 +34,15 @@ impl Listing {
 
     /// The paths whose entries differ, sorted. Both listings have to be of stored files.
     pub fn differences(&self, new: &Self) -> Vec<Difference> {
-        let removed = self.iter().filter(|entry| new.find(&entry.path).is_none()).map(|entry| &entry.path);
-        let others =
-            new.iter().filter(|entry| self.find(&entry.path) != Some(entry)).map(|entry| &entry.path);
-        let mut paths: Vec<_> = removed.chain(others).collect();
-        paths.sort();
-        let pair = |path: &RepoPath| Difference {
-            path: path.clone(),
-            old: self.find(path).cloned(),
-            new: new.find(path).cloned(),
-        };
-        paths.into_iter().map(pair).collect()
+        let (mut olds, mut news, mut found) = (self.iter().peekable(), new.iter().peekable(), Vec::new());
+        while let Some(path) = [olds.peek(), news.peek()].into_iter().flatten().map(|entry| &entry.path).min()
+        {
+            let [old, new] = [&mut olds, &mut news].map(|side| side.next_if(|entry| entry.path == *path));
+            if old != new {
+                found.push(Difference { path: path.clone(), old: old.cloned(), new: new.cloned() });
+            }
+        }
+        found
     }
 
     pub fn filtered(&self, keep: impl Fn(&Entry) -> bool) -> Self {

@@ -1,21 +1,26 @@
 //! A folder of ours that holds a snapshot, for children to work in. It lies outside the checkout,
 //! whose test runners would pick it up and whose `git clean` could destroy it.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use rayon::prelude::*;
+
 use super::snapshot::is_in_store;
 use super::stamps::Stamps;
-use super::{Folder, ObjectId, Repo, RepoPath, Snapshot, Snapshots, listing};
+use super::{Folder, ObjectId, Objects, Repo, RepoPath, Snapshot, Snapshots, listing};
 use crate::base::{Digest, IoContext, Result, files, user_dirs};
 
 /// What tools leave behind, in projects that forgot to ignore it. A tracked file there still counts.
 const LITTER: [&str; 6] =
     ["/node_modules/", "/.venv/", "__pycache__/", "*.egg-info/", ".pytest_cache/", "/.flow/"];
+
+/// Each thread that writes files starts a git of its own.
+const WORTH_THREADS: usize = 200;
 
 pub struct Worktree {
     /// Has the checkout's name, which some tools take for the project's.
@@ -64,7 +69,7 @@ impl Worktree {
 
     pub fn observe(&self) -> Result<Found> {
         files::create_private_dir(&self.root)?;
-        let stamps = self.private.join("stamps");
+
         let litter: Vec<_> =
             LITTER.into_iter().chain(self.root.join("Cargo.toml").exists().then_some("/target/")).collect();
         let list = |patience| {
@@ -77,22 +82,27 @@ impl Worktree {
             )
         };
         // Git would wait for ever to read a `.gitignore` that a child made a pipe.
-        let listing::Foreign { files: mut entries, mut nested } = list(3).or_else(|_| {
-            remove_pipes(&self.root);
-            list(600)
-        })?;
+        let list = || {
+            list(3).or_else(|_| {
+                remove_pipes(&self.root);
+                list(600)
+            })
+        };
+        let (listed, (stamps, placed)) =
+            rayon::join(list, || (Stamps::read(&self.private.join("stamps")), self.noted("placed")));
+        let listing::Foreign { files: mut entries, mut nested } = listed?;
         if !nested.is_empty() {
             let submodules = listing::submodules(&self.snapshots.repo)?;
             nested.retain(|path| !submodules.iter().any(|submodule| path.is_within(submodule)));
         }
         // What was in the last snapshot counts as tracked, whatever is ignored now.
-        let listed: BTreeSet<_> = entries.iter().map(|entry| entry.path.clone()).collect();
-        let earlier = Stamps::read(&stamps).paths().chain(self.noted("placed"));
-        let tracked: BTreeSet<_> = earlier.collect();
-        let made_by_setup: BTreeSet<_> = self.noted("generated").into_iter().collect();
+        let listed: HashSet<_> = entries.iter().map(|entry| entry.path.clone()).collect();
+        let earlier = stamps.paths().chain(placed);
+        let tracked: HashSet<_> = earlier.collect();
+        let made_by_setup: HashSet<_> = self.noted("generated").into_iter().collect();
         entries.retain(|entry| tracked.contains(&entry.path) || !made_by_setup.contains(&entry.path));
         entries.extend(listing::stat_all(&self.root, tracked.difference(&listed).cloned().collect())?);
-        Ok(Found { snapshot: self.snapshots.of_disk(&self.root, entries, &stamps)?, nested })
+        Ok(Found { snapshot: self.snapshots.of_disk(&self.root, entries, stamps)?, nested })
     }
 
     /// Makes the files those of `wanted`. `found` is what is there now. Ignored files stay.
@@ -136,14 +146,23 @@ impl Worktree {
     /// Writes stored files, over whatever is in their way.
     pub fn place<'a>(&self, entries: impl IntoIterator<Item = &'a listing::Entry>) -> Result<()> {
         files::create_private_dir(&self.root)?;
-        let mut folder = Folder::open(&self.root)?;
-        entries.into_iter().try_for_each(|entry| {
-            crate::base::interrupt::check()?;
-            let bytes = entry.blob.as_ref().map(|blob| self.snapshots.objects.read(blob)).transpose()?;
-            folder
-                .overwrite(&entry.path, &bytes.unwrap_or_default(), entry.stat)
-                .or_cannot("write", self.root.join(entry.path.to_path()))
-        })
+        let (root, entries): (_, Vec<_>) = (Folder::open(&self.root)?, entries.into_iter().collect());
+        let write = |objects: &Objects, entries: &[&listing::Entry]| {
+            let mut folder = root.clone();
+            entries.iter().try_for_each(|entry| {
+                crate::base::interrupt::check()?;
+                let bytes = entry.blob.as_ref().map(|blob| objects.read(blob)).transpose()?;
+                folder
+                    .overwrite(&entry.path, &bytes.unwrap_or_default(), entry.stat)
+                    .or_cannot("write", self.root.join(entry.path.to_path()))
+            })
+        };
+        // In a folder that has files, two threads could each clear the other's way.
+        if entries.len() < WORTH_THREADS || !files::names_in(&self.root)?.is_empty() {
+            return write(&self.snapshots.objects, &entries);
+        }
+        let share = entries.len().div_ceil(rayon::current_num_threads().clamp(3, 8));
+        entries.par_chunks(share).try_for_each(|entries| write(&Objects::new(&self.snapshots.repo), entries))
     }
 
     /// Writes a submodule's files at `commit`, if the user's checkout has that commit. No `.git` comes with them.

@@ -1,6 +1,7 @@
 //! Specs and tasks, in Flow-Next's format and in place, so that both tools can share a repository.
 
 mod criteria;
+mod dependencies;
 mod edit;
 mod flight;
 pub mod goal;
@@ -16,6 +17,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 pub use criteria::{Criterion, Target};
+pub use dependencies::broken_dependencies;
 pub use edit::{Done, NewTask};
 pub use flight::Flight;
 pub use id::{SpecId, TaskId};
@@ -24,10 +26,15 @@ pub use questions::OpenQuestion;
 pub use shelf::{MAX_FILE_BYTES, Shelf, belongs_to, decode, in_store};
 pub use validate::Problem;
 
+use rayon::prelude::*;
+
 use self::model::TaskFields;
 use crate::base::text::clip;
 use crate::base::{Digest, Error, Result, files};
 use crate::repo::{Repo, RepoPath};
+
+/// Fewer specs are read sooner than a thread starts.
+const READ_BATCH: usize = 32;
 
 pub struct Store {
     repo: Repo,
@@ -132,24 +139,31 @@ impl Store {
          -> Result<Vec<(SpecId, Result<Spec>)>> {
             let mut shelf = Shelf::open(root)?;
             let (files, task_ids) = (shelf.spec_files()?, shelf.task_ids()?);
-            let mut task_shelf = shelf.clone();
-            let mut load = |id: &SpecId, path: RepoPath| {
+
+            let load = |shelf: &mut Shelf, task_shelf: &mut Shelf, id: &SpecId, path: RepoPath| {
                 let own = task_ids[task_ids.partition_point(|task| task.spec < *id)..]
                     .iter()
                     .take_while(|task| task.spec == *id);
                 let tasks = own
-                    .filter_map(|task| self.read_task(&mut task_shelf, task, &live_states).transpose())
+                    .filter_map(|task| self.read_task(task_shelf, task, &live_states).transpose())
                     .collect::<Result<_>>()?;
                 let fields = shelf
                     .json(&path)?
                     .ok_or_else(|| Error::failed(format!("`{path}` vanished as it was read")))?;
                 Ok(Spec { id: id.clone(), fields, tasks, path, flight: None })
             };
-            Ok(files
-                .into_iter()
-                .filter(|(id, _)| is_wanted(id))
-                .map(|(id, path)| (id.clone(), load(&id, path)))
-                .collect())
+            let load_batch = |batch: &[(SpecId, RepoPath)]| {
+                let [mut shelf, mut task_shelf] = [shelf.clone(), shelf.clone()];
+                batch
+                    .iter()
+                    .map(|(id, path)| (id.clone(), load(&mut shelf, &mut task_shelf, id, path.clone())))
+                    .collect::<Vec<_>>()
+            };
+            let wanted: Vec<_> = files.into_iter().filter(|(id, _)| is_wanted(id)).collect();
+            Ok(match wanted.len() {
+                0..=READ_BATCH => load_batch(&wanted),
+                _ => wanted.par_chunks(READ_BATCH).flat_map_iter(load_batch).collect(),
+            })
         };
         let mut specs: BTreeMap<_, _> = read(&self.repo.root, &is_wanted)?.into_iter().collect();
         for flight in
@@ -160,7 +174,13 @@ impl Store {
                     .get(&flight.spec)
                     .is_some_and(|spec| spec.as_ref().is_ok_and(|spec| !spec.is_open()));
             if !has_arrived {
-                let own = read(&self.root_of(&flight), &|id| *id == flight.spec)?;
+                let root = self.root_of(&flight);
+                let mut own = read(&root, &|id| *id == flight.spec);
+                // Another process has just cleared its worktree away.
+                if self.root_of(&flight) != root {
+                    own = read(&self.root_of(&flight), &|id| *id == flight.spec);
+                }
+                let own = own?;
                 specs.extend(
                     own.into_iter().map(|(id, spec)| {
                         (id, spec.map(|spec| Spec { flight: Some(flight.clone()), ..spec }))

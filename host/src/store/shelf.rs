@@ -32,7 +32,8 @@ impl Shelf {
     }
 
     pub fn bytes(&mut self, path: &RepoPath) -> Result<Option<Vec<u8>>> {
-        let mut bytes = Vec::new();
+        // Most fit, and are then read in one call.
+        let mut bytes = Vec::with_capacity(8192);
         let read = self
             .folder
             .open_file(path)

@@ -40,18 +40,18 @@ impl Store {
                 spec: Some(id),
             }));
         }
-        let readable: Vec<_> = specs.values().flatten().cloned().collect();
+        let mut broken = super::broken_dependencies(&specs.values().flatten().cloned().collect::<Vec<_>>());
         for (id, spec) in specs.iter().filter(|(id, _)| only.is_none_or(|only| only == *id)) {
-            let found = spec.clone().and_then(|spec| self.problems_of(&spec, &readable));
+            let found = spec.clone().and_then(|spec| self.problems_of(&spec, broken.remove(id)));
             let messages = found.unwrap_or_else(|error| vec![error.to_string()]);
             problems.extend(messages.into_iter().map(|message| Problem { spec: Some(id.clone()), message }));
         }
         Ok(problems)
     }
 
-    fn problems_of(&self, spec: &Spec, all: &[Spec]) -> Result<Vec<String>> {
+    fn problems_of(&self, spec: &Spec, broken_dependency: Option<String>) -> Result<Vec<String>> {
         let mut problems: Vec<_> = self.body(spec).err().map(|error| error.to_string()).into_iter().collect();
-        problems.extend(spec.broken_dependency(all));
+        problems.extend(broken_dependency);
         if !["open", "done", "closed"].contains(&spec.fields.status.as_str()) {
             problems.push(format!("its status `{}` is neither `open` nor `done`", spec.fields.status));
         }
@@ -80,35 +80,5 @@ impl Store {
             problems.push("its tasks depend on each other in a circle".into());
         }
         Ok(problems)
-    }
-}
-
-impl Spec {
-    /// A dependency that no amount of work would meet: one that is missing, or a circle. `all` is sorted.
-    pub fn broken_dependency(&self, all: &[Spec]) -> Option<String> {
-        let find = |id: &str| {
-            SpecId::parse(id)
-                .and_then(|id| all.binary_search_by(|spec| spec.id.cmp(&id)).ok())
-                .map(|at| &all[at])
-        };
-        if let Some(missing) = self.fields.depends_on_epics.iter().find(|id| find(id).is_none()) {
-            return Some(format!("{} depends on `{missing}`, which does not exist", self.id));
-        }
-        let (mut open, mut seen) = (vec![self], std::collections::HashSet::new());
-        while let Some(spec) = open.pop() {
-            for needed in spec
-                .fields
-                .depends_on_epics
-                .iter()
-                .filter_map(|id| find(id))
-                .filter(|needed| !needed.is_delivered())
-            {
-                if needed.id == self.id {
-                    return Some(format!("{} depends on itself, by way of {}", self.id, spec.id));
-                }
-                open.extend(seen.insert(&needed.id).then_some(needed));
-            }
-        }
-        None
     }
 }

@@ -12,6 +12,7 @@ mod lookup;
 mod model_test;
 mod queries;
 mod reader;
+mod shared_reads;
 mod tree;
 mod vet;
 
@@ -25,6 +26,7 @@ pub use contents::{Info, Position};
 pub use diff::unified_diff;
 pub use edits::Open;
 pub use queries::Hit;
+pub use shared_reads::SharedReads;
 pub use tree::{Scope, Source, Tree};
 pub use vet::vet;
 
@@ -43,6 +45,8 @@ pub struct View {
     base: Listing,
     /// A `per-file` stage's instance, which may touch only the files in `base`.
     is_batch: bool,
+    /// The files of all of the stage's instances.
+    all_batches: Listing,
     access: Arc<Access>,
     meter: Arc<Meter>,
     reader: Reader,
@@ -52,7 +56,7 @@ pub struct View {
     /// The stage acted as if nothing were at these paths, where a file could be out of its sight.
     assumed_free: BTreeSet<RepoPath>,
     denials: Vec<Denial>,
-    /// The files that it has opened or been shown.
+    /// The files that it has opened or been shown. In a batch, those whose attributes it has asked for.
     seen: BTreeSet<RepoPath>,
     /// How often the view has moved to another tree, which ends every handle that was open.
     generation: u32,
@@ -96,17 +100,24 @@ impl View {
         // A writer's tree is listed now too, so that an edit made while it runs can be told.
         let has_files = access.holds(Right::Read) || access.holds(Right::Write);
         let base = if has_files { access.readable(tree.whole()?) } else { Listing::default() };
-        Ok(Self { is_batch: false, ..Self::batch(tree, base, access, meter) })
+        Ok(Self { is_batch: false, ..Self::batch(tree, base.clone(), base, access, meter) })
     }
 
     /// Only `base`, which `access` must be able to read.
-    pub fn batch(tree: Arc<Tree>, base: Listing, access: Arc<Access>, meter: Arc<Meter>) -> Self {
+    pub fn batch(
+        tree: Arc<Tree>,
+        base: Listing,
+        all_batches: Listing,
+        access: Arc<Access>,
+        meter: Arc<Meter>,
+    ) -> Self {
         let (overlay, staged, assumed_free, denials, seen, generation) = Default::default();
         Self {
             reader: tree.reader(),
             tree,
             base,
             is_batch: true,
+            all_batches,
             access,
             meter,
             overlay,
@@ -116,6 +127,11 @@ impl View {
             seen,
             generation,
         }
+    }
+
+    pub fn sharing(mut self, reads: Option<Arc<SharedReads>>) -> Self {
+        self.reader.shared = reads;
+        self
     }
 
     pub fn tree(&self) -> &Arc<Tree> {

@@ -74,7 +74,12 @@ impl View {
             return Err(ViewError::Invalid("that is not the name of a git attribute".into()));
         }
         self.find_file(path)?;
-        Ok(self.tree.attribute(path, name, self.is_batch)?)
+        self.seen.insert(path.clone());
+        // A file that the stage made is in no listing.
+        if self.base.find(path).is_none() {
+            return Ok(None);
+        }
+        Ok(self.tree.attribute(path, name, &self.all_batches)?)
     }
 
     pub fn changes_since_base(&mut self) -> Result<Vec<(RepoPath, ChangeKind)>> {

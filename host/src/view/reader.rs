@@ -13,6 +13,7 @@ use crate::repo::{Folder, Objects, RepoPath};
 pub struct Reader {
     pub folder: Folder,
     objects: Arc<Objects>,
+    pub shared: Option<Arc<super::SharedReads>>,
     last: Option<(Entry, Held)>,
 }
 
@@ -23,11 +24,23 @@ enum Held {
 
 impl Reader {
     pub fn new(folder: Folder, objects: Arc<Objects>) -> Self {
-        Self { folder, objects, last: None }
+        Self { folder, objects, shared: None, last: None }
     }
 
     /// Up to `length` bytes from `offset`. Those of a symlink are its target's name.
     pub fn read_at(&mut self, entry: &Entry, offset: u64, length: usize) -> Result<Vec<u8>> {
+        if let Some(bytes) = self.shared.as_ref().and_then(|shared| shared.read_at(entry, offset, length)) {
+            return Ok(bytes);
+        }
+        let bytes = self.read_afresh(entry, offset, length)?;
+        self.shared
+            .iter()
+            .filter(|_| offset == 0 && bytes.len() < length)
+            .for_each(|shared| shared.offer(entry, &bytes));
+        Ok(bytes)
+    }
+
+    fn read_afresh(&mut self, entry: &Entry, offset: u64, length: usize) -> Result<Vec<u8>> {
         let last = match self.last.take().filter(|(last, _)| last == entry) {
             Some(last) => last,
             None => (entry.clone(), self.open(entry)?),
@@ -70,7 +83,7 @@ pub fn slice(bytes: &[u8], offset: u64, length: usize) -> &[u8] {
 
 /// Asks for one byte more than `size` promises, so that one system call both reads and finds the end.
 fn read_range(file: &File, size: u64, offset: u64, length: usize) -> io::Result<Vec<u8>> {
-    if offset > i64::MAX as u64 / 2 {
+    if offset > i64::MAX as u64 / 2 || (offset == size && size > 0) {
         return Ok(Vec::new());
     }
     let expected = usize::try_from(size.saturating_sub(offset)).unwrap_or(usize::MAX);

@@ -40,6 +40,8 @@ pub struct Scope {
     pub staged: bool,
 }
 
+/// Its name, the files that git was asked about, and the values that they have.
+type Attribute = (String, Listing, HashMap<RepoPath, String>);
 type Lazy<T> = OnceLock<Result<T>>;
 
 pub struct Tree {
@@ -55,7 +57,7 @@ pub struct Tree {
     scoped: Lazy<Listing>,
     head: Lazy<Option<ObjectId>>,
     differences: Lazy<Vec<Difference>>,
-    attributes: Mutex<HashMap<String, HashMap<RepoPath, String>>>,
+    attributes: Mutex<Vec<Attribute>>,
 }
 
 fn once<T>(cell: &Lazy<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
@@ -273,15 +275,15 @@ impl Tree {
         Ok(unstaged)
     }
 
-    pub(super) fn attribute(&self, path: &RepoPath, name: &str, in_scope: bool) -> Result<Option<String>> {
-        let key = format!("{in_scope} {name}");
+    /// Git is asked about all of `among` at once.
+    pub(super) fn attribute(&self, path: &RepoPath, name: &str, among: &Listing) -> Result<Option<String>> {
         let mut known = lock(&self.attributes);
-        if !known.contains_key(&key) {
+        let is_it = |(asked, files, _): &Attribute| asked == name && files.find(path).is_some();
+        if !known.iter().any(is_it) {
             if known.len() >= ATTRIBUTES_KEPT {
                 known.clear();
             }
-            let entries = if in_scope { self.scoped()? } else { self.whole()? };
-            let mut values = listing::attributes(&self.repo, &[name], entries)?;
+            let mut values = listing::attributes(&self.repo, &[name], among)?;
             // A line in `.gitattributes` is only a claim, and must not excuse a large file that git holds whole.
             let claimed: std::collections::HashSet<_> =
                 values.iter().filter(|(_, value)| *value == "lfs").map(|(path, _)| path.clone()).collect();
@@ -292,9 +294,9 @@ impl Tree {
                     .filter(|entry| entry.stat.size > MAX_LFS_POINTER)
                     .for_each(|entry| drop(values.remove(&entry.path)));
             }
-            known.insert(key.clone(), values);
+            known.push((name.into(), among.clone(), values));
         }
-        Ok(known[&key].get(path).cloned())
+        Ok(known.iter().find(|known| is_it(known)).and_then(|(.., values)| values.get(path).cloned()))
     }
 }
 

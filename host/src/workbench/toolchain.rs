@@ -124,7 +124,7 @@ impl Project {
         ]);
         let messages = self.run(cargo, show)?;
         let artifacts = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        let wasm = artifacts.filter_map(|message| {
+        let mut wasm = artifacts.filter_map(|message| {
             message["filenames"]
                 .as_array()?
                 .iter()
@@ -132,7 +132,7 @@ impl Project {
                 .find(|file| file.ends_with(".wasm"))
                 .map(PathBuf::from)
         });
-        wasm.last().ok_or_else(|| {
+        wasm.next_back().ok_or_else(|| {
             Error::input("Cargo made no .wasm file")
                 .hint("set `crate-type = [\"cdylib\"]` under [lib] in Cargo.toml")
         })

@@ -31,6 +31,13 @@ impl World {
         self
     }
 
+    pub fn depends(&self, spec: &str, on: &[&str]) -> &Self {
+        let path = format!(".flow/specs/{spec}.json");
+        let mut fields: serde_json::Value = serde_json::from_str(&self.read(&path)).unwrap();
+        fields["depends_on_epics"] = on.into();
+        self.write(&path, fields.to_string())
+    }
+
     /// Shell for the two main stages, and `case` arms for others. They see `$request` and `$step`.
     pub fn agent(&self, implement: &str, review: &str, others: &str) -> &Self {
         let field = |name: &str| {

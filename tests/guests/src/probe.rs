@@ -2,6 +2,7 @@
 #![cfg(target_family = "wasm")]
 
 mod script;
+mod tally;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -64,6 +65,11 @@ fn contract(words: &[&str], input: &Input) -> stagekeep_sdk::Result<Option<Strin
         ["variables"] => return Ok(Some(input.variables::<Value>()?.to_string())),
         ["config"] => return Ok(Some(input.config::<Value>()?.to_string())),
         ["calls"] => return Ok(Some((CALLS.fetch_add(1, Ordering::Relaxed) + 1).to_string())),
+        ["scan"] => {
+            let mut tally = tally::Tally::default();
+            input.files.iter().try_for_each(|path| repo::read(path).map(|bytes| tally.add(&bytes)))?;
+            return Ok(Some(tally.to_string()));
+        }
         ["repo-read", path] => return Ok(Some(repo::read_to_string(path)?)),
         ["repo-read-at", path, offset] => {
             return Ok(Some(format!("{:?}", repo::read_at(path, offset.parse()?, u32::MAX)?)));

@@ -33,7 +33,7 @@ pub struct Args {
     /// Run this stage or command instead of the route; may be repeated
     #[arg(long, value_name = "STAGE")]
     only: Vec<String>,
-    /// Reuse no earlier result. None is kept at present, so every check is fresh
+    /// Look at every file, also those that have not changed since they were found clean
     #[arg(long)]
     no_cache: bool,
     /// What to print on stdout
@@ -69,7 +69,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     interrupt::catch_signals()?;
     let console = &context.console;
     let repo = context.recovered_repo()?;
-    let config = args.config.to_run(&repo)?;
+
     let writes = match (args.fix, args.dry_run) {
         (false, _) => Writes::Findings,
         (true, false) => Writes::Land,
@@ -85,8 +85,18 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
         base: args.base.as_deref().map(|base| history::merge_base(&repo, base)).transpose()?,
         staged: args.staged,
     };
-    let launch = args.launch.launch(Job::Check { only: args.only.clone(), scope, writes });
-    let plan = Plan::new(&repo, config.into(), launch.clone())?;
+    let launch = args.launch.launch(Job::Check {
+        only: args.only.clone(),
+        scope,
+        writes,
+        reuses_results: !args.no_cache,
+    });
+    let (tree, watcher) = (launch.job.tree(&repo)?, steps::watcher(console, Some(&launch)));
+    // Git lists the files while the stages load.
+    let plan = std::thread::scope(|scope| {
+        scope.spawn(|| tree.scoped().is_ok());
+        Plan::on(tree.clone(), args.config.to_run(&repo)?.into(), launch.clone())?.loaded(&watcher)
+    })?;
     check_scope(&args, context, &plan.tree, writes)?;
     let files = plan.tree.scoped()?.len();
     let which = if args.staged {
@@ -98,7 +108,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     };
     console.line(format!("checking {} in {}", count(files, which), repo.root.display()));
 
-    let report = plan.start(steps::watcher(console, Some(&launch)));
+    let report = plan.start(watcher);
     if args.suggest_grant {
         steps::suggest_grants(&context.console, &report);
     }

@@ -1,9 +1,12 @@
+use std::time::Duration;
+
 use serde_json::json;
 
 use super::flags::{ConfigRef, LaunchFlags, Until};
 use super::flow_input;
 use crate::base::{Error, Result, interrupt};
 use crate::cli::ending::Ending;
+use crate::cli::tower::Board;
 use crate::cli::{Context, steps};
 use crate::conductor::guide::{Explanation, Guide};
 use crate::conductor::pilot::{Orders, Pilot};
@@ -32,6 +35,15 @@ pub struct Args {
     /// With --auto, do one hop, and stop
     #[arg(long, requires = "auto", conflicts_with = "goal")]
     tick: bool,
+    /// With --auto, build every ready spec, each after those that it depends on
+    #[arg(long, requires = "auto", conflicts_with_all = ["goal", "input", "explain"])]
+    all: bool,
+    /// With --all, build this many side by side
+    #[arg(long, value_name = "N", requires = "all", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=64))]
+    jobs: u8,
+    /// With --auto, claim each spec on the remote first, so that other machines leave it alone [default lease: 10m]
+    #[arg(long, value_name = "LEASE", requires = "auto", conflicts_with = "goal", num_args = 0..=1, require_equals = true, default_missing_value = "10m", value_parser = lease)]
+    claim: Option<Duration>,
     /// Say what would be picked and why, and write nothing
     #[arg(long, conflicts_with = "route")]
     explain: bool,
@@ -57,6 +69,11 @@ impl Args {
     }
 }
 
+fn lease(text: &str) -> Result<Duration, String> {
+    let length = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    (4..=24 * 3600).contains(&length.as_secs()).then_some(length).ok_or("a lease is from 4s to 24h".into())
+}
+
 pub fn run(args: Args, context: &Context) -> Result<Ending> {
     refuse_nesting()?;
     let repo = if args.explain { context.repo()? } else { context.recovered_repo()? };
@@ -66,6 +83,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
         tick: args.tick,
         fix: args.fix,
         budget: args.budget,
+        claim: args.claim,
         ..args.launch.orders(&args.config)
     };
     if args.is_unattended() {
@@ -84,6 +102,10 @@ fn unattended(args: Args, orders: Orders, repo: &Repo, context: &Context) -> Res
             .hint("drop `--auto` to have the input routed"));
     }
     let pilot = Pilot::new(repo, orders, args.until.consent(), steps::watcher(&context.console, None))?;
+    if args.all {
+        let board = Board::new(&context.console);
+        return Ok(Ending::pilot(pilot.drain(args.jobs.into(), &board)).with(json!({"specs": board.specs()})));
+    }
     if !args.explain {
         return Ok(Ending::pilot(pilot.fly(false)));
     }

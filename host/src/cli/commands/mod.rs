@@ -4,6 +4,7 @@ mod abort;
 mod agent;
 mod cancel;
 mod check;
+mod claims;
 mod doctor;
 mod flags;
 mod flow;
@@ -15,6 +16,7 @@ mod init;
 pub mod internal;
 mod land;
 mod log;
+mod manual;
 mod pr;
 mod report;
 mod resume;
@@ -94,6 +96,8 @@ pub enum Command {
     /// List or clear the strikes of specs that did not advance
     #[command(subcommand)]
     Strikes(strikes::Command),
+    /// List the specs that workers have claimed on the remote, or free one
+    Claims(claims::Args),
     /// Show what is being built, and what it waits for
     Status,
     /// Answer the steps of parked runs
@@ -124,6 +128,8 @@ pub enum Command {
     Stage(StageCommand),
     /// Show the version, and what has changed since each gated spec began
     Version,
+    /// Write shell completions, man pages, the reference and the config's JSON Schema
+    Manual(manual::Args),
     /// Describe the commands. With --json, as data
     Help { command: Vec<String> },
 }
@@ -172,12 +178,14 @@ impl Command {
             Self::Sign(args) => sign::run(args, context),
             Self::Guard(args) => guard::run(args, context),
             Self::Roadmap { command } => roadmap::run(command, context),
+            Self::Manual(args) => manual::run(args, context),
             Self::Version => version::run(context),
             Self::Help { command } => help::run(&command, context),
             Self::Abort(args) => abort::run(args, context),
             Self::Spec(command) => spec::run(command, context),
             Self::Task(command) => task::run(command, context),
             Self::Strikes(command) => strikes::run(command, context),
+            Self::Claims(args) => claims::run(args, context),
             Self::Status => status::run(context),
             Self::Agent(command) => agent::run(command, context),
             Self::Runs(args) => runs::run(args, context),

@@ -103,11 +103,8 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     let file = flags::stage_file(context, &args.stage);
     // A file takes nothing from the config but the commands and the agent that the flags let it use.
     let needs_config = file.is_none() || overrides.grant.capabilities().next().is_some();
-    let config = if needs_config {
-        args.config.to_run(&repo)?
-    } else {
-        Config::parse(Source::new(&repo, None)?, None)?
-    };
+    let config =
+        if needs_config { args.config.to_run(&repo)? } else { Config::bare(Source::new(&repo, None)?) };
     let writes = if args.dry_run { Writes::Preview } else { Writes::Land };
     let launch = args.launch.launch(Job::Run { stage: args.stage, file, overrides, writes });
     let report = Plan::new(&repo, config.into(), launch.clone())?

@@ -165,13 +165,20 @@ pub fn update(args: UpdateArgs, context: &Context) -> Result<Ending> {
             || is_granted_more
             || old.is_none_or(|old| old.requests.is_some() && pin.requests.is_none());
         updated.push(json!({"name": name, "digest": pin.digest, "changes": changes, "asks_more": asks_more}));
-        if asks_more {
+        // A pull or another stage may have put that file there, and a new source is a new author.
+        let is_vouched_for =
+            old.is_some_and(|old| old.source == pin.source) && crate::config::lock::is_remote(&pin.source);
+        if asks_more || !is_vouched_for {
             warn(console, &pin);
             let from =
                 args.source.as_ref().map(|source| format!(" {}", shell_word(source))).unwrap_or_default();
             if let Err(error) = args.agreement.ask(
                 console,
-                "It asks for more. Update it?",
+                if asks_more {
+                    "It asks for more. Update it?"
+                } else {
+                    "Trust these bytes with the same grant?"
+                },
                 &format!("update {name}{from}"),
                 &pin,
             ) {

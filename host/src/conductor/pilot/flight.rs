@@ -52,7 +52,7 @@ impl Pilot {
         let has_own_work = |tip: &ObjectId| {
             !base.as_ref().is_some_and(|base| history::is_ancestor(repo, tip, base).unwrap_or(false))
         };
-        let adopted = existing.filter(has_own_work);
+        let adopted = self.furthest(existing)?.filter(has_own_work);
         let parent = adopted.clone().or(base.clone());
 
         let files = self.store.shelf(spec)?.files_of(&spec.id)?;
@@ -93,7 +93,10 @@ impl Pilot {
             .transpose()?
             .flatten();
         let mut flight = spec.flight.clone().unwrap_or_else(|| {
-            Flight::new(spec.id.clone(), branch, base_name, root, fork.unwrap_or(first.clone()))
+            let mut flight =
+                Flight::new(spec.id.clone(), branch, base_name, root, fork.unwrap_or(first.clone()));
+            self.inherit(&mut flight);
+            flight
         });
         flight.has_baseline |= adopted.is_some() && spec.flight.is_none();
         put_copy(repo, &flight, &files)?;
@@ -260,30 +263,39 @@ pub fn abort(repo: &Repo, spec: &Spec) -> Result<Option<String>> {
             .map(|_| None)
             .ok_or_else(|| Error::input(format!("{} is not being built", spec.id)));
     };
-    for run in runs::unfinished(repo)?.into_iter().filter(|run| run.builds(spec.id.as_str())) {
-        crate::conductor::cancel(repo, &run.id)?;
-    }
+    cancel_runs(repo, &spec.id)?;
     let _lease = Flight::lease(repo, &spec.id)?
         .ok_or_else(|| Error::needs_person(format!("{} is held by a live run; try again", spec.id)))?;
+    let kept = give_up(repo, flight)?;
+    Ledger::archive(repo, &spec.id)?;
+    // Or the next unattended run would start it again.
+    let store = Store::new(repo);
+    store.spec(&spec.id)?.map_or(Ok(()), |spec| store.set(&spec, serde_json::json!({"ready": false})))?;
+    Ok(kept)
+}
+
+pub(super) fn cancel_runs(repo: &Repo, spec: &SpecId) -> Result<()> {
+    let mut own = runs::unfinished(repo)?.into_iter().filter(|run| run.builds(spec.as_str()));
+    own.try_for_each(|run| crate::conductor::cancel(repo, &run.id).map(drop))
+}
+
+/// The caller holds the spec's lease.
+pub(super) fn give_up(repo: &Repo, flight: &Flight) -> Result<Option<String>> {
     let snapshots = Snapshots::new(repo);
     let kept = keep_leftovers(&snapshots, flight, None)?;
     let local = forge::local(repo, &Default::default());
     local.find(&flight.branch)?.filter(PullRequest::is_open).map_or(Ok(()), |pull| local.close(&pull))?;
 
     let mut checkout = Shelf::open(&repo.root)?;
-    let edited_since = uncommitted(repo, &snapshots, &spec.id, &checkout.files_of(&spec.id)?)?;
-    let before = Shelf::open(&flight.copy(repo))?.files_of(&spec.id)?;
-    for (path, bytes) in uncommitted(repo, &snapshots, &spec.id, &before)? {
+    let edited_since = uncommitted(repo, &snapshots, &flight.spec, &checkout.files_of(&flight.spec)?)?;
+    let before = Shelf::open(&flight.copy(repo))?.files_of(&flight.spec)?;
+    for (path, bytes) in uncommitted(repo, &snapshots, &flight.spec, &before)? {
         if edited_since.iter().all(|(edited, _)| *edited != path) {
             checkout.put(&path, bytes.as_deref())?;
         }
     }
     clear(&snapshots, flight)?;
     flight.forget(repo)?;
-    Ledger::archive(repo, &spec.id)?;
-    // Or the next unattended run would start it again.
-    let store = Store::new(repo);
-    store.spec(&spec.id)?.map_or(Ok(()), |spec| store.set(&spec, serde_json::json!({"ready": false})))?;
     Ok(kept)
 }
 
@@ -403,7 +415,9 @@ fn clear(snapshots: &Arc<Snapshots>, flight: &Flight) -> Result<()> {
     stop_dev(snapshots, &flight.spec)?;
     let (work, proofs) = worktree_names(&flight.spec);
     [work, proofs].iter().try_for_each(|name| Worktree::at(snapshots, name)?.remove())?;
+    let turn = snapshots.repo.take_turn()?;
     flight.git_dir.iter().try_for_each(|git_dir| files::remove_tree(git_dir))?;
+    drop(turn);
     if branches::checkout_of(&snapshots.repo, &flight.local_branch())?.is_none() {
         snapshots
             .repo

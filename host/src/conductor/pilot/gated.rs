@@ -230,7 +230,9 @@ impl Pilot {
         let spec = self.spec_now(id)?;
         match spec.in_flight().filter(|flight| flight.has_worktree()) {
             Some(flight) => self.reclaim_spec(&spec, flight).map(drop)?,
-            None if history::head(&self.repo)?.is_none() && self.refuse_dirty_checkout().is_err() => {
+            None if history::head(&self.repo)?.is_none()
+                && super::select::refuse_dirty_checkout(&self.repo).is_err() =>
+            {
                 return Err(Error::failed(
                     "nothing is committed yet, so the worktree would be empty; commit the project first",
                 ));

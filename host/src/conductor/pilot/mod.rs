@@ -3,6 +3,8 @@
 
 mod answers;
 mod backlog;
+mod claiming;
+mod drain;
 mod each_gate;
 mod flight;
 mod gated;
@@ -15,16 +17,18 @@ mod select;
 use std::sync::Arc;
 
 pub use answers::{Yes, ask_again};
+pub use drain::Tower;
 pub use flight::abort;
 pub use gated::{GateEnd, GateReport, Says, Skew, tools};
 pub use report::{LandReport, LandVerdict, PilotReport, PilotVerdict};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use self::claiming::Claimed;
 use self::report::Stop;
 use self::select::{Marks, Next, Position};
 use super::{Job, Launch, Plan, RunReport, Watcher};
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result, files};
 use crate::config::{Backend, Budget, Config, Variables};
 use crate::effects::{Binding, IMPLEMENTER, Spending};
 use crate::forge::{self, Consent, Forge};
@@ -65,6 +69,8 @@ pub struct Orders {
     /// The changes of a row go into the checkout.
     pub fix: bool,
     pub channel: Option<Name>,
+    /// The length of the lease, where specs are claimed on the remote.
+    pub claim: Option<std::time::Duration>,
 }
 
 impl Orders {
@@ -101,6 +107,7 @@ pub struct Pilot {
     runs: Vec<RunReport>,
     /// What the last landing came to.
     landed: Option<Stop<LandVerdict>>,
+    claimed: Option<Claimed>,
 }
 
 impl Pilot {
@@ -116,11 +123,24 @@ impl Pilot {
             forge::connect(repo, &config.forge)?.into(),
             Arc::new(Spending::new(orders.budget.or(config.budget))),
         );
-        let (spec, hops, runs, landed) = Default::default();
-        Ok(Self {
-            repo: repo.clone(),
+        Ok(Self::with(repo, config, forge, spending, orders, consent, watcher))
+    }
+
+    fn with(
+        repo: &Repo,
+        config: Arc<Config>,
+        forge: Arc<dyn Forge>,
+        spending: Arc<Spending>,
+        orders: Orders,
+        consent: Consent,
+        watcher: Watcher,
+    ) -> Self {
+        let (repo, store, (spec, hops, first_hop, runs, landed, claimed)) =
+            (repo.clone(), Store::new(repo), Default::default());
+        Self {
+            repo,
             config,
-            store: Store::new(repo),
+            store,
             forge,
             orders,
             consent,
@@ -128,17 +148,18 @@ impl Pilot {
             watcher,
             spec,
             hops,
-            first_hop: 0,
+            first_hop,
             runs,
             landed,
-        })
+            claimed,
+        }
     }
 
     /// `is_resumed` is for `agent submit` and `resume`, which go on whatever the checkout holds.
     pub fn fly(mut self, is_resumed: bool) -> PilotReport {
         let mut attempt = || {
             if !is_resumed {
-                self.refuse_dirty_checkout()?;
+                select::refuse_dirty_checkout(&self.repo)?;
             }
             if let Some(goal) = self.orders.goal.clone() {
                 return self.pursue(&goal);
@@ -147,11 +168,21 @@ impl Pilot {
                 Ok(chosen) => chosen,
                 Err(stop) => return Ok(stop),
             };
-            self.spec = Some(spec.id.clone());
-            self.triage(&spec)?.map_or_else(|| self.build(&spec.id), Ok)
+            Ok(self.fly_one(&spec.id))
         };
         let stop = attempt().unwrap_or_else(Stop::by);
         self.report(stop)
+    }
+
+    fn fly_one(&mut self, id: &SpecId) -> Stop {
+        self.spec = Some(id.clone());
+        let mut attempt = || {
+            self.catch_up(id)?;
+            self.triage(&self.spec_now(id)?)?.map_or_else(|| self.build(id), Ok)
+        };
+        let stop = attempt().unwrap_or_else(Stop::by);
+        self.release_claim(id, &stop);
+        stop
     }
 
     /// Takes one spec as far as the person's next decision.
@@ -169,7 +200,7 @@ impl Pilot {
                     if Goal::fits(&self.repo, &self.config, &spec)? { "flow --goal" } else { "spec ready" };
                 return Ok(stop.next(format!("stagekeep {how} {id}")));
             }
-            if spec.flight.is_none() && self.refuse_dirty_checkout().is_err() {
+            if spec.flight.is_none() && select::refuse_dirty_checkout(&self.repo).is_err() {
                 self.note("it is built from the base branch, without your uncommitted changes");
             }
             self.select(true)?.0.map_or_else(Ok, |(_, _lease)| self.build(id))
@@ -185,11 +216,12 @@ impl Pilot {
         }
         let mut lines = Vec::new();
         let mut attempt = || {
-            let (chosen, passed_over) = self.select(false)?;
-            lines.extend(
-                self.refuse_dirty_checkout().err().map(|error| format!("a real run would stop: {error}")),
-            );
-            lines.extend(passed_over.iter().map(|(id, why)| format!("not {id}: {why}")));
+            let repo = self.repo.clone();
+            let (selection, dirt) =
+                rayon::join(|| self.select(false), || select::refuse_dirty_checkout(&repo).err());
+            let (chosen, passed_over) = selection?;
+            lines.extend(dirt.map(|error| format!("a real run would stop: {error}")));
+            lines.extend(passed_over.iter().map(|passed| format!("not {}: {}", passed.spec, passed.why)));
             let (spec, _) = match chosen {
                 Ok(chosen) => chosen,
                 Err(stop) => return Ok(stop),
@@ -225,6 +257,7 @@ impl Pilot {
             return Ok(Stop { verdict: PilotVerdict::NeedsHuman, ..stop });
         }
         self.first_hop = self.hops.len();
+        let mut runway = None;
         while self.hops.len() < self.first_hop + MAX_HOPS {
             let (hop, run) = match self.unfinished_run(id)? {
                 Some(run) => self.resume_hop(&run)?,
@@ -232,6 +265,11 @@ impl Pilot {
                     let position = self.position(id)?;
                     match self.next(&position)? {
                         Next::Stop(stop) => return self.arrive_if_merged(&position).map(|()| stop),
+                        // Each merge here is a fast-forward, which would put the others that are landing behind again.
+                        Next::Hop("land", _) if runway.is_none() && !self.forge.is_hosted() => {
+                            runway = Some(files::wait_for_lock(&self.repo.state_dir().join("landing.lock"))?);
+                            continue;
+                        }
                         Next::Hop(name, _) => match self.begin_hop(name, position)? {
                             Some(ran) => ran,
                             None => continue,
@@ -493,7 +531,8 @@ impl Pilot {
     }
 
     fn binding(&self, spec: &SpecId) -> Binding {
-        Binding { spec: spec.clone(), forge: self.forge.clone(), consent: self.consent }
+        let lease = self.claimed.as_ref().map(|own| own.lease.clone());
+        Binding { spec: spec.clone(), forge: self.forge.clone(), consent: self.consent, lease }
     }
 
     /// The command that goes on with `spec`. It carries consent only if this invocation had it.
@@ -506,7 +545,8 @@ impl Pilot {
         let backend =
             self.orders.backend.map(|backend| format!(" --agent {}", backend.name())).unwrap_or_default();
         format!(
-            "stagekeep flow {what}{backend}{}",
+            "stagekeep flow {what}{backend}{}{}",
+            if self.orders.claim.is_some() { " --claim" } else { "" },
             if self.consent == Consent::None { "" } else { " --until=merge" }
         )
     }

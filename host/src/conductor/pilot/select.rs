@@ -1,5 +1,6 @@
 //! Which spec to build, where it stands, and which hop comes next.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 
 use serde::{Deserialize, Serialize};
@@ -8,11 +9,11 @@ use super::{Pilot, PilotVerdict, Stop};
 use crate::base::{Error, Result};
 use crate::conductor::hop::QA_CLAIM;
 use crate::effects::{Bar, Touched, pull_of};
-use crate::evidence::{Claim, Receipt, Subject};
-use crate::forge::{Consent, PullRequest, PullState};
+use crate::evidence::{self, Receipt, Subject};
+use crate::forge::{Claim, Consent, PullRequest, PullState};
 use crate::policy::Name;
-use crate::repo::{Snapshots, branches, is_in_store};
-use crate::store::{Flight, Spec, SpecId, TaskStatus};
+use crate::repo::{Repo, Snapshots, branches, is_in_store, listing};
+use crate::store::{Flight, Spec, SpecId, TaskStatus, broken_dependencies};
 use crate::view::{Scope, Source, Tree};
 
 const PLAN_SIGNALS: [&str; 12] = [
@@ -58,7 +59,22 @@ pub enum Next {
 }
 
 /// The spec with its lease, or why there is none; and why not each of those before it.
-type Selection = (std::result::Result<(Spec, Option<File>), Stop>, Vec<(SpecId, String)>);
+type Selection = (std::result::Result<(Spec, Option<File>), Stop>, Vec<PassedOver>);
+
+pub struct PassedOver {
+    pub spec: SpecId,
+    pub why: String,
+    /// Set where no other spec's progress could change it.
+    pub stop: Option<Stop>,
+}
+
+/// What one invocation need not look at again.
+#[derive(Default)]
+pub struct Settled {
+    pub tried: BTreeSet<SpecId>,
+    /// Merged on the forge, which the checkout may not show yet.
+    pub merged: BTreeSet<SpecId>,
+}
 
 impl Marks {
     pub fn of(spec: &Spec, pull: Option<&PullRequest>) -> Self {
@@ -99,79 +115,83 @@ pub fn is_about_the_checks(title: &str) -> bool {
         && has(&["fix", "repair", "mend", "failing", "fails", "broken", "flaky"])
 }
 
+pub fn refuse_dirty_checkout(repo: &Repo) -> Result<()> {
+    if !listing::may_be_dirty(repo)? {
+        return Ok(());
+    }
+    let tree = Tree::new(repo, Source::Checkout, Scope::default())?;
+    let changed = tree.differences()?.iter().filter(|difference| !is_in_store(&difference.path)).take(5);
+    let changed: Vec<_> = changed.map(|difference| format!("changed: {}", difference.path)).collect();
+    if changed.is_empty() {
+        return Ok(());
+    }
+    let error = Error::needs_person("dirty working tree at tick start")
+        .hint("commit, stash or ignore what is outside `.flow/`");
+    Err(changed.into_iter().fold(error, Error::detail))
+}
+
 impl Pilot {
-    pub(super) fn refuse_dirty_checkout(&self) -> Result<()> {
-        let tree = Tree::new(&self.repo, Source::Checkout, Scope::default())?;
-        let changed = tree.differences()?.iter().filter(|difference| !is_in_store(&difference.path)).take(5);
-        let changed: Vec<_> = changed.map(|difference| format!("changed: {}", difference.path)).collect();
-        if changed.is_empty() {
-            return Ok(());
-        }
-        let error = Error::needs_person("dirty working tree at tick start")
-            .hint("commit, stash or ignore what is outside `.flow/`");
-        Err(changed.into_iter().fold(error, Error::detail))
+    pub(super) fn select(&mut self, takes_lease: bool) -> Result<Selection> {
+        self.select_among(takes_lease, &mut Settled::default())
     }
 
-    pub(super) fn select(&self, takes_lease: bool) -> Result<Selection> {
+    pub(super) fn select_among(&mut self, takes_lease: bool, settled: &mut Settled) -> Result<Selection> {
         let all = self.store.specs()?;
         let named = self.orders.spec.as_deref().map(|text| self.store.find(text)).transpose()?;
-        let (mut passed_over, mut fallback) = (Vec::new(), None::<Stop>);
-        for spec in all.iter().filter(|spec| {
-            named.as_ref().map_or(spec.is_open() || spec.in_flight().is_some(), |named| named.id == spec.id)
-        }) {
-            let mut skip = |why: String, stop: Option<Stop>| {
-                // A person is needed before anything is deferred, and either says more than "no work".
-                let weight = |stop: &Stop| {
-                    [PilotVerdict::DeferredToLand, PilotVerdict::NeedsHuman]
-                        .iter()
-                        .position(|verdict| *verdict == stop.verdict)
-                };
-                let stop = stop.unwrap_or_else(|| {
-                    Stop::new(
-                        PilotVerdict::NoWork,
-                        format!("no ready spec with satisfied deps ({} {why})", spec.id),
-                    )
-                });
-                if fallback.as_ref().map_or(named.is_some() || weight(&stop).is_some(), |earlier| {
-                    weight(&stop) > weight(earlier)
-                }) {
-                    fallback = Some(stop);
-                }
-                passed_over.push((spec.id.clone(), why));
-            };
-            let is_unmet =
-                |id: &&String| all.iter().any(|other| other.id.as_str() == *id && !other.is_delivered());
-            if self.gated_stop(&spec.id)?.is_some() {
-                skip("is on the gated route".into(), None);
-            } else if (spec.is_open() || spec.in_flight().is_some())
-                && !spec.is_wanted(self.orders.taken.is_some())
+        let is_claiming = self.orders.claim.is_some() && takes_lease;
+        let mut claims = if is_claiming { Claim::all(&*self.forge)? } else { BTreeMap::new() };
+        let undelivered: BTreeSet<_> =
+            all.iter().filter(|spec| !spec.is_delivered()).map(|spec| spec.id.as_str()).collect();
+        let (mut passed_over, mut broken) = (Vec::new(), broken_dependencies(&all));
+        for spec in &all {
+            let is_under_way = spec.is_open() || spec.in_flight().is_some();
+            if !named.as_ref().map_or(is_under_way, |named| named.id == spec.id)
+                || settled.tried.contains(&spec.id)
             {
-                skip("is not ready".into(), None);
-            } else if let Some(why) = spec.broken_dependency(&all).filter(|_| spec.is_open()) {
-                skip(why.clone(), Some(Stop::new(PilotVerdict::NeedsHuman, why)));
+                continue;
+            }
+            let is_unmet = |id: &&String| {
+                undelivered.contains(id.as_str())
+                    && !SpecId::parse(id).is_some_and(|id| settled.merged.contains(&id))
+            };
+            let claim = claims.remove(&spec.id).unwrap_or_default();
+            let (why, stop) = if self.gated_stop(&spec.id)?.is_some() {
+                ("is on the gated route".into(), None)
+            } else if is_under_way && !spec.is_wanted(self.orders.taken.is_some()) {
+                ("is not ready".into(), None)
+            } else if let Some(why) = broken.remove(&spec.id).filter(|_| spec.is_open()) {
+                (why.clone(), Some(Stop::new(PilotVerdict::NeedsHuman, why)))
             } else if let Some(needed) =
                 spec.fields.depends_on_epics.iter().find(is_unmet).filter(|_| spec.is_open())
             {
-                skip(format!("waits for {needed}"), None);
+                (format!("waits for {needed}"), None)
             } else if let Some(stop) = self.parked(spec)? {
                 // Asked once, it is no news to a driver that looks for other work.
-                skip(format!("is {}", stop.reason), named.is_some().then_some(stop));
+                (format!("is {}", stop.reason), named.is_some().then_some(stop))
+            } else if claim.is_anothers(&self.repo)? {
+                ("is claimed by another worker".into(), None)
+            } else if let Some(stop) = self.held_back(spec, &claim)? {
+                (stop.reason.clone(), Some(stop))
             } else if let Some(stop) = self.reason_to_set_aside(spec, takes_lease)? {
-                skip(stop.reason.clone(), Some(stop));
-            } else {
-                let lease = takes_lease.then(|| Flight::lease(&self.repo, &spec.id)).transpose()?;
-                if lease.as_ref().map_or_else(|| Flight::is_leased(&self.repo, &spec.id), Option::is_none) {
-                    skip("is held by another run".into(), None);
-                } else {
-                    return Ok((Ok((spec.clone(), lease.flatten())), passed_over));
+                settled.merged.extend((stop.verdict == PilotVerdict::NoWork).then(|| spec.id.clone()));
+                (stop.reason.clone(), Some(stop))
+            } else if !takes_lease && !Flight::is_leased(&self.repo, &spec.id) {
+                return Ok((Ok((spec.clone(), None)), passed_over));
+            } else if takes_lease && let Some(lease) = Flight::lease(&self.repo, &spec.id)? {
+                // Taking off would only claim a spec that can't be built.
+                if !settled.tried.is_empty() {
+                    self.spending.require_room()?;
                 }
-            }
+                if self.claim(spec, claim)? {
+                    return Ok((Ok((spec.clone(), Some(lease))), passed_over));
+                }
+                ("is claimed by another worker".into(), None)
+            } else {
+                ("is held by another run".into(), None)
+            };
+            passed_over.push(PassedOver { spec: spec.id.clone(), why, stop });
         }
-        Ok((
-            Err(fallback
-                .unwrap_or_else(|| Stop::new(PilotVerdict::NoWork, "no ready spec with satisfied deps"))),
-            passed_over,
-        ))
+        Ok((Err(why_none(&passed_over, named.is_some())), passed_over))
     }
 
     /// One spec that is stuck or waiting must not keep the others from being built.
@@ -228,7 +248,7 @@ impl Pilot {
             marks.is_earned = Bar::of(&self.config)?.receipts(&self.repo, &subject).is_ok()
                 && snapshots.is_committed(head.as_ref(), &snapshot)?;
             marks.has_passed_qa =
-                Receipt::find(&self.repo, &subject, &Claim::Holds(QA_CLAIM.into())).is_some();
+                Receipt::find(&self.repo, &subject, &evidence::Claim::Holds(QA_CLAIM.into())).is_some();
             marks.is_published &= marks.pull_head == head.map(String::from);
         }
         Ok(Position { spec, pull, marks })
@@ -325,6 +345,20 @@ impl Pilot {
         let text = self.store.body(spec)?.1;
         Ok(spec.fields.no_plan.map_or_else(|| asks_for_plan(&text), |no_plan| !no_plan))
     }
+}
+
+/// A person is needed before anything is deferred, and either says more than "no work".
+fn why_none(passed_over: &[PassedOver], is_named: bool) -> Stop {
+    let none = "no ready spec with satisfied deps";
+    let first = |verdict| {
+        passed_over.iter().filter_map(|passed| passed.stop.clone()).find(|stop| stop.verdict == verdict)
+    };
+    let of_named = passed_over.first().filter(|_| is_named).map(|PassedOver { spec, why, stop }| {
+        stop.clone().unwrap_or_else(|| Stop::new(PilotVerdict::NoWork, format!("{none} ({spec} {why})")))
+    });
+    let stop =
+        of_named.or_else(|| first(PilotVerdict::NeedsHuman)).or_else(|| first(PilotVerdict::DeferredToLand));
+    stop.unwrap_or_else(|| Stop::new(PilotVerdict::NoWork, none))
 }
 
 fn asks_for_plan(text: &str) -> bool {

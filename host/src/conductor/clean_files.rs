@@ -1,0 +1,109 @@
+//! The files in which a `per-file` stage has found nothing, so that the next `check` can pass them over.
+//!
+//! Only silence is kept. A file with a finding is looked at every time, so nothing here is ever shown.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use sha2::{Digest as _, Sha256};
+
+use super::StepReport;
+use crate::base::{Digest, files};
+use crate::config::Stage;
+use crate::repo::listing::Entry;
+use crate::repo::{Listing, RepoPath};
+use crate::sandbox::{Input, Status};
+use crate::view::Tree;
+
+/// Fewer files are checked in the time that it takes to keep a list.
+pub const WORTH_KEEPING: usize = 256;
+
+type Mark = [u8; 16];
+
+pub struct CleanFiles {
+    path: PathBuf,
+    /// Of all that decides a result, beside the file.
+    key: Digest,
+    /// Sorted.
+    known: Vec<Mark>,
+    /// Those of `known` that this run passed over.
+    kept: Vec<Mark>,
+}
+
+impl CleanFiles {
+    /// It is only a cache, so one that can't be read is empty.
+    pub fn open(tree: &Tree, stage: &Stage, input: &Input) -> Self {
+        let access = (&stage.access.granted, &stage.access.requested);
+        let given = (&input.config, &input.variables, input.fix, &stage.args, stage.pass_files);
+        let key = Digest::of_json(&(
+            env!("CARGO_PKG_VERSION"),
+            stage.program.digest,
+            access,
+            format!("{:?}", stage.limits),
+            given,
+        ));
+        let path = tree.repo.git_dir.join(format!("stagekeep/clean/{}", stage.name));
+        let bytes = std::fs::read(&path).unwrap_or_default();
+        let known = bytes.strip_prefix(&key.bytes()).unwrap_or_default().as_chunks().0.to_vec();
+        Self { path, key, known, kept: Vec::new() }
+    }
+
+    /// Those of `files` that the stage has to look at.
+    pub fn rest_of(&mut self, files: &Listing) -> Listing {
+        let mut is_new = |entry: &&Entry| {
+            let found = self.known.binary_search(&mark(entry)).ok();
+            self.kept.extend(found.map(|at| self.known[at]));
+            found.is_none()
+        };
+        files.iter().filter(&mut is_new).cloned().collect::<Vec<_>>().into()
+    }
+
+    /// `checked` went into `report`. For `unsure`, the stage asked about more than the path and the bytes.
+    pub fn update(
+        mut self,
+        tree: &Tree,
+        checked: &Listing,
+        unsure: &BTreeSet<RepoPath>,
+        report: &StepReport,
+    ) {
+        let said = &report.said;
+        let named: Option<BTreeSet<_>> = said.findings.iter().map(|finding| finding.path.as_ref()).collect();
+        let named = named.filter(|named| named.iter().all(|path| checked.find(path).is_some()));
+        let has_said_more = !report.results.0.is_empty()
+            || !said.output.is_empty()
+            || !said.decisions.is_empty()
+            || said.findings.len() < said.finding_count;
+        let is_whole_tree =
+            tree.scope.paths.iter().all(RepoPath::is_root) && tree.scope.base.is_none() && !tree.scope.staged;
+        let Some(mut named) =
+            named.filter(|_| is_whole_tree && !has_said_more && report.status <= Status::Fail)
+        else {
+            return;
+        };
+        named.extend(report.changes.iter().map(|change| &change.path).chain(unsure));
+        let clean = checked
+            .iter()
+            .filter(|entry| !named.contains(&entry.path) && entry.stat.stamp.had_settled(tree.made_ns));
+        self.kept.extend(clean.map(mark));
+        self.kept.sort_unstable();
+        if self.kept != self.known {
+            let _ = files::write_cache(&self.path, &[&self.key.bytes(), self.kept.as_flattened()].concat());
+        }
+    }
+}
+
+/// An edit moves the change time, which nobody can set back, even if it keeps the size and the modification time.
+fn mark(entry: &Entry) -> Mark {
+    let stamp = entry.stat.stamp;
+    let numbers = [
+        entry.stat.size,
+        entry.stat.mode.into(),
+        stamp.inode,
+        stamp.changed_ns as u64,
+        stamp.modified_ns as u64,
+    ];
+    let hash = Sha256::new()
+        .chain_update(numbers.map(u64::to_le_bytes).as_flattened())
+        .chain_update(entry.path.as_str());
+    hash.finalize().as_chunks().0[0]
+}

@@ -1,0 +1,206 @@
+//! Which machine builds a spec. A claim is a commit under `refs/stagekeep/claims/`, swapped on the remote
+//! atomically. Its parent is the work so far, so one push renews the lease, saves the work and fences out
+//! an earlier holder. No branch moves, so no CI runs on work that has not been let through.
+
+use std::collections::BTreeMap;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Forge, Remote};
+use crate::base::{Digest, Error, Result, files, lock, now_ns};
+use crate::policy::Name;
+use crate::repo::{ObjectId, Repo, Snapshots, commit};
+use crate::store::SpecId;
+
+const FORMAT: u32 = 1;
+const THERE: &str = "refs/stagekeep/claims/";
+/// Our copies of them.
+const HERE: &str = "refs/stagekeep/seen-claims/";
+
+/// The commit's message, as JSON.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Claim {
+    format: u32,
+    /// The clone that wrote it.
+    pub holder: String,
+    /// In seconds since 1970.
+    pub expires: i64,
+    /// Pushing the commit that is there already succeeds, so no two may be alike.
+    nonce: u64,
+    pub strikes: u8,
+    /// What a person has to settle, and the hash of the spec on the base that did not settle it.
+    pub held_back: Option<(String, Digest)>,
+    pub is_planned: bool,
+    pub decisions: Vec<(Name, String, String)>,
+    pub stages: BTreeMap<Name, Digest>,
+    #[serde(skip)]
+    pub work: Option<ObjectId>,
+    /// `None` for one that is not on the remote.
+    #[serde(skip)]
+    id: Option<ObjectId>,
+}
+
+/// A claim that we hold, and renew until this is dropped.
+pub struct Lease {
+    held: Arc<Held>,
+    _heartbeat: mpsc::Sender<()>,
+}
+
+struct Held {
+    forge: Arc<dyn Forge>,
+    spec: SpecId,
+    length: Duration,
+    /// `None` once it has been given up.
+    claim: Mutex<Option<Claim>>,
+}
+
+impl Claim {
+    /// As the remote has them now.
+    pub fn all(forge: &dyn Forge) -> Result<BTreeMap<SpecId, Self>> {
+        let remote = remote_of(forge)?;
+        remote.fetch_refs(&["--prune", &format!("+{THERE}*:{HERE}*")])?;
+        let format = "--format=%(refname:strip=3) %(objectname) %(parent)%00%(contents)%00";
+        let listed = remote.repo.git("for-each-ref").args([format, HERE]).line()?;
+        let one = |record: &str| {
+            let (ids, json) = record.split_once('\0')?;
+            let mut ids = ids.split(' ');
+            let spec = SpecId::parse(ids.next()?)?;
+            let [id, work] = [(); 2].map(|()| ObjectId::parse(ids.next()?).ok());
+            let claim = serde_json::from_str::<Self>(json.trim_end_matches('\0')).ok();
+            // Taking one that we can't read could build its spec twice.
+            let unreadable =
+                || Self { holder: "a newer stagekeep".into(), expires: i64::MAX, ..Self::default() };
+            Some((
+                spec,
+                Self { id, work, ..claim.filter(|claim| claim.format == FORMAT).unwrap_or_else(unreadable) },
+            ))
+        };
+        Ok(listed.split("\0\n").filter_map(one).collect())
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.expires > now_ns() / 1_000_000_000
+    }
+
+    /// Within one clone the lease on the spec's file decides, so its own claim never stands in its way.
+    pub fn is_anothers(&self, repo: &Repo) -> Result<bool> {
+        Ok(self.is_live() && self.holder != holder(repo)?)
+    }
+
+    /// Puts `new` in this claim's place, or with `None` removes it. `false` if someone else got there first.
+    pub fn replace(&mut self, forge: &dyn Forge, spec: &SpecId, new: Option<Self>) -> Result<bool> {
+        let remote = remote_of(forge)?;
+        let new = new.map(|claim| claim.committed(&remote.repo)).transpose()?.unwrap_or_default();
+        new.work
+            .iter()
+            .filter(|_| new.work != self.work)
+            .try_for_each(|work| remote.push_large_files(work))?;
+        let has_won = remote.swap(&format!("{THERE}{spec}"), self.id.as_ref(), new.id.as_ref())?;
+        if has_won {
+            *self = new;
+        }
+        Ok(has_won)
+    }
+
+    fn committed(self, repo: &Repo) -> Result<Self> {
+        let claim = Self { format: FORMAT, nonce: rand::random(), holder: holder(repo)?, ..self };
+        let (empty, message) =
+            (Snapshots::new(repo).of_stored(Vec::new(), Vec::new())?, serde_json::json!(claim).to_string());
+        let id = commit::commit_tree(
+            repo,
+            &empty.id,
+            claim.work.as_ref().as_slice(),
+            &message,
+            now_ns() / 1_000_000_000,
+        )?;
+        Ok(Self { id: Some(id), ..claim })
+    }
+}
+
+impl Lease {
+    /// `None` if the claim is no longer `seen`.
+    pub fn take(
+        forge: &Arc<dyn Forge>,
+        spec: &SpecId,
+        mut seen: Claim,
+        length: Duration,
+    ) -> Result<Option<Self>> {
+        let ours = Claim { expires: end_of(length), ..seen.clone() };
+        if !seen.replace(&**forge, spec, Some(ours))? {
+            return Ok(None);
+        }
+        let held = Arc::new(Held {
+            forge: forge.clone(),
+            spec: spec.clone(),
+            length,
+            claim: Mutex::new(Some(seen)),
+        });
+        let (beating, (heartbeat, stopped)) = (held.clone(), mpsc::channel());
+        std::thread::spawn(move || {
+            while stopped.recv_timeout(length / 4) == Err(RecvTimeoutError::Timeout) {
+                // The next renewal that matters reports what is wrong.
+                let _ = beating.renew(|_| ());
+            }
+        });
+        Ok(Some(Self { held, _heartbeat: heartbeat }))
+    }
+
+    pub fn claim(&self) -> Claim {
+        lock(&self.held.claim).clone().unwrap_or_default()
+    }
+
+    /// An error once another worker has taken over.
+    pub fn renew(&self, change: impl FnOnce(&mut Claim)) -> Result<()> {
+        self.held.renew(change)
+    }
+
+    /// Leaves `last` for the next worker, or with `None` nothing.
+    pub fn release(&self, last: Option<Claim>) -> Result<()> {
+        let Some(mut claim) = lock(&self.held.claim).take() else { return Ok(()) };
+        let last = last.map(|last| Claim { expires: 0, ..last });
+        claim.replace(&*self.held.forge, &self.held.spec, last).map(drop)
+    }
+}
+
+impl Held {
+    fn renew(&self, change: impl FnOnce(&mut Claim)) -> Result<()> {
+        let mut slot = lock(&self.claim);
+        if let Some(claim) = &mut *slot {
+            let mut next = Claim { expires: end_of(self.length), ..claim.clone() };
+            change(&mut next);
+            if claim.replace(&*self.forge, &self.spec, Some(next))? {
+                return Ok(());
+            }
+        }
+        *slot = None;
+        Err(Error::needs_person(format!("another worker has taken over {}", self.spec)).hint(
+            "nothing more was pushed from here; if this machine stalls often, give `--claim` a longer lease",
+        ))
+    }
+}
+
+fn end_of(length: Duration) -> i64 {
+    (now_ns() / 1_000_000_000).saturating_add_unsigned(length.as_secs().saturating_add(1))
+}
+
+fn remote_of(forge: &dyn Forge) -> Result<&Remote> {
+    forge.remote().ok_or_else(|| {
+        Error::input("claims are kept on a server, and this project uses the `git` forge")
+            .hint("set `kind` under [forge]; on one machine, `--all --jobs N` needs no claims")
+    })
+}
+
+/// Made up once for each clone, so that it says nothing about the machine.
+fn holder(repo: &Repo) -> Result<String> {
+    let path = repo.state_dir().join("worker");
+    let _lock = files::wait_for_lock(&path.with_extension("lock"))?;
+    if let Ok(name) = std::fs::read_to_string(&path) {
+        return Ok(name);
+    }
+    let name = format!("{:016x}", rand::random::<u64>());
+    files::write_whole(&path, name.as_bytes()).map(|()| name)
+}
