@@ -20,6 +20,20 @@ fn the_default_branch_may_have_any_name() {
 }
 
 #[test]
+fn from_another_branch_the_base_is_found_by_its_name_or_by_origins_head() {
+    for name in ["trunk", "develop"] {
+        let world = World::project("");
+        world.git(&["branch", "--move", name]);
+        if name == "develop" {
+            world.git(&["symbolic-ref", "refs/remotes/origin/HEAD", "refs/remotes/origin/develop"]);
+        }
+        world.git(&["switch", "--quiet", "--create", "mine"]);
+        world.sk(GO).passes().says("merged=");
+        assert_eq!(world.git(&["show", &format!("{name}:greeting")]), "implement");
+    }
+}
+
+#[test]
 fn a_checkout_on_another_branch_or_detached_is_never_switched() {
     for switch in [["switch", "--quiet", "-c", "mine"], ["switch", "--quiet", "--detach", "main"]] {
         let world = World::project("");

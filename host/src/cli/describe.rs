@@ -131,10 +131,17 @@ fn step(step: &Step) -> String {
 
 /// How long ago, from milliseconds since 1970.
 pub fn ago(time: i64) -> String {
-    match (crate::base::now_ns() / 1_000_000 - time) / 1000 {
+    match (crate::base::now_ns() / 1_000_000).saturating_sub(time) / 1000 {
         seconds @ ..120 => format!("{}s ago", seconds.max(0)),
         seconds @ ..7200 => format!("{}m ago", seconds / 60),
         seconds @ ..172_800 => format!("{}h ago", seconds / 3600),
         seconds => format!("{}d ago", seconds / 86_400),
     }
+}
+
+/// A time from a journal, in milliseconds since 1970.
+pub fn timestamp(time: i64) -> String {
+    const YEAR_10000: i64 = 253_402_300_800_000;
+    let since = std::time::Duration::from_millis(time.clamp(0, YEAR_10000 - 1) as u64);
+    humantime::format_rfc3339_seconds(std::time::UNIX_EPOCH + since).to_string()
 }

@@ -1,6 +1,5 @@
 //! Runs several stages side by side, and a `per-file` stage as many instances.
 
-use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Once};
 use std::time::Duration;
@@ -42,7 +41,7 @@ pub(super) struct Part {
     pub denials: Vec<Error>,
     pub changes: Vec<Change>,
     pub elapsed: Duration,
-    pub seen: BTreeSet<RepoPath>,
+    pub seen: Vec<RepoPath>,
     /// The capabilities that it called on.
     pub used: Grant,
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{Run, StepReport};
 use crate::base::{Error, Result};
-use crate::config::{Backend, Route, Step};
+use crate::config::{Action, Backend, Proof, Route, Step};
 use crate::effects::{Bar, IMPLEMENTER, REVIEWER};
 use crate::evidence::{Claim, Receipt, Review};
 use crate::policy::{CONFIG_PATH, Name};
@@ -179,14 +179,15 @@ impl Run {
             )?;
             self.move_checkpoint()?;
             self.variables.set(super::interpreter::LAST_FAILURE, "");
-            self.share_progress(step)?;
+            self.share_progress()?;
         }
         Ok(outcome)
     }
 
     /// Under a claim, a finished task leaves this machine, unless a commit holds a secret.
-    fn share_progress(&mut self, step: &Step) -> Result<()> {
-        if !self.is_under_claim || !self.prove_clean_history(step)?.status.is_ok() {
+    fn share_progress(&mut self) -> Result<()> {
+        let scan = Step::new(Name::from_any("clean-history"), Action::Prove(Proof::CleanHistory));
+        if !self.is_under_claim || !self.prove_clean_history(&scan)?.status.is_ok() {
             return Ok(());
         }
         let mut effects = self.effects();

@@ -7,9 +7,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt};
-use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt};
-use rustix::fs::{AtFlags, FileType, OFlags};
+use cap_fs_ext::DirExt;
+use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use rustix::fs::{AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
@@ -84,29 +84,31 @@ impl Folder {
     }
 
     /// `None` if nothing is there, or a link or a file stands in the way.
+    #[allow(clippy::unnecessary_cast, reason = "the types in `struct stat` differ between systems")]
     pub fn stat(&mut self, path: &RepoPath) -> io::Result<Option<Stat>> {
         let (folder, name) = path.split();
         let name = if path.is_root() { "." } else { name };
-        let found = self.enter(folder, false).and_then(|dir| dir.symlink_metadata(to_path(name)));
+        let found = self
+            .enter(folder, false)
+            .and_then(|dir| Ok(rustix::fs::statat(dir, &*to_path(name), AtFlags::SYMLINK_NOFOLLOW)?));
         let nanoseconds =
             |seconds: i64, rest: i64| seconds.saturating_mul(1_000_000_000).saturating_add(rest);
         Ok(if_present(found)?.map(|metadata| Stat {
-            mode: metadata.mode(),
-            size: metadata.size(),
+            mode: metadata.st_mode as u32,
+            size: metadata.st_size as u64,
             stamp: Stamp {
-                modified_ns: nanoseconds(metadata.mtime(), metadata.mtime_nsec()),
-                changed_ns: nanoseconds(metadata.ctime(), metadata.ctime_nsec()),
-                inode: metadata.ino(),
+                modified_ns: nanoseconds(metadata.st_mtime as i64, metadata.st_mtime_nsec as i64),
+                changed_ns: nanoseconds(metadata.st_ctime as i64, metadata.st_ctime_nsec as i64),
+                inode: metadata.st_ino as u64,
             },
         }))
     }
 
     pub fn open_file(&mut self, path: &RepoPath) -> io::Result<File> {
         let (folder, name) = path.split();
-        let mut options = OpenOptions::new();
         // Without NONBLOCK, a FIFO put in the file's place would hang us.
-        options.read(true).follow(FollowSymlinks::No).custom_flags(OFlags::NONBLOCK.bits() as i32);
-        Ok(self.enter(folder, false)?.open_with(to_path(name), &options)?.into_std())
+        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        Ok(rustix::fs::openat(self.enter(folder, false)?, &*to_path(name), flags, Mode::empty())?.into())
     }
 
     pub fn read(&mut self, path: &RepoPath) -> io::Result<Vec<u8>> {

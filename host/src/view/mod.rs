@@ -57,7 +57,7 @@ pub struct View {
     assumed_free: BTreeSet<RepoPath>,
     denials: Vec<Denial>,
     /// The files that it has opened or been shown. In a batch, those whose attributes it has asked for.
-    seen: BTreeSet<RepoPath>,
+    seen: Vec<RepoPath>,
     /// How often the view has moved to another tree, which ends every handle that was open.
     generation: u32,
 }
@@ -156,16 +156,25 @@ impl View {
         Ok(())
     }
 
-    pub fn take_seen(&mut self) -> BTreeSet<RepoPath> {
+    pub fn take_seen(&mut self) -> Vec<RepoPath> {
         std::mem::take(&mut self.seen)
     }
 
     /// A `per-file` stage needs all that it is given, so nothing is noted for it.
     fn note_seen(&mut self, id: FileId) {
-        if let Some(entry) =
-            self.base.get(id.0).filter(|entry| !self.is_batch && self.seen.last() != Some(&entry.path))
-        {
-            self.seen.insert(entry.path.clone());
+        if let Some(entry) = self.base.get(id.0).filter(|_| !self.is_batch) {
+            self.see(entry.path.clone());
+        }
+    }
+
+    fn see(&mut self, path: RepoPath) {
+        if self.seen.last() != Some(&path) {
+            self.seen.push(path);
+        }
+        // A stage that goes round and round must not make the list grow.
+        if self.seen.len() == self.seen.capacity() && self.seen.len() > 2 * self.base.len() {
+            self.seen.sort();
+            self.seen.dedup();
         }
     }
 

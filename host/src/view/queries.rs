@@ -74,7 +74,7 @@ impl View {
             return Err(ViewError::Invalid("that is not the name of a git attribute".into()));
         }
         self.find_file(path)?;
-        self.seen.insert(path.clone());
+        self.see(path.clone());
         // A file that the stage made is in no listing.
         if self.base.find(path).is_none() {
             return Ok(None);
@@ -97,7 +97,7 @@ impl View {
         for Difference { path, old, new } in tree.differences()? {
             if glob.covers(path.as_str()) && self.access.allows(Right::Read, path) {
                 self.meter.check_time()?;
-                self.seen.insert(path.clone());
+                self.see(path.clone());
                 let mut content = |entry: &Entry| -> Result<Content> {
                     self.hold(&mut held, entry.stat.size)?;
                     Ok(Content::new(

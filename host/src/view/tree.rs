@@ -176,7 +176,7 @@ impl Tree {
         once(&self.scoped, || {
             let Scope { paths, base, staged } = &self.scope;
             let staged = staged.then(|| listing::staged_since(&self.repo, self.base()?)).transpose()?;
-            let listed = match (&self.source, &staged) {
+            let listed: Listing = match (&self.source, &staged) {
                 (Source::Index, Some(staged)) => listing::index(&self.repo, Some(staged))?.into(),
                 (_, None) if base.is_some() => self
                     .differences()?
@@ -190,6 +190,9 @@ impl Tree {
                 }
                 _ => self.whole()?.clone(),
             };
+            if paths.is_empty() && staged.is_none() && listed.iter().all(|entry| entry.stat.is_file()) {
+                return Ok(listed);
+            }
             let named: BTreeSet<_> = paths.iter().collect();
             let is_named = |path: &RepoPath| {
                 named.is_empty()

@@ -1,3 +1,4 @@
+mod chance;
 mod gated;
 mod guests;
 mod outcome;
@@ -6,6 +7,7 @@ mod server;
 mod web;
 mod world;
 
+pub use chance::{chance, rounds};
 pub use gated::{APP, RELEASING_WORK};
 pub use guests::{example, plain, probe, with_manifest};
 pub use outcome::Ran;

@@ -77,6 +77,22 @@ fn contract(words: &[&str], input: &Input) -> stagekeep_sdk::Result<Option<Strin
         ["repo-stat", path] => return Ok(Some(format!("{:?}", repo::stat(path)?))),
         ["list", glob] => return Ok(Some(repo::list_files(glob)?.join(" "))),
         ["search", pattern] => return Ok(Some(format!("{:?}", repo::search(pattern, "**", u32::MAX)?))),
+        ["search-in", glob, most] => {
+            return Ok(Some(format!("{:?}", repo::search("e", glob, most.parse()?)?)));
+        }
+        ["diff", glob] => return Ok(Some(repo::diff(glob)?)),
+        ["history", glob, depth] => return Ok(Some(format!("{:?}", repo::history(glob, depth.parse()?)?))),
+        ["ask-raw", name, context, schema] => {
+            use bindings::stagekeep::stage::agent::{self, Request, ResultType};
+            let (name, context, schema) = (Some(name.into()), context.into(), Some(schema.into()));
+            return Ok(Some(agent::ask(&Request {
+                name,
+                prompt: "?".into(),
+                context,
+                result_type: ResultType::Json,
+                schema,
+            })?));
+        }
         ["changes"] => return Ok(Some(format!("{:?}", repo::changes()?))),
         ["diff"] => return Ok(Some(repo::diff("**")?)),
         ["history"] => return Ok(Some(format!("{:?}", repo::history("**", u32::MAX)?))),

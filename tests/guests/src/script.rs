@@ -11,12 +11,26 @@ pub type Done = Result<String, Box<dyn Error>>;
 
 pub fn run(args: &[String], mut extra: impl FnMut(&[&str]) -> Option<Done>) {
     for arg in args {
-        let words: Vec<&str> = arg.split('|').collect();
+        let words: Vec<String> = arg.split('|').map(expand).collect();
+        let words: Vec<&str> = words.iter().map(String::as_str).collect();
         match extra(&words).unwrap_or_else(|| wasi(&words)) {
             Ok(shown) => println!("{} ok {shown}", words[0]),
             Err(error) => println!("{} failed {error}", words[0]),
         }
     }
+}
+
+/// What no command line could carry.
+fn expand(word: &str) -> String {
+    let Some((before, name)) = word.rsplit_once('@') else { return word.into() };
+    before.to_owned()
+        + &match name {
+            "huge" => "x".repeat(24 << 20),
+            "nested" => "[{(".repeat(100_000),
+            "lines" => "## a\n".repeat(100_000),
+            "controls" => "\0\r\n\u{1b}[2J\u{202e}".into(),
+            _ => return word.into(),
+        }
 }
 
 fn wasi(words: &[&str]) -> Done {

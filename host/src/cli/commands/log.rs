@@ -20,9 +20,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     let id = runs::find(&repo, &args.run)?;
     let lines = runs::lines(&repo, &id)?;
     for Line { time, record } in &lines {
-        let when = humantime::format_rfc3339_seconds(
-            std::time::UNIX_EPOCH + std::time::Duration::from_millis(*time as u64),
-        );
+        let when = crate::cli::describe::timestamp(*time);
         let event = |text: String| console.labelled(DIM, &format!("{when} "), text);
         match record {
             Record::Started(header) => {

@@ -58,10 +58,7 @@ pub fn of(repo: &Repo, id: &RunId) -> Result<Value> {
         runs::State::Waiting(Wait::Person(question)) => question.to_string(),
         _ => String::new(),
     };
-    let started = humantime::format_rfc3339_seconds(
-        std::time::UNIX_EPOCH + std::time::Duration::from_millis(*began as u64),
-    )
-    .to_string();
+    let started = crate::cli::describe::timestamp(*began);
     Ok(json!({
         "id": id, "title": header.title, "state": state.name(), "reason": reason, "started": started.replace('T', " ").replace('Z', " UTC"), "took": duration(span),
         "cost": if usage.tokens() > 0 { cost(usage) } else { "none reported".into() }, "steps": steps, "unfinished": effects,

@@ -38,12 +38,12 @@ impl Pilot {
 
     /// Gives up a flight of ours that another worker has carried further since.
     pub(super) fn catch_up(&self, id: &SpecId) -> Result<()> {
-        let (Some(work), spec) =
-            (self.claimed.as_ref().and_then(|own| own.lease.claim().work), self.spec_now(id)?)
-        else {
-            return Ok(());
-        };
-        let Some(flight) = spec.in_flight() else { return Ok(()) };
+        let spec = self.spec_now(id)?;
+        let Some(flight) = spec.in_flight().filter(|_| self.claimed.is_some()) else { return Ok(()) };
+        // One that has finished leaves no claim, and a branch that we never pushed.
+        let published =
+            flight.pushed_at.is_none().then(|| self.forge.fetch(&flight.branch)).transpose()?.flatten();
+        let Some(work) = self.furthest(published)? else { return Ok(()) };
         let tip = branches::tip(&self.repo, &flight.branch)?;
         if !tip.map_or(Ok(false), |tip| history::is_ancestor(&self.repo, &work, &tip))? {
             flight::cancel_runs(&self.repo, id)?;
