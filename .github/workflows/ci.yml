@@ -21,6 +21,7 @@ jobs:
         run: sudo sysctl -q -e -w kernel.apparmor_restrict_unprivileged_userns=0
       # The outside suite starts servers, and repeats its tests, as `nobody`.
       - run: sudo --preserve-env env "PATH=$PATH" .ci/run
+      - run: target/lint-tools/deny/bin/cargo-deny check advisories
 
   macos:
     runs-on: macos-latest

@@ -108,13 +108,8 @@ fn twenty_commands_at_once_each_get_a_sound_answer() {
         let world = World::project("");
         let own_file = r#"echo x > "made-$(basename "$(dirname "$PWD")")"; echo '{"status": "done"}'"#;
         world.ready_spec("Two").ready_spec("Three").agent(own_file, SHIP, "");
-        let kinds = [
-            "flow --auto --until=merge",
-            "spec new Same",
-            "status",
-            "check --only secrets",
-            "flow --auto --explain",
-        ];
+        let kinds =
+            ["flow --auto --until=merge", "spec new Same", "status", "check src", "flow --auto --explain"];
         let running: Vec<_> = kinds
             .iter()
             .cycle()

@@ -65,3 +65,11 @@ fn the_budget_is_shared_and_no_spec_takes_off_without_any() {
     world.sk("flow --auto --claim").exits(2).says("claims are kept on a server");
     world.sk("flow --auto --jobs 2").exits(2).says("--all");
 }
+
+#[test]
+fn a_spec_with_no_text_is_named_and_the_others_are_built() {
+    let world = with_parts(2);
+    std::fs::remove_file(world.path(".flow/specs/fn-2-part-2.md")).unwrap();
+    let ran = world.sk("flow --auto --all").exits(3).says("is missing");
+    assert_eq!(verdicts(&ran), ["ADVANCED spec=fn-3-part-3", "NEEDS_HUMAN spec=fn-2-part-2"]);
+}

@@ -489,3 +489,27 @@ fn nothing_is_released_with_a_secret_in_its_history_a_conflict_or_another_tag_th
         .sk("finish leak")
         .says("What git ignores there goes too: build/");
 }
+
+#[test]
+fn a_project_with_no_changelog_is_told_so_at_once_and_a_new_version_changes_no_check() {
+    let commands = "[commands]\ntest = { run = 'true', pinned = ['package.json'] }\n";
+    let world = World::new();
+    world
+        .write("package.json", r#"{"version": "1.0.0"}"#)
+        .config(commands)
+        .commit("App")
+        .git(&["tag", "v1.0.0"]);
+    let tree = world.approved("news");
+    world.commit_in(&tree, &[("page", "new")]).pass("verify", "news");
+    world.sk("release news").exits(1).says("not ahead of the tag").says("config.changelog = false");
+    world.sk("abort news").passes();
+
+    world.config(&format!("{commands}[stages.version]\nconfig.changelog = false")).commit("No changelog");
+    let tree = world.approved("more");
+    world
+        .commit_in(&tree, &[("package.json", r#"{"version": "1.1.0", "scripts": {}}"#)])
+        .pass("verify", "more");
+    world.sk("release more").exits(3).says("what the checks do");
+    world.commit_in(&tree, &[("package.json", r#"{"version": "1.1.0"}"#)]).pass("verify", "more");
+    world.sk("release more").exits(3).says("as v1.1.0").never_says("what the checks do");
+}

@@ -136,6 +136,44 @@ fn strikes_and_questions_outlive_their_runner() {
 }
 
 #[test]
+fn neither_a_protected_file_nor_an_error_leaves_the_runner() {
+    let (world, gitea) = hosted(|world| {
+        _ = world.config(
+            &(world.read(".flow/stagekeep.toml") + "[[guard]]\nprotect = ['greeting']\nreason = 'Private'"),
+        )
+    });
+    runner(&world, &gitea, "echo DECOY >&2; exit 1").sk_args(&WORKER).exits(3).says("DECOY");
+    assert_eq!(claims(&world).len(), 0);
+    runner(&world, &gitea, FINISHES).sk_args(&WORKER).exits(3).says("Publish it?");
+    assert!(claims(&world)[0]["work"].is_null() && claims(&world)[0]["question"].is_string());
+}
+
+#[test]
+fn a_clone_keeps_its_own_commits_and_sees_an_answer_that_it_has_not_pulled() {
+    let (world, gitea) = hosted(|_| ());
+    let own = runner(&world, &gitea, r#"echo '{"status": "blocked", "summary": "Which?"}'"#);
+    own.sk_args(&WORKER).exits(3);
+    world
+        .write(".flow/specs/fn-1-greet.md", world.read(".flow/specs/fn-1-greet.md") + "\nIn French.\n")
+        .commit("Answer");
+    gitea.push(&world, "main");
+    let stale = runner(&world, &gitea, FINISHES);
+    own.agent(FINISHES, SHIP, "").sk("flow --auto --tick --claim --config-ref HEAD").passes();
+    own.git(&["-C", &own.worktree(), "commit", "--quiet", "--amend", "--message=Amended"]);
+    assert!(own.git(&["show", "fn-1-greet:.flow/specs/fn-1-greet.md"]).contains("In French"));
+
+    stale.git(&[
+        "update-ref",
+        "refs/heads/fn-1-greet",
+        &stale.git(&["commit-tree", "-m", "Mine", "HEAD^{tree}"]),
+    ]);
+    stale.sk("flow --auto --tick --claim --config-ref HEAD --max-rounds 0").says("is kept at");
+    assert_eq!(stale.git(&["log", "-1", "--format=%s", &stale.kept()[0]]), "Mine");
+    own.sk_args(&WORKER).passes().never_says("another worker");
+    assert!(own.git(&["log", "--format=%s", "fn-1-greet"]).contains("Amended"));
+}
+
+#[test]
 fn a_spec_that_another_worker_merged_frees_those_that_need_it() {
     let (world, gitea) = hosted(|world| _ = world.ready_spec("Wave").depends("fn-2-wave", &["fn-1-greet"]));
     let (first, second) = (runner(&world, &gitea, GOOD_WORK), runner(&world, &gitea, FINISHES));

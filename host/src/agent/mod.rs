@@ -8,6 +8,7 @@ mod command;
 mod strict;
 
 pub use answer::{MAX_ANSWER_BYTES, accept};
+pub use clients::PROXIES;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

@@ -69,6 +69,29 @@ pub fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
     write_whole(path, &serde_json::to_vec_pretty(value).map_err(io::Error::from).or_cannot("write", path)?)
 }
 
+/// Reads JSON of ours whose `format` has to be this one. `None` if there is no such file.
+pub fn read_versioned<T: serde::de::DeserializeOwned>(
+    path: &Path,
+    format: u32,
+    remedy: &str,
+) -> Result<Option<T>> {
+    let parse = |bytes: Vec<u8>| {
+        let json =
+            serde_json::from_slice::<serde_json::Value>(&bytes).ok().filter(|json| json["format"] == format);
+        json.and_then(|json| serde_json::from_value(json).ok()).ok_or_else(|| {
+            Error::input(format!("`{}` is damaged, or was written by a newer stagekeep", path.display()))
+                .hint(format!("upgrade stagekeep, or {remedy}"))
+        })
+    };
+    read_within(path, 64 * bytesize::MIB)?.map(parse).transpose()
+}
+
+/// A file that changed within a tick of the file system's clock before `time_ns` could change again unseen.
+pub fn had_settled(changed_ns: i64, time_ns: i64) -> bool {
+    const SECOND: i64 = 1_000_000_000;
+    changed_ns < time_ns - if changed_ns % SECOND == 0 { 2 * SECOND } else { SECOND / 50 }
+}
+
 /// Reads a regular file of at most `limit` bytes. `None` if there is none.
 pub fn read_within(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
     let Some(metadata) = if_present(fs::metadata(path)).or_cannot("read", path)? else { return Ok(None) };

@@ -23,3 +23,8 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub fn now_ns() -> i64 {
     std::time::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as i64)
 }
+
+/// Seconds since 1970.
+pub fn now_s() -> i64 {
+    now_ns() / 1_000_000_000
+}

@@ -4,7 +4,7 @@ use super::hop::shared_paths;
 use serde_json::Value;
 
 use super::{Run, StepReport};
-use crate::base::{Error, Result, now_ns};
+use crate::base::{Error, Result, now_s};
 use crate::config::Step;
 use crate::policy::Name;
 use crate::repo::{Listing, ObjectId, Worktree, branches, commit, history, is_in_store, listing};
@@ -109,7 +109,7 @@ impl Run {
             untouched.chain(in_tree.iter().flat_map(|difference| &difference.new)).cloned().collect(),
             Vec::new(),
         )?;
-        let time = self.effects().once("time", "merge", &(), |_, _| Ok(now_ns() / 1_000_000_000))?;
+        let time = self.effects().once("time", "merge", &(), |_, _| Ok(now_s()))?;
         let made = commit::commit_tree(
             repo,
             &merged,

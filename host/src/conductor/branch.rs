@@ -4,7 +4,7 @@ use super::interpreter::LAST_FAILURE;
 use super::report::failures;
 use super::{Run, StepReport, Writes};
 use crate::base::text::{count, is_deceptive};
-use crate::base::{Error, ErrorKind, Result, now_ns};
+use crate::base::{Error, ErrorKind, Result, now_s};
 use crate::config::{Route, Step, Template};
 use crate::effects;
 use crate::policy::{Access, Limits, Meter, Name};
@@ -138,9 +138,7 @@ impl Run {
                 .error("`check` and `run` never commit in your checkout")
                 .hint("run this route with `stagekeep flow --route`"));
         }
-        let message = message
-            .fill(&self.variables)
-            .map_err(|error| step.error(&error.message).hints(error.hints.clone()))?;
+        let message = message.fill(&self.variables).map_err(|error| step.blame(error))?;
         self.commit(&step.name, &message)
     }
 
@@ -148,7 +146,7 @@ impl Run {
         let message = self.with_trailers(message);
         self.authors.clear();
         let outcome = self.once_for_one(&("commit", &message), |run| {
-            let time = run.effects().once("time", "commit", &(), |_, _| Ok(now_ns() / 1_000_000_000))?;
+            let time = run.effects().once("time", "commit", &(), |_, _| Ok(now_s()))?;
             let (tree, store) = (run.tree.clone(), run.store_files()?);
             let since = run.committed.as_ref().map(|id| tree.snapshots.load(id)).transpose()?;
             let draft = Draft {

@@ -81,9 +81,9 @@ impl CleanFiles {
             return;
         };
         named.extend(report.changes.iter().map(|change| &change.path).chain(unsure));
-        let clean = checked
-            .iter()
-            .filter(|entry| !named.contains(&entry.path) && entry.stat.stamp.had_settled(tree.made_ns));
+        let clean = checked.iter().filter(|entry| {
+            !named.contains(&entry.path) && files::had_settled(entry.stat.stamp.changed_ns, tree.made_ns)
+        });
         self.kept.extend(clean.map(mark));
         self.kept.sort_unstable();
         if self.kept != self.known {

@@ -12,9 +12,7 @@ use crate::sandbox::{Outcome, Status};
 
 impl Run {
     pub(super) fn gate_step(&mut self, step: &Step, name: &Name, ask: &Template) -> Result<Outcome> {
-        let text = ask
-            .fill(&self.variables)
-            .map_err(|error| step.error(&error.message).hints(error.hints.clone()))?;
+        let text = ask.fill(&self.variables).map_err(|error| step.blame(error))?;
         self.ask_at_gate(&step.name, name, &text)
     }
 

@@ -170,7 +170,7 @@ impl Run {
 
     /// `None` where its `when` doesn't hold.
     fn step(&mut self, step: &Step) -> Result<Option<Outcome>> {
-        let in_step = |error: crate::base::Error| step.error(&error.message).hints(error.hints.clone());
+        let in_step = |error: crate::base::Error| step.blame(error);
         if !step.when.as_ref().map_or(Ok(true), |when| when.holds(&self.variables)).map_err(in_step)? {
             return Ok(None);
         }
@@ -190,7 +190,7 @@ impl Run {
     }
 
     fn each(&mut self, step: &Step) -> Result<Outcome> {
-        let in_step = |error: crate::base::Error| step.error(&error.message).hints(error.hints.clone());
+        let in_step = |error: crate::base::Error| step.blame(error);
         let Some((items, variable)) = &step.for_each else { return self.rounds(step) };
         let items = match items {
             ForEach::Items(items) => items.clone(),

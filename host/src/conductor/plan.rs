@@ -247,6 +247,8 @@ impl Plan {
         let writes = launch.job.writes();
         let mut variables = launch.variables;
         variables.0.entry(super::interpreter::LAST_FAILURE).or_insert("".into());
+        let checks = config.checks().map(|name| format!("{}\n", config.commands[name].run));
+        variables.0.entry("check_commands").or_insert(checks.collect::<String>().into());
         variables.set("fix", writes != Writes::Findings);
         variables.set("narrowed", !tree.scope.paths.iter().all(|path| path.is_root()));
         let (start, committed, branch, authors, metrics, reports, steps_taken) = Default::default();

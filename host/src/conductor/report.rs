@@ -7,7 +7,7 @@ use crate::config::{Backend, Variables};
 use crate::evidence::Receipt;
 use crate::policy::{Name, Used};
 use crate::repo::{ObjectId, RepoPath};
-use crate::sandbox::{Outcome, Said, Status};
+use crate::sandbox::{Outcome, Said, Severity, Status};
 use crate::store::SpecId;
 use crate::view::ChangeKind;
 
@@ -112,10 +112,13 @@ pub(super) fn failures(reports: &[StepReport]) -> String {
     let mut text = String::new();
     for report in reports.iter().filter(|report| !report.superseded && !report.status.is_ok()) {
         text += &format!("{}\n", report.outcome().reason);
-        for finding in report.said.findings.iter().take(50) {
+        let mut findings: Vec<_> = report.said.findings.iter().collect();
+        findings.sort_by_key(|finding| finding.severity);
+        for finding in findings.into_iter().take(50) {
             let line = finding.line.map(|line| format!(":{line}")).unwrap_or_default();
             let place = finding.path.as_ref().map(|path| format!("{path}{line}: ")).unwrap_or_default();
-            text += &format!("- {place}{}\n", finding.message);
+            let optional = if finding.severity == Severity::Error { "" } else { "(optional) " };
+            text += &format!("- {optional}{place}{}\n", finding.message);
         }
         let output = &report.said.output;
         output[output.len().saturating_sub(150)..]

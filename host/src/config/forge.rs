@@ -21,6 +21,12 @@ pub struct ForgeSettings {
     pub expects_ci: Option<bool>,
 }
 
+impl ForgeSettings {
+    pub fn is_hosted(&self) -> bool {
+        self.kind.is_some_and(|kind| kind != ForgeKind::Git)
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[schemars(inline)]

@@ -108,6 +108,11 @@ impl Step {
     }
 
     /// An error that shows where the step was written.
+    /// `error`, as a fault of this step.
+    pub fn blame(&self, error: crate::base::Error) -> crate::base::Error {
+        self.error(&error.message).hints(error.hints.clone())
+    }
+
     pub fn error(&self, message: impl AsRef<str>) -> Error {
         self.written
             .as_ref()

@@ -15,7 +15,6 @@ use crate::repo::Repo;
 const FORMAT: u32 = 1;
 /// So that going back and forth between branches doesn't ask each time.
 const KEPT: usize = 16;
-const MAX_STORE_BYTES: u64 = 64 * bytesize::MIB;
 
 /// One config that was trusted.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -96,13 +95,10 @@ pub(super) fn require(repo: &Repo, config: &Config) -> Result<Record> {
 
 /// What this user has trusted in `repo`, newest first.
 pub fn read(repo: &Repo) -> Result<Vec<Record>> {
-    let path = store_path(repo)?;
-    let Some(bytes) = files::read_within(&path, MAX_STORE_BYTES)? else { return Ok(Vec::new()) };
-    let store = serde_json::from_slice::<Store>(&bytes).ok().filter(|store| store.format == FORMAT);
-    store.map(|store| store.records).ok_or_else(|| {
-        Error::input(format!("`{}` is damaged, or was written by a newer stagekeep", path.display()))
-            .hint("upgrade stagekeep, or run `stagekeep trust --revoke` and trust the config again")
-    })
+    let remedy = "run `stagekeep trust --revoke` and trust the config again";
+    Ok(files::read_versioned(&store_path(repo)?, FORMAT, remedy)?
+        .map(|store: Store| store.records)
+        .unwrap_or_default())
 }
 
 pub fn add(repo: &Repo, record: Record) -> Result<()> {

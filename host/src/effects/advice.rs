@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::agent::PROXIES;
 use crate::base::files;
 use crate::config::Openings;
 use crate::policy::{CONFIG_PATH, Name};
@@ -27,7 +28,6 @@ const NO_NETWORK: [&str; 10] = [
     "dial tcp: lookup",
 ];
 const REFUSED: [&str; 3] = ["connection refused", "econnrefused", "couldn't connect"];
-const PROXIES: [&str; 6] = ["HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "https_proxy", "http_proxy", "no_proxy"];
 /// Opening what the checkout has built or installed would test old code.
 const NEVER_SUGGESTED: [&str; 6] = [".git", "node_modules", ".venv", "target", "dist", "build"];
 const MOST_OF_A_KIND: usize = 3;

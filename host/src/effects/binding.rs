@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Bar, Effects, Touched, pull_body};
-use crate::base::{Digest, Error, Result, interrupt, now_ns};
+use crate::base::{Digest, Error, Result, interrupt, now_s};
 use crate::evidence::{Receipt, Subject};
 use crate::forge::{Check, CheckState, Consent, Facts, Forge, Lease, Mergeable, Permit, PullRequest};
 use crate::gate::{Gate, Ledger, Mode};
@@ -40,7 +40,7 @@ pub fn pull_of(repo: &Repo, forge: &dyn Forge, flight: &Flight) -> Result<Option
         .map_or_else(|| forge.find(&flight.branch), |number| forge.pull(&number.to_string()).map(Some))?;
     let Some(mut pull) = found else { return Ok(None) };
     let Some(remote) = forge.remote().filter(|_| pull.is_open()) else { return Ok(Some(pull)) };
-    let is_fresh = flight.pushed_at.is_some_and(|time| now_ns() / 1_000_000_000 - time < CI_START_SECONDS);
+    let is_fresh = flight.pushed_at.is_some_and(|time| now_s() - time < CI_START_SECONDS);
     let may_start = is_fresh && CI_FILES.iter().any(|path| repo.root.join(path).exists());
     if pull.checks.is_empty() && remote.expects_ci.unwrap_or_else(|| may_start || runs_on_every_pull(repo)) {
         let detail = "it has not started; if none will, set `expects_ci = false` under [forge]".into();
@@ -184,16 +184,21 @@ impl Effects {
             .map(|()| None)
     }
 
-    /// Puts the branch under the claim, if there is one. It fails once another worker has taken over.
+    /// Puts the branch under the claim, unless it changes a protected place and nobody has let that through. It fails
+    /// once another worker has taken over.
     pub fn save_under_claim(&self, tree: &Tree) -> Result<()> {
-        let (Some(lease), flight, head) = (&self.binding()?.lease, self.flight()?, head_of(tree)?) else {
-            return Ok(());
-        };
+        let Some(lease) = &self.binding()?.lease else { return Ok(()) };
+        let (flight, head) = (self.flight()?, head_of(tree)?);
+        if self.touched(tree)?.protected_digest().is_some_and(|digest| flight.allowed_places != Some(digest))
+        {
+            return lease.renew(|_| ());
+        }
         lease.renew(|claim| {
             (claim.work, claim.strikes, claim.held_back) = (Some(head.clone()), flight.strikes, None);
             (claim.is_planned, claim.decisions, claim.stages) =
                 (flight.is_planned, flight.decisions, flight.stages);
-        })
+        })?;
+        Flight::update(self.repo(), &flight.spec, |flight| flight.shared = Some(head.clone()))
     }
 
     /// Pushes, and brings the evidence in an open pull request up to date.
@@ -205,9 +210,7 @@ impl Effects {
             return Err(Error::failed("the pull request's branch is in someone else's repository"));
         }
         if before.as_ref().is_none_or(|pull| pull.head != *head) {
-            Flight::update(self.repo(), &flight.spec, |flight| {
-                flight.pushed_at = Some(now_ns() / 1_000_000_000)
-            })?;
+            Flight::update(self.repo(), &flight.spec, |flight| flight.pushed_at = Some(now_s()))?;
             forge.push(&flight.branch, head)?;
         }
         match before.and_then(|pull| Some((pull_body::summary_in(&pull.body)?, pull))) {

@@ -194,6 +194,9 @@ impl Effects {
                 "it had {}; to allow more, set `timeout` for `{name}` under [commands]",
                 count(openings.timeout.as_secs() as usize, "second")
             )],
+            Some(127) if output.len() < 300 => {
+                vec!["a program was not found; `stagekeep doctor` says what to install".into()]
+            }
             Some(code) if code != 0 && enforced != Enforced::Nothing => {
                 advice::hints(name, &openings, &output, &self.repo().root, tree.whole()?)
             }

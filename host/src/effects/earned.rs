@@ -4,7 +4,7 @@ use crate::base::{Digest, Result};
 use crate::config::{Action, Config};
 use crate::evidence::{Claim, CommandText, Receipt, Subject};
 use crate::policy::{AgentRight, Capability, Name, Refusal, Right};
-use crate::repo::{Listing, ObjectId, Repo, RepoPath, history, is_in_store, listing};
+use crate::repo::{Difference, Listing, ObjectId, Objects, Repo, RepoPath, history, is_in_store, listing};
 use crate::store::Spec;
 
 /// The stage whose pass is a review, if it can't edit.
@@ -92,7 +92,7 @@ impl Touched {
                     || measures.contains(&name.as_str()))
                     && command.pins(&difference.path)
             };
-            if config.commands.iter().any(decides_checks) {
+            if config.commands.iter().any(decides_checks) && !is_only_a_new_version(repo, &difference) {
                 touched.pinned.push(difference.path.clone());
             }
             touched.changed.push(difference.path.clone());
@@ -118,4 +118,21 @@ fn measures_of<'a>(spec: &'a Spec, config: &'a Config) -> Vec<&'a str> {
     let proved =
         steps.filter_map(|step| if let Action::Prove(proof) = &step.action { proof.command() } else { None });
     proved.map(Name::as_str).chain(spec.fields.measured_by.iter().map(String::as_str)).collect()
+}
+
+/// Every release edits its manifest, and a warning that always comes is never read.
+fn is_only_a_new_version(repo: &Repo, difference: &Difference) -> bool {
+    let without_version = |entry: &Option<listing::Entry>| {
+        let entry = entry.as_ref().filter(|entry| entry.stat.is_file() && entry.stat.size < bytesize::MIB)?;
+        let bytes = Objects::new(repo).read(entry.blob.as_ref()?).ok()?;
+        let (mut manifest, table): (serde_json::Value, _) = match entry.path.name() {
+            "package.json" => (serde_json::from_slice(&bytes).ok()?, ""),
+            "Cargo.toml" => (toml::from_slice(&bytes).ok()?, "/package"),
+            "pyproject.toml" => (toml::from_slice(&bytes).ok()?, "/project"),
+            _ => return None,
+        };
+        manifest.pointer_mut(table)?.as_object_mut()?.remove("version");
+        Some(manifest)
+    };
+    without_version(&difference.old).is_some_and(|old| Some(old) == without_version(&difference.new))
 }

@@ -1,7 +1,7 @@
 //! The driver is not confined, so it could rewrite the spec in the worktree that it is judged by.
 
 use super::Effects;
-use crate::base::{Digest, Result, files, now_ns};
+use crate::base::{Digest, Result, files, now_s};
 use crate::journal::RunId;
 use crate::policy::CONFIG_PATH;
 use crate::repo::commit::{self, Draft};
@@ -46,7 +46,7 @@ pub fn restore_store(
             since: None,
             store: &store,
             message,
-            time: now_ns() / 1_000_000_000,
+            time: now_s(),
         })?;
         let name = format!("refs/stagekeep/kept/{run}/spec-{}", &Digest::of_json(&now).hex()[..12]);
         made.iter().try_for_each(|made| commit::set_ref(&snapshots.repo, &name, made)).map(|()| (path, name))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Effects;
-use crate::base::{Result, files, now_ns};
+use crate::base::{Result, files, now_s};
 use crate::journal::RunId;
 use crate::repo::commit::{self, Draft};
 use crate::repo::{ObjectId, Snapshot, Snapshots, Worktree};
@@ -22,14 +22,8 @@ pub fn keep(
     why: &str,
 ) -> Result<String> {
     let message = format!("Work kept from run {run}\n\n{why}\n");
-    let draft = Draft {
-        parent: head,
-        snapshot: work,
-        since: None,
-        store: &[],
-        message: &message,
-        time: now_ns() / 1_000_000_000,
-    };
+    let draft =
+        Draft { parent: head, snapshot: work, since: None, store: &[], message: &message, time: now_s() };
     let name = format!("refs/stagekeep/kept/{run}/{}", work.id.short());
     let target = snapshots.commit(&draft)?.or(head.cloned()).unwrap_or(work.id.clone());
     commit::set_ref(&snapshots.repo, &name, &target).map(|()| name)

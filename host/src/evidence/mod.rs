@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::{Digest, Result, files, now_ns};
+use crate::base::{Digest, Result, files, now_s};
 use crate::config::{Command, Config, trust};
 use crate::policy::Name;
 use crate::repo::{ObjectId, Repo};
@@ -86,15 +86,7 @@ impl CommandText {
 
 impl Receipt {
     pub fn new(subject: Subject, claim: Claim) -> Self {
-        Self {
-            format: FORMAT,
-            subject,
-            claim,
-            confinement: None,
-            value: None,
-            review: None,
-            time: now_ns() / 1_000_000_000,
-        }
+        Self { format: FORMAT, subject, claim, confinement: None, value: None, review: None, time: now_s() }
     }
 
     pub fn file(&self, repo: &Repo) -> Result<()> {

@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Forge, Remote};
-use crate::base::{Digest, Error, Result, files, lock, now_ns};
+use crate::base::{Digest, Error, Result, files, lock, now_s};
 use crate::policy::Name;
 use crate::repo::{ObjectId, Repo, Snapshots, commit};
 use crate::store::SpecId;
@@ -83,7 +83,7 @@ impl Claim {
     }
 
     pub fn is_live(&self) -> bool {
-        self.expires > now_ns() / 1_000_000_000
+        self.expires > now_s()
     }
 
     /// Within one clone the lease on the spec's file decides, so its own claim never stands in its way.
@@ -110,13 +110,7 @@ impl Claim {
         let claim = Self { format: FORMAT, nonce: rand::random(), holder: holder(repo)?, ..self };
         let (empty, message) =
             (Snapshots::new(repo).of_stored(Vec::new(), Vec::new())?, serde_json::json!(claim).to_string());
-        let id = commit::commit_tree(
-            repo,
-            &empty.id,
-            claim.work.as_ref().as_slice(),
-            &message,
-            now_ns() / 1_000_000_000,
-        )?;
+        let id = commit::commit_tree(repo, &empty.id, claim.work.as_ref().as_slice(), &message, now_s())?;
         Ok(Self { id: Some(id), ..claim })
     }
 }
@@ -184,7 +178,7 @@ impl Held {
 }
 
 fn end_of(length: Duration) -> i64 {
-    (now_ns() / 1_000_000_000).saturating_add_unsigned(length.as_secs().saturating_add(1))
+    now_s().saturating_add_unsigned(length.as_secs().saturating_add(1))
 }
 
 fn remote_of(forge: &dyn Forge) -> Result<&Remote> {

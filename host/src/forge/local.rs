@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{Forge, Mergeable, Permit, PullRequest, PullState, Review, Thread, Ticket, number_in};
-use crate::base::{Error, Result, files, now_ns};
+use crate::base::{Error, Result, files, now_s};
 use crate::config::{ForgeSettings, MergeStyle};
 use crate::repo::{ObjectId, Repo, branches, commit, history};
 
@@ -47,12 +47,8 @@ impl Local {
 
     fn note(&self, number: u64) -> Result<Note> {
         let path = self.folder().join(format!("{number}.json"));
-        let bytes = files::read_within(&path, 64 * bytesize::MIB)?
-            .ok_or_else(|| Error::input(format!("there is no pull request {number}")))?;
-        let note = serde_json::from_slice::<Note>(&bytes).ok().filter(|note| note.format == FORMAT);
-        note.ok_or_else(|| {
-            Error::failed(format!("`{}` is damaged, or was written by a newer stagekeep", path.display()))
-        })
+        files::read_versioned(&path, FORMAT, "remove that file, and the pull request is opened again")?
+            .ok_or_else(|| Error::input(format!("there is no pull request {number}")))
     }
 
     fn save(&self, note: &Note) -> Result<()> {
@@ -209,13 +205,7 @@ impl Forge for Local {
         let target = if self.settings.merge == Some(MergeStyle::Squash) {
             let (tree, message) =
                 (history::tree_of(&self.repo, &pull.head)?, format!("{}\n\n{}", pull.title, pull.body));
-            commit::commit_tree(
-                &self.repo,
-                &tree,
-                base.as_ref().as_slice(),
-                &message,
-                now_ns() / 1_000_000_000,
-            )?
+            commit::commit_tree(&self.repo, &tree, base.as_ref().as_slice(), &message, now_s())?
         } else {
             pull.head.clone()
         };

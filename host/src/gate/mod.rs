@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::{Digest, Error, Result, files, now_ns};
+use crate::base::{Digest, Result, files, now_s};
 use crate::config::GateSettings;
 use crate::evidence::Subject;
 use crate::policy::Name;
@@ -133,12 +133,8 @@ pub fn answer_command(gate: &str, spec: &str, is_gated: bool) -> String {
 impl Ledger {
     /// An empty one where the spec has none.
     pub fn load(repo: &Repo, spec: &SpecId) -> Result<Self> {
-        let path = path(repo, spec);
-        let Some(bytes) = files::read_within(&path, 16 * bytesize::MIB)? else { return Ok(Self::default()) };
-        serde_json::from_slice(&bytes).ok().filter(|ledger: &Self| ledger.format == FORMAT).ok_or_else(|| {
-            Error::input(format!("`{}` is damaged, or was written by a newer stagekeep", path.display()))
-                .hint(format!("upgrade stagekeep, or run `stagekeep abort {spec}`, which keeps its work"))
-        })
+        let remedy = format!("run `stagekeep abort {spec}`, which keeps its work");
+        Ok(files::read_versioned(&path(repo, spec), FORMAT, &remedy)?.unwrap_or_default())
     }
 
     /// The caller holds the spec's lease.
@@ -151,7 +147,7 @@ impl Ledger {
     /// Ends the spec's gates. The record stays, as evidence.
     pub fn archive(repo: &Repo, spec: &SpecId) -> Result<Option<PathBuf>> {
         let Some(bytes) = files::read_within(&path(repo, spec), u64::MAX)? else { return Ok(None) };
-        let kept = repo.state_dir().join(format!("gates/ended/{spec}-{}.json", now_ns() / 1_000_000_000));
+        let kept = repo.state_dir().join(format!("gates/ended/{spec}-{}.json", now_s()));
         files::write_whole(&kept, &bytes)?;
         files::remove_tree(&path(repo, spec)).map(|()| Some(kept))
     }
@@ -198,10 +194,8 @@ impl Ledger {
     pub fn open(&mut self, asked: Asked, who: String, how: &str, signature: Option<String>) {
         let Asked { gate, about, text, token } = asked;
         self.needs_rework &= self.rejection.take_if(|(rejected, _)| *rejected == gate).is_none();
-        self.approvals.insert(
-            gate,
-            Approval { about, text, who, how: how.into(), time: now_ns() / 1_000_000_000, token, signature },
-        );
+        self.approvals
+            .insert(gate, Approval { about, text, who, how: how.into(), time: now_s(), token, signature });
         self.question = None;
     }
 

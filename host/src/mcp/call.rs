@@ -94,7 +94,7 @@ impl Server {
                 () = context.ct.cancelled() => return Err(Error::failed("the call was cancelled; `status` shows the run, which can be resumed")),
                 // A client that hears nothing gives up on a call.
                 () = tokio::time::sleep(std::time::Duration::from_secs(10)) => if let Some(token) = context.meta.get_progress_token() {
-                    let progress = json!({"progressToken": token, "progress": crate::base::now_ns() / 1_000_000_000, "message": format!("running for {}s", started.elapsed().as_secs())});
+                    let progress = json!({"progressToken": token, "progress": crate::base::now_s(), "message": format!("running for {}s", started.elapsed().as_secs())});
                     let _ = context.peer.notify_progress(wire(progress)).await;
                 },
             }

@@ -28,8 +28,7 @@ impl Stamp {
     /// `None` for a small file, and for one so new that another edit could still get the same change time.
     pub fn of(path: &Path) -> Option<Self> {
         let file = path.metadata().ok().filter(|file| file.is_file() && file.len() >= WORTH_A_NOTE)?;
-        let tick_ns = if file.ctime_nsec() == 0 { 2_000_000_000 } else { 20_000_000 };
-        let has_settled = now_ns() - (file.ctime() * 1_000_000_000 + file.ctime_nsec()) > tick_ns;
+        let has_settled = files::had_settled(file.ctime() * 1_000_000_000 + file.ctime_nsec(), now_ns());
         has_settled.then(|| {
             Self(
                 file.dev(),

@@ -46,7 +46,7 @@ impl Snapshots {
         let old =
             draft.parent.map(|parent| listing::tree_with_submodules(&self.repo, parent, &[])).transpose()?;
         let old = Listing::from(old.unwrap_or_default());
-        let is_submodule = |entry: &&Entry| entry.stat.mode == 0o160_000;
+        let is_submodule = |entry: &&Entry| entry.stat.is_submodule();
         let submodules: Vec<_> = old.iter().filter(is_submodule).map(|entry| &entry.path).collect();
         let own = draft
             .snapshot

@@ -44,15 +44,6 @@ pub struct Stamp {
     pub inode: u64,
 }
 
-impl Stamp {
-    /// A file that changed within a tick of the file system's clock before `time_ns` could change again unseen.
-    pub fn had_settled(&self, time_ns: i64) -> bool {
-        const SECOND: i64 = 1_000_000_000;
-        let tick = if self.changed_ns % SECOND == 0 { 2 * SECOND } else { SECOND / 50 };
-        self.changed_ns < time_ns - tick
-    }
-}
-
 impl Stat {
     pub fn is_file(&self) -> bool {
         self.mode & 0o170_000 == 0o100_000
@@ -64,6 +55,10 @@ impl Stat {
 
     pub fn is_folder(&self) -> bool {
         self.mode & 0o170_000 == 0o040_000
+    }
+
+    pub fn is_submodule(&self) -> bool {
+        self.mode == 0o160_000
     }
 
     pub fn is_executable(&self) -> bool {

@@ -39,6 +39,8 @@ pub fn checkout(repo: &Repo, within: &[RepoPath]) -> Result<Vec<Entry>> {
     entries.sort_by(|a, b| a.path.cmp(&b.path));
     // A file in conflict is in the index up to three times.
     entries.dedup_by(|a, b| a.path == b.path);
+    // Another command may be putting a spec in place.
+    entries.retain(|entry| !(super::is_in_store(&entry.path) && entry.path.name() == super::PENDING));
     Ok(entries)
 }
 
@@ -168,7 +170,7 @@ pub fn tree_with_submodules(repo: &Repo, id: &ObjectId, within: &[RepoPath]) -> 
         repo.memory.keep(id, &entries.clone().into());
         // Git has just read their sizes.
         let blobs =
-            entries.iter().filter(|entry| entry.stat.mode != 0o160_000).flat_map(|entry| entry.blob.clone());
+            entries.iter().filter(|entry| !entry.stat.is_submodule()).flat_map(|entry| entry.blob.clone());
         crate::base::lock(&repo.memory.present).extend(blobs);
     }
     Ok(entries)

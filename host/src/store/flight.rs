@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::SpecId;
-use crate::base::{Digest, Error, Result, files};
+use crate::base::{Digest, Result, files};
 use crate::policy::Name;
 use crate::repo::{ObjectId, Repo};
 
@@ -46,12 +46,15 @@ pub struct Flight {
     /// The changes to protected places that the person has let through.
     pub allowed_places: Option<Digest>,
     pub merged: Option<ObjectId>,
+    /// The head that this clone last put under the spec's claim, or took from it.
+    #[serde(default)]
+    pub shared: Option<ObjectId>,
 }
 
 impl Flight {
     pub fn new(spec: SpecId, branch: String, base: String, worktree: PathBuf, checkpoint: ObjectId) -> Self {
         let (git_dir, has_baseline, is_planned, strikes, fixes, pushed_at) = Default::default();
-        let (last_failure, decisions, stages, allowed_places, merged, question) = Default::default();
+        let (last_failure, decisions, stages, allowed_places, merged, question, shared) = Default::default();
         Self {
             format: FORMAT,
             spec,
@@ -73,6 +76,7 @@ impl Flight {
             stages,
             allowed_places,
             merged,
+            shared,
         }
     }
 
@@ -91,16 +95,11 @@ impl Flight {
     }
 
     pub fn load(repo: &Repo, spec: &SpecId) -> Result<Option<Self>> {
-        let path = folder(repo, spec).join("flight.json");
-        let Some(bytes) = files::read_within(&path, 64 * bytesize::MIB)? else { return Ok(None) };
-        serde_json::from_slice(&bytes)
-            .ok()
-            .filter(|flight: &Self| flight.format == FORMAT)
-            .map(Some)
-            .ok_or_else(|| {
-                Error::input(format!("`{}` is damaged, or was written by a newer stagekeep", path.display()))
-                    .hint("upgrade stagekeep, or remove that file: the spec's branch holds its work")
-            })
+        files::read_versioned(
+            &folder(repo, spec).join("flight.json"),
+            FORMAT,
+            "remove that file: the spec's branch holds its work",
+        )
     }
 
     pub fn all(repo: &Repo) -> Result<Vec<Self>> {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{Criterion, Spec, SpecId, Store, Target};
-use crate::base::{Digest, Error, Result, files};
+use crate::base::{Digest, Result, files};
 use crate::config::Config;
 use crate::repo::Repo;
 
@@ -50,14 +50,12 @@ impl Reading {
 
 impl Goal {
     pub fn load(repo: &Repo, id: &SpecId) -> Result<Self> {
-        let path = path(repo, id);
-        let Some(bytes) = files::read_within(&path, 64 * bytesize::MIB)? else {
-            return Ok(Self { format: FORMAT, children: Vec::new() });
-        };
-        serde_json::from_slice(&bytes).ok().filter(|goal: &Self| goal.format == FORMAT).ok_or_else(|| {
-            Error::input(format!("`{}` is damaged, or was written by a newer stagekeep", path.display()))
-                .hint("upgrade stagekeep, or remove that file: the goal is then measured afresh")
-        })
+        let stored = files::read_versioned(
+            &path(repo, id),
+            FORMAT,
+            "remove that file: the goal is then measured afresh",
+        )?;
+        Ok(stored.unwrap_or(Self { format: FORMAT, children: Vec::new() }))
     }
 
     /// Whether a spec that is not ready looks meant for `--goal`.

@@ -51,6 +51,11 @@ impl SpecId {
         Self(format!("{NATIVE}-{number}{}{slug}", if slug.is_empty() { "" } else { "-" }))
     }
 
+    /// For a pull request that no spec is behind.
+    pub fn of_pull(number: u64) -> Self {
+        Self::parse(&format!("pr-{number}")).expect("a word, a dash and a number make an id")
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -81,6 +81,11 @@ impl Spec {
         self.fields.status == "open"
     }
 
+    /// Open, or closed on a branch that is not merged yet.
+    pub fn is_under_way(&self) -> bool {
+        self.is_open() || self.in_flight().is_some()
+    }
+
     /// Someone who attends need not ready a spec that a route has just captured for them.
     pub fn is_wanted(&self, is_attended: bool) -> bool {
         self.fields.ready || (is_attended && self.fields.built_by.is_some())

@@ -13,7 +13,9 @@ use crate::repo::listing::Entry;
 const LARGEST: u64 = 256 * 1024;
 
 /// One buffer, since many small ones would each be new memory to the OS.
-pub struct SharedReads(Mutex<(Vec<u8>, HashMap<RepoPath, Range<usize>>)>);
+pub struct SharedReads(Mutex<(Vec<u8>, Places)>);
+
+type Places = HashMap<RepoPath, Range<usize>>;
 
 impl SharedReads {
     pub fn with_room_for(files: &[Entry]) -> Self {

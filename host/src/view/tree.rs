@@ -227,7 +227,7 @@ impl Tree {
                 self.base()?.map(|base| listing::tree_with_submodules(&self.repo, base, &[])).transpose()?;
             let old = Listing::from(old.unwrap_or_default());
             let submodules: Vec<_> =
-                old.iter().filter(|entry| entry.stat.mode == 0o160_000).map(|entry| &entry.path).collect();
+                old.iter().filter(|entry| entry.stat.is_submodule()).map(|entry| &entry.path).collect();
             let is_stored = matches!(self.source, Source::Stored { .. });
             let suspects = match self.source {
                 Source::Checkout if !old.is_empty() => {

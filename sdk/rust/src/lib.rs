@@ -35,6 +35,12 @@ fn plain(error: HostError) -> Box<dyn std::error::Error> {
 }
 
 #[doc(hidden)]
+pub fn failure(error: Box<dyn std::error::Error>) -> bindings::Failure {
+    let error = error.downcast::<HostError>().map_or_else(|other| other, |own| plain(*own));
+    bindings::Failure { message: error.to_string() }
+}
+
+#[doc(hidden)]
 #[allow(unsafe_code)]
 pub mod bindings {
     wit_bindgen::generate!({
@@ -69,9 +75,7 @@ macro_rules! stage {
                 fn run(
                     input: $crate::bindings::Input,
                 ) -> ::std::result::Result<$crate::bindings::Outcome, $crate::bindings::Failure> {
-                    $run(input.into())
-                        .map(Into::into)
-                        .map_err(|error| $crate::bindings::Failure { message: error.to_string() })
+                    $run(input.into()).map(Into::into).map_err($crate::failure)
                 }
             }
 

@@ -30,6 +30,7 @@ fn run(input: Input) -> Result<Outcome> {
         .project_instructions(&input)?
         .spec(specs::current()?.as_ref(), variables["task"]["id"].as_str())
         .quote("The task", variables["task"]["request"].as_str().unwrap_or_default())
+        .quote("The project's checks", variables["check_commands"].as_str().unwrap_or_default())
         .quote(
             "What went wrong last time (your earlier edits are still in place)",
             variables["last_failure"].as_str().unwrap_or_default(),

@@ -10,7 +10,9 @@ stagekeep_sdk::stage!(run);
 
 fn run(input: Input) -> Result<Outcome> {
     let limit: Limit = input.config()?;
-    for path in &input.files {
+    // `stage add` puts them there to be committed, and one with an interpreter in it is large.
+    let is_stage = |path: &&String| path.starts_with(".flow/stages/") && path.ends_with(".wasm");
+    for path in input.files.iter().filter(|path| !is_stage(path)) {
         if let Some(excess) = limit.excess(path, repo::stat(path)?.size)
             && repo::attribute(path, "filter")?.as_deref() != Some("lfs")
         {

@@ -24,14 +24,25 @@ fn run(input: Input) -> Result<Outcome> {
         Ok(text.map(|text| text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")))
     };
     let log_name = config["changelog"].as_str().unwrap_or("CHANGELOG.md");
-    let log = read(log_name)?.unwrap_or_default();
+    let found_log = read(log_name)?;
+    let absent = format!(
+        "there is no {log_name}; write one, or set `config.changelog = false` under [stages.version]"
+    );
+    let notes_under = |heading: &str| match &found_log {
+        _ if config["changelog"] == false => Ok("No changelog is kept.".into()),
+        None => Err(absent.clone()),
+        Some(log) => {
+            changelog::section(log, heading).ok_or(format!("{log_name} has no heading for {heading}"))
+        }
+    };
     if variables["no_version"] == true {
-        return Ok(
-            match changelog::section(&log, "unreleased").filter(|notes| changelog::has_entry(notes)) {
-                Some(_) => Outcome::pass().because("with no new version").with("tag", Value::Null),
-                None => Outcome::fail(format!("{log_name} has no line under a heading `Unreleased`")),
-            },
-        );
+        return Ok(match notes_under("unreleased") {
+            Ok(notes) if changelog::has_entry(&notes) => {
+                Outcome::pass().because("with no new version").with("tag", Value::Null)
+            }
+            _ if found_log.is_none() => Outcome::fail(absent),
+            _ => Outcome::fail(format!("{log_name} has no line under a heading `Unreleased`")),
+        });
     }
 
     let mut found = Vec::new();
@@ -64,17 +75,23 @@ fn run(input: Input) -> Result<Outcome> {
     };
     let latest = tags.iter().filter_map(numbered).max();
     if let Some((.., tag)) = latest.as_ref().filter(|(tagged, ..)| *tagged >= version) {
+        // Each edit shuts `Verified?`, so say all that is needed at once.
+        let also = if found_log.is_none() && config["changelog"] != false {
+            format!(". Also, {absent}")
+        } else {
+            String::new()
+        };
         return Ok(Outcome::fail(format!(
-            "the version {text} in {name} is not ahead of the tag {tag}; raise it, or pass `--no-version`"
+            "the version {text} in {name} is not ahead of the tag {tag}; raise it, or pass `--no-version`{also}"
         )));
     }
     let tag = format!("{}{text}", latest.map_or(prefixes[0], |(_, prefix, _)| prefix));
-    Ok(match changelog::section(&log, text) {
-        Some(notes) => Outcome::pass()
+    Ok(match notes_under(text) {
+        Ok(notes) => Outcome::pass()
             .because(format!("as {tag}"))
             .with("tag", tag)
             .with("notes", &notes[..notes.floor_char_boundary(20_000)]),
-        None => Outcome::fail(format!("{log_name} has no heading for {text}")),
+        Err(why) => Outcome::fail(why),
     })
 }
 

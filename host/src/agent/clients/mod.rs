@@ -19,7 +19,8 @@ use crate::process::Child;
 
 /// A longer event is dropped. Only a tool's output gets that long.
 const MAX_EVENT_BYTES: usize = 4 * MAX_ANSWER_BYTES;
-const PROXIES: [&str; 6] = ["HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "https_proxy", "http_proxy", "no_proxy"];
+pub const PROXIES: [&str; 6] =
+    ["HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "https_proxy", "http_proxy", "no_proxy"];
 /// For the clients that work with any provider. `env` adds others.
 const PROVIDER_KEYS: [&str; 4] =
     ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY", "OPENROUTER_API_KEY"];

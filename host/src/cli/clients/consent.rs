@@ -24,19 +24,8 @@ pub const PREFIXES: [&str; 20] = [
     "agent submit --until=merge",
 ];
 
-const COMMANDS: [&str; 11] = [
-    "trust",
-    "init",
-    "setup",
-    "land",
-    "confirm",
-    "sign",
-    "spec ready",
-    "stage add",
-    "stage update",
-    "stage push",
-    "run",
-];
+/// Those that are consent whatever their flags.
+const COMMANDS: &[&str] = PREFIXES.split_at(11).0;
 const FLAGS: [&str; 6] = ["--confirmed", "--until", "--yolo", "--goal", "--answer", "--config-ref"];
 
 /// The consent that a shell line gives, as far as its text shows. One that can't be read counts.
@@ -59,7 +48,8 @@ pub fn in_line(line: &str) -> Option<String> {
         let is_computed = named.first().is_some_and(|first| first.contains(['$', '`']))
             || matches!(named[..], ["spec" | "stage", second] if second.contains(['$', '`']));
         let command = COMMANDS
-            .into_iter()
+            .iter()
+            .copied()
             .find(|command| format!("{} ", named.join(" ")).starts_with(&format!("{command} ")));
         // This one only prints the flag again.
         let flag = FLAGS

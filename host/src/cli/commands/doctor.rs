@@ -4,7 +4,7 @@ use crate::base::{Error, Result};
 use crate::cli::Context;
 use crate::cli::console::{GREEN, RED};
 use crate::cli::ending::Ending;
-use crate::config::{Backend, Config, ForgeKind, ForgeSettings, trust};
+use crate::config::{Backend, Config, ForgeSettings, trust};
 use crate::forge;
 use crate::journal::runs::{self, State};
 use crate::process::Child;
@@ -122,7 +122,7 @@ fn project(repo: &Repo) -> Vec<Finding> {
         findings
             .push(("agent", Child::find(&name).map(|path| path.display().to_string()).ok_or_else(missing)));
     }
-    if config.forge.kind.is_some_and(|kind| kind != ForgeKind::Git) {
+    if config.forge.is_hosted() {
         let reached = forge::connect(repo, &ForgeSettings { base: None, ..config.forge.clone() })
             .and_then(|forge| forge.default_branch());
         findings.push((

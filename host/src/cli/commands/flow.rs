@@ -101,6 +101,7 @@ fn unattended(args: Args, orders: Orders, repo: &Repo, context: &Context) -> Res
         return Err(Error::input("`--auto` takes one spec's id, and no other input")
             .hint("drop `--auto` to have the input routed"));
     }
+    context.console.progress.narrate();
     let pilot = Pilot::new(repo, orders, args.until.consent(), steps::watcher(&context.console, None))?;
     if args.all {
         let board = Board::new(&context.console);

@@ -62,7 +62,8 @@ pub fn run(command: Command, context: &Context) -> Result<Ending> {
             let after: Vec<_> = after.iter().map(|text| Ok(store.find(text)?.id)).collect::<Result<_>>()?;
             let id = store.create_spec(&title, body.as_deref(), &after)?;
             let path = format!(".flow/specs/{id}.md");
-            console.line(format!("{id}: write it in {path}, then run `stagekeep spec ready {id}`"));
+            let verb = if body.is_some() { "look it over" } else { "write it" };
+            console.line(format!("{id}: {verb} in {path}, then run `stagekeep spec ready {id}`"));
             Ok(Ending::success(json!({"id": id, "spec_path": path}))
                 .next(format!("stagekeep spec ready {id}")))
         }

@@ -33,7 +33,7 @@ pub fn recommend(repo: &Repo, config: &Config) -> Result<(String, String)> {
     let specs = store.specs()?;
     let flow =
         |spec: &Spec, why: &str| Ok((format!("{} {why}", spec.id), format!("stagekeep flow {}", spec.id)));
-    for spec in specs.iter().filter(|spec| spec.is_open() || spec.in_flight().is_some()) {
+    for spec in specs.iter().filter(|spec| spec.is_under_way()) {
         let ledger = Ledger::load(repo, &spec.id)?;
         if ledger.is_gated() {
             return Ok((format!("{} is on the gated route", spec.id), ask_again(&spec.id, &ledger)));

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::Result;
 use crate::conductor::change_proofs::Proposal;
-use crate::config::{Config, Fact, ForgeKind};
+use crate::config::{Config, Fact};
 use crate::forge::{self, PullRequest};
 use crate::journal::runs;
 use crate::repo::{Repo, branches, history};
@@ -57,10 +57,7 @@ impl Found {
             }
         }
         if let Some(branch) = branch {
-            spec = store
-                .specs()?
-                .into_iter()
-                .find(|spec| spec.branch() == branch && (spec.is_open() || spec.in_flight().is_some()));
+            spec = store.specs()?.into_iter().find(|spec| spec.branch() == branch && (spec.is_under_way()));
             // A spec's pull request is judged by its own evidence.
             found.pull = found.pull.filter(|_| spec.is_none());
         }
@@ -74,7 +71,7 @@ impl Found {
     }
 
     fn look_at_forge(&mut self, repo: &Repo, config: &Config, words: &[&str]) -> Result<Option<PullRequest>> {
-        let is_hosted = config.forge.kind.is_some_and(|kind| kind != ForgeKind::Git);
+        let is_hosted = config.forge.is_hosted();
         let number = |word: &str| word.strip_prefix('#').unwrap_or(word).parse::<u64>().ok();
         let after = |nouns: &[&str]| {
             words
@@ -125,7 +122,7 @@ impl Found {
         let Some((word, revision)) = named.iter().min_by_key(|(word, _)| *word == base_name) else {
             return Ok(());
         };
-        let is_hosted = config.forge.kind.is_some_and(|kind| kind != ForgeKind::Git);
+        let is_hosted = config.forge.is_hosted();
         let base = branches::last_seen(repo, &base_name, is_hosted)?;
         if let Some((head, base)) = history::find_commit(repo, revision)?.zip(base) {
             (self.branch, self.change) = (Some((*word).into()), Some(Proposal { head, base }));

@@ -1,21 +1,12 @@
 //! Building under a claim, so that workers on many machines share the specs.
 
-use std::sync::Arc;
-
 use super::{Pilot, PilotVerdict, STRIKES, Stop, flight};
 use crate::base::{Digest, Result};
 use crate::forge::{Claim, Lease};
 use crate::journal::Wait;
-use crate::repo::{ObjectId, branches, history};
-use crate::store::{Flight, Shelf, Spec, SpecId, decode, in_store};
-
-/// The claim on the spec that is being built.
-#[derive(Clone)]
-pub(super) struct Claimed {
-    pub lease: Arc<Lease>,
-    /// Of the spec as the checkout has it.
-    hash: Option<Digest>,
-}
+use crate::repo::{ObjectId, branches, history, listing};
+use crate::sandbox::Status;
+use crate::store::{Flight, Spec, SpecId, in_store};
 
 impl Pilot {
     /// Naming a spec is a person's word that it may go on.
@@ -24,15 +15,14 @@ impl Pilot {
             return Ok(None);
         };
         let stop = Stop::new(PilotVerdict::NeedsHuman, format!("{} waits for a person: {why}", spec.id));
-        Ok((self.hash_in_checkout(&spec.id)? == Some(*hash)).then(|| stop.next("stagekeep claims".into())))
+        let base = self.forge.fetch(&self.forge.default_branch()?)?;
+        Ok((self.text_on(base, &spec.id)? == *hash).then(|| stop.next("stagekeep claims".into())))
     }
 
     /// Whether we may build it. Without `--claim`, we always may.
     pub(super) fn claim(&mut self, spec: &Spec, seen: Claim) -> Result<bool> {
         let Some(length) = self.orders.claim else { return Ok(true) };
-        let hash = self.hash_in_checkout(&spec.id)?;
-        let lease = Lease::take(&self.forge, &spec.id, seen, length)?;
-        self.claimed = lease.map(|lease| Claimed { lease: lease.into(), hash });
+        self.claimed = Lease::take(&self.forge, &spec.id, seen, length)?.map(Into::into);
         Ok(self.claimed.is_some())
     }
 
@@ -43,7 +33,10 @@ impl Pilot {
         // One that has finished leaves no claim, and a branch that we never pushed.
         let published =
             flight.pushed_at.is_none().then(|| self.forge.fetch(&flight.branch)).transpose()?.flatten();
-        let Some(work) = self.furthest(published)? else { return Ok(()) };
+        Flight::update(&self.repo, id, |flight| self.pass_on_question(flight))?;
+        let Some(work) = self.furthest(published)?.filter(|work| flight.shared.as_ref() != Some(work)) else {
+            return Ok(());
+        };
         let tip = branches::tip(&self.repo, &flight.branch)?;
         if !tip.map_or(Ok(false), |tip| history::is_ancestor(&self.repo, &work, &tip))? {
             flight::cancel_runs(&self.repo, id)?;
@@ -57,7 +50,7 @@ impl Pilot {
 
     /// Where a take-off starts, given the branch as this clone or the forge has it.
     pub(super) fn furthest(&self, branch: Option<ObjectId>) -> Result<Option<ObjectId>> {
-        Ok(match (self.claimed.as_ref().and_then(|own| own.lease.claim().work), branch) {
+        Ok(match (self.claimed.as_ref().and_then(|own| own.claim().work), branch) {
             (Some(work), Some(tip)) if history::is_ancestor(&self.repo, &work, &tip)? => Some(tip),
             (work, tip) => work.or(tip),
         })
@@ -66,37 +59,46 @@ impl Pilot {
     /// Receipts and consent never come from the remote: the branch is checked and reviewed here again.
     pub(super) fn inherit(&self, flight: &mut Flight) {
         let Some(Claim { strikes, held_back, is_planned, decisions, stages, work, .. }) =
-            self.claimed.as_ref().map(|own| own.lease.claim())
+            self.claimed.as_ref().map(|own| own.claim())
         else {
             return;
         };
         flight.strikes = if held_back.is_some() { 0 } else { strikes };
         if work.is_some() {
-            (flight.is_planned, flight.decisions, flight.stages) = (is_planned, decisions, stages);
-            // It also has the base merged in, where the answer is.
-            flight.last_failure =
-                held_back.map(|(why, _)| format!("The spec may answer this now: {why}")).unwrap_or_default();
+            (flight.is_planned, flight.decisions, flight.stages, flight.shared) =
+                (is_planned, decisions, stages, work);
+            self.pass_on_question(flight);
+        }
+    }
+
+    /// A last failure also has the base merged in, where the answer is.
+    fn pass_on_question(&self, flight: &mut Flight) {
+        if let Some((why, _)) = self.claimed.as_ref().and_then(|own| own.claim().held_back) {
+            (flight.strikes, flight.last_failure) = (0, format!("The spec may answer this now: {why}"));
         }
     }
 
     /// Tells the next worker how it ended. One that waits for its driver keeps the claim until the lease ends.
     pub(super) fn release_claim(&mut self, id: &SpecId, stop: &Stop) {
-        let Some(Claimed { lease, hash }) =
-            self.claimed.take().filter(|_| stop.verdict != PilotVerdict::WaitingAgent)
-        else {
+        let Some(lease) = self.claimed.take().filter(|_| stop.verdict != PilotVerdict::WaitingAgent) else {
             return;
         };
         let flight = Flight::load(&self.repo, id).ok().flatten().filter(|flight| flight.merged.is_none());
         let mut claim = lease.claim();
         claim.strikes = flight.map_or(claim.strikes, |flight| flight.strikes);
-        let is_asking = matches!(self.runs.last().and_then(|run| run.wait.as_ref()), Some(Wait::Person(_)));
-        let needs_person = match stop.verdict {
-            PilotVerdict::Asked => true,
-            // An error may be this machine's alone.
-            PilotVerdict::NeedsHuman => stop.error.is_none() || is_asking,
-            _ => claim.strikes >= STRIKES,
+        let last = self.runs.last();
+        let is_asking = matches!(last.and_then(|run| run.wait.as_ref()), Some(Wait::Person(_)));
+        // An error may be this machine's alone. Its text, like a failure's, may hold whatever a child printed.
+        let is_error = stop.error.is_some() || last.is_some_and(|run| run.status == Status::Error);
+        let why = match stop.verdict {
+            PilotVerdict::Asked | PilotVerdict::NeedsHuman if is_asking || !is_error => {
+                Some(stop.reason.clone())
+            }
+            _ => (claim.strikes >= STRIKES).then(|| format!("{STRIKES} hops in a row moved nothing")),
         };
-        claim.held_back = hash.filter(|_| needs_person).map(|hash| (stop.reason.clone(), hash));
+        let needs_person = why.is_some();
+        let text = || self.text_on(branches::last_seen(&self.repo, &self.forge.default_branch()?, true)?, id);
+        claim.held_back = why.and_then(|why| Some((why, text().ok()?)));
         let is_handed_over = stop.pull.is_some() || stop.verdict == PilotVerdict::NoWork;
         let has_news = claim.strikes > 0 || needs_person || (claim.work.is_some() && !is_handed_over);
         if let Err(error) = lease.release(has_news.then_some(claim)) {
@@ -104,13 +106,10 @@ impl Pilot {
         }
     }
 
-    fn hash_in_checkout(&self, id: &SpecId) -> Result<Option<Digest>> {
-        let mut shelf = Shelf::open(&self.repo.root)?;
-        let [usual, rare] =
-            ["specs", "epics"].map(|folder| shelf.bytes(&in_store(&format!("{folder}/{id}.md"))));
-        usual?
-            .or(rare?)
-            .map(|bytes| decode(id.as_str(), bytes).map(|text| Digest::of(text.trim())))
-            .transpose()
+    /// Stands for the spec's text in that commit.
+    fn text_on(&self, commit: Option<ObjectId>, id: &SpecId) -> Result<Digest> {
+        let paths = ["specs", "epics"].map(|folder| in_store(&format!("{folder}/{id}.md")));
+        let found = commit.map(|commit| listing::tree(&self.repo, &commit, &paths)).transpose()?;
+        Ok(Digest::of_json(&found.into_iter().flatten().map(|entry| entry.blob).collect::<Vec<_>>()))
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Pilot, Position};
-use crate::base::{Error, Result, files, now_ns};
+use crate::base::{Error, Result, files, now_s};
 use crate::effects::{stop_dev, worktree_names};
 use crate::forge::{self, PullRequest};
 use crate::gate::Ledger;
@@ -59,7 +59,12 @@ impl Pilot {
         let uncommitted = uncommitted(repo, &snapshots, &spec.id, &files)?;
         let stored =
             parent.as_ref().map(|parent| listing::tree(repo, parent, &[])).transpose()?.unwrap_or_default();
-        let lives_there = adopted.is_some() && stored.iter().any(|entry| entry.path == spec.path);
+        // A checkout that is behind the base has an older spec, which must not undo anyone's edit.
+        let is_behind = history::head(repo)?
+            .zip(base.as_ref())
+            .map_or(Ok(false), |(head, base)| history::is_ancestor(repo, &head, base))?;
+        let lives_there =
+            (adopted.is_some() || is_behind) && stored.iter().any(|entry| entry.path == spec.path);
         let moved = if lives_there {
             uncommitted.clone()
         } else {
@@ -79,7 +84,7 @@ impl Pilot {
             since: None,
             store: &moved,
             message: &message,
-            time: now_ns() / 1_000_000_000,
+            time: now_s(),
         };
         let first = snapshots
             .commit(&draft)?
@@ -101,6 +106,16 @@ impl Pilot {
         flight.has_baseline |= adopted.is_some() && spec.flight.is_none();
         put_copy(repo, &flight, &files)?;
         flight.save(repo)?;
+        if let Some(local) =
+            local.as_ref().filter(|local| !history::is_ancestor(repo, local, &first).unwrap_or(false))
+        {
+            let name = kept_name(&spec.id);
+            commit::set_ref(repo, &name, local)?;
+            self.note(&format!(
+                "another worker has begun {}; what `{}` had here is kept at {name}",
+                spec.id, flight.branch
+            ));
+        }
         commit::move_branch(repo, &flight.branch, local.as_ref(), &first)?;
         move_out_of_checkout(repo, &snapshots, &uncommitted)?;
         self.check_out(flight, &snapshots)
@@ -108,8 +123,7 @@ impl Pilot {
 
     /// A pull request that no spec of ours is behind gets a branch of our own, since the person may have its own checked out.
     pub(super) fn take_up(&self, pull: &PullRequest) -> Result<Flight> {
-        let id = SpecId::parse(&format!("pr-{}", pull.number))
-            .ok_or_else(|| Error::input("that is no pull request's number"))?;
+        let id = SpecId::of_pull(pull.number);
         let snapshots = Snapshots::new(&self.repo);
         let flight = match Flight::load(&self.repo, &id)? {
             Some(flight) if flight.has_worktree() => return Ok(flight),
@@ -149,7 +163,7 @@ impl Pilot {
             &flight.local_branch(),
             attributes(&files) == attributes(&own),
         )?;
-        for entry in files.iter().filter(|entry| entry.stat.mode == 0o160_000) {
+        for entry in files.iter().filter(|entry| entry.stat.is_submodule()) {
             entry.blob.iter().try_for_each(|commit| worktree.fill_submodule(&entry.path, commit))?;
         }
         (flight.worktree, flight.git_dir) = (worktree.root, Some(git_dir));
@@ -381,7 +395,7 @@ fn keep_leftovers(
     let (repo, worktree) = (&snapshots.repo, Worktree::at(snapshots, &worktree_names(&flight.spec).0)?);
     let mut tip = branches::tip(repo, &flight.local_branch())?;
     if let Some(git_dir) = flight.git_dir.clone().filter(|_| worktree.root.exists()) {
-        let (snapshot, time) = (worktree.observe()?.snapshot, now_ns() / 1_000_000_000);
+        let (snapshot, time) = (worktree.observe()?.snapshot, now_s());
 
         let mut shelf = Shelf::open(&worktree.root)?;
         let mut store: Files =
@@ -407,8 +421,12 @@ fn keep_leftovers(
         delivered.is_some_and(|delivered| history::is_ancestor(repo, tip, delivered).unwrap_or(false))
     };
     let Some(tip) = tip.filter(|tip| !is_delivered(tip)) else { return Ok(None) };
-    let name = format!("refs/stagekeep/kept/{}/{}", flight.spec, RunId::new());
+    let name = kept_name(&flight.spec);
     commit::set_ref(repo, &name, &tip).map(|()| Some(name))
+}
+
+fn kept_name(spec: &SpecId) -> String {
+    format!("refs/stagekeep/kept/{spec}/{}", RunId::new())
 }
 
 fn clear(snapshots: &Arc<Snapshots>, flight: &Flight) -> Result<()> {

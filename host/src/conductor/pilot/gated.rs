@@ -116,7 +116,7 @@ impl Pilot {
         }
         says.yes.iter().try_for_each(|yes| self.take_yes(id, gate.as_str(), yes.clone()))?;
         let last = if says.yolo { Gate::Finish } else { gate };
-        for _ in 0..super::MAX_HOPS {
+        for _ in 0..super::hops::MAX_HOPS {
             let end = self.advance(id, last, says)?;
             let GateEnd::Asked(asked, _) = &end else { return Ok(end) };
             let needs_signature = self.ledger(id)?.signers(&self.config.gates).is_some();

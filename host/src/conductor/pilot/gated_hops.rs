@@ -90,7 +90,7 @@ impl Pilot {
                 }
             })?;
         }
-        if super::is_at_gate(run) {
+        if super::hops::is_at_gate(run) {
             return self.asked(id);
         }
         match (run.status.is_ok(), pull.as_ref().filter(|_| !is_released).map(PullRequest::obstacle)) {

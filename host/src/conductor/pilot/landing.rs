@@ -26,13 +26,10 @@ impl Pilot {
     fn land_named(&mut self) -> Result<Stop<LandVerdict>> {
         let pull = self.forge.pull(self.orders.pull.as_deref().unwrap_or_default())?;
         let is_its_spec = |spec: &crate::store::Spec| {
-            !pull.is_from_fork
-                && spec.branch() == pull.branch
-                && (spec.is_open() || spec.in_flight().is_some())
+            !pull.is_from_fork && spec.branch() == pull.branch && spec.is_under_way()
         };
         let spec = self.store.specs()?.into_iter().find(is_its_spec);
-        let id = spec.as_ref().map(|spec| spec.id.clone()).or(SpecId::parse(&format!("pr-{}", pull.number)));
-        let id = id.ok_or_else(|| Error::input("that is no pull request's number"))?;
+        let id = spec.as_ref().map_or_else(|| SpecId::of_pull(pull.number), |spec| spec.id.clone());
         let _lease = Flight::lease(&self.repo, &id)?
             .ok_or_else(|| Error::needs_person(format!("{} is held by another run", pull.url)))?;
         self.spec = spec.as_ref().map(|spec| spec.id.clone());
