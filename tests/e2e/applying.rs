@@ -97,3 +97,17 @@ fn a_write_that_fails_halfway_undoes_the_rest() {
         .says("cannot write `src`");
     assert_eq!(world.git(&["status", "--porcelain", "--untracked-files=all"]), "");
 }
+
+#[test]
+fn one_instance_that_fails_keeps_the_others_changes_from_landing() {
+    let world = World::empty();
+    world.write("README.md", "x");
+    (0..40).for_each(|number| _ = world.write(&format!("data/{number}"), "x"));
+    world.write(
+        "../each.wasm",
+        with_manifest("per-file = true\nrequests = { read = ['**'], write = ['**'] }"),
+    );
+    let script = ["empty-given", "fail-if-given|README.md"];
+    world.unchanged_by(|| world.run("../each.wasm", ALL, &script)).exits(1).says("CHECK_VERDICT=FAIL");
+    world.run("../each.wasm", ALL, &script[..1]).passes().says("41 files changed");
+}

@@ -316,3 +316,10 @@ fn a_file_out_of_sight_is_never_lost_by_accident() {
     world.stopped(&probe(), "--write src", &["repo-write|src/node_modules/x.js|"]).says("git ignores it");
     world.run(&probe(), "--write src", &["repo-write|src/deep/x.rs|"]).passes();
 }
+
+#[test]
+fn an_excluded_file_is_refused_as_that() {
+    World::new()
+        .stopped(&plain(), "--read ** --read !private", &["read|private/plan.txt"])
+        .says("remove the `!` glob");
+}

@@ -217,3 +217,9 @@ fn a_repository_supplies_neither_compiled_code_nor_trust() {
         .says("keeps its own files there");
     world.untrusted_config("").sk("trust --yes").exits(2).says("set XDG_STATE_HOME");
 }
+
+#[test]
+fn a_name_that_git_would_read_as_magic_is_checked_like_any_other() {
+    let world = World::new();
+    world.write(":(top)notes", "x".repeat(600_000)).sk("check :(top)notes").exits(1).says("too-large");
+}
