@@ -169,3 +169,16 @@ fn status_starts_no_git_and_works_with_no_store() {
     world.env.insert("PATH".into(), "/nowhere".into());
     assert_eq!(world.unchanged_by(|| world.sk("status --json")).passes().json()["flow_exists"], false);
 }
+
+#[test]
+fn a_status_in_another_letter_case_means_the_same() {
+    let world = World::project("");
+    world.sk("task new fn-1 One").passes();
+    for (path, word, typed) in [("specs/fn-1-greet", "open", "Open "), ("tasks/fn-1-greet.1", "todo", "TODO")]
+    {
+        let path = format!(".flow/{path}.json");
+        world.write(&path, world.read(&path).replace(&format!("\"{word}\""), &format!("\"{typed}\"")));
+        assert!(world.read(&path).contains(typed));
+    }
+    world.sk("flow --auto").passes().ends("PILOT_VERDICT=ADVANCED");
+}

@@ -216,8 +216,10 @@ impl Store {
             status =
                 self.live_state(id)?.and_then(|state| state["status"].as_str().map(String::from)).or(status);
         }
-        let (status, depends_on) =
-            (status.unwrap_or_else(|| "todo".into()), depends_on.or(deps).unwrap_or_default());
+        let (status, depends_on) = (
+            status.map_or("todo".into(), |word| word.trim().to_lowercase()),
+            depends_on.or(deps).unwrap_or_default(),
+        );
         Ok(Some(Task { id: id.clone(), title, status, priority, depends_on }))
     }
 

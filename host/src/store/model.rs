@@ -20,6 +20,7 @@ pub enum TaskStatus {
 pub struct SpecFields {
     pub title: String,
     /// Real stores hold other words too, such as `closed`. Only `open` is built, and only `done` is depended on.
+    #[serde(deserialize_with = "keyword")]
     pub status: String,
     #[serde(default, deserialize_with = "or_default")]
     pub ready: bool,
@@ -162,4 +163,9 @@ fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     deserializer: D,
 ) -> Result<T, D::Error> {
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
+/// A spec that someone marked `Open` by hand must not read as "no work".
+fn keyword<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    String::deserialize(deserializer).map(|word| word.trim().to_lowercase())
 }
