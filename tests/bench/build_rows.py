@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 
 import trees
-from timing import Bench, Row
+from timing import Bench, Command, Row
 
 AGENT = """#!/bin/sh
 case $(cat) in
@@ -23,7 +23,7 @@ BARE_GIT = (
     'git worktree add -q -b "$1" "$2" && cd "$2" && echo x > greeting && git add -A && git commit -qm x'
 )
 COMMANDS = ["status", "runs --all", "routes", "stage list", "doctor", "flow", "flow --explain fn-1", "pr 1"]
-TOOLS = {"status": {}, "agent_list": {}}
+TOOLS = ["status", "agent_list"]
 
 
 def project(bench: Bench, root: Path) -> Path:
@@ -83,7 +83,7 @@ def other_commands(bench: Bench) -> Iterator[Row]:
         "run"
     ]
     for line in [*COMMANDS, "log RUN", "report RUN", "spec new Title"]:
-        command = [bench.stagekeep, *line.replace("RUN", run).split()]
+        command: Command = [bench.stagekeep, *line.replace("RUN", run).split()]
         yield Row(f"`{line}`", bench.medians(partial(bench.time, command, root, None))[0])
 
     pipe = subprocess.PIPE
@@ -104,6 +104,6 @@ def other_commands(bench: Bench) -> Iterator[Row]:
         client = {"name": "bench", "version": "1"}
         ask("initialize", {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client})
         requests.write(b'{"jsonrpc": "2.0", "method": "notifications/initialized"}\n')
-        for name, arguments in TOOLS.items():
-            call = partial(ask, "tools/call", {"name": name, "arguments": arguments})
+        for name in TOOLS:
+            call = partial(ask, "tools/call", {"name": name, "arguments": {}})
             yield Row(f"MCP tool `{name}`", bench.medians(call)[0])

@@ -69,7 +69,7 @@ class Bench:
         os.chdir(cwd)
         silence = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_RDWR, 0) for stream in range(3)]
         started = time.perf_counter()
-        _, status = os.waitpid(os.posix_spawnp(command[0], list(command), self.env, file_actions=silence), 0)
+        _, status = os.waitpid(os.posix_spawnp(command[0], tuple(command), self.env, file_actions=silence), 0)
         taken = time.perf_counter() - started
         if expect is not None and os.waitstatus_to_exitcode(status) != expect:
             sys.exit(f"{command} exited with {os.waitstatus_to_exitcode(status)}")
