@@ -105,6 +105,11 @@ impl Store {
 
     /// The spec's Markdown file, and its text.
     pub fn body(&self, spec: &Spec) -> Result<(RepoPath, String)> {
+        // Another run may have moved it into a worktree, or out of one, since `spec` was read.
+        self.body_as_found(spec).or_else(|error| self.body_as_found(&self.spec(&spec.id)?.ok_or(error)?))
+    }
+
+    fn body_as_found(&self, spec: &Spec) -> Result<(RepoPath, String)> {
         let mut shelf = self.shelf(spec)?;
         let [usual, rare] = ["specs", "epics"].map(|folder| in_store(&format!("{folder}/{}.md", spec.id)));
         let found = shelf
