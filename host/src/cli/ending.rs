@@ -186,11 +186,7 @@ impl Ending {
 
     fn from_report(report: &RunReport) -> Self {
         let (error, next) = report.error_and_next();
-        let verdict = if matches!(report.wait, Some(Wait::Agent { .. })) {
-            "WAITING_AGENT"
-        } else {
-            report.verdict().as_str()
-        };
+        let verdict = report.verdict_name();
         Self { trouble: report.trouble(), error, next, ..Self::default() }
             .with(json!({"verdict": verdict, "reason": report.reason, "run": report.run, "waiting": waiting(report), "steps": []}))
     }
@@ -239,12 +235,9 @@ pub(super) fn marker(report: &RunReport, has_consent: bool) -> Option<String> {
     Some(match report.wait.as_ref()? {
         Wait::Agent { request, .. } => format!("WAITING_AGENT run={run} step={}", request.step),
         Wait::Person(Question { gate: Some(gate), text, .. }) => {
-            let yes = if gate.needs_signature {
-                format!("An operator signs with `stagekeep sign {}`, which prints the answer", gate.token)
-            } else {
-                format!("Answer with `stagekeep resume {run} --answer yes`, or `no`")
-            };
-            format!("NEEDS-OPERATOR {} — {text} {yes}", gate.title)
+            let unsigned = format!("Answer with `stagekeep resume {run} --answer yes`, or `no`");
+            let how = if gate.needs_signature { crate::gate::how_to_sign(&gate.token) } else { unsigned };
+            crate::gate::marker(&gate.title, text, &how)
         }
         Wait::Person(question) => {
             format!(

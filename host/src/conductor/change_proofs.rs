@@ -72,7 +72,7 @@ impl Run {
         let Some(head) = self.tree.head()? else {
             return Ok(Err("there is no commit to apply it to".into()));
         };
-        let base = self.config.forge.base.clone().map_or_else(|| branches::default_branch(repo), Ok).ok();
+        let base = self.config.forge.base_in(repo).ok();
         let base = base.map(|base| branches::tip(repo, &base)).transpose()?.flatten();
         let fork = base.as_ref().map(|base| history::fork_point(repo, base, head)).transpose()?.flatten();
         let mut complaint = None;

@@ -108,6 +108,9 @@ impl Run {
 
     fn used_by(&self, stage: &Stage, parts: &[Part]) -> Result<Used> {
         let (access, changes) = (&stage.access, || parts.iter().flat_map(|part| &part.changes));
+        if stage.program.is_per_file() {
+            return Ok(Used { granted: access.granted.clone(), needed: access.granted.clone() });
+        }
         let mut needed = parts.first().map(|part| part.used.clone()).unwrap_or_default();
         let narrowed = |right, paths: BTreeSet<RepoPath>| match paths.is_empty() {
             true => Ok(Globs::default()),
@@ -116,14 +119,9 @@ impl Run {
         let is_executable = |content: &Option<Content>| content.as_ref().is_some_and(Content::is_executable);
         // We can't see what an agent looked at, or which files a stage told apart by name alone.
         needed.read = match parts.iter().flat_map(|part| part.seen.iter().cloned()).collect::<BTreeSet<_>>() {
-            seen if seen.is_empty() || stage.program.is_per_file() || needed.agent.is_some() => {
-                access.granted.read.clone()
-            }
+            seen if seen.is_empty() || needed.agent.is_some() => access.granted.read.clone(),
             seen => narrowed(Right::Read, seen)?,
         };
-        if stage.program.is_per_file() {
-            return Ok(Used { granted: access.granted.clone(), needed: access.granted.clone() });
-        }
         needed.write = narrowed(Right::Write, changes().map(|change| change.path.clone()).collect())?;
         let flipped = changes().filter(|change| {
             change.after.is_some() && is_executable(&change.before) != is_executable(&change.after)

@@ -80,6 +80,11 @@ impl RunReport {
         (self.status, self.reason, self.error) = (Status::Error, error.message.clone(), Some(error));
     }
 
+    /// The verdict as users see it: a run that waits for an agent has none of its own yet.
+    pub fn verdict_name(&self) -> &'static str {
+        if matches!(self.wait, Some(Wait::Agent { .. })) { "WAITING_AGENT" } else { self.verdict().as_str() }
+    }
+
     pub fn verdict(&self) -> Verdict {
         match self.status {
             Status::Skipped | Status::Pass => Verdict::Pass,

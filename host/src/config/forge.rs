@@ -5,6 +5,9 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::base::Result;
+use crate::repo::{Repo, branches};
+
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Forge")]
@@ -22,6 +25,11 @@ pub struct ForgeSettings {
 }
 
 impl ForgeSettings {
+    /// The branch that pull requests go into, as far as this clone knows.
+    pub fn base_in(&self, repo: &Repo) -> Result<String> {
+        self.base.clone().map_or_else(|| branches::default_branch(repo), Ok)
+    }
+
     pub fn is_hosted(&self) -> bool {
         self.kind.is_some_and(|kind| kind != ForgeKind::Git)
     }

@@ -107,12 +107,12 @@ impl Step {
         Self { name, action, when, next, on_fail, on_error, outputs, for_each, max_rounds, narrow, written }
     }
 
-    /// An error that shows where the step was written.
     /// `error`, as a fault of this step.
-    pub fn blame(&self, error: crate::base::Error) -> crate::base::Error {
+    pub fn blame(&self, error: Error) -> Error {
         self.error(&error.message).hints(error.hints.clone())
     }
 
+    /// An error that shows where the step was written.
     pub fn error(&self, message: impl AsRef<str>) -> Error {
         self.written
             .as_ref()

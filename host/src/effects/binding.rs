@@ -145,9 +145,7 @@ impl Effects {
         let (objection, question): (Option<String>, Option<(Digest, Vec<RepoPath>)>) =
             self.once("evidence", "publish", &tree.id()?, |run, _| {
                 let touched = run.touched(tree)?;
-                let unasked = touched
-                    .protected_digest()
-                    .filter(|digest| run.flight().is_ok_and(|flight| flight.allowed_places != Some(*digest)));
+                let unasked = run.flight().ok().and_then(|flight| touched.unasked(flight.allowed_places));
                 Ok((
                     run.unproven(tree)?,
                     unasked.map(|digest| {
@@ -189,8 +187,7 @@ impl Effects {
     pub fn save_under_claim(&self, tree: &Tree) -> Result<()> {
         let Some(lease) = &self.binding()?.lease else { return Ok(()) };
         let (flight, head) = (self.flight()?, head_of(tree)?);
-        if self.touched(tree)?.protected_digest().is_some_and(|digest| flight.allowed_places != Some(digest))
-        {
+        if self.touched(tree)?.unasked(flight.allowed_places).is_some() {
             return lease.renew(|_| ());
         }
         lease.renew(|claim| {
@@ -248,8 +245,7 @@ impl Effects {
             return Ok(Ok(Some(pull)));
         }
         let (flight, touched) = (self.flight()?, self.touched(tree)?);
-        let unasked = touched.protected_digest().is_some_and(|digest| flight.allowed_places != Some(digest))
-            && binding.consent != Consent::Named;
+        let unasked = touched.unasked(flight.allowed_places).is_some() && binding.consent != Consent::Named;
         let unproven =
             if flight.has_spec { self.unproven(tree)? } else { self.broken_rule(&touched.changed)? };
         let unproven = unproven

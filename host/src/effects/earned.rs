@@ -106,8 +106,11 @@ impl Touched {
         Ok(touched)
     }
 
-    pub fn protected_digest(&self) -> Option<Digest> {
-        (!self.protected.is_empty()).then(|| Digest::of_json(&self.protected))
+    /// The digest of the changes to protected places, unless there are none or it is `allowed`.
+    pub fn unasked(&self, allowed: Option<Digest>) -> Option<Digest> {
+        (!self.protected.is_empty())
+            .then(|| Digest::of_json(&self.protected))
+            .filter(|digest| allowed != Some(*digest))
     }
 }
 

@@ -133,7 +133,7 @@ impl Forge for Local {
     }
 
     fn default_branch(&self) -> Result<String> {
-        self.settings.base.clone().map_or_else(|| branches::default_branch(&self.repo), Ok)
+        self.settings.base_in(&self.repo)
     }
 
     fn fetch(&self, branch: &str) -> Result<Option<ObjectId>> {

@@ -235,3 +235,12 @@ impl Ledger {
 fn path(repo: &Repo, spec: &SpecId) -> PathBuf {
     repo.state_dir().join(format!("gates/{spec}.json"))
 }
+
+/// The line that relays a gate's question, and how to answer it.
+pub fn marker(title: &str, question: &str, how: &str) -> String {
+    format!("NEEDS-OPERATOR {title} — {question} {how}")
+}
+
+pub fn how_to_sign(token: &str) -> String {
+    format!("An operator signs with `stagekeep sign {token}`, which prints the answer")
+}

@@ -36,8 +36,8 @@ pub fn fetch(source: &str, folder: &Path, pinned: Option<Digest>) -> Result<Prog
         .detail(format!("found:  {digest}"))
         .hint("if its author meant to change it, `stagekeep stage update` shows what is new"));
     }
-    let program =
-        Program::inspect(bytes.into()).map_err(|error| error.about(format!("cannot load `{source}`")))?;
+    let program = Program::with_digest(digest, bytes.into())
+        .map_err(|error| error.about(format!("cannot load `{source}`")))?;
     if is_remote(source) {
         files::write_whole(&installed_path(digest)?, &program.bytes()?)?;
     }

@@ -14,7 +14,7 @@ use crate::cli::ending::Ending;
 use crate::config::{Config, Guard, Source};
 use crate::gate::Ledger;
 use crate::policy::CONFIG_PATH;
-use crate::repo::{Repo, Worktree, branches};
+use crate::repo::{Repo, Worktree};
 use crate::store::Flight;
 
 #[derive(clap::Args)]
@@ -142,7 +142,7 @@ fn in_tree(repo: &Repo, path: &Path) -> Result<Option<String>> {
 }
 
 fn install_hook(repo: &Repo, config: &Config, context: &Context) -> Result<Ending> {
-    let branch = config.forge.base.clone().map_or_else(|| branches::default_branch(repo), Ok)?;
+    let branch = config.forge.base_in(repo)?;
     let test = format!(
         "[ \"$(git symbolic-ref --quiet HEAD)\" != {} ]",
         shell_word(&format!("refs/heads/{branch}"))

@@ -57,7 +57,7 @@ impl Found {
             }
         }
         if let Some(branch) = branch {
-            spec = store.specs()?.into_iter().find(|spec| spec.branch() == branch && (spec.is_under_way()));
+            spec = store.specs()?.into_iter().find(|spec| spec.branch() == branch && spec.is_under_way());
             // A spec's pull request is judged by its own evidence.
             found.pull = found.pull.filter(|_| spec.is_none());
         }
@@ -118,7 +118,7 @@ impl Found {
         if named.is_empty() {
             return Ok(());
         }
-        let base_name = config.forge.base.clone().map_or_else(|| branches::default_branch(repo), Ok)?;
+        let base_name = config.forge.base_in(repo)?;
         let Some((word, revision)) = named.iter().min_by_key(|(word, _)| *word == base_name) else {
             return Ok(());
         };

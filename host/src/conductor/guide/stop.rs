@@ -5,7 +5,6 @@ use serde::Serialize;
 use crate::base::{Error, ErrorKind};
 use crate::conductor::RunReport;
 use crate::conductor::pilot::{PilotReport, PilotVerdict};
-use crate::journal::Wait;
 use crate::policy::Name;
 use crate::store::SpecId;
 
@@ -63,12 +62,7 @@ impl Attended {
         let merge = branch.as_ref().filter(|_| has_passed).map(|branch| format!("git merge {branch}"));
         let (error, next) = report.error_and_next();
         Self {
-            verdict: if matches!(report.wait, Some(Wait::Agent { .. })) {
-                "WAITING_AGENT"
-            } else {
-                report.verdict().as_str()
-            }
-            .into(),
+            verdict: report.verdict_name().into(),
             reason: match (has_passed, &answer) {
                 (true, Some(_)) if branch.is_none() => "the answer".into(),
                 (true, _) => format!("the end: {}", report.reason),
@@ -90,7 +84,7 @@ impl Attended {
             && !stop.reason.contains("merged=");
         let resume = runs.last().and_then(|run| run.error_and_next().1);
         Self {
-            verdict: serde_json::json!(stop.verdict).as_str().unwrap_or_default().into(),
+            verdict: stop.verdict.name(),
             reason: stop
                 .pull
                 .as_ref()

@@ -121,10 +121,7 @@ fn summary(stops: &[Stop]) -> Stop {
     let Some(worst) = stops.iter().max_by_key(rank) else {
         return Stop::new(PilotVerdict::NoWork, "no ready spec with satisfied deps");
     };
-    let names: Vec<_> = stops
-        .iter()
-        .map(|stop| serde_json::json!(stop.verdict).as_str().unwrap_or_default().to_owned())
-        .collect();
+    let names: Vec<_> = stops.iter().map(|stop| stop.verdict.name()).collect();
     let count = |name: &String| format!("{} {name}", names.iter().filter(|other| *other == name).count());
     let counts: Vec<_> = names.iter().collect::<BTreeSet<_>>().into_iter().map(count).collect();
     Stop::new(worst.verdict, counts.join(", "))

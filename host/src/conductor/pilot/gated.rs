@@ -211,16 +211,13 @@ impl Pilot {
         let ledger = self.ledger(id)?;
         let line = |asked: &Asked| {
             let how = match ledger.signers(&self.config.gates) {
-                Some(_) => format!(
-                    "An operator signs with `stagekeep sign {}`, which prints the answer",
-                    asked.token
-                ),
+                Some(_) => gate::how_to_sign(&asked.token),
                 None => format!(
                     "Answer with `{}`",
                     gate::answer_command(&asked.gate, id.as_str(), ledger.is_gated())
                 ),
             };
-            format!("NEEDS-OPERATOR {} — {} {how}", gate::title(&asked.gate), asked.text)
+            gate::marker(&gate::title(&asked.gate), &asked.text, &how)
         };
         Ok(ledger.question.as_ref().map(|asked| GateEnd::Asked(asked.clone(), line(asked))))
     }

@@ -22,6 +22,12 @@ pub enum PilotVerdict {
     WaitingAgent,
 }
 
+impl PilotVerdict {
+    pub fn name(self) -> String {
+        serde_json::json!(self).as_str().unwrap_or_default().into()
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum LandVerdict {
