@@ -5,6 +5,7 @@ mod advice;
 mod asking;
 mod binding;
 mod children;
+mod ci_wait;
 mod commands;
 mod dev;
 mod earned;
@@ -22,7 +23,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 pub use asking::{AgentCall, parked_error};
-pub use binding::{Binding, pull_of, worktree_names};
+pub use binding::{Binding, worktree_names};
+pub use ci_wait::pull_of;
 pub use commands::Ran;
 pub use dev::{dev_worktree, stop_dev};
 pub use earned::{Bar, IMPLEMENTER, REVIEWER, Touched};
