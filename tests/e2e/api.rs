@@ -9,10 +9,33 @@ use crate::support::*;
 const KEY: &str = "sk-dummy-key-1234";
 const VERDICT: &str = r#"{"verdict": "SHIP", "findings": null}"#;
 
+fn stream(events: &[Value]) -> Reply {
+    let event =
+        |event: &Value| format!("event: {}\r\ndata: {event}\r\n\r\n", event["type"].as_str().unwrap());
+    Reply::text(200, events.iter().map(event).collect::<String>())
+        .header("content-type", "text/event-stream; charset=utf-8")
+        .header("retry-after-ms", "1")
+}
+
+fn anthropic_events(text: &str, stop: &str) -> Vec<Value> {
+    let usage = json!({"input_tokens": 10, "cache_read_input_tokens": 90, "output_tokens": 1});
+    let delta = |index, delta| json!({"type": "content_block_delta", "index": index, "delta": delta});
+    let (start, end) = text.split_at(2);
+    vec![
+        json!({"type": "message_start", "message": {"content": [], "usage": usage}}),
+        json!({"type": "content_block_start", "index": 0, "content_block": {"type": "thinking", "thinking": ""}}),
+        delta(0, json!({"type": "thinking_delta", "thinking": "{}"})),
+        json!({"type": "ping"}),
+        json!({"type": "content_block_start", "index": 1, "content_block": {"type": "text", "text": ""}}),
+        delta(1, json!({"type": "text_delta", "text": start})),
+        delta(1, json!({"type": "text_delta", "text": end})),
+        json!({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"input_tokens": null, "output_tokens": 7}}),
+        json!({"type": "message_stop"}),
+    ]
+}
+
 fn anthropic(text: &str, stop: &str) -> Reply {
-    let content = json!([{"type": "thinking", "thinking": "{}"}, {"type": "text", "text": text}]);
-    let usage = json!({"input_tokens": 10, "cache_read_input_tokens": 90, "output_tokens": 7});
-    Reply::json(200, json!({"content": content, "stop_reason": stop, "usage": usage}))
+    stream(&anthropic_events(text, stop))
 }
 
 fn openai(message: Value, finish: &str) -> Reply {
@@ -82,6 +105,14 @@ fn no_failure_is_a_pass_and_none_shows_the_key() {
         ("anthropic", anthropic("SHIP", "end_turn"), "refused 3 times", 3),
         ("anthropic", error(401), "HTTP 401 no good: [key]", 1),
         ("anthropic", error(529).header("retry-after-ms", "1"), "after 5 retries", 6),
+        ("anthropic", stream(&anthropic_events(VERDICT, "end_turn")[..8]), "ended before the answer", 6),
+        ("openai", error(400), "HTTP 400", 2),
+        (
+            "openai",
+            Reply::json(200, json!({"error": {"code": 402, "message": "No credit"}})),
+            "said No credit",
+            1,
+        ),
         ("openai", said("length"), "cut off", 1),
         ("openai", said("content_filter"), "content_filter", 1),
         ("openai", openai(json!({"content": VERDICT, "refusal": "I won't"}), "stop"), "refused: I won't", 1),
@@ -132,4 +163,58 @@ fn it_edits_nothing_and_sends_no_vendors_key_to_another_server() {
     world.env.insert("OPENAI_API_KEY".into(), KEY.into());
     world.sk("flow --auto").passes();
     assert!(!web.take()[0].headers.contains_key("authorization"));
+}
+
+#[test]
+fn a_stream_that_fails_midway_is_tried_again_and_its_tokens_count() {
+    let mut broken = anthropic_events(VERDICT, "end_turn")[..6].to_vec();
+    broken.push(json!({"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}));
+    let whole = json!({"content": [{"type": "text", "text": VERDICT}], "stop_reason": "end_turn", "usage": {"input_tokens": 5}});
+    let web = Web::replying(vec![stream(&broken), Reply::json(200, whole)]);
+    let ran = reviewed_by("anthropic", &web).sk("flow --auto --json").passes().json();
+    assert_eq!(ran["usage"]["input_tokens"], 105);
+    assert!(web.take().iter().map(|heard| heard.json()["stream"] == true).eq([true; 2]));
+}
+
+#[test]
+fn servers_that_differ_from_openai_still_review() {
+    let refusal = |message: &str| Reply::json(400, json!({"error": {"message": message}}));
+    let upstream =
+        json!({"choices": [{"finish_reason": "error", "error": {"code": 502, "message": "Provider down"}}]});
+    let web = Web::replying(vec![
+        refusal("'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead."),
+        refusal("This response_format type is unavailable now"),
+        Reply::json(200, upstream).header("retry-after-ms", "1"),
+        openai(json!({"content": r#"{"verdict": "SHIP"}"#}), "eos"),
+    ]);
+    let settings =
+        format!("backend = 'api'\napi = 'openai'\nmodel = 'm'\nurl = '{}'\nmax_tokens = 900", web.url);
+    World::project(&format!("[agent.review]\n{settings}")).sk("flow --auto").passes().says("open PR");
+    let fields = |heard: &Heard| {
+        ["max_tokens", "max_completion_tokens", "response_format"].map(|key| !heard.json()[key].is_null())
+    };
+    assert_eq!(
+        web.take().iter().map(fields).collect::<Vec<_>>(),
+        [[true, false, true], [false, true, true], [false, true, false], [false, true, false]]
+    );
+}
+
+#[test]
+fn an_answer_to_a_prompt_that_the_server_cut_is_no_review() {
+    let words = "seq 9000 > greeting";
+    let spaces = "for n in $(seq 200); do printf '%500s\\n' x; done > greeting";
+    for (work, is_cut) in [(words, true), (spaces, false)] {
+        let choice = json!({"message": {"content": VERDICT}, "finish_reason": "stop"});
+        let web = Web::replying(vec![Reply::json(
+            200,
+            json!({"choices": [choice], "usage": {"prompt_tokens": 2050}}),
+        )]);
+        let world = reviewed_by("openai", &web);
+        let ran = world.agent(&format!(r#"{work}; echo '{{"status": "done"}}'"#), SHIP, "").sk("flow --auto");
+        if is_cut {
+            ran.exits(3).says("read only 2050 tokens").never_says("open PR");
+        } else {
+            ran.passes().says("open PR");
+        }
+    }
 }

@@ -117,6 +117,10 @@ impl Agent {
         self.url.as_deref().or(self.api.map(usual))
     }
 
+    pub fn has_own_server(&self) -> bool {
+        self.url.is_some()
+    }
+
     /// A vendor's key goes to another server only where the project names it.
     pub fn key_variable(&self) -> Option<&str> {
         let usual = |api| if api == Api::Anthropic { "ANTHROPIC_API_KEY" } else { "OPENAI_API_KEY" };

@@ -2,8 +2,9 @@
 
 mod origin;
 
+use std::io::Read;
 use std::sync::{LazyLock, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant, SystemTime};
 
 pub use origin::Origin;
 use serde_json::Value;
@@ -35,6 +36,14 @@ pub struct Request {
     pub timeout: Duration,
     /// Of the response.
     pub max_body: u64,
+    /// The longest pause once the response has begun.
+    pub max_silence: Option<Duration>,
+}
+
+/// From the thread that makes a request.
+enum Progress {
+    Receiving,
+    Done(std::result::Result<Response, ureq::Error>),
 }
 
 pub struct Response {
@@ -54,6 +63,7 @@ impl Request {
             body,
             timeout: Duration::from_secs(60),
             max_body: MAX_BODY_BYTES,
+            max_silence: None,
         }
     }
 
@@ -76,15 +86,25 @@ impl Request {
             .map_err(|error| Error::input(format!("bad request for {origin}: {error}")))?;
         // On a thread, so that Ctrl-C doesn't wait for a slow server.
         let (sender, receiver) = mpsc::channel();
-        std::thread::spawn(move || sender.send(exchange(request, self.timeout, self.max_body)));
+        std::thread::spawn(move || {
+            sender.send(Progress::Done(exchange(request, self.timeout, self.max_body, &sender))).ok()
+        });
+        let mut give_up_at = None;
         loop {
             interrupt::check()?;
             match receiver.recv_timeout(interrupt::POLL) {
-                Ok(result) => {
+                Ok(Progress::Receiving) => give_up_at = self.max_silence.map(|pause| Instant::now() + pause),
+                Ok(Progress::Done(result)) => {
                     return result
                         .map_err(|error| Error::failed(format!("the request to {origin} failed: {error}")));
                 }
-                Err(mpsc::RecvTimeoutError::Timeout) => {}
+                Err(mpsc::RecvTimeoutError::Timeout) => {
+                    if give_up_at.is_some_and(|time| Instant::now() > time) {
+                        return Err(Error::failed(format!(
+                            "{origin} fell silent in the middle of its reply"
+                        )));
+                    }
+                }
                 Err(error) => {
                     return Err(Error::failed(format!("the request to {origin} was lost: {error}")));
                 }
@@ -97,6 +117,7 @@ fn exchange(
     request: http::Request<Vec<u8>>,
     timeout: Duration,
     max_body: u64,
+    progress: &mpsc::Sender<Progress>,
 ) -> std::result::Result<Response, ureq::Error> {
     let request = CLIENT.configure_request(request).timeout_global(Some(timeout)).build();
     let mut response =
@@ -105,7 +126,15 @@ fn exchange(
         } else {
             CLIENT.run(request)?
         };
-    let body = response.body_mut().with_config().limit(max_body).read_to_vec()?;
+    let (mut body, mut chunk) = (Vec::new(), [0; 16 * 1024]);
+    let mut reader = response.body_mut().with_config().limit(max_body).reader();
+    while progress.send(Progress::Receiving).is_ok() {
+        match reader.read(&mut chunk)? {
+            0 => break,
+            length => body.extend(&chunk[..length]),
+        }
+    }
+    drop(reader);
     let text = |value: &http::HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
     let headers = response.headers().iter().map(|(name, value)| (name.to_string(), text(value))).collect();
     Ok(Response { status: response.status().as_u16(), headers, body })
@@ -120,11 +149,47 @@ impl Response {
         self.headers.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
     }
 
+    /// How long the server asks us to wait before a retry.
+    pub fn asked_wait(&self) -> Option<Duration> {
+        let number = |name, unit: f64| {
+            Duration::try_from_secs_f64(self.header(name)?.parse::<f64>().ok()? * unit).ok()
+        };
+        let date = || {
+            httpdate::parse_http_date(self.header("retry-after")?)
+                .ok()?
+                .duration_since(SystemTime::now())
+                .ok()
+        };
+        number("retry-after-ms", 0.001).or(number("retry-after", 1.0)).or_else(date)
+    }
+
     /// The status, with the server's own message.
     pub fn complaint(&self) -> String {
         let json: Value = serde_json::from_slice(&self.body).unwrap_or_default();
         let body = String::from_utf8_lossy(&self.body);
         let message = json["error"]["message"].as_str().or(json["message"].as_str()).unwrap_or(&body);
         format!("HTTP {} {}", self.status, clip(message.trim(), 500)).trim_end().into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Write};
+
+    use super::*;
+
+    #[test]
+    fn a_reply_that_stops_is_given_up_before_the_timeout() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let request = Request::new("GET", format!("http://{}", listener.local_addr().unwrap()));
+        let server = std::thread::spawn(move || {
+            let (mut connection, _) = listener.accept().unwrap();
+            BufReader::new(&connection).read_line(&mut String::new()).unwrap();
+            connection.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\nhalf").unwrap();
+            connection
+        });
+        let sent = Request { max_silence: Some(Duration::from_millis(50)), ..request }.send();
+        assert!(sent.err().unwrap().message.contains("fell silent"));
+        server.join().unwrap();
     }
 }
