@@ -32,6 +32,7 @@ mod modes;
 mod output;
 mod paths;
 mod proofs;
+mod renewing;
 mod routes;
 mod run;
 mod shapes;

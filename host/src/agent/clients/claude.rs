@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::{Client, Heard, tool_call, words};
 use crate::agent::{Invocation, Said, Turn, Usage, text};
+use crate::base::now_s;
 use crate::process::confine::Login;
 
 /// Without the second line, it runs the repository's hooks and MCP servers.
@@ -13,6 +14,10 @@ const EDITING: &str =
     "--permission-mode acceptEdits --permission-prompts none --allowedTools Bash,Read,Edit,Write";
 const ASKING: &str = "--permission-mode dontAsk --tools Read,Grep,Glob";
 const KEY: &str = "ANTHROPIC_API_KEY";
+/// With one of these, it leaves the login file alone.
+const OTHER_LOGINS: [&str; 3] = [KEY, "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"];
+/// It renews a login that has less than this left.
+const RENEWS_WITHIN_SECONDS: i64 = 5 * 60;
 const VARIABLES: [&str; 8] = [
     KEY,
     "ANTHROPIC_AUTH_TOKEN",
@@ -63,6 +68,18 @@ impl Client for Claude {
             }
             _ => None,
         }
+    }
+
+    fn is_due_for_renewal(login: &Login) -> bool {
+        if OTHER_LOGINS.iter().any(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty())) {
+            return false;
+        }
+        login.token_files().filter_map(|path| std::fs::read(path).ok()).any(|bytes| {
+            // A file that doesn't parse may be in the middle of being rewritten.
+            let Ok(stored) = serde_json::from_slice::<Value>(&bytes) else { return true };
+            let expiry_ms = stored["claudeAiOauth"]["expiresAt"].as_i64();
+            expiry_ms.is_some_and(|time| time / 1000 < now_s() + RENEWS_WITHIN_SECONDS)
+        })
     }
 }
 

@@ -5,6 +5,7 @@ mod claude;
 mod codex;
 mod opencode;
 mod pi;
+mod renewal;
 mod settings;
 
 pub use claude::Claude;
@@ -16,6 +17,7 @@ use serde_json::Value;
 use super::{Invocation, MAX_ANSWER_BYTES, Said, Turn, Usage, text};
 use crate::base::{Error, Result};
 use crate::process::Child;
+use crate::process::confine::Login;
 
 /// A longer event is dropped. Only a tool's output gets that long.
 const MAX_EVENT_BYTES: usize = 4 * MAX_ANSWER_BYTES;
@@ -34,6 +36,11 @@ pub(super) trait Client {
 
     /// Takes in one event, and gives what the agent is doing.
     fn hear(turn: &Turn<'_>, event: &Value, heard: &mut Heard) -> Option<String>;
+
+    /// Whether the program would renew this login as it starts.
+    fn is_due_for_renewal(_: &Login) -> bool {
+        false
+    }
 }
 
 #[derive(Default)]
@@ -61,6 +68,8 @@ pub(super) fn ask<C: Client>(turn: &Turn<'_>, usage: &mut Usage) -> Result<Said>
     invocation.argv.extend(turn.agent.args.iter().flatten().cloned());
     invocation.env.extend(words(PROXIES));
     invocation.login.copy_settings(settings::filtered)?;
+    let _turn_to_renew =
+        renewal::wait_for_turn(C::PROGRAM, turn.launcher, || C::is_due_for_renewal(&invocation.login))?;
 
     let (mut heard, mut line) = (Heard::default(), Vec::new());
     let mut take = |bytes: &[u8]| {

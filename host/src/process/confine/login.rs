@@ -53,6 +53,11 @@ impl Login {
         self
     }
 
+    /// The user's own files that the program may rewrite.
+    pub fn token_files(&self) -> impl Iterator<Item = &Path> {
+        self.files.iter().filter(|file| file.is_writable).map(|file| file.real.as_path())
+    }
+
     /// The program gets what `read` gives for each settings file, in place of the file.
     pub fn copy_settings(&mut self, read: impl Fn(&Path) -> Result<String>) -> Result<()> {
         for file in self.files.extract_if(.., |file| !file.is_writable && file.real.is_file()) {
