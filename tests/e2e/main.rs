@@ -35,6 +35,7 @@ mod proofs;
 mod renewing;
 mod routes;
 mod run;
+mod sarif;
 mod shapes;
 mod store;
 mod table;

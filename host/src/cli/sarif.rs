@@ -6,6 +6,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Value, json};
 
 use crate::conductor::{RunReport, StepReport, Verdict};
+use crate::policy::CONFIG_PATH;
 use crate::sandbox::{Finding, Severity, Status};
 
 const NOT_IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
@@ -55,17 +56,23 @@ pub fn log(report: &RunReport) -> Value {
 fn result(step: &StepReport, finding: &Finding) -> Value {
     let rule =
         finding.rule.as_ref().map_or_else(|| step.stage.to_string(), |rule| format!("{}/{rule}", step.stage));
-    let mut result =
-        json!({"ruleId": rule, "level": finding.severity.as_str(), "message": message(&finding.message)});
-    if let Some(path) = &finding.path {
-        let mut region = json!({"startLine": finding.line.unwrap_or(1)});
-        if let Some(column) = finding.column {
-            region["startColumn"] = column.into();
+    // GitHub refuses a whole log for one result with no location, so such a result points at the config.
+    let (uri, line, column) = match &finding.path {
+        Some(path) => {
+            (percent_encode(&path.to_bytes(), NOT_IN_A_PATH).to_string(), finding.line, finding.column)
         }
-        let uri = percent_encode(&path.to_bytes(), NOT_IN_A_PATH).to_string();
-        result["locations"] = json!([{"physicalLocation": {"artifactLocation": {"uri": uri, "uriBaseId": "%SRCROOT%"}, "region": region}}]);
+        None => (CONFIG_PATH.into(), None, None),
+    };
+    let mut region = json!({"startLine": line.unwrap_or(1)});
+    if let Some(column) = column {
+        region["startColumn"] = column.into();
     }
-    result
+    json!({
+        "ruleId": rule,
+        "level": finding.severity.as_str(),
+        "message": message(&finding.message),
+        "locations": [{"physicalLocation": {"artifactLocation": {"uri": uri, "uriBaseId": "%SRCROOT%"}, "region": region}}],
+    })
 }
 
 /// In SARIF's plain text, `[a](b)` is a link.
