@@ -1,14 +1,19 @@
 //! Whether a pull request with no checks yet has to wait for CI.
 
+use std::collections::HashSet;
+
+use super::ci_triggers::{self, Change};
 use crate::base::{Result, now_s};
-use crate::forge::{Check, CheckState, Forge, PullRequest};
-use crate::repo::Repo;
+use crate::forge::{Check, CheckState, Forge, PullRequest, Remote};
+use crate::policy::{CiFile, Place};
+use crate::repo::listing::{self, Entry};
+use crate::repo::{ObjectId, Objects, Repo, history};
 use crate::store::Flight;
 
-/// How long after a push "no checks" may only mean that CI has not started.
+/// How long after a push we wait even for workflows that, as we read them, will not start.
 const CI_START_SECONDS: i64 = 120;
-const CI_FILES: [&str; 6] =
-    [".github/workflows", ".gitea/workflows", ".forgejo/workflows", ".circleci", ".woodpecker", ".drone.yml"];
+/// A larger workflow is not read, and so is waited for.
+const MAX_WORKFLOW_BYTES: u64 = bytesize::MIB;
 
 /// The pull request of `flight`, with a pending check where CI is expected and has not reported yet.
 pub fn pull_of(repo: &Repo, forge: &dyn Forge, flight: &Flight) -> Result<Option<PullRequest>> {
@@ -16,28 +21,74 @@ pub fn pull_of(repo: &Repo, forge: &dyn Forge, flight: &Flight) -> Result<Option
         .pull
         .map_or_else(|| forge.find(&flight.branch), |number| forge.pull(&number.to_string()).map(Some))?;
     let Some(mut pull) = found else { return Ok(None) };
-    let Some(remote) = forge.remote().filter(|_| pull.is_open()) else { return Ok(Some(pull)) };
-    let is_fresh = flight.pushed_at.is_some_and(|time| now_s() - time < CI_START_SECONDS);
-    let may_start = is_fresh && CI_FILES.iter().any(|path| repo.root.join(path).exists());
-    if pull.checks.is_empty() && remote.expects_ci.unwrap_or_else(|| may_start || runs_on_every_pull(repo)) {
-        let detail = "it has not started; if none will, set `expects_ci = false` under [forge]".into();
-        pull.checks.push(Check { name: "CI".into(), state: CheckState::Pending, detail });
+    if let Some(remote) = forge.remote()
+        && pull.is_open()
+        && pull.checks.is_empty()
+    {
+        let is_fresh = flight.pushed_at.is_some_and(|time| now_s() - time < CI_START_SECONDS);
+        let reason = match remote.expects_ci {
+            Some(true) => Some("it has not started".into()),
+            Some(false) => None,
+            None => reason_to_wait(repo, remote, &pull, is_fresh)?,
+        };
+        if let Some(reason) = reason {
+            let detail = format!("{reason}; if no check will come, set `expects_ci = false` under [forge]");
+            pull.checks.push(Check { name: "CI".into(), state: CheckState::Pending, detail });
+        }
     }
     Ok(Some(pull))
 }
 
-/// Whether a workflow is for pull requests, whichever paths they change.
-fn runs_on_every_pull(repo: &Repo) -> bool {
-    let folders =
-        [".github/workflows", ".gitea/workflows"].map(|folder| std::fs::read_dir(repo.root.join(folder)));
-    let mut workflows = folders
-        .into_iter()
-        .flatten()
-        .flatten()
-        .flatten()
-        .filter_map(|entry| std::fs::read_to_string(entry.path()).ok());
-    workflows.any(|text| {
-        let triggers = text.split("\njobs:").next().unwrap_or_default();
-        triggers.contains("pull_request") && !triggers.contains("paths")
-    })
+/// Reads the CI files of both the head and the base, since a forge runs some from each. So a pull request
+/// can't skip the wait by deleting them.
+fn reason_to_wait(
+    repo: &Repo,
+    remote: &Remote,
+    pull: &PullRequest,
+    is_fresh: bool,
+) -> Result<Option<String>> {
+    remote.fetch_head(pull)?;
+    let base = remote.fetch(&pull.base)?;
+    let mut files = ci_files(repo, &pull.head)?;
+    if let Some(base) = &base {
+        files.extend(ci_files(repo, base)?);
+    }
+    let Some((first, _)) = files.first() else { return Ok(None) };
+
+    let change = Change {
+        base: &pull.base,
+        pushed_branch: if pull.is_from_fork { None } else { Some(&pull.branch) },
+        paths: changed_paths(repo, base.as_ref(), &pull.head)?,
+    };
+    let (objects, mut seen) = (Objects::new(repo), HashSet::new());
+    for (file, kind) in &files {
+        let starts = match (kind, &file.blob) {
+            (CiFile::Other, _) => Some(true),
+            (CiFile::Workflow, Some(blob)) if !seen.insert(blob) => continue,
+            (CiFile::Workflow, Some(blob)) if file.stat.size <= MAX_WORKFLOW_BYTES => {
+                ci_triggers::starts(&objects.read(blob)?, &change)
+            }
+            (CiFile::Workflow, _) => None,
+        };
+        match starts {
+            Some(true) => return Ok(Some(format!("`{}` has not started", file.path))),
+            None => return Ok(Some(format!("cannot tell when `{}` runs", file.path))),
+            Some(false) => {}
+        }
+    }
+    Ok(is_fresh.then(|| format!("`{}` may yet start", first.path)))
+}
+
+fn ci_files(repo: &Repo, commit: &ObjectId) -> Result<Vec<(Entry, CiFile)>> {
+    let with_kind = |file: Entry| Place::ci_file(file.path.as_str()).map(|kind| (file, kind));
+    Ok(listing::tree(repo, commit, &[])?.into_iter().filter_map(with_kind).collect())
+}
+
+/// What a forge holds against `paths` filters: the changes since the branch left the base.
+fn changed_paths(repo: &Repo, base: Option<&ObjectId>, head: &ObjectId) -> Result<Option<Vec<String>>> {
+    let Some(base) = base else { return Ok(None) };
+    let Some(start) = history::fork_point(repo, base, head)? else { return Ok(None) };
+    let flags = ["-r", "-z", "--name-only", "--no-renames", "--ignore-submodules=none"];
+    let names = repo.git("diff-tree").args(flags).args([start.as_str(), head.as_str()]).bytes()?;
+    Ok(Some(String::from_utf8_lossy(&names).split_terminator('\0').map(String::from).collect()))
 }

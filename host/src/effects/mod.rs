@@ -5,6 +5,7 @@ mod advice;
 mod asking;
 mod binding;
 mod children;
+mod ci_triggers;
 mod ci_wait;
 mod commands;
 mod dev;

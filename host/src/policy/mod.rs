@@ -23,7 +23,7 @@ pub use limits::{Breach, Limit, LimitSettings, Limits};
 pub use manifest::Manifest;
 pub use meter::Meter;
 pub use name::Name;
-pub use places::Place;
+pub use places::{CiFile, Place};
 pub use program::{CONTRACT, MAX_PROGRAM_BYTES, Program, Shape};
 pub use schema::Schema;
 pub use used::Used;

@@ -8,6 +8,16 @@ pub struct Place {
     mark: Mark,
     /// Reading it needs naming too, not only writing.
     pub is_secret: bool,
+    ci: Option<CiFile>,
+}
+
+/// A file that makes a CI service run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum CiFile {
+    /// In the syntax of GitHub Actions, which says when it runs.
+    Workflow,
+    /// Of a service whose own settings say when it runs.
+    Other,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -20,11 +30,15 @@ enum Mark {
 }
 
 const fn secret(mark: Mark) -> Place {
-    Place { mark, is_secret: true }
+    Place { mark, is_secret: true, ci: None }
 }
 
 const fn runs_later(mark: Mark) -> Place {
-    Place { mark, is_secret: false }
+    Place { mark, is_secret: false, ci: None }
+}
+
+const fn ci(kind: CiFile, mark: Mark) -> Place {
+    Place { mark, is_secret: false, ci: Some(kind) }
 }
 
 use Mark::{File, FilePrefix, FileSuffix, Folder};
@@ -56,19 +70,25 @@ pub(super) const SECRETS: &[Place] = &[
 
 const RUN_LATER: &[Place] = &[
     // CI
-    runs_later(Folder(".github/workflows")),
+    ci(CiFile::Workflow, Folder(".github/workflows")),
+    ci(CiFile::Workflow, Folder(".gitea/workflows")),
+    ci(CiFile::Workflow, Folder(".forgejo/workflows")),
     runs_later(Folder(".github/actions")),
-    runs_later(Folder(".gitea/workflows")),
-    runs_later(Folder(".forgejo/workflows")),
-    runs_later(Folder(".circleci")),
-    runs_later(Folder(".buildkite")),
-    runs_later(Folder(".woodpecker")),
-    runs_later(File(".gitlab-ci.yml")),
-    runs_later(File(".travis.yml")),
-    runs_later(File(".drone.yml")),
-    runs_later(File("azure-pipelines.yml")),
-    runs_later(File("bitbucket-pipelines.yml")),
-    runs_later(File("jenkinsfile")),
+    ci(CiFile::Other, Folder(".circleci")),
+    ci(CiFile::Other, Folder(".buildkite")),
+    ci(CiFile::Other, Folder(".semaphore")),
+    ci(CiFile::Other, Folder(".woodpecker")),
+    ci(CiFile::Other, File(".woodpecker.yml")),
+    ci(CiFile::Other, File(".woodpecker.yaml")),
+    ci(CiFile::Other, File(".gitlab-ci.yml")),
+    ci(CiFile::Other, File(".travis.yml")),
+    ci(CiFile::Other, File(".drone.yml")),
+    ci(CiFile::Other, File(".cirrus.yml")),
+    ci(CiFile::Other, File(".appveyor.yml")),
+    ci(CiFile::Other, File("appveyor.yml")),
+    ci(CiFile::Other, File("azure-pipelines.yml")),
+    ci(CiFile::Other, File("bitbucket-pipelines.yml")),
+    ci(CiFile::Other, File("jenkinsfile")),
     // Git and its hooks
     runs_later(File(".gitattributes")),
     runs_later(File(".gitignore")),
@@ -115,6 +135,21 @@ impl Place {
     pub(super) fn is_named_by(&self, glob: &str) -> bool {
         let folded = Self::fold(glob);
         self.is_in(&folded, folded.rsplit('/').next().unwrap_or_default())
+    }
+
+    /// What kind of CI file `path` is. Services look for theirs only at the repository's root.
+    pub fn ci_file(path: &str) -> Option<CiFile> {
+        let folded = path.to_ascii_lowercase();
+        let inside = |folder: &str| folded.strip_prefix(folder)?.strip_prefix('/');
+        let is_workflow =
+            |name: &str| !name.contains('/') && (name.ends_with(".yml") || name.ends_with(".yaml"));
+        let place = RUN_LATER.iter().find(|place| match (place.ci, &place.mark) {
+            (Some(CiFile::Workflow), Folder(folder)) => inside(folder).is_some_and(is_workflow),
+            (Some(CiFile::Other), Folder(folder)) => inside(folder).is_some(),
+            (Some(_), File(file)) => folded == *file,
+            _ => false,
+        });
+        place?.ci
     }
 
     /// The form under which file systems that ignore case and normalisation compare names.
