@@ -52,14 +52,18 @@ function root(state) {
   };
   return {
     repository: {
-      ...{ id: "shop", defaultBranchRef: { name: "main" }, viewerDefaultMergeMethod: "SQUASH" },
+      ...{ id: "shop", defaultBranchRef: { name: "main" }, isPrivate: false, squashMergeAllowed: true, mergeCommitAllowed: true },
+      ...state.repository,
       pullRequest: ({ number }) => show(pull(number)),
       pullRequests: ({ headRefName, ...rest }) => page(state.pulls.filter((one) => one.headRefName === headRefName).map(show).reverse())(rest),
       issue,
       issues: page([issue({ number: 7 })]),
       release: ({ tagName }) => state.releases.find((release) => release.tag_name === tagName),
     },
-    createPullRequest: change((input) => state.pulls.push({ ...input, number: state.pulls.length + 1, state: "OPEN" })),
+    createPullRequest: change((input) => {
+      if ([...input.title].length > 256) throw new Error("Title is too long (maximum is 256 characters)");
+      state.pulls.push({ ...input, number: state.pulls.length + 1, state: "OPEN" });
+    }),
     updatePullRequest: change(({ pullRequestId, body }) => (pull(pullRequestId).body = body)),
     closePullRequest: change(({ pullRequestId }) => (pull(pullRequestId).state = "CLOSED")),
     addComment: change(({ subjectId, body }) => (pull(subjectId).comments ??= []).push({ body })),
@@ -78,6 +82,8 @@ function root(state) {
 }
 
 async function answer(request, body, state) {
+  state.lastHost = request.headers.host;
+  if (state.refusals?.length) return state.refusals.shift();
   if (state.hiccups-- > 0) return [502, { message: "Bad Gateway" }];
   if (state.status) return [state.status, { message: "Scripted trouble" }];
   if (request.url.endsWith("/releases")) {
@@ -91,8 +97,8 @@ async function answer(request, body, state) {
 const server = http.createServer(async (request, response) => {
   const body = await require("node:stream/consumers").json(request);
   const state = JSON.parse(fs.readFileSync(`${folder}/state.json`, "utf8"));
-  const [status, reply] = await answer(request, body, state);
+  const [status, reply, headers] = await answer(request, body, state);
   fs.writeFileSync(`${folder}/state.json`, JSON.stringify(state));
-  response.writeHead(status, { "content-type": "application/json" }).end(JSON.stringify(reply));
+  response.writeHead(status, { "content-type": "application/json", ...headers }).end(JSON.stringify(reply));
 });
 server.listen(`${folder}/github.sock`);

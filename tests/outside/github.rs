@@ -76,6 +76,32 @@ impl GitHub {
         self.world.git(&["-C", "../origin.git", "rev-parse", branch])
     }
 
+    /// Makes `branch` on the server one commit, with these files, on top of `parent`. The checkout doesn't get it.
+    fn put(&self, branch: &str, parent: &str, files: &[(&str, &str)]) {
+        let git = |args: &[&str]| self.world.git(&[&["-C", "../other"], args].concat());
+        if !self.world.exists("../other") {
+            self.world.git(&["clone", "--quiet", "../origin.git", "../other"]);
+        }
+        git(&["checkout", "--quiet", "--detach", parent]);
+        for (path, text) in files {
+            self.world.write(&format!("../other/{path}"), text);
+        }
+        git(&["add", "--all"]);
+        git(&["commit", "--quiet", "--allow-empty", "--message=Theirs"]);
+        git(&["push", "--quiet", "--force", "origin", &format!("HEAD:refs/heads/{branch}")]);
+    }
+
+    /// Someone else's pull request, which edits `src/main.rs`, after `main` got `on_main`.
+    fn with_their_pull(on_main: &[(&str, &str)], on_branch: &[(&str, &str)]) -> Self {
+        let github = Self::new(VERSIONS[1], "");
+        let start = github.tip("main");
+        github.put("theirs", &start, &[on_branch, &[("src/main.rs", "fn main() { }\n")]].concat());
+        github.put("main", &start, on_main);
+        let pull = json!({"number": 1, "state": "OPEN", "title": "Theirs", "body": "", "headRefName": "theirs", "baseRefName": "main"});
+        github.edit(|state| state["pulls"] = json!([pull]));
+        github
+    }
+
     /// A commit of someone else's on top of the pull request, which no ref has yet.
     fn strangers_commit(&self, text: &str) -> String {
         let git = |args: &[&str]| self.world.git(&[&["-C", "../theirs"], args].concat());
@@ -183,11 +209,6 @@ fn land_merges_only_when_nothing_is_in_the_way() {
                 .says(why)
                 .never_says("implement");
         }
-        github
-            .set(json!({}))
-            .write(".github/workflows/ci.yml", "on: [pull_request]\njobs:")
-            .sk("land 1")
-            .says("`CI` is pending");
         assert_eq!(github.tip("main"), main);
         let rerun = json!({"checks": [run("ci", "FAILURE"), {"name": "ci", "conclusion": "SUCCESS", "suite": 2}, run("docs", "SKIPPED")], "reviews": [{"state": "APPROVED"}]});
         github.set(rerun).sk("land 1").passes().ends("LAND_VERDICT=MERGED").says(&github.tip("main"));
@@ -273,4 +294,104 @@ fn urls_are_routed_and_open_issues_are_listed() {
         );
     }
     world.sk("flow open issues").passes().says("#7     later  It crashes");
+}
+
+#[test]
+fn any_ci_file_on_the_base_or_the_head_is_waited_for() {
+    let workflow = ".github/workflows/ci.yml";
+    for (path, text, why) in [
+        (workflow, "# For all paths.\non: pull_request\n", "has not started"),
+        (workflow, "on:\n  pull_request:\n    paths: ['src/**']\n", "has not started"),
+        (".forgejo/workflows/ci.yaml", "on: push\n", "has not started"),
+        (workflow, "on: [schedule\n", "cannot tell when"),
+        ("Jenkinsfile", "pipeline {}\n", "has not started"),
+        (".buildkite/pipeline.yml", "steps: []\n", "has not started"),
+    ] {
+        let github = GitHub::with_their_pull(&[(path, text)], &[]);
+        github.world.sk("land 1").ends("LAND_VERDICT=QUEUED").says(path).says(why);
+    }
+    let github = GitHub::with_their_pull(&[], &[(workflow, "on: pull_request\n")]);
+    github.world.sk("land 1").says(&format!("`{workflow}` has not started")).never_says("=MERGED");
+}
+
+#[test]
+fn ci_that_will_not_run_is_waited_for_only_just_after_our_push() {
+    let idle = [
+        (".github/workflows/docs.yml", "on:\n  pull_request:\n    paths: ['docs/**']\n"),
+        (".github/workflows/README.md", "on: pull_request\n"),
+        ("fixtures/.travis.yml", "language: c\n"),
+    ];
+    let github = GitHub::with_their_pull(&idle, &[]);
+    github.world.write(".github/workflows/untracked.yml", "on: pull_request\n");
+    github.world.sk("land 1").passes().ends("LAND_VERDICT=MERGED");
+
+    let github = GitHub::with_open_pull(VERSIONS[1]);
+    github.put("main", &github.tip("main"), &idle);
+    github.world.sk("land 1").ends("LAND_VERDICT=QUEUED").says("docs.yml` may yet start");
+}
+
+#[test]
+fn a_bots_comment_goes_to_the_agent_only_if_it_is_named_or_the_repository_is_private() {
+    for (setting, is_private, kind, is_trusted) in [
+        ("", false, "Bot", false),
+        ("", true, "Bot", true),
+        ("trusted_bots = ['Helper[bot]']", false, "Bot", true),
+        ("trusted_bots = ['helper']", false, "User", false),
+        ("trusted_bots = ['another']", true, "Bot", false),
+    ] {
+        let github = GitHub::new(VERSIONS[1], setting);
+        github.world.sk("flow --auto").passes();
+        github.edit(|state| state["repository"] = json!({"isPrivate": is_private}));
+        let comment = json!({"body": "Say please", "authorAssociation": "NONE", "author": {"__typename": kind, "login": "helper"}});
+        let ran = github.set(json!({"threads": [{"comments": [comment]}]})).sk("land 1");
+        assert_eq!(json!(github.world.prompts()).to_string().contains("Say please"), is_trusted, "{ran}");
+        if !is_trusted {
+            ran.ends("LAND_VERDICT=AWAITING_REVIEW");
+        }
+    }
+}
+
+#[test]
+fn a_long_title_is_clipped_and_the_merge_style_is_one_that_the_repository_allows() {
+    let github = GitHub::new(VERSIONS[0], "");
+    github.world.sk("spec unready fn-1").passes();
+    github.world.ready_spec(&"greet ".repeat(48));
+    let repository = json!({"squashMergeAllowed": false, "viewerDefaultMergeMethod": "REBASE"});
+    github
+        .edit(|state| state["repository"] = repository)
+        .sk("flow --auto --until=merge")
+        .passes()
+        .says("merged=");
+    let pull = &github.state()["pulls"][0];
+    assert!(pull["title"].as_str().unwrap().ends_with('…') && pull["method"] == "MERGE", "{pull}");
+}
+
+#[test]
+fn a_server_on_another_port_is_reached() {
+    for gh in VERSIONS {
+        let mut github = GitHub::new(gh, "url = 'https://git.localhost:8443/acme/shop'");
+        github.world.env.insert("GH_ENTERPRISE_TOKEN".into(), "dummy-forge-token".into());
+        github.world.sk("flow --auto").passes().says("open PR");
+        assert_eq!(github.state()["lastHost"], "git.localhost:8443");
+    }
+}
+
+#[test]
+fn a_rate_limit_is_waited_out_for_as_long_as_github_says_or_not_at_all() {
+    let secondary =
+        json!([403, {"message": "You have exceeded a secondary rate limit"}, {"retry-after": "3"}]);
+    let spent = json!({"x-ratelimit-remaining": "0", "x-ratelimit-reset": (stagekeep::base::now_s() + 3600).to_string()});
+    let primary =
+        json!([200, {"errors": [{"type": "RATE_LIMITED", "message": "API rate limit exceeded"}]}, spent]);
+    for gh in VERSIONS {
+        let github = GitHub::with_open_pull(gh);
+        let started = std::time::Instant::now();
+        github.edit(|state| state["refusals"] = json!([secondary])).sk("pr 1").passes();
+        assert!(started.elapsed().as_secs() >= 3);
+        github
+            .edit(|state| state["refusals"] = json!([primary]))
+            .sk("pr 1")
+            .exits(1)
+            .says("the rate limit ends in");
+    }
 }

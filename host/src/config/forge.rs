@@ -20,8 +20,10 @@ pub struct ForgeSettings {
     pub base: Option<String>,
     /// How a pull request is merged.
     pub merge: Option<MergeStyle>,
-    /// Whether a pull request with no checks waits for some. By default, the workflow files say.
+    /// Whether a pull request with no checks waits for some. By default, the CI files say.
     pub expects_ci: Option<bool>,
+    /// The GitHub Apps whose review comments go to the agent. By default none, or all in a private repository.
+    pub trusted_bots: Option<Vec<String>>,
 }
 
 impl ForgeSettings {

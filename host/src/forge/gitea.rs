@@ -6,6 +6,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::remote::Remote;
+use super::retry::{Retry, patiently};
 use super::{Forge, MAX_PAGES, Permit, PullRequest, Thread, Ticket, list, text};
 use crate::base::{Error, ErrorKind, Result, interrupt};
 use crate::config::ForgeSettings;
@@ -46,13 +47,19 @@ impl Gitea {
         let request = Request::new(method, format!("{site}/api/v1/repos/{owner}/{name}{path}"))
             .header("authorization", &self.authorization);
         let request = if body.is_null() { request } else { request.json(body) };
-        let may_pass = |answer: &Result<Response>| {
-            answer.as_ref().map_or_else(
-                |error| error.kind == ErrorKind::Failed,
-                |response| matches!(response.status, 429 | 500..),
-            )
-        };
-        super::patiently(|| request.clone().send(), |answer| method == "GET" && may_pass(answer))
+        if method != "GET" {
+            return request.send();
+        }
+        patiently(|| {
+            let answer = request.clone().send();
+            let retry = match &answer {
+                Ok(response) if response.status == 429 => Retry::after_rate_limit(response),
+                Ok(response) if response.status >= 500 => Retry::Soon,
+                Err(error) if error.kind == ErrorKind::Failed => Retry::Soon,
+                _ => Retry::Never,
+            };
+            (answer, retry)
+        })
     }
 
     fn accept(&self, response: &Response) -> Result<Value> {

@@ -1,18 +1,17 @@
-//! GitHub, through `gh api`. That behaves the same in every version, which `gh pr` doesn't, and `gh` keeps the token.
-
-use std::time::Duration;
+//! GitHub, through its GraphQL API.
 
 use serde_json::{Value, json};
 
-use super::github_pull::{self, CHECKS, THREADS};
+use super::github_pull::{self, CHECKS, THREADS, TrustedBots};
 use super::remote::Remote;
-use super::{Forge, MAX_PAGES, Permit, PullRequest, Thread, Ticket, list, text};
-use crate::base::text::clip;
+use super::retry::patiently;
+use super::{Forge, MAX_PAGES, Permit, PullRequest, Thread, Ticket, gh, list, text};
 use crate::base::{Error, Result};
 use crate::config::{ForgeSettings, MergeStyle};
 use crate::process::Child;
 use crate::repo::{ObjectId, Repo};
 
+const MAX_TITLE_CHARS: usize = 256;
 const TICKET: &str = "number url title body state labels(first: 100) { nodes { name } }";
 
 pub struct GitHub {
@@ -34,40 +33,14 @@ impl GitHub {
     }
 
     fn api(&self, path: &str, body: Value) -> Result<Value> {
-        let host = self.remote.site.split_once("://").map_or("", |(_, host)| host);
-        let gh = Child::new("gh").args(["api", "--hostname", host, "--method", "POST", "--input", "-", path]);
-        let quiet = ["GH_PROMPT_DISABLED", "GH_NO_UPDATE_NOTIFIER"]
-            .into_iter()
-            .fold(gh, |gh, name| gh.env(name, "1"));
-        let plain = ["GH_FORCE_TTY", "CLICOLOR_FORCE", "GH_DEBUG"].into_iter().fold(quiet, Child::env_remove);
-        let output = plain.stdin(body.to_string()).timeout(Duration::from_secs(120)).output()?;
-        let reply = serde_json::from_slice::<Value>(&output.stdout).ok();
-        match (output.ending.code(), reply) {
-            (Some(0), Some(reply)) if reply["errors"].is_null() => Ok(reply),
-            (None, _) => Err(Error::failed(format!("{host} did not answer within 2 minutes"))),
-            (code, _) => {
-                let said = output.stderr.trim().trim_start_matches("gh: ").replace('\n', " ");
-                let needs_login = code == Some(4) || said.contains("HTTP 401");
-                let said = if said.is_empty() { "its reply makes no sense" } else { &said };
-                Err(Error::failed(format!("the call to {host} failed: {}", clip(said, 500)))
-                    .hints(needs_login.then(|| format!("run `gh auth login --hostname {host}`, or set `url` under [forge] if that is not the host")))
-.hints(said.contains("not accessible").then(|| "use `gh auth login`, or a classic token with `repo`: a fine-grained one can't read checks".into())))
-            }
-        }
+        gh::post(&self.remote.site, path, &body).0
     }
 
     /// Gives `repository`. `variables` are in addition to its owner and name.
     fn query(&self, query: &str, mut variables: Value) -> Result<Value> {
         (variables["owner"], variables["name"]) = (json!(self.remote.owner), json!(self.remote.name));
-        let may_pass = |error: &Error| {
-            ["HTTP 5", "HTTP 429", "rate limit", "timeout", "connect", "EOF", "Something went wrong"]
-                .iter()
-                .any(|sign| error.message.contains(sign))
-        };
-        let read = || self.api("graphql", json!({"query": query, "variables": variables}));
-        let found =
-            super::patiently(read, |answer| answer.as_ref().is_err_and(may_pass))?["data"]["repository"]
-                .take();
+        let body = json!({"query": query, "variables": variables});
+        let found = patiently(|| gh::post(&self.remote.site, "graphql", &body))?["data"]["repository"].take();
         Some(found).filter(Value::is_object).ok_or_else(|| Error::failed("GitHub shows no such repository"))
     }
 
@@ -85,8 +58,21 @@ impl GitHub {
     }
 
     fn about(&self, pull: &PullRequest, fields: &str) -> Result<Value> {
-        let fields = format!("viewerDefaultMergeMethod pullRequest(number: $number) {{ id {fields} }}");
+        let fields = format!("pullRequest(number: $number) {{ id {fields} }}");
         self.look("$number: Int!", &fields, json!({"number": pull.number}))
+    }
+
+    /// GitHub has no default for a repository, only the style that each user chose last. Squashing comes first
+    /// because rules that want a linear history or signed merges allow it.
+    fn allowed_merge_style(&self) -> Result<MergeStyle> {
+        let allowed = self.look("", "squashMergeAllowed mergeCommitAllowed", json!({}))?;
+        Ok(if allowed["squashMergeAllowed"] == true {
+            MergeStyle::Squash
+        } else if allowed["mergeCommitAllowed"] == true {
+            MergeStyle::Merge
+        } else {
+            MergeStyle::Rebase
+        })
     }
 
     fn id_of(&self, pull: &PullRequest) -> Result<Value> {
@@ -96,8 +82,8 @@ impl GitHub {
     fn numbered(&self, number: u64) -> Result<PullRequest> {
         let (mut variables, mut pages) = (json!({"number": number}), Vec::new());
         while pages.len() < MAX_PAGES {
-            let page =
-                self.query(include_str!("github_pull.graphql"), variables.clone())?["pullRequest"].take();
+            let mut repository = self.query(include_str!("github_pull.graphql"), variables.clone())?;
+            let page = repository["pullRequest"].take();
             let mut has_more = false;
             for (cursor, at) in [("checks", CHECKS), ("threads", THREADS)] {
                 if let Some(info) = page
@@ -111,7 +97,11 @@ impl GitHub {
             }
             pages.push(page);
             if !has_more {
-                return github_pull::read(&pages);
+                let bots = match &self.settings.trusted_bots {
+                    None if repository["isPrivate"] == true => TrustedBots::All,
+                    names => TrustedBots::Named(names.as_deref().unwrap_or_default()),
+                };
+                return github_pull::read(&pages, &bots);
             }
         }
         Err(Error::failed(format!("pull request {number} has over {MAX_PAGES} pages of checks or threads")))
@@ -149,6 +139,10 @@ impl Forge for GitHub {
 
     fn open(&self, branch: &str, base: &str, title: &str, body: &str) -> Result<()> {
         let id = self.look("", "id", json!({}))?["id"].take();
+        let mut title = title.to_owned();
+        if title.chars().count() > MAX_TITLE_CHARS {
+            title = title.chars().take(MAX_TITLE_CHARS - 1).chain(['…']).collect();
+        }
         self.change("createPullRequest", json!({"repositoryId": id, "headRefName": branch, "baseRefName": base, "title": title, "body": body}))
     }
 
@@ -179,11 +173,10 @@ impl Forge for GitHub {
         if found["pullRequest"]["isMergeQueueEnabled"] == true {
             return self.change("enqueuePullRequest", input);
         }
-        input["mergeMethod"] = match self.settings.merge {
-            Some(MergeStyle::Merge) => "MERGE".into(),
-            Some(MergeStyle::Squash) => "SQUASH".into(),
-            Some(MergeStyle::Rebase) => "REBASE".into(),
-            None => found["viewerDefaultMergeMethod"].clone(),
+        input["mergeMethod"] = match self.settings.merge.map_or_else(|| self.allowed_merge_style(), Ok)? {
+            MergeStyle::Merge => "MERGE".into(),
+            MergeStyle::Squash => "SQUASH".into(),
+            MergeStyle::Rebase => "REBASE".into(),
         };
         self.change("mergePullRequest", input)
     }

@@ -13,8 +13,27 @@ use crate::repo::ObjectId;
 pub const CHECKS: &str = "/commits/nodes/0/commit/statusCheckRollup/contexts";
 pub const THREADS: &str = "/reviewThreads";
 
+/// The GitHub Apps whose comments may go to an agent.
+pub enum TrustedBots<'a> {
+    /// For a private repository, which only apps that were let in can see.
+    All,
+    Named(&'a [String]),
+}
+
+impl TrustedBots<'_> {
+    fn include(&self, login: &str) -> bool {
+        match self {
+            Self::All => true,
+            // GitHub's pages show the suffix, and its GraphQL API doesn't.
+            Self::Named(names) => {
+                names.iter().any(|name| name.trim_end_matches("[bot]").eq_ignore_ascii_case(login))
+            }
+        }
+    }
+}
+
 /// `pages` is not empty.
-pub fn read(pages: &[Value]) -> Result<PullRequest> {
+pub fn read(pages: &[Value], bots: &TrustedBots<'_>) -> Result<PullRequest> {
     let first = &pages[0];
     let nodes =
         |at| pages.iter().filter_map(move |page| page.pointer(at)).flat_map(|found| list(&found["nodes"]));
@@ -65,7 +84,7 @@ pub fn read(pages: &[Value]) -> Result<PullRequest> {
     }
     for thread in nodes(THREADS).filter(|thread| thread["isResolved"] != true) {
         let line = thread["line"].as_u64().and_then(|line| line.try_into().ok());
-        let comments = list(&thread["comments"]["nodes"]).map(comment).collect();
+        let comments = list(&thread["comments"]["nodes"]).map(|node| comment(node, bots)).collect();
         pull.add_open_thread(text(&thread["id"]), thread["path"].as_str().map(String::from), line, comments);
     }
     let has_reruns = nodes(CHECKS).count() > pull.checks.len();
@@ -90,11 +109,13 @@ pub fn read(pages: &[Value]) -> Result<PullRequest> {
     Ok(pull)
 }
 
-fn comment(node: &Value) -> Comment {
+fn comment(node: &Value, bots: &TrustedBots<'_>) -> Comment {
+    let author = text(&node["author"]["login"]);
+    let is_trusted_bot = node["author"]["__typename"] == "Bot" && bots.include(&author);
     let is_member = matches!(&*text(&node["authorAssociation"]), "OWNER" | "MEMBER" | "COLLABORATOR");
     Comment {
-        author: text(&node["author"]["login"]),
-        is_trusted: is_member || node["viewerDidAuthor"] == true || node["author"]["__typename"] == "Bot",
+        author,
+        is_trusted: is_member || node["viewerDidAuthor"] == true || is_trusted_bot,
         body: text(&node["body"]),
     }
 }

@@ -1,6 +1,7 @@
 //! Where pull requests live. Only the host talks to a forge, so its credentials reach no stage or child.
 
 mod claims;
+mod gh;
 mod gitea;
 mod gitea_pull;
 mod github;
@@ -9,6 +10,7 @@ mod local;
 mod permit;
 mod pull;
 mod remote;
+mod retry;
 mod thread;
 
 pub use claims::{Claim, Lease};
@@ -91,18 +93,6 @@ pub fn connect(repo: &Repo, settings: &ForgeSettings) -> Result<Box<dyn Forge>> 
 
 pub fn local(repo: &Repo, settings: &ForgeSettings) -> Box<dyn Forge> {
     Box::new(local::Local { repo: repo.clone(), settings: settings.clone() })
-}
-
-/// Asks again, twice, after an answer that `may_pass`. Only for reads: a write that seemed to fail may have been made.
-fn patiently<T>(mut read: impl FnMut() -> Result<T>, may_pass: impl Fn(&Result<T>) -> bool) -> Result<T> {
-    for seconds in [1, 3] {
-        let answer = read();
-        if !may_pass(&answer) {
-            return answer;
-        }
-        crate::base::interrupt::sleep(std::time::Duration::from_secs(seconds))?;
-    }
-    read()
 }
 
 /// The number at the end of `12`, `#12` or a URL.

@@ -7,7 +7,7 @@ pub const SIGNATURE: &str = "From stagekeep's ";
 
 pub struct Comment {
     pub author: String,
-    /// The author may push here, or is an app that was installed here.
+    /// The author is a member or collaborator, or a bot that the project trusts.
     pub is_trusted: bool,
     pub body: String,
 }
