@@ -72,6 +72,36 @@ fn the_sdk_client_drives_a_run_to_its_end_and_is_woken_by_the_channel() {
 }
 
 #[test]
+fn a_long_prompt_comes_as_a_file_that_the_client_may_read() {
+    let world = World::project("[agent]\n");
+    let input: String = (0..3000).map(|number| format!("Line {number}\n")).collect();
+    let seen = play(
+        &world,
+        &[
+            json!({"name": "flow", "arguments": {"route": "tighten", "input": input}}),
+            json!({"name": "agent_get"}),
+        ],
+    );
+    for (result, step) in
+        [(&seen["results"][0], &seen["results"][0]["step"]), (&seen["results"][1], &seen["results"][1])]
+    {
+        let file = step["prompt_file"].as_str().unwrap();
+        assert!(
+            result.to_string().len() < 4000 && step["prompt"].as_str().unwrap().contains(file),
+            "{result}"
+        );
+        assert!(world.read(file).contains(input.trim()));
+        assert!(
+            file.contains("/stagekeep/worktrees/") && !file.starts_with(step["folder"].as_str().unwrap())
+        );
+    }
+    let step = &seen["results"][1];
+    let [run, name] = ["run", "step"].map(|key| step[key].as_str().unwrap());
+    world.sk_args(&["agent", "submit", run, name, "--result=Short."]).passes();
+    assert!(!world.exists(step["prompt_file"].as_str().unwrap()));
+}
+
+#[test]
 fn gates_and_questions_go_to_the_person_and_declining_is_no_answer() {
     let world = World::gated(
         "[commands]\ntest = 'sh test.sh'\n[routes.ask]\nfor = 'Asking'\nsteps = [{ gate = 'go' }]",

@@ -8,6 +8,7 @@ use rmcp::{Peer, RoleServer};
 use serde_json::{Value, json};
 
 use super::Server;
+use super::long_prompt::MAX_INLINE_BYTES;
 use crate::base::lock;
 use crate::journal::runs::{self, State};
 use crate::journal::{RunId, Wait};
@@ -41,6 +42,9 @@ impl Server {
             true => format!(
                 "Step {step} of run {run} waits for `agent_submit`. If you have answered it, there is nothing to do."
             ),
+            false if request.prompt.len() > MAX_INLINE_BYTES => {
+                format!("Step {step} of run {run} waits. Take it with `agent_get`.")
+            }
             // The client wraps this in a tag, which a stage's words must not close.
             false => request.prompt.replace("</", "<\u{2215}"),
         };

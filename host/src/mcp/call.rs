@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde_json::{Value, json};
 
 use super::tools::{CommandLine, Tool};
-use super::{Context, Server, wire};
+use super::{Context, Server, long_prompt, wire};
 use crate::base::text::clip;
 use crate::base::{Error, IoContext, Result, lock};
 use crate::process::{Child, Stream};
@@ -42,6 +42,7 @@ impl Server {
             whole.as_object_mut().into_iter().for_each(|whole| {
                 whole.retain(|key, _| !matches!(key.as_str(), "success" | "error" | "next"))
             });
+            long_prompt::move_to_file(&mut whole)?;
             (reply["step"], reply["next"]) = (whole, "agent_submit".into());
             lock(&self.0.handed).insert((run, step));
         }
@@ -51,6 +52,9 @@ impl Server {
             .filter(|_| !matches!(tool, Tool::AgentList {}))
         {
             steps.iter_mut().for_each(|step| *step = in_brief(step));
+        }
+        if let Tool::AgentGet { .. } = tool {
+            long_prompt::move_to_file(&mut reply)?;
         }
         if let Tool::Status {} = tool {
             reply["channel"] = self.0.channel.id.as_str().into();

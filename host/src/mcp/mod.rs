@@ -3,6 +3,7 @@
 
 mod bridge;
 mod call;
+mod long_prompt;
 mod relay;
 mod tools;
 
