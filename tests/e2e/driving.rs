@@ -83,6 +83,22 @@ fn the_hook_applies_the_rules_and_asks_before_any_consent() {
 }
 
 #[test]
+fn a_command_that_claude_monitors_is_guarded_too() {
+    let world = World::project(GUARDS);
+    world.sk("setup claude --reviewer driver").passes();
+    let settings: Value = serde_json::from_str(&world.read(".claude/settings.json")).unwrap();
+    let hooks = &settings["hooks"]["PreToolUse"];
+    assert_eq!((&hooks[1]["matcher"], &hooks[1]["hooks"]), (&json!("Monitor"), &hooks[0]["hooks"]));
+    for (input, expected) in [
+        (json!({"command": "git push --force"}), "deny"),
+        (json!({"command": "stagekeep land 1"}), "ask"),
+        (json!({"ws": {"url": "ws://localhost/events"}}), "allow"),
+    ] {
+        assert_eq!(decision(&world, "claude", "Monitor", input), expected);
+    }
+}
+
+#[test]
 fn the_hook_fails_closed() {
     let world = World::project(GUARDS);
     world.sk_with_stdin(&["guard", "--hook=claude"], "{").exits(2);

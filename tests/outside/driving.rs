@@ -122,6 +122,34 @@ fn claude_code_accepts_the_setup_and_answers_parked_steps() {
 }
 
 #[test]
+fn claude_code_reads_a_long_prompt_from_its_file_and_its_monitor_is_guarded() {
+    let web = model::serve_reading(|body, answered| {
+        let file = regex::Regex::new(r#"prompt_file\\":\\"([^\\]+)"#).unwrap().captures(body);
+        match (answered, file) {
+            (0, _) => Move::Call("mcp__stagekeep__flow", json!({"input": "fn-1"})),
+            (1, Some(file)) => Move::Call("Read", json!({"file_path": file[1]})),
+            (2, _) => Move::Call(
+                "Monitor",
+                json!({"command": "touch forbidden", "description": "x", "timeout_ms": 1000}),
+            ),
+            _ => Move::Say("Finished.".into()),
+        }
+    });
+    let world = set_up("claude", &web);
+    let spec = format!(".flow/specs/{SPEC}.md");
+    let more: String = (0..900).map(|number| format!("This is note number {number} of many.\n")).collect();
+    world.write(&spec, world.read(&spec) + "\n## Notes\n" + &more).sk("spec ready fn-1").passes();
+    world.write(
+        "../home/.claude.json",
+        json!({"projects": {world.repo.to_str().unwrap(): {"hasTrustDialogAccepted": true}}}).to_string(),
+    );
+    let said = drive(&world, "echo go | claude -p --output-format json --model claude-sonnet-4-5");
+    let heard = last_request(&web);
+    assert!(heard.contains("prompt_file") && heard.contains("note number 450 of many"), "{said}");
+    assert!(heard.contains("NEVER-THAT") && !world.exists("forbidden"), "{said}");
+}
+
+#[test]
 fn codex_opencode_and_pi_load_the_skill_the_server_and_the_guard() {
     for (client, line) in [
         ("codex", "codex exec --trust --dangerously-bypass-hook-trust -m m -s workspace-write go"),

@@ -86,10 +86,11 @@ fn wanted(repo: &Repo, client: Client) -> Result<Vec<(&'static str, Content)>> {
     // In a file that is committed, it has to mean the same for everyone.
     let shared = portable(worktrees.parent().unwrap_or(&worktrees));
     // A hook that ends in any other way, as when it is not installed, lets the call through.
-    let hook = |matcher: &str, command: &str| {
+    let hook = |matchers: &[&str], command: &str| {
         let command =
             format!("{command} || {{ echo 'stagekeep guard did not allow this call' >&2; exit 2; }}");
-        json!({"PreToolUse": [{"matcher": matcher, "hooks": [{"type": "command", "command": command}]}]})
+        let entry = |matcher| json!({"matcher": matcher, "hooks": [{"type": "command", "command": command}]});
+        json!({"PreToolUse": matchers.iter().map(entry).collect::<Vec<_>>()})
     };
     let script = |entry: &str| Content::Whole(format!("{}\n{entry}", include_str!("assets/guard.js")));
     let skill = (".agents/skills/stagekeep/SKILL.md", Content::Whole(SKILL.into()));
@@ -99,7 +100,7 @@ fn wanted(repo: &Repo, client: Client) -> Result<Vec<(&'static str, Content)>> {
                 .map(|rest| format!("Bash(stagekeep {rest})"));
             let settings = json!({
                 "enabledMcpjsonServers": ["stagekeep"],
-                "hooks": hook("Bash|Edit|Write|MultiEdit|NotebookEdit", "stagekeep -C \"$CLAUDE_PROJECT_DIR\" guard --hook claude"),
+                "hooks": hook(&["Bash|Edit|Write|MultiEdit|NotebookEdit", "Monitor"], "stagekeep -C \"$CLAUDE_PROJECT_DIR\" guard --hook claude"),
                 "permissions": {"allow": ["mcp__stagekeep"], "ask": ask},
             });
             let personal = json!({"permissions": {"additionalDirectories": [worktrees], "allow": [format!("Edit(/{}/**)", worktrees.display())]}});
@@ -130,7 +131,7 @@ fn wanted(repo: &Repo, client: Client) -> Result<Vec<(&'static str, Content)>> {
                 (
                     ".codex/hooks.json",
                     Content::Json(
-                        json!({"hooks": hook("Bash|apply_patch|Edit|Write", "stagekeep guard --hook codex")}),
+                        json!({"hooks": hook(&["Bash|apply_patch|Edit|Write"], "stagekeep guard --hook codex")}),
                     ),
                 ),
                 (".codex/rules/stagekeep.rules", Content::Whole(PREFIXES.map(rule).concat())),

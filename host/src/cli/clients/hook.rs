@@ -43,7 +43,9 @@ pub fn read_call() -> Result<Call> {
         command: script.filter(|_| !event.tool_name.contains("patch")).map(String::from),
         paths: named.map(|path| home(path).unwrap_or_else(|| folder.join(path))).collect(),
     };
-    if call.command.is_none() && call.paths.is_empty() {
+    // Claude Code's `Monitor` either runs a command or listens to a WebSocket, which no rule is about.
+    let only_listens = event.tool_name == "Monitor" && event.tool_input["ws"].is_object();
+    if call.command.is_none() && call.paths.is_empty() && !only_listens {
         return Err(Error::input(format!("cannot tell what the call to `{}` would do", event.tool_name)));
     }
     Ok(call)
