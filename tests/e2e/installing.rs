@@ -215,6 +215,49 @@ fn a_registrys_token_is_got_with_dockers_login_and_goes_to_no_other_origin() {
 }
 
 #[test]
+fn an_index_leads_to_its_one_wasm_manifest_and_podmans_login_is_used() {
+    let bytes = with_manifest(READS);
+    let manifest =
+        json!({"layers": [{"mediaType": "application/wasm", "digest": Digest::of(&bytes)}]}).to_string();
+    let entry = |text: &str, architecture: &str| json!({"digest": Digest::of(text), "platform": {"architecture": architecture}});
+    let index = |entries: &[serde_json::Value]| Reply::json(200, json!({"manifests": entries}));
+    let registry = Web::start(move |heard| match heard.path.rsplit('/').next().unwrap() {
+        _ if heard.headers.get("authorization").is_none_or(|login| login != "Basic bWU6ZHVtbXk=") => {
+            Reply::text(401, "").header("www-authenticate", "Basic realm=\"test\"")
+        }
+        _ if heard.path.contains("/blobs/") => Reply::bytes(bytes.clone()),
+        _ if !heard.headers["accept"].contains("image.index") => Reply::text(404, ""),
+        "one" => index(&[entry("image", "amd64"), entry(&manifest, "wasm"), entry("proof", "unknown")]),
+        "two" => index(&[entry(&manifest, "wasm"), entry("other", "wasm")]),
+        "swapped" => index(&[entry("other", "wasm")]),
+        _ => Reply::text(200, &manifest),
+    });
+    let (mut world, host) = (World::new(), format!("127.0.0.1:{}", registry.port));
+    let add = |world: &World, tag: &str| world.sk(&format!("stage add oci://{host}/probe:{tag} --yes"));
+    add(&world, "one").exits(1).says("podman login");
+    world.env.insert("REGISTRY_AUTH_FILE".into(), world.path("../auth.json").to_str().unwrap().into());
+    world.write("../auth.json", json!({"auths": {&host: {"auth": "bWU6ZHVtbXk="}}}).to_string());
+    add(&world, "two").exits(2).says("exactly one manifest for Wasm");
+    add(&world, "swapped").exits(1).says("sent another manifest");
+    add(&world, "one").passes();
+    world.sk("run probe").passes();
+}
+
+#[test]
+fn sync_says_when_a_registry_has_deleted_the_locked_bytes() {
+    let bytes = with_manifest(READS);
+    let manifest = json!({"layers": [{"mediaType": "application/wasm", "digest": Digest::of(&bytes)}]});
+    let registry = Web::replying(vec![Reply::json(200, manifest), Reply::bytes(bytes), Reply::text(404, "")]);
+    let world = World::new();
+    world.sk(&format!("stage add oci://127.0.0.1:{}/probe:1 --yes", registry.port)).passes();
+    with_own_cache(world)
+        .sk("stage sync")
+        .exits(1)
+        .says("no longer has the locked bytes")
+        .says("stage update");
+}
+
+#[test]
 fn a_suggested_grant_can_be_pasted_in_and_is_enough() {
     let world = World::new();
     (0..30).for_each(|number| {

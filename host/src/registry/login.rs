@@ -1,4 +1,4 @@
-//! Answering a registry's challenge with Docker's credentials.
+//! Answering a registry's challenge with Docker's or Podman's credentials.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -6,12 +6,16 @@ use docker_credential::{CredentialRetrievalError as Missing, DockerCredential};
 use serde_json::Value;
 
 use super::download;
+use super::oci::DOCKER_HUB;
 use crate::base::{Error, Result};
 use crate::net::Request;
 
-/// The value of the `authorization` header. `host` is the registry as Docker's config names it.
+/// The value of the `authorization` header.
 pub fn answer(challenge: &str, host: &str, scope: &str) -> Result<String> {
-    let (credential, trouble) = match docker_credential::get_credential(host) {
+    let in_dockers_config = if host == DOCKER_HUB { "https://index.docker.io/v1/" } else { host };
+    let found = docker_credential::get_credential(in_dockers_config)
+        .or_else(|missing| docker_credential::get_podman_credential(host).map_err(|_| missing));
+    let (credential, trouble) = match found {
         Ok(credential) => (Some(credential), None),
         // A helper that has nothing for this host fails too, and a public stage needs no login.
         Err(Missing::HelperFailure { helper, .. }) => {
@@ -22,7 +26,7 @@ pub fn answer(challenge: &str, host: &str, scope: &str) -> Result<String> {
     let refused = |why: String| {
         Error::failed(format!("{host} {why}"))
             .hints(trouble.clone())
-            .hint(format!("run `docker login {host}`"))
+            .hint(format!("run `docker login {host}` or `podman login {host}`"))
     };
     let basic = match &credential {
         Some(DockerCredential::UsernamePassword(user, password)) => {

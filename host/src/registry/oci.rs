@@ -11,8 +11,10 @@ use crate::net::{Origin, Request, Response};
 use crate::policy::{Program, Shape};
 
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
+const INDEX: &str = "application/vnd.oci.image.index.v1+json";
 const CONFIG: &str = "application/vnd.wasm.config.v0+json";
 const LAYER: &str = "application/wasm";
+pub(super) const DOCKER_HUB: &str = "docker.io";
 
 pub struct Reference {
     host: String,
@@ -30,19 +32,25 @@ impl Reference {
                 .hint("write it as oci://HOST/NAME:TAG, with the name in lower case")
         })?;
         let version = parts.get(4).or(parts.get(3)).map(|version| version.as_str().into());
-        Ok(Self {
-            host: parts[1].to_lowercase(),
-            repository: parts[2].into(),
-            version,
-            authorization: RefCell::default(),
-        })
+        let (mut host, mut repository) = (parts[1].to_lowercase(), parts[2].to_owned());
+        if [DOCKER_HUB, "index.docker.io", "registry-1.docker.io"].contains(&host.as_str()) {
+            host = DOCKER_HUB.into();
+            if !repository.contains('/') {
+                repository.insert_str(0, "library/");
+            }
+        }
+        Ok(Self { host, repository, version, authorization: RefCell::default() })
     }
 
     /// With `pinned`, no tag is looked at.
     pub fn pull(&self, pinned: Option<Digest>) -> Result<Vec<u8>> {
         let digest = pinned.map_or_else(|| self.layer(), Ok)?;
-        let bytes =
-            self.expect(self.send("pull", Request::new("GET", self.url(&format!("blobs/{digest}"))?))?)?.body;
+        let response = self.send("pull", Request::new("GET", self.url(&format!("blobs/{digest}"))?))?;
+        if response.status == 404 && pinned.is_some() {
+            return Err(Error::failed(format!("{}/{} no longer has the locked bytes, {digest}", self.host, self.repository))
+                .hint("a registry may delete what no tag names; `stagekeep stage update` shows what the tag has now"));
+        }
+        let bytes = self.expect(response)?.body;
         if Digest::of(&bytes) == digest {
             Ok(bytes)
         } else {
@@ -50,25 +58,40 @@ impl Reference {
         }
     }
 
-    fn layer(&self) -> Result<Digest> {
-        let version = self.version.as_deref().unwrap_or("latest");
-        let request =
-            Request::new("GET", self.url(&format!("manifests/{version}"))?).header("accept", MANIFEST);
+    /// `version` is a tag or a digest. What it names may be an index of manifests.
+    fn manifest(&self, version: &str) -> Result<Value> {
+        let request = Request::new("GET", self.url(&format!("manifests/{version}"))?)
+            .header("accept", format!("{MANIFEST}, {INDEX}"));
         let body = self.expect(self.send("pull", request)?)?.body;
         if version.starts_with("sha256:") && Digest::of(&body).to_string() != version {
             return Err(Error::failed(format!("{} sent another manifest than {version}", self.host)));
         }
-        let manifest: Value = serde_json::from_slice(&body).unwrap_or_default();
+        Ok(serde_json::from_slice(&body).unwrap_or_default())
+    }
+
+    fn layer(&self) -> Result<Digest> {
+        let version = self.version.as_deref().unwrap_or("latest");
+        let mut manifest = self.manifest(version)?;
+        if let Some(entries) = manifest["manifests"].as_array() {
+            // An index may also list images for other platforms, and attestations, whose platform is `unknown`.
+            let may_be_wasm =
+                |entry: &&Value| matches!(entry["platform"]["architecture"].as_str(), Some("wasm") | None);
+            let digest = only_digest(entries.iter().filter(may_be_wasm).collect()).ok_or_else(|| {
+                Error::input(format!(
+                    "{}/{}:{version} is an index that doesn't have exactly one manifest for Wasm",
+                    self.host, self.repository
+                ))
+                .hint("if it has several, name one as oci://HOST/NAME@sha256:DIGEST")
+            })?;
+            manifest = self.manifest(&digest.to_string())?;
+        }
         let layers: Vec<_> = manifest["layers"]
             .as_array()
             .into_iter()
             .flatten()
             .filter(|layer| layer["mediaType"] == LAYER)
             .collect();
-        let digest = <[_; 1]>::try_from(layers)
-            .ok()
-            .and_then(|[only]| Digest::try_from(only["digest"].as_str()?.to_owned()).ok());
-        digest.ok_or_else(|| {
+        only_digest(layers).ok_or_else(|| {
             Error::input(format!(
                 "{}/{}:{version} is not a Wasm artifact: it doesn't have one `{LAYER}` layer",
                 self.host, self.repository
@@ -123,7 +146,7 @@ impl Reference {
     }
 
     fn url(&self, rest: &str) -> Result<String> {
-        let host = if self.host == "docker.io" { "registry-1.docker.io" } else { &self.host };
+        let host = if self.host == DOCKER_HUB { "registry-1.docker.io" } else { &self.host };
         // As Docker does, a registry on this machine is spoken to in the clear.
         let scheme = if download::is_loopback(&Origin::of(&format!("http://{host}")).map_err(Error::input)?) {
             "http"
@@ -148,10 +171,9 @@ impl Reference {
         else {
             return Ok(response);
         };
-        let host = if self.host == "docker.io" { "https://index.docker.io/v1/" } else { &self.host };
         self.authorization.replace(Some(login::answer(
             challenge,
-            host,
+            &self.host,
             &format!("repository:{}:{actions}", self.repository),
         )?));
         download::send(signed())
@@ -172,5 +194,27 @@ impl Reference {
             _ => None,
         };
         Err(Error::failed(format!("{} said of {}: {said}", self.host, self.repository)).hints(hint))
+    }
+}
+
+/// The digest in a list of exactly one descriptor.
+fn only_digest(descriptors: Vec<&Value>) -> Option<Digest> {
+    let [only] = descriptors[..] else { return None };
+    Digest::try_from(only["digest"].as_str()?.to_owned()).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Reference;
+
+    #[test]
+    fn a_bare_name_is_in_the_library_only_on_docker_hub() {
+        for (reference, url) in [
+            ("oci://docker.io/lint:1", "https://registry-1.docker.io/v2/library/lint/"),
+            ("oci://index.docker.io/acme/lint", "https://registry-1.docker.io/v2/acme/lint/"),
+            ("oci://example.com/lint", "https://example.com/v2/lint/"),
+        ] {
+            assert_eq!(Reference::parse(reference).unwrap().url("").unwrap(), url);
+        }
     }
 }
