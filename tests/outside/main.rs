@@ -8,6 +8,7 @@ mod support;
 
 mod account;
 mod authoring;
+mod certificates;
 mod clients;
 mod driving;
 mod full_disk;

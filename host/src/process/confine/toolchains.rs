@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 /// The system's own software. All of each is readable.
-pub const SYSTEM: [&str; 13] = [
+pub const SYSTEM: [&str; 14] = [
     "/usr",
     "/bin",
     "/sbin",
@@ -13,6 +13,8 @@ pub const SYSTEM: [&str; 13] = [
     "/lib32",
     "/lib64",
     "/etc",
+    // On openSUSE, the certificates in /etc/ssl are links to here.
+    "/var/lib/ca-certificates",
     "/opt",
     "/nix/store",
     "/snap",
