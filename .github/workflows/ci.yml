@@ -10,7 +10,7 @@ permissions:
 
 jobs:
   linux:
-    runs-on: ubuntu-latest
+    runs-on: ubuntu-24.04
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v5
@@ -20,7 +20,8 @@ jobs:
       - name: Let ordinary users make the namespaces that bubblewrap needs
         run: sudo sysctl -q -e -w kernel.apparmor_restrict_unprivileged_userns=0
       # The outside suite starts servers, and repeats its tests, as `nobody`.
-      - run: sudo --preserve-env env "PATH=$PATH" .ci/run
+      # The variables are named because sudo-rs, in newer Ubuntus, ignores a bare `--preserve-env`.
+      - run: sudo env "PATH=$PATH" "HOME=$HOME" "CI=$CI" .ci/run
       - run: target/lint-tools/deny/bin/cargo-deny check advisories
 
   macos:
