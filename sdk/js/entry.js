@@ -11,7 +11,7 @@ function describe(error) {
   return [String(error), ...own.map(({ name, origin }) => `    at ${name.replace(/^async\*|\d+$/g, "") || "<anonymous>"} (${origin})`)].join("\n");
 }
 
-/** @param {import("stagekeep:stage/types@0.1.1").Input} input */
+/** @param {import("stagekeep:stage/types@0.1.2").Input} input */
 export async function run({ config, variables, mode, ...rest }) {
   try {
     const outcome = (await stage.run({ ...rest, config: JSON.parse(config), variables: JSON.parse(variables), fix: mode === "fix" })) ?? { status: "pass" };

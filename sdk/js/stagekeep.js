@@ -1,12 +1,12 @@
 // Write a stagekeep stage in JavaScript or TypeScript: export `run(input)` from `main.js`.
-import * as hostAgent from "stagekeep:stage/agent@0.1.1";
-import * as hostCommands from "stagekeep:stage/commands@0.1.1";
-import * as hostForge from "stagekeep:stage/forge@0.1.1";
-import * as hostHttp from "stagekeep:stage/http@0.1.1";
-import * as hostOperator from "stagekeep:stage/operator@0.1.1";
-import * as hostRepo from "stagekeep:stage/repo@0.1.1";
-import * as hostReport from "stagekeep:stage/report@0.1.1";
-import * as hostSpecs from "stagekeep:stage/specs@0.1.1";
+import * as hostAgent from "stagekeep:stage/agent@0.1.2";
+import * as hostCommands from "stagekeep:stage/commands@0.1.2";
+import * as hostForge from "stagekeep:stage/forge@0.1.2";
+import * as hostHttp from "stagekeep:stage/http@0.1.2";
+import * as hostOperator from "stagekeep:stage/operator@0.1.2";
+import * as hostRepo from "stagekeep:stage/repo@0.1.2";
+import * as hostReport from "stagekeep:stage/report@0.1.2";
+import * as hostSpecs from "stagekeep:stage/specs@0.1.2";
 
 /**
  * @typedef {object} Input
@@ -78,6 +78,8 @@ export const repo = {
   listFiles: wrap((/** @type {string} */ glob = "**") => hostRepo.listFiles(glob)),
   stat: wrap(hostRepo.stat),
   attribute: wrap(hostRepo.attribute),
+  /** The file's size before the change, or `undefined` for a new file. */
+  baseSize: wrap(hostRepo.baseSize),
   read: wrap(hostRepo.read),
   readAt: wrap((/** @type {string} */ path, /** @type {number} */ offset, /** @type {number} */ length) => hostRepo.readAt(path, BigInt(offset), length)),
   /** Throws unless it is UTF-8. Line ends stay as they are. */

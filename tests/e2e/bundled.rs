@@ -59,7 +59,151 @@ fn large_files_pass_in_lfs_under_a_higher_limit_or_when_excluded() {
     world.config("[stages.large-files]\nexclude = ['art']").sk("run large-files").passes();
     world.config("").write(".gitattributes", "*.psd filter=lfs\n").sk("run large-files").passes();
     // With no such filter set up, git takes the whole file.
-    world.commit("Not really in LFS").sk("run large-files").exits(1);
+    world.git(&["add", "--all"]);
+    world.sk("run large-files").exits(1);
+}
+
+/// About 600 KB, in lines that differ from each other and with `word`.
+pub fn large(word: &str) -> String {
+    (0..30_000).map(|number| format!("{word:>9} {number:09}\n")).collect()
+}
+
+#[test]
+fn only_a_file_that_the_change_adds_or_takes_over_the_limit_is_too_large() {
+    let world = World::new();
+    world.write("old\n.sql", large("old")).write("small.sql", &large("small")[..400_000]).commit("Large");
+    world.sk("check").passes();
+    let verdicts = |code: i32| {
+        world.sk("check").exits(code);
+        world.sk("check --base main").exits(code);
+        world.git(&["add", "--all"]);
+        world.sk("check --staged").exits(code).says(&format!("findings={code}"));
+        world.git(&["reset", "--quiet", "--hard"]);
+    };
+    let remove_old = || std::fs::remove_file(world.path("old\n.sql")).unwrap();
+
+    world.write("old\n.sql", large("edited") + "more\n");
+    verdicts(0);
+    for moved in [large("old"), large("old").replace("00001", "1") + &large("more")[..100_000]] {
+        remove_old();
+        world.write("db/moved.sql", moved);
+        verdicts(0);
+    }
+    remove_old();
+    world.write("another\n.sql", large("another"));
+    verdicts(1);
+    world.write("copy\n.sql", large("old")).write("old\n.sql", large("edited"));
+    verdicts(1);
+    world.write("small.sql", large("small"));
+    verdicts(1);
+    world.git(&["mv", "small.sql", "grown.sql"]);
+    world.write("grown.sql", large("small"));
+    verdicts(1);
+}
+
+#[test]
+fn a_file_that_only_the_checkout_makes_large_passes() {
+    let world = World::new();
+    world
+        .write(".gitattributes", "*.csv eol=crlf\n")
+        .write("a.csv", "1,2\r\n".repeat(110_000))
+        .commit("Data");
+    assert_eq!(world.git(&["cat-file", "-s", "HEAD:a.csv"]), "440000");
+    world.sk("check").passes();
+}
+
+#[test]
+fn in_ci_a_large_file_is_new_unless_the_branch_that_gives_the_config_has_it() {
+    let world = World::new();
+    world.write("old.sql", large("old")).commit("Old").git(&["switch", "--quiet", "-c", "topic"]);
+    world.write("new.sql", large("new")).commit("New");
+    let url = format!("file://{}", world.repo.display());
+    world.git(&["clone", "--quiet", "--depth=1", "--no-single-branch", &url, "../runner"]);
+    for line in ["check --config-ref main", "check -C ../runner --config-ref origin/main"] {
+        world.sk(line).exits(1).says("error[large-files] new.sql").says("findings=1");
+    }
+}
+
+#[test]
+fn a_build_may_edit_and_move_a_large_file_and_not_add_one() {
+    let world = World::project("");
+    world.write("a.sql", large("a")).write("b.sql", large("b")).commit("Large");
+    let go =
+        |work: &str| world.agent(&format!("{work}; {GOOD_WORK}"), SHIP, "").sk("flow --auto --until=merge");
+    go("echo more >> a.sql; mv b.sql c.sql; echo more >> c.sql").passes().says("merged=");
+    world.ready_spec("Add");
+    go("seq 200000 > d.sql").says("error[large-files] d.sql").never_says("merged=");
+}
+
+#[test]
+fn a_large_file_is_still_new_after_the_route_has_committed_it() {
+    let world = World::new();
+    world.config(
+        "[stages.make]\nsource = PLAIN\nwrite = ['big']\nargs = ['resize|big|600000']\n\
+         [routes.grow]\nsteps = ['make', { commit = 'Grow' }, 'large-files']",
+    );
+    world.sk("flow --route grow").exits(1).says("error[large-files] big");
+}
+
+#[test]
+fn a_move_is_followed_only_from_a_file_that_the_stage_may_read() {
+    let world = World::new();
+    world.git(&["mv", "private/plan.txt", "plan.txt"]);
+    world.run(&probe(), "--read **", &["base-size|plan.txt"]).passes().says("ok Some(9)");
+    world.run(&probe(), "--read plan.txt", &["base-size|plan.txt"]).passes().says("ok None");
+    world.stopped(&probe(), "--read plan.txt", &["base-size|README.md"]).says("may not read");
+}
+
+#[test]
+fn whitespace_goes_by_gits_attributes_and_leaves_other_encodings_alone() {
+    let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    let world = World::new();
+    let mut files = vec![
+        ("eol=crlf", b"a ".to_vec(), b"a\r\n".to_vec()),
+        ("eol=crlf", b"a\nb".to_vec(), b"a\nb\n".to_vec()),
+        ("text diff=rust whitespace -filter", b"a \n\n".to_vec(), b"a\n".to_vec()),
+        ("whitespace=-blank-at-eol", b"a \n\n".to_vec(), b"a \n".to_vec()),
+        ("whitespace=-blank-at-eof", b"a \n\n".to_vec(), b"a\n\n".to_vec()),
+    ];
+    for rule in ["binary", "-text", "-diff", "-whitespace", "filter=crypt", "working-tree-encoding=SHIFT-JIS"]
+    {
+        files.push((rule, b"a ".to_vec(), b"a ".to_vec()));
+    }
+    for bytes in [utf16("\u{feff}日本語"), utf16("привет"), b"caf\xE9 ".to_vec()] {
+        files.push(("", bytes.clone(), bytes));
+    }
+    for (number, (rule, before, _)) in files.iter().enumerate() {
+        world.write(&format!("{number}/.gitattributes"), format!("f {rule}\n").replace(" \n", "\n"));
+        world.write(&format!("{number}/f"), before);
+    }
+    world.sk("check --only whitespace --fix").passes().says("5 files changed");
+    for (number, (rule, _, after)) in files.iter().enumerate() {
+        assert_eq!(&std::fs::read(world.path(&format!("{number}/f"))).unwrap(), after, "{number}: {rule}");
+    }
+}
+
+#[test]
+fn attributes_are_those_of_the_tree_that_is_checked() {
+    let world = World::project("[routes.check]\nextend = ['whitespace']");
+    world.write("a.dat", "x ").git(&["add", "a.dat"]);
+    world.write(".gitattributes", "*.dat binary\n").sk("check --only whitespace a.dat").passes();
+    world.sk("check --only whitespace --staged").exits(1);
+    world.git(&["add", ".gitattributes"]);
+    world.sk("check --only whitespace --staged").passes();
+
+    // The checkout's rule is neither committed nor the branch's.
+    world.commit("Data").write(".gitattributes", "*.txt binary\n").git(&[
+        "update-index",
+        "--assume-unchanged",
+        ".gitattributes",
+    ]);
+    world
+        .agent(&format!("printf 'y ' | tee b.dat > b.txt; {GOOD_WORK}"), SHIP, "")
+        .sk("flow --auto")
+        .passes();
+    let size = |path| world.git(&["cat-file", "-p", &format!("{SPEC}:{path}")]).len();
+    assert_eq!(world.git(&["grep", "--files-with-matches", "^y $", SPEC]), format!("{SPEC}:b.dat"));
+    assert_eq!(size("b.txt"), 1);
 }
 
 #[test]

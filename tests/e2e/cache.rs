@@ -85,6 +85,25 @@ fn a_file_that_passed_by_its_attributes_is_looked_at_again() {
 }
 
 #[test]
+fn whitespace_that_attributes_excused_is_found_once_they_change() {
+    let world = large();
+    (0..300).for_each(|number| _ = world.write(&format!("data/{number}.txt"), "x\n"));
+    world.write("exact", "x \n").write(".git/info/attributes", "exact -whitespace\n");
+    cached(&world, "check --only whitespace", "whitespace", 0);
+    world.write(".git/info/attributes", "");
+    assert_eq!(cached(&world, "check --only whitespace", "whitespace", 1), 304);
+}
+
+#[test]
+fn a_large_file_that_passed_as_tracked_is_found_once_it_is_not() {
+    let world = large();
+    world.write("big.bin", "x".repeat(600_000)).commit("Large");
+    cached(&world, "check", "large-files", 0);
+    world.git(&["reset", "--quiet", "--soft", "HEAD~"]);
+    assert!(cached(&world, "check", "large-files", 1) >= 300);
+}
+
+#[test]
 fn a_build_takes_nothing_from_it() {
     let world = World::project("");
     (0..300).for_each(|number| _ = world.write(&format!("data/{number}.txt"), "x"));

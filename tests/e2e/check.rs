@@ -18,8 +18,81 @@ fn paths_narrow_it_from_any_folder() {
     world.sk("check README.md private").passes().says("checking 2 files");
     world.sk("check -C src .").exits(1).says("src/bad.rs").says("findings=1");
     world.sk("check -C src ../README.md main.rs").passes();
-    world.sk("check build").passes().says("ignored files").says("3 stages had nothing to do");
     world.sk(&format!("check {} src/bad.rs", "README.md ".repeat(40))).exits(1).says("checking 2 files");
+}
+
+#[test]
+fn a_path_that_matches_nothing_is_no_pass() {
+    let world = World::new();
+    world.write("build/out", conflict()).write("untracked", "").symlink("link", "..");
+    world.sk("check build").exits(2).says("git sees no file at `build`").says("ignored files");
+    world.sk("check build README.md").passes().says("3 stages passed; not checked: `build`");
+    world.sk("check link").passes().says("reason=\"nothing was checked").says("only links");
+
+    world.git(&["rm", "--quiet", "private/plan.txt"]);
+    for flag in ["--staged", "--base=HEAD"] {
+        world.sk(&format!("check {flag} README.md scr")).exits(2).says("`scr` does not exist");
+        for path in ["src", "private/plan.txt"] {
+            world.sk(&format!("check {flag} {path}")).passes().says("no regular file among the given paths");
+        }
+    }
+    world.sk("check --staged untracked").exits(2).says("`git add` it");
+}
+
+#[test]
+fn no_change_and_no_file_for_any_stage_are_no_pass() {
+    let world = World::project("");
+    world.write("a", conflict()).commit("Fault");
+    world.sk("check --staged").exits(2).says("nothing is staged").says("--base REF");
+    world.sk("check --base main").exits(2).says("no file has changed since");
+    assert_eq!(world.sk("check --staged --json").json()["verdict"], "ERROR");
+
+    world.config("[stages.syntax]\nexclude = ['.flow']\n[routes.check]\nsteps = []");
+    world.sk("check").exits(2).says("nothing was checked: no step ran");
+    for line in ["check --only syntax", "run syntax"] {
+        world.sk(line).exits(2).says("nothing was checked: no stage was given a file");
+    }
+    world.write("b", "").git(&["add", "b"]);
+    world.sk("check --staged --only syntax").passes().says("reason=\"nothing was checked");
+}
+
+#[test]
+fn a_file_that_vanishes_after_it_was_listed_is_skipped() {
+    let world = World::new();
+    world.config(
+        "[stages.wait]\nsource = PROBE\nread = ['**']\nargs = ['wait-until-unreadable|last']\n[routes.check]\nkeep_going = true\n\
+         steps = [{ stage = 'wait', on_fail = 'end' }, 'conflict-markers', 'secrets', 'large-files', 'syntax', 'whitespace']\n",
+    );
+    for flags in [&[][..], &["--fix"], &["--base=HEAD"]] {
+        world.write("a-fault", conflict()).write("gone.json", "{ ").write("last", "").write("z/deep", "x ");
+        world.write("large", vec![b'x'; 600_000]).write("now-a-folder", "x ");
+        let mut running = world.start(&[&["check"], flags].concat());
+        running.wait_for("checking ");
+        for path in ["gone.json", "large", "now-a-folder", "z/deep"] {
+            std::fs::remove_file(world.path(path)).unwrap();
+        }
+        std::fs::remove_dir(world.path("z")).unwrap();
+        std::fs::create_dir(world.path("now-a-folder")).unwrap();
+        std::fs::remove_file(world.path("last")).unwrap();
+        running
+            .finish()
+            .exits(1)
+            .says("error[conflict-markers] a-fault")
+            .ends("CHECK_VERDICT=FAIL stages=6 findings=1 ");
+        std::fs::remove_dir(world.path("now-a-folder")).unwrap();
+    }
+}
+
+#[test]
+fn a_stage_that_loses_a_file_starts_again_and_says_each_thing_once() {
+    let world = World::new();
+    world.write("gone", "");
+    let script = ["warning|Hm", "open|README.md|append", "wait-until-unreadable|gone", "diff", "count-files"];
+    let mut running = world.start_guest(&probe(), "--read ** --write README.md", &script);
+    running.wait_for("waiting");
+    std::fs::remove_file(world.path("gone")).unwrap();
+    running.finish().passes().says("probe: 4 files").says("findings=1");
+    assert_eq!(world.read("README.md"), "hello\n+");
 }
 
 #[test]
@@ -113,7 +186,7 @@ fn no_helper_that_the_tree_chooses_is_run() {
 #[test]
 fn it_works_with_no_commits_detached_in_a_linked_worktree_and_mid_merge() {
     let empty = World::empty();
-    empty.sk("check").passes();
+    empty.sk("check").exits(2).says("nothing was checked");
     empty.write("a", conflict()).git(&["add", "a"]);
     empty.sk("check --staged").exits(1);
     empty.run(&probe(), "--read **", &["history", "changes"]).passes().says("history ok []").says("Added");

@@ -7,10 +7,11 @@ const VALUES: [&str; 7] = ["", "@huge", "@nested", "@lines", "@controls", "--all
 const NUMBERS: [&str; 2] = ["0", "4294967295"];
 
 /// Each function, and the probe's words for it. `X` is a text and `N` a number.
-const CALLS: [(&str, &[&str]); 42] = [
+const CALLS: [(&str, &[&str]); 43] = [
     ("list-files", &["list|X"]),
     ("stat", &["repo-stat|X"]),
     ("attribute", &["attribute|X|a", "attribute|README.md|X"]),
+    ("base-size", &["base-size|X"]),
     ("read", &["repo-read|X"]),
     ("read-at", &["repo-read-at|README.md|N", "repo-read-at|README.md|18446744073709551615"]),
     ("search", &["search|X", "search-in|X|N"]),
@@ -99,7 +100,7 @@ fn in_a_run_of_one_stage() {
     world.config(&format!(
         "[commands]\necho = {{ run = 'echo', args = true }}\n{agent}\n[stages.a]\nsource = PROBE\n{grant}"
     ));
-    let calls = CALLS[..27].iter().chain([&CALLS[28], &CALLS[41]]).flat_map(|(_, calls)| calls.iter());
+    let calls = CALLS[..28].iter().chain([&CALLS[29], &CALLS[42]]).flat_map(|(_, calls)| calls.iter());
     for case in calls.flat_map(|call| cases(call)) {
         survives(
             &world,
@@ -111,7 +112,7 @@ fn in_a_run_of_one_stage() {
 
 #[test]
 fn in_a_specs_run_with_an_open_pull_request() {
-    for (hop, calls) in [("plan", &CALLS[27..32]), ("land", &CALLS[32..41])] {
+    for (hop, calls) in [("plan", &CALLS[28..33]), ("land", &CALLS[33..42])] {
         let world = World::project("");
         let (base, is_planning) = (world.read(".flow/stagekeep.toml"), hop == "plan");
         world.sk(if is_planning { "spec ready fn-1 --plan" } else { "flow --auto" }).passes();

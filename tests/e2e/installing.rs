@@ -291,7 +291,7 @@ fn a_suggested_grant_can_be_pasted_in_and_is_enough() {
 #[test]
 fn stages_that_were_built_for_each_released_contract_still_run() {
     let world = World::project("");
-    for version in ["0.1.0", stagekeep::policy::CONTRACT] {
+    for version in ["0.1.0", "0.1.1", stagekeep::policy::CONTRACT] {
         let frozen = format!("{WORKSPACE}/tests/frozen/contract-{version}.wasm");
         let flags = "--read ** --write NOTICE --commands test --specs read --dry-run";
         let ran = world

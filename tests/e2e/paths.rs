@@ -83,17 +83,17 @@ fn no_symlink_is_followed_or_made() {
 
 #[test]
 fn a_folder_swapped_for_a_link_during_the_run_is_not_followed() {
-    let world = World::new();
-    world.write("../elsewhere/main.rs", "OUTSIDE");
-    let mut running = world.start_guest(
-        &plain(),
-        ALL,
-        &["print|ready", "sleep|1500", "read|src/main.rs", "write|src/new.rs|x"],
-    );
-    running.wait_for("ready");
-    std::fs::remove_dir_all(world.path("src")).unwrap();
-    world.symlink("src", "../elsewhere");
-    world.unchanged_by(|| running.finish()).exits(1).says("`src` is a symlink").never_says("OUTSIDE");
+    for (act, code, said) in
+        [("read|src/main.rs", 0, "read failed"), ("write|src/new.rs|x", 1, "`src` is a symlink")]
+    {
+        let world = World::new();
+        world.write("../elsewhere/main.rs", "OUTSIDE");
+        let mut running = world.start_guest(&plain(), ALL, &["print|ready", "sleep|1500", act]);
+        running.wait_for("ready");
+        std::fs::remove_dir_all(world.path("src")).unwrap();
+        world.symlink("src", "../elsewhere");
+        world.unchanged_by(|| running.finish()).exits(code).says(said).never_says("OUTSIDE");
+    }
 }
 
 #[test]

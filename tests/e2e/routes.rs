@@ -60,7 +60,7 @@ fn when_reads_results_outputs_and_flags() {
         { stage = "also", when = "bad.status == 'skipped'" }"#;
     check(steps).passes().took("triage:pass ok:pass also:pass");
     let world = world("[routes.check]\nsteps = [{ stage = 'bad', when = 'defined(strict) and strict' }]");
-    world.sk("check --json").passes().took("");
+    world.sk("check --json").exits(2).took("");
     world.sk("check --json --var strict=yes").exits(1);
 }
 
@@ -120,7 +120,7 @@ fn for_each_runs_a_route_for_each_item_and_a_stage_sees_only_its_context() {
         .json();
     assert_eq!(json["steps"][2]["output"], json!([r#"variables ok {"item":"b"}"#]));
     check("{ stage = 'third', for_each = [3, 4, 3], as = 'round' }").exits(1).took("third:pass third:fail");
-    check("{ stage = 'bad', for_each = [] }").passes().took("");
+    check("{ stage = 'bad', for_each = [] }").exits(2).took("");
     check("'triage', { stage = 'ok', for_each = 'triage.result.kind' }").exits(2).says("needs a list");
 }
 

@@ -97,7 +97,7 @@ fn under_config_ref_a_branch_cannot_choose_its_own_checks() {
         .sk("check --config-ref main~1 --json")
         .exits(1)
         .took("conflict-markers:pass secrets:fail large-files:pass");
-    world.sk("check --config-ref fork").passes();
+    world.sk("check --config-ref fork").exits(2).says("no step ran");
     world.sk("check").exits(3);
 }
 

@@ -17,6 +17,7 @@ mod gitea;
 mod gitea_server;
 mod github;
 mod hints;
+mod hooks;
 mod mcp;
 mod model;
 mod projects;

@@ -82,8 +82,25 @@ impl Ending {
 
     /// As the command that began the run ends, also where `resume` or `agent submit` took it up.
     pub fn of_run(launch: &Launch, report: RunReport, console: &Console) -> Self {
-        if !matches!(launch.job, Job::Check { .. } | Job::Run { .. }) {
-            return Self::of_guide(Attended::of_run(report), console);
+        match launch.job {
+            Job::Check { .. } | Job::Run { .. } => Self::of_check(launch, report, &[], console),
+            _ => Self::of_guide(Attended::of_run(report), console),
+        }
+    }
+
+    /// `gaps` say what the check did not cover.
+    pub(super) fn of_check(
+        launch: &Launch,
+        mut report: RunReport,
+        gaps: &[String],
+        console: &Console,
+    ) -> Self {
+        report.flag_empty_pass(match &launch.job {
+            Job::Check { scope, .. } => scope.is_whole_tree(),
+            _ => true,
+        });
+        for gap in gaps {
+            report.reason += &format!("; {gap}");
         }
         let mut ending = Self::check(&report, console.format == Format::Sarif);
         Self::note_kept(&report, console);

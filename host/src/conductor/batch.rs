@@ -5,6 +5,7 @@ use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use super::clean_files::{CleanFiles, WORTH_KEEPING};
+use super::settle::NO_FILES;
 use super::{Loaded, Run, StepReport, Watcher, Writes, pool};
 use crate::base::text::count;
 use crate::base::{Error, Result, interrupt};
@@ -18,6 +19,8 @@ use crate::view::{self, Change, SharedReads, Source, Tree, View, ViewError};
 const BATCH_FILES: std::ops::RangeInclusive<usize> = 16..=128;
 /// Stages that are not split get a thread each, as they may be sleeping, up to this many.
 const MOST_SIDE_BY_SIDE: usize = 8;
+/// How often an instance starts, if files keep vanishing under it.
+const MOST_ATTEMPTS: usize = 20;
 
 /// One stage's run.
 pub(super) struct Task {
@@ -42,6 +45,8 @@ pub(super) struct Part {
     pub changes: Vec<Change>,
     pub elapsed: Duration,
     pub seen: Vec<RepoPath>,
+    /// The files that it was to be given, and that had vanished.
+    pub vanished: Vec<RepoPath>,
     /// The capabilities that it called on.
     pub used: Grant,
 }
@@ -111,8 +116,9 @@ impl Run {
         }
         let tree = self.tree.clone();
         let settle = |((task, parts), cache): ((Task, Vec<Part>), Option<CleanFiles>)| {
-            let (checked, unsure) =
-                (task.files.clone(), parts.iter().flat_map(|part| part.seen.iter().cloned()).collect());
+            let checked = task.files.clone();
+            let unsure =
+                parts.iter().flat_map(|part| part.seen.iter().chain(&part.vanished)).cloned().collect();
             let cache = cache.filter(|_| parts.iter().all(Part::is_plain_pass));
             let report = self.settle(task, parts, None)?;
             cache.into_iter().for_each(|cache| cache.update(&tree, &checked, &unsure, &report));
@@ -181,11 +187,27 @@ impl Run {
         holdings: Holdings,
         files: &Listing,
     ) -> (Holdings, Result<Outcome, Fault>) {
+        self.call_with(task, task.transcript.clone(), holdings, files)
+    }
+
+    fn call_with(
+        &self,
+        task: &Task,
+        transcript: Arc<Transcript>,
+        holdings: Holdings,
+        files: &Listing,
+    ) -> (Holdings, Result<Outcome, Fault>) {
         task.started.call_once(|| (self.watcher.live)(&task.step, Live::Started));
         let Loaded { stage, compiled } = &*task.loaded;
-        let (meter, transcript) = (task.meter.clone(), task.transcript.clone());
         let files = files.iter().map(|entry| entry.path.clone()).collect();
-        compiled.run(Call { stage, holdings, meter, transcript, input: &task.input, files })
+        compiled.run(Call {
+            stage,
+            holdings,
+            meter: task.meter.clone(),
+            transcript,
+            input: &task.input,
+            files,
+        })
     }
 
     fn instance(&self, task: &Task, files: Listing, reads: Option<Arc<SharedReads>>) -> Option<Part> {
@@ -200,12 +222,53 @@ impl Run {
         } else {
             View::whole(tree, access, meter)
         };
-        let view = match view {
-            Ok(view) => view,
-            Err(error) => return Some(Part::new(Err(Fault::Other(error)), task)),
-        };
+        let part = view
+            .and_then(|view| self.until_none_vanishes(task, view, &files))
+            .unwrap_or_else(|error| Part::new(Err(Fault::Other(error)), task));
+        task.is_lost.fetch_or(part.outcome.is_err() || !part.denials.is_empty(), Ordering::Relaxed);
+        if is_per_file {
+            let done = files.len() + task.files_done.fetch_add(files.len(), Ordering::Relaxed);
+            task.transcript.progress(&format!("{done}/{} files", task.files.len()));
+        }
+        Some(part)
+    }
+
+    /// Editors and builds remove files at any time. So that no stage has to expect that, one that missed a
+    /// file starts again without it.
+    fn until_none_vanishes(&self, task: &Task, mut view: View, listed: &Listing) -> Result<Part> {
+        let mut files = listed.clone();
+        let mut attempts = 1;
+        loop {
+            let draft = Arc::new(task.transcript.draft());
+            let (mut part, used) = self.attempt_instance(task, draft.clone(), view, &files);
+            if used.vanished().is_empty() || !part.denials.is_empty() || attempts == MOST_ATTEMPTS {
+                task.transcript.append(&draft);
+                if files.len() < listed.len() {
+                    let gone = listed.iter().filter(|entry| files.find(&entry.path).is_none());
+                    part.vanished = gone.map(|entry| entry.path.clone()).collect();
+                }
+                return Ok(part);
+            }
+            attempts += 1;
+            view = used.refreshed()?;
+            files = files.filtered(|entry| view.find(&entry.path).is_some());
+            if files.is_empty() && task.stage().program.is_per_file() {
+                let vanished = listed.iter().map(|entry| entry.path.clone()).collect();
+                return Ok(Part { vanished, ..Part::new(Ok(Outcome::new(Status::Skipped, NO_FILES)), task) });
+            }
+        }
+    }
+
+    fn attempt_instance(
+        &self,
+        task: &Task,
+        transcript: Arc<Transcript>,
+        view: View,
+        files: &Listing,
+    ) -> (Part, View) {
+        let stage = task.stage();
         let (Holdings { mut view, denial, .. }, outcome) =
-            self.call(task, Holdings { view, session: None, denial: None }, &files);
+            self.call_with(task, transcript, Holdings { view, session: None, denial: None }, files);
         let mut part = Part { seen: view.take_seen(), ..Part::new(outcome, task) };
         if part.passed() && view.denials().is_empty() && denial.is_none() {
             part.take_changes(view.take_changes());
@@ -216,19 +279,21 @@ impl Run {
                 .map(|denial| denial.to_error(&stage.name, &stage.access, stage.origin))
                 .chain(denial),
         );
-        task.is_lost.fetch_or(part.outcome.is_err() || !part.denials.is_empty(), Ordering::Relaxed);
-        if is_per_file {
-            let done = files.len() + task.files_done.fetch_add(files.len(), Ordering::Relaxed);
-            task.transcript.progress(&format!("{done}/{} files", task.files.len()));
-        }
-        Some(part)
+        (part, view)
     }
 }
 
 impl Part {
     pub fn new(outcome: Result<Outcome, Fault>, task: &Task) -> Self {
-        let (denials, changes, seen, used) = Default::default();
-        Self { outcome, denials, changes, elapsed: task.meter.elapsed(), seen, used }
+        Self {
+            outcome,
+            denials: Vec::new(),
+            changes: Vec::new(),
+            elapsed: task.meter.elapsed(),
+            seen: Vec::new(),
+            vanished: Vec::new(),
+            used: Grant::default(),
+        }
     }
 
     pub fn passed(&self) -> bool {

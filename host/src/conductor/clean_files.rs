@@ -58,7 +58,8 @@ impl CleanFiles {
         files.iter().filter(&mut is_new).cloned().collect::<Vec<_>>().into()
     }
 
-    /// `checked` went into `report`. For `unsure`, the stage asked about more than the path and the bytes.
+    /// `checked` went into `report`. The files in `unsure` had vanished, or the stage asked about more
+    /// than their path and bytes.
     pub fn update(
         mut self,
         tree: &Tree,
@@ -73,13 +74,10 @@ impl CleanFiles {
             || !said.output.is_empty()
             || !said.decisions.is_empty()
             || said.findings.len() < said.finding_count;
-        let is_whole_tree =
-            tree.scope.paths.iter().all(RepoPath::is_root) && tree.scope.base.is_none() && !tree.scope.staged;
-        let Some(mut named) =
-            named.filter(|_| is_whole_tree && !has_said_more && report.status <= Status::Fail)
-        else {
+        let Some(mut named) = named else { return };
+        if !tree.scope.is_whole_tree() || has_said_more || report.status > Status::Fail {
             return;
-        };
+        }
         named.extend(report.changes.iter().map(|change| &change.path).chain(unsure));
         let clean = checked.iter().filter(|entry| {
             !named.contains(&entry.path) && files::had_settled(entry.stat.stamp.changed_ns, tree.made_ns)

@@ -15,6 +15,9 @@ use crate::repo::RepoPath;
 use crate::sandbox::{Fault, Finding, Outcome, Severity, Status};
 use crate::view::{self, Change, ChangeKind, Content, Tree};
 
+/// The reason of a stage that was not started.
+pub(super) const NO_FILES: &str = "no files in scope";
+
 impl Run {
     /// `made` is the snapshot that has the changes, where the stage ran on snapshots and there is one.
     pub(super) fn settle(
@@ -25,11 +28,12 @@ impl Run {
     ) -> Result<StepReport> {
         let stage = task.stage();
         let mut outcome = match task.passed_over {
-            0 => Outcome::new(Status::Skipped, if parts.is_empty() { "no files in scope" } else { "" }),
+            0 => Outcome::new(Status::Skipped, if parts.is_empty() { NO_FILES } else { "" }),
             _ => Outcome::new(Status::Pass, ""),
         };
         let (mut changes, mut denials, mut faults) = (Vec::new(), Vec::new(), Vec::new());
         let elapsed = parts.iter().map(|part| part.elapsed).max().unwrap_or_default();
+        let vanished: usize = parts.iter().map(|part| part.vanished.len()).sum();
         let used = self.used_by(stage, &parts)?;
         for part in parts {
             changes.extend(part.changes);
@@ -91,7 +95,7 @@ impl Run {
             digest: Some(stage.program.digest),
             results: outcome.results,
             used: Some(used),
-            files: task.files.len() + task.passed_over,
+            files: task.files.len() - vanished + task.passed_over,
             cached: task.passed_over,
             said,
             errors,

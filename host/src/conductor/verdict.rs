@@ -1,6 +1,7 @@
 use serde::Serialize;
 
 use super::StepReport;
+use super::settle::NO_FILES;
 use crate::base::text::count;
 use crate::base::{Error, ErrorKind, Result};
 use crate::journal::{RunId, Wait};
@@ -78,6 +79,29 @@ impl RunReport {
 
     pub(super) fn stop_with(&mut self, error: Error) {
         (self.status, self.reason, self.error) = (Status::Error, error.message.clone(), Some(error));
+    }
+
+    /// For `check` and `run`, whose pass is taken to mean that something was looked at. A change or a few
+    /// paths may well hold nothing for the stages, but for the whole tree that is a mistake.
+    pub fn flag_empty_pass(&mut self, is_whole_tree: bool) {
+        // A stage that ran and found nothing to do has looked.
+        let has_looked = |step: &StepReport| {
+            step.status != Status::Skipped || (step.digest.is_some() && step.reason != NO_FILES)
+        };
+        if !self.status.is_ok() || self.steps.iter().any(has_looked) {
+            return;
+        }
+        let (why, hint) = match self.steps.iter().any(|step| step.digest.is_some()) {
+            true => (
+                "no stage was given a file",
+                "look at the stages' `read` and `exclude`, and at what git ignores",
+            ),
+            false => ("no step ran", "look at the route's `steps` and their `when`"),
+        };
+        self.reason = format!("nothing was checked: {why}");
+        if is_whole_tree {
+            self.stop_with(Error::input(self.reason.clone()).hint(hint));
+        }
     }
 
     /// The verdict as users see it: a run that waits for an agent has none of its own yet.

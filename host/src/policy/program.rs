@@ -11,7 +11,7 @@ use super::program_file::{Note, Stamp};
 use crate::base::{Digest, Error, Result, files};
 
 /// The version of `stagekeep:stage` that this host implements.
-pub const CONTRACT: &str = "0.1.1";
+pub const CONTRACT: &str = "0.1.2";
 
 /// About ten times a Python stage, interpreter included.
 pub const MAX_PROGRAM_BYTES: u64 = 256 * bytesize::MIB;

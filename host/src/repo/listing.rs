@@ -6,7 +6,7 @@ use std::path::Path;
 use rayon::prelude::*;
 
 use super::git::records;
-use super::{Folder, ObjectId, Repo, RepoPath, Stamp, Stat};
+use super::{Folder, ObjectId, Repo, RepoPath, Stamp, Stat, blob_sizes};
 use crate::base::{Error, IoContext, Result};
 
 /// Fewer files than this are quicker to look at than threads are to start.
@@ -107,28 +107,60 @@ pub(super) fn stat_all(root: &Path, paths: Vec<RepoPath>) -> Result<Vec<Entry>> 
 
 /// What the next commit would hold. Sorted.
 pub fn index(repo: &Repo, only: Option<&HashSet<RepoPath>>) -> Result<Vec<Entry>> {
+    let (entries, conflicts) = read_index(repo, only)?;
+    if let Some(path) = conflicts.first() {
+        return Err(Error::input(format!(
+            "`{path}` has an unresolved conflict, so nothing is staged for it"
+        ))
+        .hint("resolve it and `git add` it, or check without `--staged`"));
+    }
+    Ok(entries)
+}
+
+/// As `index`, leaving out the files that are in conflict.
+pub fn resolved_in_index(repo: &Repo, only: &HashSet<RepoPath>) -> Result<Vec<Entry>> {
+    Ok(read_index(repo, Some(only))?.0)
+}
+
+/// The staged files, and the paths that are in conflict.
+fn read_index(repo: &Repo, only: Option<&HashSet<RepoPath>>) -> Result<(Vec<Entry>, Vec<RepoPath>)> {
     let output = repo.git("ls-files").args(["-z", "--stage"]).bytes()?;
-    let mut entries = Vec::new();
+    let (mut entries, mut conflicts) = (Vec::new(), Vec::new());
     for (fields, path) in records(&output).filter_map(split_record) {
         let [mode, id, stage] = fields[..] else { continue };
-        if stage != "0" {
-            return Err(Error::input(format!(
-                "`{path}` has an unresolved conflict, so nothing is staged for it"
-            ))
-            .hint("resolve it and `git add` it, or check without `--staged`"));
+        if only.is_some_and(|only| !only.contains(&path)) {
+            continue;
         }
-        if mode != "160000" && only.is_none_or(|only| only.contains(&path)) {
+        if stage != "0" {
+            conflicts.push(path);
+        } else if mode != "160000" {
             entries.push(stored(path, mode, id, "0")?);
         }
     }
-    let ids: String = entries.iter().flat_map(|entry| &entry.blob).map(|id| format!("{id}\n")).collect();
-    let sizes = repo.git("cat-file").args(["--batch-check=%(objectsize)", "--buffer"]).stdin(ids).line()?;
-    for (entry, size) in entries.iter_mut().zip(sizes.lines()) {
-        let missing = || Error::failed(format!("the staged bytes of `{}` are not in this clone", entry.path));
-        entry.stat.size = size.parse().map_err(|_| missing())?;
-    }
+    blob_sizes::fill_in(repo, entries.iter_mut())?;
     entries.sort_by(|a, b| a.path.cmp(&b.path));
-    Ok(entries)
+    Ok((entries, conflicts))
+}
+
+/// Every path in the index, of any kind, and optionally the untracked files that are not ignored.
+pub fn known_paths(repo: &Repo, with_untracked: bool) -> Result<HashSet<RepoPath>> {
+    let untracked: &[&str] = if with_untracked { &["--others", "--exclude-standard"] } else { &[] };
+    Ok(paths(&repo.git("ls-files").args(["-z", "--cached"]).args(untracked).bytes()?))
+}
+
+/// The tracked paths that a sparse checkout keeps off the disk.
+pub fn outside_sparse_checkout(repo: &Repo) -> Result<HashSet<RepoPath>> {
+    if !repo.git_dir.join("info/sparse-checkout").exists() {
+        return Ok(HashSet::new());
+    }
+    let tagged = repo.git("ls-files").args(["-z", "-t"]).bytes()?;
+    let mut absent: HashSet<_> =
+        records(&tagged).filter_map(|record| RepoPath::from_bytes(record.strip_prefix(b"S ")?)).collect();
+    // `update-index --skip-worktree` sets the same flag on a file that stays.
+    for entry in stat_all(&repo.root, absent.iter().cloned().collect())? {
+        absent.remove(&entry.path);
+    }
+    Ok(absent)
 }
 
 /// The paths of the submodules, whether or not they are checked out.
@@ -154,18 +186,16 @@ pub fn tree_with_submodules(repo: &Repo, id: &ObjectId, within: &[RepoPath]) -> 
             |entry: &&Entry| within.is_empty() || within.iter().any(|path| entry.path.is_within(path));
         return Ok(known.iter().filter(is_wanted).cloned().collect());
     }
-    let output = repo
-        .git("ls-tree")
-        .args(["-r", "-z", "--long", "--full-tree", id.as_str()])
-        .within(within)
-        .bytes()?;
-    let mut entries = Vec::new();
-    for (fields, path) in records(&output).filter_map(split_record) {
-        if let [mode, kind, id, size] = fields[..] {
-            entries.push(stored(path, mode, id, if kind == "blob" { size } else { "0" })?);
+    // In a partial clone `--long` would fetch each missing blob by itself, so there it has to fail.
+    let with_sizes = repo.git("ls-tree").env("GIT_NO_LAZY_FETCH", "1").args(["--long"]);
+    let entries = match read_tree(with_sizes, id, within) {
+        Ok(entries) => entries,
+        Err(_) => {
+            let mut entries = read_tree(repo.git("ls-tree"), id, within)?;
+            blob_sizes::fill_in(repo, entries.iter_mut())?;
+            entries
         }
-    }
-    entries.sort_by(|a, b| a.path.cmp(&b.path));
+    };
     if within.is_empty() {
         repo.memory.keep(id, &entries.clone().into());
         // Git has just read their sizes.
@@ -173,6 +203,30 @@ pub fn tree_with_submodules(repo: &Repo, id: &ObjectId, within: &[RepoPath]) -> 
             entries.iter().filter(|entry| !entry.stat.is_submodule()).flat_map(|entry| entry.blob.clone());
         crate::base::lock(&repo.memory.present).extend(blobs);
     }
+    Ok(entries)
+}
+
+/// As `tree_with_submodules`, with sizes only for the paths in `sized`, so that a partial clone fetches no others.
+pub fn tree_with_some_sizes(repo: &Repo, id: &ObjectId, sized: &HashSet<RepoPath>) -> Result<Vec<Entry>> {
+    if let Some(known) = repo.memory.listing(id) {
+        return Ok(known.to_vec());
+    }
+    let mut entries = read_tree(repo.git("ls-tree"), id, &[])?;
+    blob_sizes::fill_in(repo, entries.iter_mut().filter(|entry| sized.contains(&entry.path)))?;
+    Ok(entries)
+}
+
+fn read_tree(ls_tree: super::Git, id: &ObjectId, within: &[RepoPath]) -> Result<Vec<Entry>> {
+    let output = ls_tree.args(["-r", "-z", "--full-tree", id.as_str()]).within(within).bytes()?;
+    let mut entries = Vec::new();
+    for (fields, path) in records(&output).filter_map(split_record) {
+        match fields[..] {
+            [mode, "blob", id, size] => entries.push(stored(path, mode, id, size)?),
+            [mode, _, id, ..] => entries.push(stored(path, mode, id, "0")?),
+            _ => {}
+        }
+    }
+    entries.sort_by(|a, b| a.path.cmp(&b.path));
     Ok(entries)
 }
 
@@ -195,18 +249,22 @@ fn stored(path: RepoPath, mode: &str, id: &str, size: &str) -> Result<Entry> {
 
 /// The paths where the index differs from `base`. With no base, all of them.
 pub fn staged_since(repo: &Repo, base: Option<&ObjectId>) -> Result<HashSet<RepoPath>> {
-    let git = match base {
-        Some(base) => repo.git("diff-index").args([
-            "-z",
-            "--cached",
-            "--name-only",
-            "--no-renames",
-            base.as_str(),
-            "--",
-        ]),
-        None => repo.git("ls-files").args(["-z"]),
+    diff_index(repo, base, "--ita-visible-in-index")
+}
+
+/// As `staged_since`, without the files of `git add --intent-to-add`, which a commit leaves out.
+pub fn to_be_committed(repo: &Repo, base: Option<&ObjectId>) -> Result<HashSet<RepoPath>> {
+    diff_index(repo, base, "--ita-invisible-in-index")
+}
+
+fn diff_index(repo: &Repo, base: Option<&ObjectId>, flag: &str) -> Result<HashSet<RepoPath>> {
+    let base = match base {
+        Some(base) => base.to_string(),
+        None => repo.git("hash-object").args(["-t", "tree", "--stdin"]).stdin("").line()?,
     };
-    Ok(paths(&git.bytes()?))
+    let flags =
+        ["-z", "--cached", "--name-only", "--no-renames", "--ignore-submodules=none", flag, &base, "--"];
+    Ok(paths(&repo.git("diff-index").args(flags).bytes()?))
 }
 
 /// The tracked paths where the checkout differs from `base`, or else from the index, and some that

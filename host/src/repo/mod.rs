@@ -1,5 +1,7 @@
 //! The repository: its paths, its files on disk, and the one wrapper around git.
 
+pub mod attribute_values;
+pub mod blob_sizes;
 pub mod branches;
 pub mod commit;
 mod discover;
@@ -8,6 +10,7 @@ mod git;
 pub mod history;
 pub mod listing;
 mod memory;
+mod next_commit;
 mod objects;
 pub mod patch;
 mod path;

@@ -67,6 +67,10 @@ impl Host for Guest {
         self.at(Right::Read, &path, |view, path| view.attribute(path, &name))
     }
 
+    fn base_size(&mut self, path: String) -> Answer<Option<u64>> {
+        self.at(Right::Read, &path, View::base_size)
+    }
+
     fn read(&mut self, path: String) -> Answer<Vec<u8>> {
         self.read_at(path, 0, u32::MAX)
     }

@@ -1,5 +1,6 @@
 //! All that a stage said, from every one of its instances, within its `output` limit.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use serde::{Deserialize, Serialize};
@@ -68,8 +69,9 @@ pub struct Transcript {
     stage: Name,
     listener: Listener,
     meter: Arc<Meter>,
+    said: Mutex<Said>,
     /// Printed bytes have a total of their own, so that chatter can't crowd out findings.
-    said: Mutex<(Said, u64)>,
+    printed: Arc<AtomicU64>,
     time: OnceLock<Arc<StageTime>>,
 }
 
@@ -111,7 +113,34 @@ impl Finding {
 
 impl Transcript {
     pub fn new(stage: Name, meter: Arc<Meter>, listener: Listener) -> Self {
-        Self { stage, listener, meter, said: Mutex::default(), time: OnceLock::new() }
+        Self {
+            stage,
+            listener,
+            meter,
+            said: Mutex::default(),
+            printed: Arc::default(),
+            time: OnceLock::new(),
+        }
+    }
+
+    /// For an instance that may have to start again. What it says counts only once it is given to `append`.
+    pub fn draft(&self) -> Self {
+        let empty = Self::new(self.stage.clone(), self.meter.clone(), self.listener.clone());
+        Self { printed: self.printed.clone(), ..empty }
+    }
+
+    pub fn append(&self, draft: &Self) {
+        let more = draft.take();
+        for hint in &more.hints {
+            self.add_hint(hint);
+        }
+        let mut said = lock(&self.said);
+        said.findings.extend(more.findings);
+        said.finding_count += more.finding_count;
+        said.error_count += more.error_count;
+        said.decisions.extend(more.decisions);
+        said.output.extend(more.output);
+        said.output_truncated |= more.output_truncated;
     }
 
     /// Lines that an earlier process showed are kept, but not shown again.
@@ -120,17 +149,17 @@ impl Transcript {
     }
 
     pub fn add_hint(&self, hint: &str) {
-        let hints = &mut lock(&self.said).0.hints;
+        let hints = &mut lock(&self.said).hints;
         if hints.len() < 10 && hints.iter().all(|known| known != hint) {
             hints.push(hint.into());
         }
     }
 
     pub fn print(&self, text: &str) {
-        let (said, printed) = &mut *lock(&self.said);
+        let mut said = lock(&self.said);
         for line in text.lines() {
-            *printed += (line.len() + ITEM_COST) as u64;
-            if *printed > self.meter.limits.get(Limit::Output) {
+            let cost = (line.len() + ITEM_COST) as u64;
+            if self.printed.fetch_add(cost, Ordering::Relaxed) + cost > self.meter.limits.get(Limit::Output) {
                 said.output_truncated = true;
                 return;
             }
@@ -142,7 +171,7 @@ impl Transcript {
     }
 
     pub fn is_full(&self) -> bool {
-        lock(&self.said).0.output_truncated
+        lock(&self.said).output_truncated
     }
 
     pub fn progress(&self, message: &str) {
@@ -154,7 +183,7 @@ impl Transcript {
         let text =
             [Some(&*finding.message), finding.rule.as_deref(), finding.path.as_ref().map(RepoPath::as_str)];
         let cost = ITEM_COST + text.into_iter().flatten().map(str::len).sum::<usize>();
-        let (said, _) = &mut *lock(&self.said);
+        let mut said = lock(&self.said);
         said.finding_count += 1;
         said.error_count += usize::from(finding.severity == Severity::Error);
         if self.meter.charge(Limit::Output, cost as u64).is_ok() {
@@ -166,12 +195,12 @@ impl Transcript {
     pub fn add_decision(&self, decision: Decision) -> Result<(), Breach> {
         self.meter
             .charge(Limit::Output, (ITEM_COST + decision.choice.len() + decision.reason.len()) as u64)?;
-        lock(&self.said).0.decisions.push(decision);
+        lock(&self.said).decisions.push(decision);
         Ok(())
     }
 
     pub fn take(&self) -> Said {
-        let mut said = std::mem::take(&mut lock(&self.said).0);
+        let mut said = std::mem::take(&mut *lock(&self.said));
         said.findings.sort();
         said
     }

@@ -85,7 +85,7 @@ impl View {
     pub fn take_changes(&mut self) -> Result<Vec<Change>> {
         let mut changes = Vec::new();
         for (path, slot) in std::mem::take(&mut self.overlay) {
-            let listed = if self.is_batch { &self.base } else { self.tree.whole()? }.find(&path).cloned();
+            let listed = self.listed(&path)?;
             let file = if let Some(Node::File(id)) = slot { Some(id) } else { None };
             let is_unlisted = listed.is_none();
             let is_assumed_free = self.assumed_free.contains(&path);
@@ -113,6 +113,14 @@ impl View {
             }
         }
         Ok(changes)
+    }
+
+    /// The file that git saw at `path`, whether or not the stage may read it.
+    fn listed(&self, path: &RepoPath) -> Result<Option<Entry>> {
+        if self.is_batch || self.access.allows(Right::Read, path) {
+            return Ok(self.base.find(path).cloned());
+        }
+        Ok(self.tree.whole()?.find(path).cloned())
     }
 
     fn ignored_file(&mut self, path: &RepoPath) -> Result<Option<Entry>> {

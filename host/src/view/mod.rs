@@ -2,6 +2,8 @@
 //! and `repo` are both thin layers over [`View`], so they can't disagree about a path.
 
 mod apply;
+mod attributes;
+mod base_sizes;
 mod changes;
 mod child_edits;
 mod contents;
@@ -56,7 +58,7 @@ pub struct View {
     /// The stage acted as if nothing were at these paths, where a file could be out of its sight.
     assumed_free: BTreeSet<RepoPath>,
     denials: Vec<Denial>,
-    /// The files that it has opened or been shown. In a batch, those whose attributes it has asked for.
+    /// The files that it has opened or been shown. In a batch, those whose attributes or base it has asked about.
     seen: Vec<RepoPath>,
     /// How often the view has moved to another tree, which ends every handle that was open.
     generation: u32,
@@ -132,6 +134,22 @@ impl View {
     pub fn sharing(mut self, reads: Option<Arc<SharedReads>>) -> Self {
         self.reader.shared = reads;
         self
+    }
+
+    /// The files that the stage needed, and that had vanished from the disk since they were listed.
+    pub fn vanished(&self) -> &BTreeSet<RepoPath> {
+        &self.reader.vanished
+    }
+
+    /// A view in which the stage can start again: of those of its files that are still there, as they are now.
+    pub fn refreshed(self) -> base::Result<Self> {
+        let mut reader = self.tree.reader();
+        let mut files = Vec::new();
+        for entry in self.base.iter() {
+            files.extend(reader.refreshed(entry)?);
+        }
+        let view = Self::batch(self.tree, files.into(), self.all_batches, self.access, self.meter);
+        Ok(Self { is_batch: self.is_batch, ..view })
     }
 
     pub fn tree(&self) -> &Arc<Tree> {

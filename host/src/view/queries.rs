@@ -79,7 +79,18 @@ impl View {
         if self.base.find(path).is_none() {
             return Ok(None);
         }
-        Ok(self.tree.attribute(path, name, &self.all_batches)?)
+        Ok(self.tree.attribute(path, name, &self.base, &self.all_batches)?)
+    }
+
+    pub fn base_size(&mut self, path: &RepoPath) -> Result<Option<u64>> {
+        self.find_file(path)?;
+        self.see(path.clone());
+        let Some(entry) = self.base.find(path) else { return Ok(None) };
+        // A stage that goes by sizes opens no file, so this is where it finds one gone.
+        if self.reader.refreshed(entry)?.is_none() {
+            return Err(ViewError::NotFound);
+        }
+        Ok(self.tree.base_size(entry, |old| self.access.allows(Right::Read, old))?)
     }
 
     pub fn changes_since_base(&mut self) -> Result<Vec<(RepoPath, ChangeKind)>> {
@@ -94,19 +105,21 @@ impl View {
         self.require_some_reading(true)?;
         let (mut diff, mut held) = (String::new(), 0);
         let tree = self.tree.clone();
+        let mut reader = tree.reader();
         for Difference { path, old, new } in tree.differences()? {
             if glob.covers(path.as_str()) && self.access.allows(Right::Read, path) {
                 self.meter.check_time()?;
                 self.see(path.clone());
-                let mut content = |entry: &Entry| -> Result<Content> {
+                let mut content = |entry: &Option<Entry>| -> Result<Option<Content>> {
+                    let Some(entry) = entry else { return Ok(None) };
                     self.hold(&mut held, entry.stat.size)?;
-                    Ok(Content::new(
-                        self.reader.read(entry)?,
-                        if entry.stat.is_link() { 0 } else { entry.stat.mode },
-                    ))
+                    let mode = if entry.stat.is_link() { 0 } else { entry.stat.mode };
+                    Ok(reader.read_if_present(entry)?.map(|bytes| Content::new(bytes, mode)))
                 };
-                let (before, after) =
-                    (old.as_ref().map(&mut content).transpose()?, new.as_ref().map(content).transpose()?);
+                let (before, after) = (content(old)?, content(new)?);
+                if before.is_none() && after.is_none() {
+                    continue;
+                }
                 diff += &unified_diff(&Change { path: path.clone(), before, after, is_unlisted: false });
                 held = diff.len() as u64;
             }

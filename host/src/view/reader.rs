@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 use std::sync::Arc;
@@ -6,7 +7,7 @@ use rustix::buffer::spare_capacity;
 
 use crate::base::{IoContext, Result};
 use crate::repo::listing::Entry;
-use crate::repo::{Folder, Objects, RepoPath};
+use crate::repo::{Folder, Objects, RepoPath, Stat};
 
 /// Reads listed files, from disk or from git. It holds one open at a time, however many handles the
 /// stage has, so a stage can't use up the host's descriptors.
@@ -14,6 +15,8 @@ pub struct Reader {
     pub folder: Folder,
     objects: Arc<Objects>,
     pub shared: Option<Arc<super::SharedReads>>,
+    /// The listed files that were gone when they were needed.
+    pub vanished: BTreeSet<RepoPath>,
     last: Option<(Entry, Held)>,
 }
 
@@ -24,7 +27,7 @@ enum Held {
 
 impl Reader {
     pub fn new(folder: Folder, objects: Arc<Objects>) -> Self {
-        Self { folder, objects, shared: None, last: None }
+        Self { folder, objects, shared: None, vanished: BTreeSet::new(), last: None }
     }
 
     /// Up to `length` bytes from `offset`. Those of a symlink are its target's name.
@@ -45,24 +48,45 @@ impl Reader {
             Some(last) => last,
             None => (entry.clone(), self.open(entry)?),
         };
-        match &self.last.insert(last).1 {
+        let bytes = match &self.last.insert(last).1 {
             Held::Bytes(bytes) => Ok(slice(bytes, offset, length).to_vec()),
-            Held::File(file) => {
-                read_range(file, entry.stat.size, offset, length).or_cannot("read", entry.path.as_str())
-            }
-        }
+            Held::File(file) => read_range(file, entry.stat.size, offset, length),
+        };
+        self.note_if_vanished(entry, bytes)
     }
 
     pub fn read(&mut self, entry: &Entry) -> Result<Vec<u8>> {
         self.read_at(entry, 0, usize::MAX)
     }
 
-    /// Whether the file on disk is still the one that was listed. Those in git always are.
-    pub fn is_unchanged(&mut self, entry: &Entry) -> Result<bool> {
-        Ok(entry.blob.is_some() || self.stat(&entry.path)? == Some(entry.stat))
+    /// `None` if the file has vanished since it was listed.
+    pub fn read_if_present(&mut self, entry: &Entry) -> Result<Option<Vec<u8>>> {
+        match self.read(entry) {
+            Err(_) if self.vanished.contains(&entry.path) => Ok(None),
+            bytes => bytes.map(Some),
+        }
     }
 
-    pub fn stat(&mut self, path: &RepoPath) -> Result<Option<crate::repo::Stat>> {
+    /// Whether the file on disk is still the one that was listed. Those in git always are.
+    pub fn is_unchanged(&mut self, entry: &Entry) -> Result<bool> {
+        Ok(self.refreshed(entry)?.as_ref() == Some(entry))
+    }
+
+    /// The entry as it would be listed now. `None` if the file is gone, or another kind of thing is there.
+    pub fn refreshed(&mut self, entry: &Entry) -> Result<Option<Entry>> {
+        if entry.blob.is_some() {
+            return Ok(Some(entry.clone()));
+        }
+        let is_same_kind =
+            |stat: &Stat| (stat.is_file(), stat.is_link()) == (entry.stat.is_file(), entry.stat.is_link());
+        let stat = self.stat(&entry.path)?.filter(is_same_kind);
+        if stat.is_none() {
+            self.vanished.insert(entry.path.clone());
+        }
+        Ok(stat.map(|stat| Entry { stat, ..entry.clone() }))
+    }
+
+    pub fn stat(&mut self, path: &RepoPath) -> Result<Option<Stat>> {
         self.folder.stat(path).or_cannot("read", path.as_str())
     }
 
@@ -72,7 +96,16 @@ impl Reader {
             None if entry.stat.is_link() => self.folder.read_link(&entry.path).map(Held::Bytes),
             None => self.folder.open_file(&entry.path).map(Held::File),
         };
-        held.or_cannot("read", entry.path.as_str())
+        self.note_if_vanished(entry, held)
+    }
+
+    fn note_if_vanished<T>(&mut self, entry: &Entry, result: io::Result<T>) -> Result<T> {
+        if let Err(error) = &result
+            && (error.kind() == io::ErrorKind::NotFound || self.refreshed(entry)?.is_none())
+        {
+            self.vanished.insert(entry.path.clone());
+        }
+        result.or_cannot("read", entry.path.as_str())
     }
 }
 

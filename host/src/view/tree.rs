@@ -1,22 +1,22 @@
 //! The files that a run works on. Each list is made when first needed, so a stage that reads nothing
 //! starts no git process.
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::collections::{BTreeSet, HashSet};
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
+use super::attributes::Attributes;
+use super::base_sizes::LazyBases;
 use super::{Change, Content, Reader};
-use crate::base::{Digest, Error, Result, lock};
+use crate::base::{Digest, Error, Result};
 use crate::policy::{Limit, Meter};
 use crate::repo::listing::{self, Entry};
 use crate::repo::{
     Difference, Folder, Listing, ObjectId, Repo, RepoPath, Snapshot, Snapshots, history, is_in_store,
 };
 
-const MAX_LFS_POINTER: u64 = 1024;
-/// Attribute names come from stages, so the cache of their values has to be bounded.
-const ATTRIBUTES_KEPT: usize = 8;
+pub(super) const MAX_LFS_POINTER: u64 = 1024;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Source {
@@ -38,10 +38,48 @@ pub struct Scope {
     pub base: Option<ObjectId>,
     /// Only files that are staged.
     pub staged: bool,
+    /// Only these files, which pre-commit chose. Unlike `paths`, they leave the project's commands in.
+    #[serde(default)]
+    pub selected: Option<Vec<RepoPath>>,
+    /// Without `base`, the commit that tells which files are new, in place of HEAD. It narrows nothing.
+    #[serde(default)]
+    pub start: Option<ObjectId>,
 }
 
-/// Its name, the files that git was asked about, and the values that they have.
-type Attribute = (String, Listing, HashMap<RepoPath, String>);
+impl Scope {
+    /// Whether only changed files are in scope.
+    pub fn is_change(&self) -> bool {
+        self.staged || self.base.is_some()
+    }
+
+    /// Whether any file of the tree is left out by its path.
+    pub fn is_narrowed(&self) -> bool {
+        self.named().is_some_and(|paths| !paths.iter().any(RepoPath::is_root))
+    }
+
+    pub fn is_whole_tree(&self) -> bool {
+        !self.is_change() && !self.is_narrowed()
+    }
+
+    /// The files and folders that were asked for. `None` means all.
+    pub fn named(&self) -> Option<&[RepoPath]> {
+        match &self.selected {
+            Some(files) => Some(files),
+            None if self.paths.is_empty() => None,
+            None => Some(&self.paths),
+        }
+    }
+
+    /// A test for whether a path is among those asked for.
+    fn covers(&self) -> impl Fn(&RepoPath) -> bool {
+        let is_narrowed = self.is_narrowed();
+        let named: BTreeSet<_> = self.named().unwrap_or_default().iter().collect();
+        move |path| {
+            !is_narrowed || named.contains(path) || path.folders().any(|folder| named.contains(&folder))
+        }
+    }
+}
+
 type Lazy<T> = OnceLock<Result<T>>;
 
 pub struct Tree {
@@ -57,7 +95,9 @@ pub struct Tree {
     scoped: Lazy<Listing>,
     head: Lazy<Option<ObjectId>>,
     differences: Lazy<Vec<Difference>>,
-    attributes: Mutex<Vec<Attribute>>,
+    staged: Lazy<HashSet<RepoPath>>,
+    pub(super) attributes: Attributes,
+    pub(super) bases: LazyBases,
 }
 
 fn once<T>(cell: &Lazy<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
@@ -71,7 +111,6 @@ impl Tree {
 
     fn with(snapshots: Arc<Snapshots>, source: Source, scope: Scope, made_ns: i64) -> Result<Arc<Self>> {
         let (repo, folder) = (snapshots.repo.clone(), Folder::open(&snapshots.repo.root)?);
-        let (snapshot, whole, scoped, head, differences, attributes) = Default::default();
         Ok(Arc::new(Self {
             repo,
             source,
@@ -79,12 +118,14 @@ impl Tree {
             made_ns,
             folder,
             snapshots,
-            snapshot,
-            whole,
-            scoped,
-            head,
-            differences,
-            attributes,
+            snapshot: Lazy::new(),
+            whole: Lazy::new(),
+            scoped: Lazy::new(),
+            head: Lazy::new(),
+            differences: Lazy::new(),
+            staged: Lazy::new(),
+            attributes: Attributes::default(),
+            bases: LazyBases::default(),
         }))
     }
 
@@ -95,7 +136,9 @@ impl Tree {
 
     /// A snapshot under the same scope. Its times are fixed, so that a replay sees the same ones.
     pub fn stored(&self, id: ObjectId, head: Option<ObjectId>) -> Result<Arc<Self>> {
-        Self::with(self.snapshots.clone(), Source::Stored { id, head }, self.scope.clone(), 1_000_000_000)
+        // A file that the run itself commits later is still new.
+        let scope = Scope { start: self.scope.start.clone().or(head.clone()), ..self.scope.clone() };
+        Self::with(self.snapshots.clone(), Source::Stored { id, head }, scope, 1_000_000_000)
     }
 
     /// The same files, with changes measured from `base`.
@@ -103,7 +146,7 @@ impl Tree {
         Self::with(
             self.snapshots.clone(),
             self.source.clone(),
-            Scope { base, ..Scope::default() },
+            Scope { base, start: self.scope.start.clone(), ..Scope::default() },
             self.made_ns,
         )
     }
@@ -156,7 +199,7 @@ impl Tree {
 
     /// `None` if there is no such file.
     pub fn read(&self, path: &RepoPath) -> Result<Option<Vec<u8>>> {
-        self.whole()?.find(path).map(|entry| self.reader().read(entry)).transpose()
+        self.whole()?.find(path).map_or(Ok(None), |entry| self.reader().read_if_present(entry))
     }
 
     pub(super) fn reader(&self) -> Reader {
@@ -166,7 +209,15 @@ impl Tree {
     pub fn whole(&self) -> Result<&Listing> {
         once(&self.whole, || match self.source {
             Source::Checkout => listing::checkout(&self.repo, &[]).map(Listing::from),
-            Source::Index => listing::index(&self.repo, None).map(Listing::from),
+            Source::Index => {
+                let mut entries = listing::index(&self.repo, None)?;
+                // `git add --intent-to-add` puts an empty file in the index, which no commit holds.
+                if entries.iter().any(|entry| entry.stat.size == 0) {
+                    let intended = &listing::staged_since(&self.repo, self.base()?)? - self.staged()?;
+                    entries.retain(|entry| !intended.contains(&entry.path));
+                }
+                Ok(entries.into())
+            }
             Source::Stored { .. } => Ok(self.snapshot()?.files.clone()),
         })
     }
@@ -174,36 +225,53 @@ impl Tree {
     /// The regular files in scope.
     pub fn scoped(&self) -> Result<&Listing> {
         once(&self.scoped, || {
-            let Scope { paths, base, staged } = &self.scope;
-            let staged = staged.then(|| listing::staged_since(&self.repo, self.base()?)).transpose()?;
-            let listed: Listing = match (&self.source, &staged) {
+            let staged = self.scope.staged.then(|| self.staged()).transpose()?;
+            let named = self.scope.named().unwrap_or_default();
+            let listed: Listing = match (&self.source, staged) {
                 (Source::Index, Some(staged)) => listing::index(&self.repo, Some(staged))?.into(),
-                (_, None) if base.is_some() => self
-                    .differences()?
-                    .iter()
-                    .filter_map(|difference| difference.new.clone())
-                    .collect::<Vec<_>>()
-                    .into(),
+                (_, None) if self.scope.base.is_some() => {
+                    let changed = self.differences()?.iter().filter_map(|difference| difference.new.clone());
+                    // What a sparse checkout leaves out is only in git, where no stage could fix it.
+                    let is_at_hand = |entry: &Entry| self.source != Source::Checkout || entry.blob.is_none();
+                    changed.filter(is_at_hand).collect::<Vec<_>>().into()
+                }
                 // Git matches each file against each path, so many paths are slower than none.
-                (Source::Checkout, _) if (1..=32).contains(&paths.len()) => {
-                    listing::checkout(&self.repo, paths)?.into()
+                (Source::Checkout, _) if (1..=32).contains(&named.len()) => {
+                    listing::checkout(&self.repo, named)?.into()
                 }
                 _ => self.whole()?.clone(),
             };
-            if paths.is_empty() && staged.is_none() && listed.iter().all(|entry| entry.stat.is_file()) {
+            if !self.scope.is_narrowed()
+                && staged.is_none()
+                && listed.iter().all(|entry| entry.stat.is_file())
+            {
                 return Ok(listed);
             }
-            let named: BTreeSet<_> = paths.iter().collect();
-            let is_named = |path: &RepoPath| {
-                named.is_empty()
-                    || named.contains(path)
-                    || named.contains(&RepoPath::root())
-                    || path.folders().any(|folder| named.contains(&folder))
-            };
-            let is_staged = |path: &RepoPath| staged.as_ref().is_none_or(|staged| staged.contains(path));
+            let is_named = self.scope.covers();
+            let is_staged = |path: &RepoPath| staged.is_none_or(|staged| staged.contains(path));
             Ok(listed
                 .filtered(|entry| entry.stat.is_file() && is_named(&entry.path) && is_staged(&entry.path)))
         })
+    }
+
+    /// The paths that `scoped` lacks only because a sparse checkout keeps them off the disk. Sorted.
+    pub fn outside_sparse_checkout(&self) -> Result<Vec<RepoPath>> {
+        if self.source != Source::Checkout {
+            return Ok(Vec::new());
+        }
+        let mut absent: Vec<_> = listing::outside_sparse_checkout(&self.repo)?.into_iter().collect();
+        absent.retain(self.scope.covers());
+        if self.scope.is_change() && !absent.is_empty() {
+            let changed = self.staged()?;
+            absent.retain(|path| changed.contains(path));
+        }
+        absent.sort();
+        Ok(absent)
+    }
+
+    /// The paths of any kind at which the next commit would differ from the base.
+    pub fn staged(&self) -> Result<&HashSet<RepoPath>> {
+        once(&self.staged, || listing::to_be_committed(&self.repo, self.base()?))
     }
 
     /// `None` before the first commit.
@@ -221,54 +289,73 @@ impl Tree {
 
     /// Sorted by path.
     pub fn differences(&self) -> Result<&[Difference]> {
-        let differences = once(&self.differences, || {
-            let new = self.whole()?;
-            let old =
-                self.base()?.map(|base| listing::tree_with_submodules(&self.repo, base, &[])).transpose()?;
-            let old = Listing::from(old.unwrap_or_default());
-            let submodules: Vec<_> =
-                old.iter().filter(|entry| entry.stat.is_submodule()).map(|entry| &entry.path).collect();
-            let is_stored = matches!(self.source, Source::Stored { .. });
-            let suspects = match self.source {
-                Source::Checkout if !old.is_empty() => {
-                    Some(listing::possibly_edited_since(&self.repo, self.base()?)?)
-                }
-                _ => None,
-            };
-            let mut reader = self.reader();
-            let mut differences = Vec::new();
-            for path in old.iter().chain(new.iter()).map(|entry| &entry.path).collect::<BTreeSet<_>>() {
-                let (old, new) = (old.find(path), new.find(path));
-                let is_same = match (old, new) {
-                    _ if (is_stored && is_in_store(path))
-                        || submodules.iter().any(|submodule| path.is_within(submodule)) =>
-                    {
-                        true
-                    }
-                    (Some(_), _) if suspects.as_ref().is_some_and(|suspects| !suspects.contains(path)) => {
-                        true
-                    }
-                    (Some(old), Some(new)) => is_same_file(old, new, &mut reader)?,
-                    _ => false,
-                };
-                if !is_same {
-                    differences.push(Difference { path: path.clone(), old: old.cloned(), new: new.cloned() });
-                }
-            }
-            Ok(differences)
+        once(&self.differences, || self.compare_with_base()).map(Vec::as_slice)
+    }
+
+    fn compare_with_base(&self) -> Result<Vec<Difference>> {
+        // The paths of the base that git can't tell to be unchanged. It knows nothing about a snapshot.
+        let suspects = match (&self.source, self.base()?) {
+            (Source::Checkout, Some(base)) => Some(listing::possibly_edited_since(&self.repo, Some(base))?),
+            (Source::Index, _) => Some(self.staged()?.clone()),
+            _ => None,
+        };
+        let old = Listing::from(match (self.base()?, &suspects) {
+            (Some(base), Some(suspects)) => listing::tree_with_some_sizes(&self.repo, base, suspects)?,
+            (Some(base), None) => listing::tree_with_submodules(&self.repo, base, &[])?,
+            (None, _) => Vec::new(),
         });
-        differences.map(Vec::as_slice)
+        let new = self.files_to_compare()?;
+        let is_stored = matches!(self.source, Source::Stored { .. });
+        let submodules: Vec<_> =
+            old.iter().filter(|entry| entry.stat.is_submodule()).map(|entry| &entry.path).collect();
+        let mut reader = self.reader();
+        let mut differences = Vec::new();
+        for path in old.iter().chain(new.iter()).map(|entry| &entry.path).collect::<BTreeSet<_>>() {
+            // A snapshot has no `.flow/`, and has the files of submodules, unlike a commit.
+            if is_stored
+                && (is_in_store(path) || submodules.iter().any(|submodule| path.is_within(submodule)))
+            {
+                continue;
+            }
+            let (old, new) = (old.find(path).filter(|entry| !entry.stat.is_submodule()), new.find(path));
+            let is_same = match (old, new) {
+                (None, None) => true,
+                (Some(_), _) if suspects.as_ref().is_some_and(|suspects| !suspects.contains(path)) => true,
+                (Some(old), Some(new)) => is_same_file(old, new, &mut reader)?,
+                _ => false,
+            };
+            if !is_same {
+                differences.push(Difference { path: path.clone(), old: old.cloned(), new: new.cloned() });
+            }
+        }
+        Ok(differences)
+    }
+
+    /// At least the files that differ from the base.
+    fn files_to_compare(&self) -> Result<Listing> {
+        if self.source == Source::Index {
+            return Ok(listing::index(&self.repo, Some(self.staged()?))?.into());
+        }
+        if self.source == Source::Checkout {
+            let absent = listing::outside_sparse_checkout(&self.repo)?;
+            if !absent.is_empty() {
+                // They are not on disk, and yet were not removed.
+                let mut files = listing::resolved_in_index(&self.repo, &(&absent & self.staged()?))?;
+                files.extend_from_slice(self.whole()?);
+                files.sort_by(|a, b| a.path.cmp(&b.path));
+                return Ok(files.into());
+            }
+        }
+        self.whole().cloned()
     }
 
     /// The files in scope whose bytes on disk are not the staged ones.
     pub fn unstaged(&self) -> Result<Vec<RepoPath>> {
-        let (staged, suspects) = (
-            listing::staged_since(&self.repo, self.base()?)?,
-            listing::possibly_edited_since(&self.repo, None)?,
-        );
+        let mut suspects = self.staged()? & &listing::possibly_edited_since(&self.repo, None)?;
+        suspects.retain(self.scope.covers());
         let mut reader = self.reader();
         let mut unstaged = Vec::new();
-        for entry in listing::index(&self.repo, Some(&(&staged & &suspects)))? {
+        for entry in listing::index(&self.repo, Some(&suspects))? {
             let on_disk =
                 reader.stat(&entry.path)?.map(|stat| Entry { path: entry.path.clone(), stat, blob: None });
             if !on_disk.map_or(Ok(false), |on_disk| is_same_file(&entry, &on_disk, &mut reader))? {
@@ -277,34 +364,17 @@ impl Tree {
         }
         Ok(unstaged)
     }
-
-    /// Git is asked about all of `among` at once.
-    pub(super) fn attribute(&self, path: &RepoPath, name: &str, among: &Listing) -> Result<Option<String>> {
-        let mut known = lock(&self.attributes);
-        let is_it = |(asked, files, _): &Attribute| asked == name && files.find(path).is_some();
-        if !known.iter().any(is_it) {
-            if known.len() >= ATTRIBUTES_KEPT {
-                known.clear();
-            }
-            let mut values = listing::attributes(&self.repo, &[name], among)?;
-            // A line in `.gitattributes` is only a claim, and must not excuse a large file that git holds whole.
-            let claimed: std::collections::HashSet<_> =
-                values.iter().filter(|(_, value)| *value == "lfs").map(|(path, _)| path.clone()).collect();
-            if name == "filter" && !claimed.is_empty() {
-                let stored = listing::index(&self.repo, Some(&claimed))?;
-                stored
-                    .iter()
-                    .filter(|entry| entry.stat.size > MAX_LFS_POINTER)
-                    .for_each(|entry| drop(values.remove(&entry.path)));
-            }
-            known.push((name.into(), among.clone(), values));
-        }
-        Ok(known.iter().find(|known| is_it(known)).and_then(|(.., values)| values.get(path).cloned()))
-    }
 }
 
 /// Whether `other` is `stored`, as it is or as git checks it out with CRLF or from LFS.
 fn is_same_file(stored: &Entry, other: &Entry, reader: &mut Reader) -> Result<bool> {
+    match has_same_contents(stored, other, reader) {
+        Err(_) if reader.vanished.contains(&other.path) => Ok(false),
+        result => result,
+    }
+}
+
+fn has_same_contents(stored: &Entry, other: &Entry, reader: &mut Reader) -> Result<bool> {
     let shape = |entry: &Entry| (entry.stat.is_file(), entry.stat.is_executable());
     let (size, other_size) = (stored.stat.size, other.stat.size);
     if shape(stored) != shape(other) || (other.blob.is_some() && size == other_size) {

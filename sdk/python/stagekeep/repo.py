@@ -13,6 +13,7 @@ __all__ = [
     "Hit",
     "Tag",
     "attribute",
+    "base_size",
     "changes",
     "diff",
     "history",
@@ -31,6 +32,7 @@ __all__ = [
 ]
 
 attribute = raising(host.attribute)
+base_size = raising(host.base_size)
 changes = raising(host.changes)
 may_write = host.may_write
 read = raising(host.read)

@@ -2,8 +2,8 @@
 
 use crate::Result;
 pub use crate::bindings::stagekeep::stage::repo::{
-    Change, ChangeKind, Commit, FileInfo, Hit, Tag, attribute, changes, diff, history, list_files, may_write,
-    read, read_at, remove, rename, search, set_executable, stat, tags,
+    Change, ChangeKind, Commit, FileInfo, Hit, Tag, attribute, base_size, changes, diff, history, list_files,
+    may_write, read, read_at, remove, rename, search, set_executable, stat, tags,
 };
 use crate::{HostError, bindings};
 

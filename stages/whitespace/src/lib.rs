@@ -1,12 +1,14 @@
 //! Removes trailing whitespace and ends each file with one newline.
 
+mod attributes;
+mod encoding;
 mod style;
 mod tidy;
 
 use stagekeep_sdk::{Finding, Input, Mode, Outcome, Result, repo, text};
 
 use crate::style::Style;
-use crate::tidy::{Flaw, Tidied};
+use crate::tidy::{Flaw, Rules, Tidied};
 
 stagekeep_sdk::stage!(run);
 
@@ -17,7 +19,12 @@ fn run(input: Input) -> Result<Outcome> {
     for path in &input.files {
         let Some(style) = Style::of(path) else { continue };
         let Some(contents) = read_text(path)? else { continue };
-        let Some(Tidied { fixed, flaws }) = tidy::tidy(&contents, style) else { continue };
+        // Attributes can only excuse a flaw. So a tidy file costs no call to git, and stays tidy whatever they say.
+        if tidy::tidy(&contents, style, Rules::ALL).is_none() || !encoding::is_utf8_text(&contents) {
+            continue;
+        }
+        let Some(rules) = attributes::rules(path)? else { continue };
+        let Some(Tidied { fixed, flaws }) = tidy::tidy(&contents, style, rules) else { continue };
         match input.mode {
             Mode::Check => report(path, &flaws, ""),
             Mode::Fix if repo::may_write(path) => repo::write(path, fixed)?,
@@ -34,7 +41,12 @@ fn read_text(path: &str) -> Result<Option<Vec<u8>>> {
     } else if start.len() < text::BINARY_PROBE {
         Ok(Some(start))
     } else if repo::stat(path)?.size > MAX_MIB << 20 {
-        Finding::warning(format!("not checked: over {MAX_MIB} MiB")).rule("too-large").file(path).report();
+        if attributes::rules(path)?.is_some() {
+            Finding::warning(format!("not checked: over {MAX_MIB} MiB"))
+                .rule("too-large")
+                .file(path)
+                .report();
+        }
         Ok(None)
     } else {
         Ok(Some(repo::read(path)?))

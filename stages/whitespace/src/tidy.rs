@@ -12,6 +12,19 @@ pub enum Flaw {
     BlankEnd,
 }
 
+/// What counts as a flaw in one file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Rules {
+    pub trailing: bool,
+    pub blank_end: bool,
+    /// For a file that has no line ending of its own to copy.
+    pub newline: &'static [u8],
+}
+
+impl Rules {
+    pub const ALL: Self = Self { trailing: true, blank_end: true, newline: b"\n" };
+}
+
 #[derive(Debug)]
 pub struct Tidied {
     pub fixed: Vec<u8>,
@@ -20,19 +33,19 @@ pub struct Tidied {
 }
 
 /// `None` if there is nothing to fix.
-pub fn tidy(contents: &[u8], style: Style) -> Option<Tidied> {
-    let (body, blank_end) = split_blank_end(contents);
+pub fn tidy(contents: &[u8], style: Style, rules: Rules) -> Option<Tidied> {
+    let (body, blank_end) = if rules.blank_end { split_blank_end(contents) } else { (contents, &[][..]) };
     let mut fixed = Vec::with_capacity(body.len() + 2);
     let mut flaws = Vec::new();
     let mut number = 0;
-    let mut newline: &[u8] = b"\n";
+    let mut newline = rules.newline;
 
     let mut lines = body.split_inclusive(|&byte| byte == b'\n').map(Line::parse).peekable();
     while let Some(line) = lines.next() {
         number += 1;
         let continues = lines.peek().is_some_and(|next| !next.text.is_empty());
         fixed.extend(line.text);
-        if line.needs_its_padding(style, continues) {
+        if !rules.trailing || line.needs_its_padding(style, continues) {
             fixed.extend(line.padding);
         } else if !line.padding.is_empty() {
             match flaws.get_mut(MOST_TRAILING_FLAWS - 1) {
@@ -96,14 +109,14 @@ mod tests {
 
     #[track_caller]
     fn assert_tidies(before: &[u8], style: Style, after: &[u8], flaws: &[(usize, Flaw)]) {
-        let tidied = tidy(before, style).unwrap();
+        let tidied = tidy(before, style, Rules::ALL).unwrap();
         assert_eq!((&tidied.fixed[..], &tidied.flaws[..]), (after, flaws));
     }
 
     #[test]
     fn tidy_files_are_left_alone() {
         for contents in ["", "a\n", "\na\r\n\r\nb\n", "name\\ \n", "a\rb\r", "a\n\x0C\n"] {
-            assert!(tidy(contents.as_bytes(), Style::Plain).is_none(), "{contents:?}");
+            assert!(tidy(contents.as_bytes(), Style::Plain, Rules::ALL).is_none(), "{contents:?}");
         }
     }
 
@@ -141,10 +154,14 @@ mod tests {
             let digit = |place| ALPHABET[index / ALPHABET.len().pow(place) % ALPHABET.len()];
             let contents: Vec<u8> = (0..7).map(digit).collect();
             for style in [Style::Plain, Style::Markdown] {
-                let Some(Tidied { fixed, .. }) = tidy(&contents, style) else { continue };
+                let Some(Tidied { fixed, .. }) = tidy(&contents, style, Rules::ALL) else { continue };
                 let (before, after): (Vec<u8>, Vec<u8>) = (visible(&contents), visible(&fixed));
                 assert_eq!(before, after);
-                assert!(fixed != contents && tidy(&fixed, style).is_none(), "{}", contents.escape_ascii());
+                assert!(
+                    fixed != contents && tidy(&fixed, style, Rules::ALL).is_none(),
+                    "{}",
+                    contents.escape_ascii()
+                );
             }
         }
     }

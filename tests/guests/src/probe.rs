@@ -100,6 +100,15 @@ fn contract(words: &[&str], input: &Input) -> stagekeep_sdk::Result<Option<Strin
         ["history"] => return Ok(Some(format!("{:?}", repo::history("**", u32::MAX)?))),
         ["tags"] => return Ok(Some(format!("{:?}", repo::tags()?))),
         ["attribute", path, name] => return Ok(Some(format!("{:?}", repo::attribute(path, name)?))),
+        ["base-size", path] => return Ok(Some(format!("{:?}", repo::base_size(path)?))),
+        ["wait-until-unreadable", path] => {
+            report::log("waiting");
+            // The host keeps the last file open, so another is read in between.
+            while repo::read("README.md").is_ok() && input.files.iter().any(|file| file == path) {
+                repo::read(path)?;
+                std::thread::sleep(std::time::Duration::from_millis(1));
+            }
+        }
         ["may-write", path] => return Ok(Some(repo::may_write(path).to_string())),
         ["empty-given"] => input.files.iter().try_for_each(|path| repo::write(path, ""))?,
         ["repo-write", path, text] => repo::write(path, text)?,

@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::flags::{ConfigRef, LaunchFlags};
+use super::{check_coverage, check_pre_commit};
 use crate::base::text::count;
 use crate::base::{Error, Result, interrupt, user_dirs};
 use crate::cli::console::Format;
 use crate::cli::ending::Ending;
 use crate::cli::{Context, steps};
 use crate::conductor::{Job, Plan, Writes};
-use crate::repo::{Repo, RepoPath, history};
+use crate::repo::{ObjectId, Repo, RepoPath, history};
 use crate::view::{Scope, Tree};
 
 #[derive(clap::Args)]
@@ -24,6 +25,9 @@ pub struct Args {
     /// Only files changed since the history left REF, committed or not
     #[arg(long, value_name = "REF")]
     base: Option<String>,
+    /// The paths come from pre-commit or prek. For the hook in `.pre-commit-hooks.yaml`
+    #[arg(long, hide = true)]
+    pre_commit: bool,
     /// Write the changes that stages make, instead of reporting them
     #[arg(long)]
     fix: bool,
@@ -76,15 +80,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
         (true, true) => Writes::Preview,
     };
 
-    let scope = Scope {
-        paths: args
-            .paths
-            .iter()
-            .map(|path| in_repo(&repo, &context.folder, path, args.staged))
-            .collect::<Result<_>>()?,
-        base: args.base.as_deref().map(|base| history::merge_base(&repo, base)).transpose()?,
-        staged: args.staged,
-    };
+    let scope = scope(&args, &repo, &context.folder)?;
     let launch = args.launch.launch(Job::Check {
         only: args.only.clone(),
         scope,
@@ -97,11 +93,14 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
         scope.spawn(|| tree.scoped().is_ok());
         Plan::on(tree.clone(), args.config.to_run(&repo)?.into(), launch.clone())?.loaded(&watcher)
     })?;
-    check_scope(&args, context, &plan.tree, writes)?;
-    let files = plan.tree.scoped()?.len();
-    let which = if args.staged {
+    if tree.scope.staged && writes == Writes::Land {
+        refuse_unstaged_edits(&tree)?;
+    }
+    let gaps = check_coverage::gaps(&tree)?;
+    let files = tree.scoped()?.len();
+    let which = if tree.scope.staged {
         "staged file"
-    } else if args.base.is_some() {
+    } else if tree.scope.base.is_some() {
         "changed file"
     } else {
         "file"
@@ -112,44 +111,65 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     if args.suggest_grant {
         steps::suggest_grants(&context.console, &report);
     }
-    Ok(Ending::of_run(&launch, report, console)
-        .with(json!({"root": repo.root.to_string_lossy(), "files": files})))
+    Ok(Ending::of_check(&launch, report, &gaps, console)
+        .with(json!({"root": repo.root.to_string_lossy(), "files": files, "gaps": gaps})))
 }
 
-fn check_scope(args: &Args, context: &Context, tree: &Tree, writes: Writes) -> Result<()> {
-    if args.staged
-        && writes == Writes::Land
-        && let Some(path) = tree.unstaged()?.first()
-    {
-        return Err(Error::input(format!(
+fn scope(args: &Args, repo: &Repo, folder: &Path) -> Result<Scope> {
+    let mut scope = Scope {
+        base: args.base.as_deref().map(|base| history::merge_base(repo, base)).transpose()?,
+        staged: args.staged,
+        start: args.config.config_ref.as_deref().map(|name| fork_point_or_tip(repo, name)).transpose()?,
+        ..Scope::default()
+    };
+    let mut paths = Vec::new();
+    for typed in &args.paths {
+        let path = folder.join(typed);
+        // A change may have removed it, and a file may vanish after pre-commit has listed it.
+        if !scope.is_change() && !args.pre_commit && path.symlink_metadata().is_err() {
+            return Err(Error::input(format!("`{}` does not exist", typed.display())));
+        }
+        // A link to a folder is the person's own way to name that folder, unless it leads out of the tree.
+        let as_folder =
+            if path.is_dir() && !args.pre_commit { in_repo(repo, &user_dirs::resolve(&path)) } else { None };
+        paths.push(as_folder.or_else(|| in_repo(repo, &resolve_parent(&path))).ok_or_else(|| {
+            Error::input(format!("`{}` is outside the tree of `{}`", typed.display(), repo.root.display()))
+        })?);
+    }
+    if args.pre_commit {
+        return check_pre_commit::scope(repo, scope, paths);
+    }
+    scope.paths = paths;
+    Ok(scope)
+}
+
+/// In CI the change is already committed, so what is new has to be told by the branch that gives the config.
+/// A shallow clone may have no commit in common with that branch.
+fn fork_point_or_tip(repo: &Repo, revision: &str) -> Result<ObjectId> {
+    let tip = history::commit(repo, revision)?;
+    let Some(head) = history::head(repo)? else { return Ok(tip) };
+    Ok(history::fork_point(repo, &tip, &head)?.unwrap_or(tip))
+}
+
+fn refuse_unstaged_edits(tree: &Tree) -> Result<()> {
+    match tree.unstaged()?.first() {
+        Some(path) => Err(Error::input(format!(
             "`{path}` has edits that are not staged, so a fix could not apply to both versions"
         ))
-        .hint("`git add` it, or run `--staged` and `--fix` apart"));
+        .hint("`git add` it, or run `--staged` and `--fix` apart")),
+        None => Ok(()),
     }
-    if tree.scoped()?.is_empty() && !args.paths.is_empty() {
-        context.console.note(match args.staged || args.base.is_some() {
-            true => "no file there has changed",
-            false => "git sees no regular file there: ignored files, symlinks and submodules are not checked",
-        });
-    }
-    Ok(())
 }
 
-fn in_repo(repo: &Repo, folder: &Path, typed: &Path, may_be_absent: bool) -> Result<RepoPath> {
-    let path = folder.join(typed);
-    if !may_be_absent && path.symlink_metadata().is_err() {
-        return Err(Error::input(format!("`{}` does not exist", typed.display())));
+/// Follows the links on the way, and takes the last name as it is.
+fn resolve_parent(path: &Path) -> PathBuf {
+    match (path.parent(), path.file_name()) {
+        (Some(parent), Some(name)) => user_dirs::resolve(parent).join(name),
+        _ => user_dirs::resolve(path),
     }
-    // Links on the way are the person's own way to name a place. The last name is taken as it is.
-    let resolved = match (path.parent(), path.file_name()) {
-        (Some(parent), Some(name)) if !path.is_dir() => user_dirs::resolve(parent).join(name),
-        _ => user_dirs::resolve(&path),
-    };
-    let inside = resolved.strip_prefix(&repo.root).ok().map(|inside| inside.as_os_str().as_bytes());
-    let found = inside.and_then(|inside| {
-        if inside.is_empty() { Some(RepoPath::root()) } else { RepoPath::from_bytes(inside) }
-    });
-    found.ok_or_else(|| {
-        Error::input(format!("`{}` is outside the tree of `{}`", typed.display(), repo.root.display()))
-    })
+}
+
+fn in_repo(repo: &Repo, resolved: &Path) -> Option<RepoPath> {
+    let inside = resolved.strip_prefix(&repo.root).ok()?.as_os_str().as_bytes();
+    if inside.is_empty() { Some(RepoPath::root()) } else { RepoPath::from_bytes(inside) }
 }

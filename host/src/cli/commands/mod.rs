@@ -4,6 +4,8 @@ mod abort;
 mod agent;
 mod cancel;
 mod check;
+mod check_coverage;
+mod check_pre_commit;
 mod claims;
 mod doctor;
 mod flags;

@@ -1,0 +1,106 @@
+//! What a check's scope leaves unseen. An empty or partial scope must not end in a plain pass.
+
+use std::collections::HashSet;
+
+use crate::base::text::count;
+use crate::base::{Error, Result};
+use crate::repo::{RepoPath, listing};
+use crate::view::Tree;
+
+/// What the verdict has to add about files that it doesn't cover. An error where the files that
+/// were asked for can't be checked at all.
+pub fn gaps(tree: &Tree) -> Result<Vec<String>> {
+    let mut gaps: Vec<_> = outside_sparse_checkout(tree)?.into_iter().collect();
+    gaps.extend(unmatched_paths(tree)?);
+    if tree.scoped()?.is_empty() {
+        gaps.extend(why_empty(tree)?.map(String::from));
+    }
+    Ok(gaps)
+}
+
+fn outside_sparse_checkout(tree: &Tree) -> Result<Option<String>> {
+    let absent = tree.outside_sparse_checkout()?;
+    let Some(first) = absent.first() else { return Ok(None) };
+    if tree.scope.is_change() {
+        return Err(Error::input(format!("`{first}` has changed, and is outside the sparse checkout")).hint(
+            "use `--staged` without `--fix`, which reads files from git, or `git sparse-checkout add` it",
+        ));
+    }
+    let files = count(absent.len(), "file");
+    if tree.scoped()?.is_empty() {
+        return Err(Error::input(format!("nothing to check: the sparse checkout leaves out {files}"))
+            .hint("run `git sparse-checkout add FOLDER` or `git sparse-checkout disable`"));
+    }
+    Ok(Some(format!("not checked: {files} outside the sparse checkout")))
+}
+
+/// The named paths under which git knows nothing. A link, a submodule or an unchanged file is known.
+fn unmatched_paths(tree: &Tree) -> Result<Option<String>> {
+    let (named, files) = (tree.scope.named().unwrap_or_default(), tree.scoped()?);
+    let mut unmatched: Vec<_> = named
+        .iter()
+        .filter(|path| !path.is_root() && files.find(path).is_none() && files.under(path).is_empty())
+        .collect();
+    if unmatched.is_empty() {
+        return Ok(None);
+    }
+    let mut known = listing::known_paths(&tree.repo, !tree.scope.staged)?;
+    known.extend(changed_paths(tree)?);
+    let folders: HashSet<_> = known.iter().flat_map(RepoPath::folders).collect();
+    unmatched.retain(|path| !known.contains(*path) && !folders.contains(*path));
+
+    for path in &unmatched {
+        if tree.repo.root.join(path.to_path()).symlink_metadata().is_err() {
+            return Err(Error::input(format!("`{path}` does not exist")));
+        }
+    }
+    let Some(first) = unmatched.first() else { return Ok(None) };
+    if unmatched.len() == named.len() {
+        let hint = match tree.scope.staged {
+            true => "`git add` it, or check without `--staged`",
+            false => {
+                "ignored files are not checked; for a submodule's files, run `stagekeep check -C SUBMODULE`"
+            }
+        };
+        return Err(Error::input(format!("nothing to check: git sees no file at `{first}`")).hint(hint));
+    }
+    let more = match unmatched.len() - 1 {
+        0 => String::new(),
+        others => format!(" and {}", count(others, "other path")),
+    };
+    Ok(Some(format!("not checked: `{first}`{more}, where git sees no file")))
+}
+
+/// Why it is right that no file is in scope. For a whole tree that depends on the steps, so it is `None`.
+fn why_empty(tree: &Tree) -> Result<Option<&'static str>> {
+    if !tree.scope.is_change() {
+        return Ok(tree.scope.is_narrowed().then_some("only links, submodules and removed files are there"));
+    }
+    if !changed_paths(tree)?.is_empty() {
+        return Ok(Some(match tree.scope.is_narrowed() {
+            true => "the change adds or edits no regular file among the given paths",
+            false => "the change only removes files, or changes links or submodules",
+        }));
+    }
+    if tree.repo.is_committing() {
+        return Ok(Some("the commit changes no file"));
+    }
+    Err(match &tree.scope.base {
+        Some(base) => Error::input(format!("nothing to check: no file has changed since {}", base.short()))
+            .hint("name an earlier commit, or check the whole tree with `stagekeep check`"),
+        None => Error::input("nothing to check: nothing is staged")
+            .hint("`git add` the change; in CI, use `stagekeep check` or `stagekeep check --base REF`"),
+    })
+}
+
+/// Of any kind, removed files and submodules included. Empty unless the scope is a change.
+fn changed_paths(tree: &Tree) -> Result<HashSet<RepoPath>> {
+    if !tree.scope.is_change() {
+        return Ok(HashSet::new());
+    }
+    let mut paths = tree.staged()?.clone();
+    if !tree.scope.staged {
+        paths.extend(tree.differences()?.iter().map(|difference| difference.path.clone()));
+    }
+    Ok(paths)
+}

@@ -1,0 +1,52 @@
+//! All the git attributes of many files, from one call.
+
+use std::collections::HashMap;
+
+use super::git::records;
+use super::listing::Entry;
+use super::{Repo, RepoPath};
+use crate::base::{IoContext, Result};
+
+/// For each file that has attributes, their names and values: `set`, `unset` or a text.
+pub type Values = HashMap<RepoPath, Vec<(String, String)>>;
+
+/// By the `.gitattributes` files on disk.
+pub fn in_checkout(repo: &Repo, files: &[Entry]) -> Result<Values> {
+    ask(repo, &[], files)
+}
+
+/// By the staged `.gitattributes` files.
+pub fn in_index(repo: &Repo, files: &[Entry]) -> Result<Values> {
+    ask(repo, &["--cached"], files)
+}
+
+/// By the `.gitattributes` files of `tree`. `check-attr --source` would need git 2.40.
+pub fn in_stored(repo: &Repo, tree: &[Entry], files: &[Entry]) -> Result<Values> {
+    let mut rules = Vec::new();
+    for entry in tree {
+        if entry.path.name() == ".gitattributes"
+            && entry.stat.is_file()
+            && let Some(blob) = &entry.blob
+        {
+            rules.extend([format!("100644 {blob}\t").as_bytes(), &entry.path.to_bytes(), b"\0"].concat());
+        }
+    }
+    let scratch = tempfile::tempdir().or_cannot("write in", std::env::temp_dir())?;
+    let stand_in = Repo { index: Some(scratch.path().join("index")), ..repo.clone() };
+    stand_in.git("update-index").args(["--no-split-index", "-z", "--index-info"]).stdin(rules).bytes()?;
+    in_index(&stand_in, files)
+}
+
+fn ask(repo: &Repo, flags: &[&str], files: &[Entry]) -> Result<Values> {
+    let request: Vec<u8> = files.iter().flat_map(|entry| [&*entry.path.to_bytes(), b"\0"].concat()).collect();
+    let output =
+        repo.git("check-attr").args(["-z", "--stdin", "--all"]).args(flags).stdin(request).bytes()?;
+    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+    let mut values = Values::new();
+    for [path, name, value] in records(&output).collect::<Vec<_>>().as_chunks().0 {
+        if let Some(path) = RepoPath::from_bytes(path) {
+            values.entry(path).or_default().push((text(name), text(value)));
+        }
+    }
+    Ok(values)
+}

@@ -1,0 +1,26 @@
+//! What git tells its hooks about the commit that is being made.
+
+use super::{ObjectId, Repo};
+use crate::base::files::if_present;
+use crate::base::{IoContext, Result};
+
+impl Repo {
+    /// Whether git started this process, through a hook, while it makes a commit here.
+    pub fn is_committing(&self) -> bool {
+        self.index.is_some()
+    }
+
+    /// The parents that the next commit will have beside HEAD.
+    pub fn merge_heads(&self) -> Result<Vec<ObjectId>> {
+        let file = self.git_dir.join("MERGE_HEAD");
+        if let Some(heads) = if_present(std::fs::read_to_string(&file)).or_cannot("read", &file)? {
+            return heads.lines().map(ObjectId::parse).collect();
+        }
+        if !self.is_committing() {
+            return Ok(Vec::new());
+        }
+        // `git merge` runs `pre-merge-commit` before it writes the file, with a variable named for each head.
+        let head = |name: &str| ObjectId::parse(name.strip_prefix("GITHEAD_")?).ok();
+        Ok(std::env::vars_os().filter_map(|(name, _)| head(name.to_str()?)).collect())
+    }
+}

@@ -1,0 +1,144 @@
+//! How large a file was before the change, also where the change has moved it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use super::tree::MAX_LFS_POINTER;
+use super::{Reader, Source, Tree};
+use crate::base::{Result, lock};
+use crate::repo::blob_sizes::SizeLookup;
+use crate::repo::listing::Entry;
+use crate::repo::{ObjectId, RepoPath};
+
+/// How many removed files a new one is compared with, the likeliest first.
+const MOST_COMPARED: usize = 8;
+/// Both files are held in memory. Larger ones count as moved only with the same size and name, or blob.
+const LARGEST_COMPARED: u64 = 128 * bytesize::MIB;
+
+/// What all questions about one tree share.
+pub(super) struct Bases {
+    lookup: SizeLookup,
+    /// The commits that the change starts from, each with the tree measured from it. A merge has several.
+    commits: Vec<(ObjectId, Arc<Tree>)>,
+}
+
+pub(super) type LazyBases = Mutex<Option<Bases>>;
+
+impl Tree {
+    /// `None` for a file that the change adds. A move counts only from a path that `may_read` allows.
+    pub(super) fn base_size(
+        &self,
+        file: &Entry,
+        may_read: impl Fn(&RepoPath) -> bool,
+    ) -> Result<Option<u64>> {
+        let mut slot = lock(&self.bases);
+        let Bases { lookup, commits } = match &mut *slot {
+            Some(bases) => bases,
+            None => slot.insert(self.find_bases()?),
+        };
+        let mut largest = None;
+        for (commit, tree) in commits {
+            let size = match lookup.size(commit, &file.path)? {
+                Some(size) if tree.grew_only_by_checkout(file, size)? => Some(file.stat.size),
+                Some(size) => Some(size),
+                None => tree.size_before_move(file, &may_read)?,
+            };
+            largest = largest.max(size);
+        }
+        Ok(largest)
+    }
+
+    fn find_bases(&self) -> Result<Bases> {
+        let first = match self.scope.base.as_ref().or(self.scope.start.as_ref()) {
+            Some(commit) => Some(commit),
+            None => self.head()?,
+        };
+        let mut ids: Vec<_> = first.into_iter().cloned().collect();
+        if !matches!(self.source, Source::Stored { .. }) {
+            ids.extend(self.repo.merge_heads()?);
+        }
+        let mut commits = Vec::new();
+        for id in ids {
+            commits.push((id.clone(), self.since(Some(id))?));
+        }
+        Ok(Bases { lookup: SizeLookup::start(&self.repo)?, commits })
+    }
+
+    /// Line endings and encodings can make a file larger on disk than in git, with no edit.
+    fn grew_only_by_checkout(&self, file: &Entry, stored_size: u64) -> Result<bool> {
+        if self.source == Source::Index || !(MAX_LFS_POINTER..file.stat.size).contains(&stored_size) {
+            return Ok(false);
+        }
+        Ok(self.differences()?.binary_search_by(|difference| difference.path.cmp(&file.path)).is_err())
+    }
+
+    /// Git can't be asked, since it finds no move to a file that is not yet added.
+    fn size_before_move(&self, file: &Entry, may_read: impl Fn(&RepoPath) -> bool) -> Result<Option<u64>> {
+        let size = file.stat.size;
+        let mut removed = Vec::new();
+        for difference in self.differences()? {
+            if let (Some(old), None) = (&difference.old, &difference.new)
+                && old.stat.is_file()
+                && (size / 2..=size.saturating_mul(2)).contains(&old.stat.size)
+                && may_read(&old.path)
+            {
+                removed.push(old);
+            }
+        }
+        removed.sort_by_key(|old| {
+            (old.blob != file.blob, old.path.name() != file.path.name(), old.stat.size.abs_diff(size))
+        });
+        let mut reader = self.reader();
+        for old in removed.into_iter().take(MOST_COMPARED) {
+            if is_moved(old, file, &mut reader)? {
+                return Ok(Some(old.stat.size));
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn is_moved(old: &Entry, new: &Entry, reader: &mut Reader) -> Result<bool> {
+    if old.blob == new.blob {
+        return Ok(true);
+    }
+    if old.stat.size.max(new.stat.size) > LARGEST_COMPARED {
+        return Ok(old.stat.size == new.stat.size && old.path.name() == new.path.name());
+    }
+    let Some(new_bytes) = reader.read_if_present(new)? else { return Ok(false) };
+    Ok(is_similar(&reader.read(old)?, &new_bytes))
+}
+
+/// Git's default for a rename: half of the larger file is in both, in pieces of a line or 64 bytes.
+fn is_similar(old: &[u8], new: &[u8]) -> bool {
+    let mut unmatched: HashMap<&[u8], usize> = HashMap::new();
+    for piece in pieces(old) {
+        *unmatched.entry(piece).or_default() += 1;
+    }
+    let mut shared = 0;
+    for piece in pieces(new) {
+        if let Some(count @ 1..) = unmatched.get_mut(piece) {
+            *count -= 1;
+            shared += piece.len();
+        }
+    }
+    let length = |bytes| pieces(bytes).map(<[u8]>::len).sum::<usize>();
+    shared > 0 && 2 * shared >= length(old).max(length(new))
+}
+
+/// Without line endings, which a checkout may have converted.
+fn pieces(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    bytes.split(|byte| matches!(byte, b'\n' | b'\r')).flat_map(|line| line.chunks(64))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn half_of_the_larger_file_has_to_be_shared() {
+        assert!(is_similar(b"aa\nbb\n", b"bb\r\ncc\r\n"));
+        assert!(!is_similar(b"aa\nbb\n", b"bb\ncc\nd\n"));
+        assert!(!is_similar(b"aa\nbb\ncc\n", b"aa\naa\naa\n"));
+    }
+}
