@@ -87,12 +87,13 @@ fn a_file_that_vanishes_after_it_was_listed_is_skipped() {
 fn a_stage_that_loses_a_file_starts_again_and_says_each_thing_once() {
     let world = World::new();
     world.write("gone", "");
-    let script = ["warning|Hm", "open|README.md|append", "wait-until-unreadable|gone", "diff", "count-files"];
-    let mut running = world.start_guest(&probe(), "--read ** --write README.md", &script);
+    let script =
+        ["warning|Hm", "open|src/main.rs|append", "wait-until-unreadable|gone", "diff", "count-files"];
+    let mut running = world.start_guest(&probe(), "--read ** --write src/main.rs", &script);
     running.wait_for("waiting");
     std::fs::remove_file(world.path("gone")).unwrap();
     running.finish().passes().says("probe: 4 files").says("findings=1");
-    assert_eq!(world.read("README.md"), "hello\n+");
+    assert_eq!(world.read("src/main.rs"), "fn main() {}\n+");
 }
 
 #[test]
@@ -137,6 +138,9 @@ fn a_staged_fix_never_lets_unfixed_bytes_pass() {
     world.git(&["add", "a"]);
     world.sk("check --staged --fix --only whitespace").exits(1).says("`git add` them");
     assert_eq!(world.read("a"), "y\n");
+
+    world.write("a", token()).commit("Leak").git(&["rm", "--quiet", "--cached", "a"]);
+    world.sk("check --staged --fix").passes().says("only removes files");
 }
 
 #[test]

@@ -241,6 +241,13 @@ impl Tree {
                 }
                 _ => self.whole()?.clone(),
             };
+            // A file that the commit removes may still be on disk.
+            let staged = match staged {
+                Some(staged) if self.source != Source::Index => {
+                    Some(&(staged & &listing::known_paths(&self.repo, false)?))
+                }
+                _ => staged,
+            };
             if !self.scope.is_narrowed()
                 && staged.is_none()
                 && listed.iter().all(|entry| entry.stat.is_file())

@@ -23,7 +23,7 @@ fn outside_sparse_checkout(tree: &Tree) -> Result<Option<String>> {
     let Some(first) = absent.first() else { return Ok(None) };
     if tree.scope.is_change() {
         return Err(Error::input(format!("`{first}` has changed, and is outside the sparse checkout")).hint(
-            "use `--staged` without `--fix`, which reads files from git, or `git sparse-checkout add` it",
+            "with `--staged` and no `--fix`, files are read from git; or `git sparse-checkout add` it",
         ));
     }
     let files = count(absent.len(), "file");
