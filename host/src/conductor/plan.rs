@@ -244,6 +244,7 @@ impl Plan {
             (effects.worktree, effects.bench) = worktree_names(spec);
             effects.binding = binding;
         }
+        let is_own_selection = tree.scope.selected.is_none();
         let writes = launch.job.writes();
         let mut variables = launch.variables;
         variables.0.entry(super::interpreter::LAST_FAILURE).or_insert("".into());
@@ -265,7 +266,8 @@ impl Plan {
             authors,
             metrics,
             writes,
-            reruns_proofs: is_check,
+            // pre-commit may call once for each part of a long list of files.
+            reruns_proofs: is_check && is_own_selection,
             reuses_results: matches!(launch.job, Job::Check { reuses_results: true, .. }),
             is_hands_on: false,
             is_under_claim: matches!(&launch.job, Job::Hop(hop) if hop.orders.claim.is_some()),
