@@ -80,6 +80,11 @@ fn this_repository_passes_its_own_check() {
 }
 
 #[test]
+fn no_test_has_left_a_spec_in_this_repository() {
+    assert!(!Path::new(WORKSPACE).join(".flow/specs").exists());
+}
+
+#[test]
 fn the_reference_is_what_the_parsers_define() {
     let world = World::new();
     world.sk("manual made").passes();

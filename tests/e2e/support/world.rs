@@ -31,6 +31,11 @@ impl World {
     pub fn empty() -> Self {
         let scratch = tempfile::tempdir().unwrap();
         let outside = scratch.path().canonicalize().unwrap();
+        // From a folder that is no repository, a command would climb to that one and write there.
+        assert!(
+            !outside.ancestors().any(|above| above.join(".git").exists()),
+            "set TMPDIR outside any repository"
+        );
         let repo = outside.join("repo");
         fs::create_dir_all(&repo).unwrap();
         fs::create_dir(outside.join("home")).unwrap();
