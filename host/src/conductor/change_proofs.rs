@@ -1,15 +1,12 @@
-//! Proofs about a change as a whole: that someone else's applies, and that an earlier step's still stands.
-
-use std::collections::HashMap;
+//! The `applies` proof: someone else's change is put in the tree, to be judged.
 
 use serde::{Deserialize, Serialize};
 
 use super::{Run, StepReport};
 use crate::base::Result;
-use crate::base::text::{clip, count};
+use crate::base::text::count;
 use crate::config::{Step, VarPath};
-use crate::policy::Name;
-use crate::repo::{Difference, ObjectId, branches, history, listing, patch};
+use crate::repo::{ObjectId, branches, history, listing, patch};
 use crate::sandbox::{Outcome, Status};
 
 /// A commit, and the one that it would be merged into.
@@ -92,53 +89,4 @@ impl Run {
             complaint.unwrap_or_default()
         )))
     }
-
-    /// Lines are counted and not located, so a formatter may move or indent them.
-    pub(super) fn judge_keeps(&self, step: &Name) -> Result<std::result::Result<String, String>> {
-        let report =
-            self.reports.iter().rfind(|report| report.step == *step && report.status == Status::Pass);
-        let Some(then) = report.and_then(|report| report.tree.clone()) else {
-            return Ok(Err(format!("step `{step}` has not passed in this run")));
-        };
-        let then = self.tree.moved_to(then)?;
-        let differences = match &self.start {
-            Some(start) => then.snapshots.load(start)?.files.differences(then.whole()?),
-            None => then.differences()?.to_vec(),
-        };
-        let mut kept = 0;
-        for Difference { path, old, .. } in differences {
-            let before =
-                old.and_then(|old| old.blob).map(|blob| then.snapshots.objects.read(&blob)).transpose()?;
-            let [before, added, now] =
-                [before, then.read(&path)?, self.tree.read(&path)?].map(Option::unwrap_or_default);
-            let (before, now) = (tally(&before), tally(&now));
-            let times = |tally: &HashMap<&[u8], usize>, line| tally.get(line).copied().unwrap_or(0);
-            let mut new: Vec<_> =
-                tally(&added).into_iter().filter(|&(line, then)| then > times(&before, line)).collect();
-            new.sort_unstable();
-            for (line, then) in new {
-                let more = then - times(&before, line);
-                if times(&now, line) < more {
-                    let line = clip(&String::from_utf8_lossy(line), 120);
-                    return Ok(Err(format!(
-                        "`{path}` has lost a line that it had at step `{step}`; put it back: {line}"
-                    )));
-                }
-                kept += more;
-            }
-        }
-        Ok(if kept == 0 {
-            Err(format!("no line had been added at step `{step}`"))
-        } else {
-            Ok(count(kept, "line"))
-        })
-    }
-}
-
-fn tally(bytes: &[u8]) -> HashMap<&[u8], usize> {
-    let mut tally = HashMap::new();
-    for line in bytes.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| !line.is_empty()) {
-        *tally.entry(line).or_default() += 1;
-    }
-    tally
 }

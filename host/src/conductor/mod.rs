@@ -13,6 +13,7 @@ pub mod guide;
 mod history_scan;
 mod hop;
 mod interpreter;
+mod keeps;
 pub mod pilot;
 mod plan;
 mod pool;
