@@ -306,14 +306,19 @@ fn a_bug_fix_whose_test_never_failed_or_was_taken_out_is_refused() {
 }
 
 #[test]
-fn a_test_that_fails_already_is_the_reproduction_and_a_title_alone_is_not() {
+fn a_test_that_fails_already_is_the_reproduction_only_on_the_persons_word() {
     let title =
         r#"capture) echo '{"title": "Fix failing test", "body": "It fails."}' ;; reproduce-bug) echo ok ;;"#;
     let world = shop("-", &format!("echo 12 > price; {DONE}"), title);
     flow(&world, TRACEBACK).exits(1).says("nothing was changed (after 3 rounds)");
+    world.sk("spec ready fn-1 --fixes-checks").passes();
+    flow(&world, "fn-1").exits(1).says("nothing was changed (after 3 rounds)");
+
     let world = shop("-", &format!("echo 12 > price; {DONE}"), title);
     world.write("checks/red.sh", "grep -q 12 price").commit("Red");
-    flow(&world, TRACEBACK).passes().says("PR exists").never_says("reproduce-bug");
+    flow(&world, TRACEBACK).exits(3).says("`spec ready --fixes-checks`").never_says("implement");
+    world.sk("spec ready fn-1 --fixes-checks").passes();
+    flow(&world, "fn-1").passes().says("PR exists").never_says("reproduce-bug");
 }
 
 #[test]

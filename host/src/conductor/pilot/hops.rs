@@ -84,8 +84,7 @@ impl Pilot {
             // Nothing says which part of the branch is in doubt.
             checkpoint = self.fork_point(flight)?.unwrap_or(checkpoint);
         }
-        let fixes_checks =
-            spec.fields.fixes_checks || super::position::is_about_the_checks(&spec.fields.title);
+        let fixes_checks = spec.fields.fixes_checks;
         let needs_baseline = !flight.has_baseline && !fixes_checks;
         let behind = needs_baseline || tasks.is_empty() || !flight.last_failure.is_empty();
         let route = self.own_route(&spec)?.filter(|_| name == "work" && !tasks.is_empty());

@@ -85,14 +85,6 @@ impl Marks {
     }
 }
 
-/// A title such as "Fix the failing tests".
-pub fn is_about_the_checks(title: &str) -> bool {
-    let words: Vec<_> = title.split(|c: char| !c.is_alphanumeric()).map(str::to_lowercase).collect();
-    let has = |any: &[&str]| words.iter().any(|word| any.contains(&word.as_str()));
-    has(&["test", "tests", "lint", "lints", "check", "checks", "build", "ci", "suite"])
-        && has(&["fix", "repair", "mend", "failing", "fails", "broken", "flaky"])
-}
-
 impl Pilot {
     pub(super) fn position(&self, id: &SpecId) -> Result<Position> {
         let spec = self.spec_now(id)?;
@@ -238,8 +230,5 @@ mod tests {
         assert!(!asks_for_plan(
             "Re-plan this later. It doesn't need separate pull requests. Do not write a plan."
         ));
-        assert!(
-            is_about_the_checks("Fix the failing tests") && !is_about_the_checks("Add a red build badge")
-        );
     }
 }
