@@ -113,18 +113,18 @@ impl Effects {
     /// At a terminal, the person is asked there and then.
     pub fn ask_person(&mut self, question: &Question) -> Result<String> {
         let about = question.stage.as_ref().map_or("", Name::as_str);
-        self.once("question", about, question, |effects, key| match effects.attendant.ask.clone() {
-            Some(ask)
-                if effects.journal.answer(key).is_none()
-                    && !question.gate.as_ref().is_some_and(|gate| gate.needs_signature) =>
-            {
-                ask(question)
-            }
+        self.once("question", about, question, |effects, key| effects.answer_at(key, question))
+    }
+
+    pub(super) fn answer_at(&mut self, key: Key, question: &Question) -> Result<String> {
+        let needs_signature = question.gate.as_ref().is_some_and(|gate| gate.needs_signature);
+        match self.attendant.ask.clone() {
+            Some(ask) if self.journal.answer(key).is_none() && !needs_signature => ask(question),
             _ => {
-                let answer = effects.answer_or_park(key, Wait::Person(question.clone()))?.unwrap_or_default();
+                let answer = self.answer_or_park(key, Wait::Person(question.clone()))?.unwrap_or_default();
                 Ok(answer.as_str().unwrap_or_default().to_owned())
             }
-        })
+        }
     }
 
     fn answer_or_park(&mut self, key: Key, wait: Wait) -> Result<std::result::Result<Value, String>> {

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::resending::is_unsafe_to_repeat;
 use super::{Refused, Session};
 use crate::base::{Digest, Error, ErrorKind, lock};
 use crate::net::{self, Origin};
@@ -91,7 +92,17 @@ impl Session {
 
         let request = net::Request { headers, body, ..net::Request::new(&method, url) };
         let described = (&request.method, &request.url, &request.headers, &names, Digest::of(&request.body));
+        let may_send = self.meter.excuse(|| lock(&self.effects).may_send(&request))?;
+        let (key, step) = (lock(&self.effects).next_key(), self.step.clone());
         self.observe_fallible(view, "http", &described, |run| {
+            if !may_send {
+                return Err(Error::failed(
+                    "the request was cut off, may have arrived, and was not sent again",
+                ));
+            }
+            if is_unsafe_to_repeat(&request) {
+                run.journal.intend_once(key, "http", step.as_str())?;
+            }
             if let Some(stand_in) = &run.attendant.stand_in {
                 return stand_in.send(&request).map(|net::Response { status, headers, body }| HttpResponse {
                     status,

@@ -14,6 +14,7 @@ mod forge_calls;
 mod http_calls;
 mod launcher;
 mod pull_body;
+mod resending;
 mod session;
 mod spec_calls;
 mod spending;

@@ -102,6 +102,17 @@ impl Journal {
         self.absorb(&record);
         // Losing an intent to a power cut only makes the log shorter. The effect is tried again either way.
         let sync = !matches!(record, Record::Intent { .. });
+        self.write(record, sync)
+    }
+
+    /// Records, on the disk, that an effect which must never be repeated unasked is about to begin.
+    pub fn intend_once(&mut self, key: Key, kind: &str, about: &str) -> Result<()> {
+        let record = Record::Intent { key, kind: kind.into(), about: about.into() };
+        self.absorb(&record);
+        self.write(record, true)
+    }
+
+    fn write(&mut self, record: Record, sync: bool) -> Result<()> {
         let line = Line { time: now_ns() / 1_000_000, record };
         match &mut self.storage {
             Storage::Memory(lines) => lines.push(line),
@@ -149,6 +160,8 @@ impl Journal {
         match record {
             Record::Started(_) => {}
             Record::Intent { key, kind, about } => {
+                // A yes to trying an effect again is used up by that try.
+                self.answers.remove(key);
                 self.intents.entry((kind.clone(), about.clone())).or_default().insert(*key);
             }
             Record::Done { .. } => self.parked = None,

@@ -115,6 +115,11 @@ pub struct GateAsked {
 }
 
 impl Question {
+    /// One of the host's own.
+    pub fn yes_or_no(text: String) -> Self {
+        Self { stage: None, text, options: vec!["yes".into(), "no".into()], gate: None }
+    }
+
     /// The answer as the stage gets it. An option may be given in any letter case.
     pub fn accept(&self, answer: &str) -> Result<String, String> {
         let answer = answer.trim();
