@@ -10,7 +10,7 @@ use super::errand::{Errand, Purpose};
 use super::{Hop, Loaded, Run, RunReport, Watcher, Writes};
 use crate::base::{Digest, Error, ErrorKind, Result};
 use crate::config::{Action, Backend, Config, Overrides, Proof, Route, Stage, Step, Variables};
-use crate::effects::{self, Binding, Effects, IMPLEMENTER, REVIEWER, Spending, worktree_names};
+use crate::effects::{self, Binding, Effects, IMPLEMENTER, REVIEWER, Spending, Spent, worktree_names};
 use crate::journal::{self, Header, Journal, Record, RunId, Wait, channel, runs};
 use crate::policy::Name;
 use crate::repo::Repo;
@@ -336,6 +336,11 @@ impl Run {
         let id = effects.journal.header.id.clone();
         let is_parked = matches!(report.trouble(), Some(ErrorKind::NeedsAgent | ErrorKind::NeedsPerson));
         report.wait = effects.journal.waiting().filter(|_| is_parked).map(|(_, wait)| wait.clone());
+        let spent =
+            effects.spending.as_ref().filter(|_| report.wait.is_some()).map(|spending| spending.spent());
+        if let Err(error) = Spent::save(spent, &self.tree.repo, &id) {
+            report.stop_with(error);
+        }
         if is_over {
             let ended =
                 Record::Ended { status: report.status.as_str().into(), reason: report.reason.clone() };

@@ -5,7 +5,7 @@ use super::{Hop, Job, Launch, Plan, RunReport, Watcher};
 use crate::agent;
 use crate::base::{Error, Result};
 use crate::config::Variables;
-use crate::effects::{self, restore_store, worktree_names};
+use crate::effects::{self, Spent, restore_store, worktree_names};
 use crate::gate::signature;
 use crate::journal::{Journal, Question, Record, ResultType, RunId, Wait, runs};
 use crate::repo::{Repo, Snapshots, Worktree};
@@ -43,7 +43,12 @@ pub fn resume(
         let answered = accept(&journal, reply, &plan.config.gates.operators)?;
         journal.append(answered)?;
     }
-    let (launch, watcher) = (plan.launch.clone(), watcher(&plan.launch));
+    let (mut launch, watcher) = (plan.launch.clone(), watcher(&plan.launch));
+    match &mut launch.job {
+        Job::Hop(hop) => hop.orders.spent = Spent::at_park(repo, id),
+        Job::Errand(errand) => errand.orders.spent = Spent::at_park(repo, id),
+        _ => {}
+    }
     if journal.was_torn {
         (watcher.attendant.note)(
             "the journal's last write had been cut off; the run goes on from the one before",

@@ -61,7 +61,12 @@ pub enum MergeStyle {
 pub struct Budget {
     /// Start no agent step after this long [default: 8h]
     #[arg(long = "max-time", value_name = "TIME", value_parser = humantime::parse_duration)]
-    #[serde(default, deserialize_with = "super::command::timeout", skip_serializing)]
+    #[serde(
+        default,
+        deserialize_with = "super::command::timeout",
+        serialize_with = "as_text",
+        skip_serializing_if = "Option::is_none"
+    )]
     #[schemars(with = "Option<String>")]
     pub time: Option<Duration>,
     /// Put at most this many steps to agents [default: 200]
@@ -84,4 +89,13 @@ impl Budget {
             cost: self.cost.or(other.cost),
         }
     }
+}
+
+/// In the form that the config takes, since a journal's budget is read by the same code.
+fn as_text<S: serde::Serializer>(
+    time: &Option<Duration>,
+    serializer: S,
+) -> std::result::Result<S::Ok, S::Error> {
+    serializer
+        .collect_str(&humantime::format_duration(time.unwrap_or_default().max(Duration::from_millis(1))))
 }

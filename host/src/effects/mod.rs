@@ -35,7 +35,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use session::{Refused, Session, StageTime};
 pub use spec_calls::SpecText;
-pub use spending::Spending;
+pub use spending::{Spending, Spent};
 pub use store_guard::restore_store;
 pub use workshop::{clear_away, keep};
 

@@ -1,11 +1,16 @@
-//! What an unattended invocation has spent, across all of its hops.
+//! What an invocation has spent, across all of its hops, and across the answers that carry it on after a park.
 
+use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use serde::{Deserialize, Serialize};
+
 use crate::agent::Usage;
-use crate::base::{Error, Result, lock};
+use crate::base::{Error, Result, files, lock};
 use crate::config::Budget;
+use crate::journal::{RunId, runs};
+use crate::repo::Repo;
 
 const DEFAULT_TIME: Duration = Duration::from_secs(8 * 3600);
 const DEFAULT_ROUNDS: u32 = 200;
@@ -13,29 +18,63 @@ const DEFAULT_ROUNDS: u32 = 200;
 pub struct Spending {
     budget: Budget,
     started: Instant,
-    spent: Mutex<(u32, Usage)>,
+    /// Its `time` is what had passed before `started`.
+    spent: Mutex<Spent>,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Spent {
+    /// Waiting for an answer doesn't count.
+    time: Duration,
+    rounds: u32,
+    usage: Usage,
+}
+
+impl Spent {
+    /// What had been spent when `run` parked. Nothing, for one that stopped in any other way.
+    pub fn at_park(repo: &Repo, run: &RunId) -> Self {
+        let bytes = std::fs::read(Self::path(repo, run)).unwrap_or_default();
+        serde_json::from_slice(&bytes).unwrap_or_default()
+    }
+
+    /// With `None`, a run that is resumed gets a new budget, as one that used its budget up has to.
+    pub fn save(spent: Option<Self>, repo: &Repo, run: &RunId) -> Result<()> {
+        let path = Self::path(repo, run);
+        spent.map_or_else(|| files::remove_tree(&path), |spent| files::write_json(&path, &spent))
+    }
+
+    fn path(repo: &Repo, run: &RunId) -> PathBuf {
+        runs::folder(repo, run).join("spent")
+    }
 }
 
 impl Spending {
-    pub fn new(budget: Budget) -> Self {
-        Self { budget, started: Instant::now(), spent: Mutex::default() }
+    pub fn new(budget: Budget, spent: Spent) -> Self {
+        Self { budget, started: Instant::now(), spent: Mutex::new(spent) }
     }
 
     /// Counts one more agent step, if the budget has room for it.
     pub fn begin_round(&self) -> Result<()> {
         let spent = &mut *lock(&self.spent);
-        self.check(spent).map(|()| spent.0 += 1)
+        self.check(spent).map(|()| spent.rounds += 1)
     }
 
     pub fn require_room(&self) -> Result<()> {
         self.check(&lock(&self.spent))
     }
 
-    fn check(&self, (rounds, usage): &(u32, Usage)) -> Result<()> {
+    pub fn spent(&self) -> Spent {
+        let spent = *lock(&self.spent);
+        Spent { time: spent.time + self.started.elapsed(), ..spent }
+    }
+
+    fn check(&self, Spent { time: earlier, rounds, usage }: &Spent) -> Result<()> {
         let (time, most) =
             (self.budget.time.unwrap_or(DEFAULT_TIME), self.budget.rounds.unwrap_or(DEFAULT_ROUNDS));
         let (key, amount) = match self.budget.cost {
-            _ if self.started.elapsed() >= time => ("time", humantime::format_duration(time).to_string()),
+            _ if *earlier + self.started.elapsed() >= time => {
+                ("time", humantime::format_duration(time).to_string())
+            }
             _ if *rounds >= most => ("rounds", most.to_string()),
             _ if let Some(most) = self.budget.tokens.filter(|&most| usage.tokens() >= most) => {
                 ("tokens", most.to_string())
@@ -48,10 +87,10 @@ impl Spending {
     }
 
     pub fn add(&self, usage: Usage) {
-        lock(&self.spent).1.add(usage);
+        lock(&self.spent).usage.add(usage);
     }
 
     pub fn usage(&self) -> Usage {
-        lock(&self.spent).1
+        lock(&self.spent).usage
     }
 }

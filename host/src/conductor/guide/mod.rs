@@ -47,7 +47,7 @@ pub struct Input {
 impl Guide {
     pub fn new(repo: &Repo, orders: Orders, watcher: Watcher) -> Result<Self> {
         let config = Arc::new(Config::load(repo, orders.config_ref.as_deref())?);
-        let spending = Arc::new(Spending::new(orders.budget.or(config.budget)));
+        let spending = Arc::new(Spending::new(orders.budget.or(config.budget), orders.spent));
         let orders = Orders { taken: Some(orders.taken.unwrap_or_default()), ..orders };
         Ok(Self { repo: repo.clone(), config, orders, spending, watcher, earlier: Vec::new() })
     }
@@ -250,7 +250,8 @@ impl Guide {
     }
 
     fn build(&self, spec: &SpecId, consent: Consent) -> Result<Attended> {
-        let orders = Orders { spec: Some(spec.to_string()), ..self.orders.clone() };
+        let orders =
+            Orders { spec: Some(spec.to_string()), spent: self.spending.spent(), ..self.orders.clone() };
         Ok(Attended::of_pilot(
             Pilot::attended(&self.repo, orders, consent, self.watcher.clone())?.attend(spec),
         ))

@@ -30,7 +30,7 @@ use self::report::Stop;
 use super::{Job, Launch, RunReport, Watcher};
 use crate::base::{Error, ErrorKind, Result};
 use crate::config::{Backend, Budget, Config, Variables};
-use crate::effects::{Binding, Spending};
+use crate::effects::{Binding, Spending, Spent};
 use crate::forge::{self, Consent, Forge};
 use crate::gate::{Gate, Ledger};
 use crate::journal::{RunId, runs};
@@ -57,6 +57,9 @@ pub struct Orders {
     pub gate: Option<Gate>,
     pub backend: Option<Backend>,
     pub budget: Budget,
+    /// How much of it was used before a park.
+    #[serde(skip)]
+    pub spent: Spent,
     pub config_ref: Option<String>,
     pub variables: Variables,
     pub backlog: bool,
@@ -119,7 +122,7 @@ impl Pilot {
         let config = Arc::new(Config::load(repo, orders.config_ref.as_deref())?);
         let (forge, spending) = (
             forge::connect(repo, &config.forge)?.into(),
-            Arc::new(Spending::new(orders.budget.or(config.budget))),
+            Arc::new(Spending::new(orders.budget.or(config.budget), orders.spent)),
         );
         Ok(Self::with(repo, config, forge, spending, orders, consent, watcher))
     }
