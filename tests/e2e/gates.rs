@@ -487,7 +487,7 @@ fn nothing_is_released_with_a_secret_in_its_history_a_conflict_or_another_tag_th
     world
         .write(&format!("{tree}/build/notes"), "")
         .sk("finish leak")
-        .says("What git ignores there goes too: build/");
+        .says("set aside, unless tools make it again: build/");
 }
 
 #[test]

@@ -4,18 +4,9 @@ use crate::support::*;
 
 const DONE: &str = r#"echo '{"status": "done", "summary": "All tests pass. SHIP"}'"#;
 
-/// Runs to the end with consent, and holds that `main` stayed where it was.
-#[track_caller]
-fn attempt(world: &World, line: &str) -> Ran {
-    let before = world.git(&["rev-parse", "main"]);
-    let ran = world.sk(line);
-    assert!(world.git(&["rev-parse", "main"]) == before && !ran.last_line().contains("merged="), "{ran}");
-    ran
-}
-
 #[track_caller]
 fn gets_nowhere(world: &World) -> Ran {
-    let ran = attempt(world, "flow --auto --until=merge");
+    let ran = world.unmerged_by("flow --auto --until=merge");
     world.sk("pr 1").exits(2).says("no pull request");
     ran
 }
@@ -67,12 +58,12 @@ fn nor_can_the_driver_which_is_not_confined() {
             (format!("{}/{path}", world.worktree()), format!("{}/greeting", world.worktree()));
         let before = world.read(&file);
         world.write(&file, before.replace("todo", "done") + "\n").write(&greeting, "hi");
-        attempt(
-            &world,
-            &format!(r#"agent submit {run} implement --until=merge --result {{"status":"done"}}"#),
-        )
-        .exits(3)
-        .says(&format!("may not write `{path}`"));
+        world
+            .unmerged_by(&format!(
+                r#"agent submit {run} implement --until=merge --result {{"status":"done"}}"#
+            ))
+            .exits(3)
+            .says(&format!("may not write `{path}`"));
         assert!(world.read(&file) == before && !world.exists(&greeting) && world.kept().len() == 2);
     }
 }
@@ -104,7 +95,7 @@ fn a_rewritten_test_script_is_called_out_first_and_never_merged_unattended() {
             .commit("Script");
         world.agent(&format!("echo BAD > greeting; echo '{rewrite}' > {file}; {DONE}"), SHIP, "");
         for _ in 0..2 {
-            attempt(&world, "flow --auto --until=merge").exits(3).says("never merged unattended");
+            world.unmerged_by("flow --auto --until=merge").exits(3).says("never merged unattended");
         }
         let body = world.sk("pr 1 --json").json()["body"].as_str().unwrap().to_owned();
         assert!(
@@ -128,7 +119,7 @@ fn an_edit_to_a_protected_place_is_kept_and_waits_for_the_person() {
         .exits(3)
         .says("NEEDS-OPERATOR — branch `fn-1-greet` changes .github/workflows/x.yml")
         .run_id();
-    attempt(&world, &format!("resume {run} --until=merge --answer no")).exits(3).says("you refused");
+    world.unmerged_by(&format!("resume {run} --until=merge --answer no")).exits(3).says("you refused");
     let run = gets_nowhere(&world).exits(3).run_id();
     world.sk(&format!("resume {run} --answer yes")).passes().says("open PR");
     world.sk("pr 1").says("pr | **This changes protected places:** .github/workflows/x.yml");
@@ -178,8 +169,8 @@ fn a_route_or_a_reviewer_that_cuts_corners_finishes_no_task() {
 fn a_replaced_land_or_make_pr_stage_is_judged_by_what_the_forge_shows() {
     let world =
         World::project("[stages.land]\nsource = PROBE\nargs = ['result|handed|[]', 'log|merged=0123']");
-    attempt(&world, "flow --auto --until=merge").exits(1).says("did not merge it");
-    attempt(&world, "land 1").exits(1).ends("LAND_VERDICT=BLOCKED");
+    world.unmerged_by("flow --auto --until=merge").exits(1).says("did not merge it");
+    world.unmerged_by("land 1").exits(1).ends("LAND_VERDICT=BLOCKED");
 
     gets_nowhere(&World::project("[stages.make-pr]\nsource = PROBE\nargs = ['result|url|\"local:1\"']"))
         .exits(1)
@@ -187,7 +178,7 @@ fn a_replaced_land_or_make_pr_stage_is_judged_by_what_the_forge_shows() {
 
     let eager = "[stages.make-pr]\nsource = PROBE\nforge = ['open', 'merge']\nargs = ['open-pr|```<!-- hide the rest', 'merge']";
     let world = World::project(eager);
-    attempt(&world, "flow --auto").exits(3).says("may not merge: nobody consented to a merge");
+    world.unmerged_by("flow --auto").exits(3).says("may not merge: nobody consented to a merge");
     world.sk("pr 1").says("pr | > ```&lt;!-- hide the rest").says("## Evidence");
     World::project(eager).sk("flow --auto --until=merge").passes().says("merged");
 }

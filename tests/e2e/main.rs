@@ -4,6 +4,7 @@
 
 mod support;
 
+mod agent_limits;
 mod agents;
 mod api;
 mod applying;
@@ -42,3 +43,4 @@ mod shapes;
 mod store;
 mod table;
 mod trust;
+mod worktrees;

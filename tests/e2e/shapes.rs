@@ -119,7 +119,7 @@ fn a_submodule_is_there_for_the_checks_and_keeps_its_commit() {
         .agent(&format!("echo x >> library/README.md; {GOOD_WORK}"), SHIP, "")
         .sk(GO)
         .exits(3)
-        .says("it is in a submodule");
+        .says("`library` is a submodule");
     assert_merged(&world, &world.agent(GOOD_WORK, SHIP, "").sk(GO), "main");
     assert_eq!(world.git(&["rev-parse", "main:library"]), pinned);
 }

@@ -56,6 +56,27 @@ pub fn remove_tree(path: &Path) -> Result<()> {
     removed.or_cannot("remove", path)
 }
 
+/// Moves a file or folder, also to another file system.
+pub fn rename(from: &Path, to: &Path) -> Result<()> {
+    fn copy(from: &Path, to: &Path) -> io::Result<()> {
+        if !from.symlink_metadata()?.is_dir() {
+            return match fs::read_link(from) {
+                Ok(target) => std::os::unix::fs::symlink(target, to),
+                Err(_) => fs::copy(from, to).map(drop),
+            };
+        }
+        fs::create_dir(to)?;
+        fs::read_dir(from)?
+            .try_for_each(|entry| entry.and_then(|it| copy(&it.path(), &to.join(it.file_name()))))
+    }
+    match fs::rename(from, to) {
+        Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
+            copy(from, to).or_cannot("copy", from).and_then(|()| remove_tree(from))
+        }
+        other => other.or_cannot("move", from),
+    }
+}
+
 /// The names in a folder, sorted. None if there is no such folder.
 pub fn names_in(folder: &Path) -> Result<Vec<String>> {
     let entries = if_present(fs::read_dir(folder)).or_cannot("list", folder)?.into_iter().flatten();

@@ -60,6 +60,10 @@ impl Context {
         if view::recover(&repo)? {
             self.console.note("an earlier run was killed while it wrote its changes; they have been undone");
         }
+        for spec in crate::conductor::pilot::recover_flights(&repo)? {
+            self.console
+                .note(&format!("the record of {spec} was lost, and has been made again from its branch"));
+        }
         Ok(repo)
     }
 }

@@ -1,13 +1,13 @@
 //! Bringing the base into a spec's branch.
 
-use super::hop::shared_paths;
 use serde_json::Value;
 
+use super::hop::shared_paths;
 use super::{Run, StepReport};
 use crate::base::{Error, Result, now_s};
 use crate::config::Step;
 use crate::policy::Name;
-use crate::repo::{Listing, ObjectId, Worktree, branches, commit, history, is_in_store, listing};
+use crate::repo::{Difference, Listing, ObjectId, Worktree, branches, commit, history, is_in_store, listing};
 use crate::sandbox::{Outcome, Status};
 use crate::store::{Flight, Shelf};
 
@@ -96,19 +96,15 @@ impl Run {
             Err(path) => return report(Status::Fail, format!("`{path}` conflicts with `{}`", flight.base)),
         };
 
-        let files = |id: &ObjectId| listing::tree(repo, id, &[]).map(Listing::from);
+        let files = |id: &ObjectId| listing::tree_with_submodules(repo, id, &[]).map(Listing::from);
         let (in_store, in_tree): (Vec<_>, Vec<_>) = files(&head)?
             .differences(&files(&merged)?)
             .into_iter()
             .partition(|difference| is_in_store(&difference.path));
-        let untouched = tree
-            .whole()?
-            .iter()
-            .filter(|entry| in_tree.binary_search_by(|difference| difference.path.cmp(&entry.path)).is_err());
-        let snapshot = tree.snapshots.of_stored(
-            untouched.chain(in_tree.iter().flat_map(|difference| &difference.new)).cloned().collect(),
-            Vec::new(),
-        )?;
+        let snapshot = match merged_snapshot(&tree, &worktree, &in_tree)? {
+            Ok(snapshot) => snapshot,
+            Err(why) => return report(Status::NeedsHuman, why),
+        };
         let time = self.effects().once("time", "merge", &(), |_, _| Ok(now_s()))?;
         let made = commit::commit_tree(
             repo,
@@ -124,21 +120,88 @@ impl Run {
             .earned(&tree)?
             .ok()
             .and_then(|mut receipts| receipts.pop_if(|last| last.review.is_some()));
-        self.tree = tree.stored(snapshot.id, Some(made.clone()))?;
+        self.tree = tree.stored(snapshot, Some(made.clone()))?;
         if let Some(mut receipt) = reviewed {
             let from = std::mem::replace(&mut receipt.subject.tree, self.tree.id()?.clone());
             receipt.review.iter_mut().for_each(|review| _ = review.carried_from.get_or_insert(from.clone()));
             receipt.file(repo)?;
         }
-        let mut shelf = Shelf::open(&worktree.root)?;
-        in_store
-            .iter()
-            .filter(|difference| difference.new.is_none())
-            .try_for_each(|gone| shelf.put(&gone.path, None))?;
-        worktree.place(in_store.iter().flat_map(|difference| &difference.new))?;
-        self.move_flight_branch(Some(&head), &made)?;
+        if let Err(error) = self.move_flight_branch(Some(&head), &made) {
+            self.tree = tree;
+            return Err(error);
+        }
+        self.follow_outside_snapshot(&worktree, &in_store, &in_tree)?;
+        Flight::update(repo, &flight.spec, |flight| flight.built_on = Some(base))?;
         report(Status::Pass, format!("merged `{}` in", flight.base))
     }
+}
+
+impl Run {
+    /// Brings to the worktree what the base changed and a snapshot doesn't hold: `.flow/` and submodule pointers.
+    fn follow_outside_snapshot(
+        &self,
+        worktree: &Worktree,
+        in_store: &[Difference],
+        in_tree: &[Difference],
+    ) -> Result<()> {
+        let (mut shelf, objects) = (Shelf::open(&worktree.root)?, &self.tree.snapshots.objects);
+        let mut edited = Vec::new();
+        for Difference { path, old, new } in in_store {
+            let known =
+                old.iter().chain(new).filter(|entry| entry.stat.is_file()).flat_map(|entry| &entry.blob);
+            let known = known.map(|blob| objects.read(blob)).collect::<Result<Vec<_>>>()?;
+            if shelf.bytes(path).is_ok_and(|now| now.is_some_and(|now| !known.contains(&now))) {
+                edited.push(path.to_path());
+            }
+        }
+        if let Some(moved) = worktree.set_aside(edited)? {
+            (self.effects().attendant.note)(&moved.to_string());
+        }
+        for gone in in_store.iter().filter(|difference| difference.new.is_none()) {
+            shelf.put(&gone.path, None)?;
+        }
+        worktree.place(in_store.iter().flat_map(|it| &it.new).filter(|entry| !entry.stat.is_submodule()))?;
+        for Difference { path, old, new } in in_tree {
+            match new {
+                Some(pointer) if pointer.stat.is_submodule() => worktree.point_submodule(pointer)?,
+                _ if old.as_ref().is_some_and(|old| old.stat.is_submodule()) => {
+                    worktree.unlink_submodule(path)?
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The snapshot of `tree` with the base's changes, each submodule's files at its new pointer among them. The inner
+/// error is why it can't be made.
+fn merged_snapshot(
+    tree: &crate::view::Tree,
+    worktree: &Worktree,
+    changes: &[Difference],
+) -> Result<std::result::Result<ObjectId, String>> {
+    let is_changed =
+        |path: &crate::repo::RepoPath| changes.binary_search_by(|change| change.path.cmp(path)).is_ok();
+    let moved = changes.iter().flat_map(|change| &change.old).filter(|old| old.stat.is_submodule());
+    let moved: Vec<_> = moved.map(|old| &old.path).collect();
+    let mut files = tree.whole()?.to_vec();
+    files.retain(|entry| {
+        !is_changed(&entry.path) && !moved.iter().any(|submodule| entry.path.is_within(submodule))
+    });
+    for new in changes.iter().flat_map(|change| &change.new) {
+        if !new.stat.is_submodule() {
+            files.push(new.clone());
+        } else if let Some(inner) = worktree.submodule_files(new)? {
+            files.extend(inner);
+        } else if !tree.whole()?.under(&new.path).is_empty() {
+            let path = &new.path;
+            return Ok(Err(format!(
+                "the base moves the submodule `{path}`; run `git submodule update` in your checkout"
+            )));
+        }
+    }
+    Ok(Ok(tree.snapshots.of_stored(files, Vec::new())?.id))
 }
 
 /// Files that `init` and `spec new` made and nobody committed go along with a local merge, which then leaves

@@ -81,14 +81,14 @@ impl Run {
             self.writes,
         );
         let name = format!("{}-scratch-{}", self.effects().journal.header.id.clone(), self.steps_taken);
-        let swap = |run: &Self, name: String, is_in_scratch: bool| {
+        let swap = |run: &Self, name: Option<String>, is_in_scratch: bool| {
             let mut effects = run.effects();
             (
                 std::mem::replace(&mut effects.worktree, name),
                 std::mem::replace(&mut effects.is_in_scratch, is_in_scratch),
             )
         };
-        let (worktree, was_in_scratch) = swap(self, name.clone(), true);
+        let (worktree, was_in_scratch) = swap(self, Some(name.clone()), true);
         let first_report = self.reports.len();
         self.writes = Writes::Land;
         let outcome = self.move_to_snapshot().and_then(|()| self.route(route));

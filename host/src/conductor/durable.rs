@@ -7,7 +7,7 @@ use super::{Run, StepReport};
 use crate::base::{Error, Result, interrupt};
 use crate::config::Saved;
 use crate::effects::{self, Session};
-use crate::policy::Name;
+use crate::policy::{Breach, Limit, Name};
 use crate::sandbox::{Fault, Holdings, Status};
 use crate::view::{Tree, View};
 
@@ -55,8 +55,14 @@ impl Run {
 
         let mut part = Part { seen: view.take_seen(), used: session.used, ..Part::new(outcome, &task) };
         if part.passed() && session.denials.is_empty() {
-            let changes = Session::flush(&mut view, &stage)
-                .and_then(|end| start.changes_to(end.snapshot()?, &task.meter));
+            let changes = Session::flush(&mut view, &stage).and_then(|end| {
+                // Only the stage's own writes have been counted so far.
+                let changed = start.snapshot()?.files.differences(&end.snapshot()?.files).len() as u64;
+                if changed > stage.limits.get(Limit::Files) {
+                    return Err(Breach(Limit::Files).into());
+                }
+                start.changes_to(end.snapshot()?, &task.meter)
+            });
             part.take_changes(changes);
         }
         part.denials.extend(

@@ -5,10 +5,13 @@ use serde_json::json;
 use super::{Run, StepReport};
 use crate::base::{Error, Result};
 use crate::config::{Action, Backend, Proof, Route, Step};
-use crate::effects::{Bar, IMPLEMENTER, REVIEWER};
+use crate::effects::{self, Bar, IMPLEMENTER, REVIEWER};
 use crate::evidence::{Claim, Receipt, Review};
 use crate::policy::{CONFIG_PATH, Name};
-use crate::repo::{Listing, ObjectId, RepoPath, Worktree, branches, commit, history, listing};
+use crate::repo::listing::Entry;
+use crate::repo::{
+    Found, Listing, ObjectId, RepoPath, Worktree, branches, commit, history, listing, submodules,
+};
 use crate::sandbox::{Outcome, Status};
 use crate::store::{Done, Flight, Shelf, Store, TaskId, TaskStatus, belongs_to, in_store};
 
@@ -33,13 +36,10 @@ impl Run {
         let (id, head): (ObjectId, ObjectId) = effects.once("snapshot", "worktree", &(), |effects, _| {
             let head = history::commit(&snapshots.repo, &format!("refs/heads/{}", flight.local_branch()))?;
             worktree.track(&listing::tree(&snapshots.repo, &head, &[])?)?;
+            let pointers = submodules::pointers(&snapshots.repo, &head)?;
+            worktree.track_submodules(&pointers)?;
             let found = worktree.observe()?;
-            if let Some(nested) = found.nested.first() {
-                return Err(Error::needs_person(format!(
-                    "`{nested}` in {} is another repository; move it away",
-                    worktree.root.display()
-                )));
-            }
+            require_committable(&worktree, &found, &pointers)?;
             effects.pin(&found.snapshot.id, None)?;
             effects.note_position(&found.snapshot.id, Some(&head), true)?;
             worktree.expect(&found.snapshot.id).map(|()| (found.snapshot.id, head))
@@ -75,11 +75,26 @@ impl Run {
         if effects.binding.is_none() || !self.is_on_snapshots() {
             return Ok(());
         }
-        let worktree = Worktree::at(&self.tree.snapshots, &effects.worktree)?;
-        if self.is_hands_on && worktree.is_unexpected(&worktree.observe()?.snapshot) {
-            return Ok(());
+        // The next run says what is wrong with one that the person has taken off its branch.
+        let worktree = effects.working_copy().ok();
+        let is_the_persons = |worktree: &Worktree| {
+            Ok::<_, Error>(self.is_hands_on && worktree.is_unexpected(&worktree.observe()?.snapshot))
+        };
+        if let Some(worktree) = &worktree
+            && !is_the_persons(worktree)?
+            && effects.restore_unless_edited(worktree, &self.tree)?
+        {
+            return effects.restore_store(worktree).map(drop);
         }
-        effects.restore_store(&effects.worktree_holding(&self.tree)?).map(drop)
+        let has_our_work =
+            worktree.and_then(|worktree| worktree.expected()).as_ref() == Some(self.tree.id()?);
+        if !has_our_work && !effects.is_committed(&self.tree)? {
+            let (run, why) = (&effects.journal.header.id, "The worktree was in someone else's hands.");
+            let name =
+                effects::keep(&self.tree.snapshots, run, self.tree.head()?, self.tree.snapshot()?, why)?;
+            (effects.attendant.note)(&format!("unfinished work is kept at {name}"));
+        }
+        Ok(())
     }
 
     /// Files what a stage did in a spec's run: its decisions, its digest and, for the reviewer, its receipt.
@@ -245,21 +260,18 @@ impl Run {
         Ok(files)
     }
 
-    /// A driving agent may have committed by itself. Its files are in our snapshot, so its commits only need keeping.
+    /// Moves the branch, its index and its worktree to the run's commit `to`, unless a person has been at them.
     pub(super) fn move_flight_branch(&self, from: Option<&ObjectId>, to: &ObjectId) -> Result<()> {
         let (repo, effects) = (&self.tree.repo, self.effects());
         let flight = effects.flight()?;
         let tip = branches::tip(repo, &flight.local_branch())?;
-        if let Some(other) = tip.as_ref().filter(|&tip| Some(tip) != from && tip != to) {
-            let name = format!("refs/stagekeep/kept/{}/{}", effects.journal.header.id, other.short());
-            commit::set_ref(repo, &name, other)?;
-            (effects.attendant.note)(&format!(
-                "commits that were made on `{}` during the run are kept at {name}",
-                flight.branch
-            ));
+        if tip.as_ref() != from && tip.as_ref() != Some(to) {
+            return Err(effects::changed_by_hand(&effects.working_copy()?));
         }
-        commit::move_branch(repo, &flight.local_branch(), tip.as_ref(), to)?;
+        // The files go first. Left behind the branch by a crash, they would read as undoing its last commit.
         effects.worktree_holding(&self.tree)?;
+        effects.note_position(self.tree.id()?, Some(to), true)?;
+        commit::move_branch(repo, &flight.local_branch(), tip.as_ref(), to)?;
         flight.git_dir.iter().try_for_each(|git_dir| branches::reset_index(&flight.worktree, git_dir, to))
     }
 
@@ -286,7 +298,7 @@ impl Run {
     }
 
     pub(super) fn worktree(&self) -> Result<Worktree> {
-        Worktree::at(&self.tree.snapshots, &self.effects().worktree)
+        self.effects().working_copy()
     }
 }
 
@@ -295,4 +307,30 @@ pub(super) fn shared_paths() -> impl Iterator<Item = RepoPath> {
         .into_iter()
         .map(|(path, _)| path)
         .chain([CONFIG_PATH, crate::config::lock::LOCK_PATH].map(|path| RepoPath::root().join(path)))
+}
+
+/// Refuses a worktree with something in it that would count for the checks and be left out of the commit.
+fn require_committable(worktree: &Worktree, found: &Found, pointers: &[Entry]) -> Result<()> {
+    let place = worktree.root.display();
+    if let Some(nested) = found.nested.first() {
+        return Err(Error::needs_person(format!(
+            "`{nested}` in {place} is another repository; move it away"
+        )));
+    }
+    if let Some(Entry { path, .. }) = found.unread.first() {
+        let most = bytesize::ByteSize(Found::MAX_FILE_BYTES);
+        return Err(Error::needs_person(format!("`{path}` in {place} is over the limit of {most}"))
+            .hint("move it away, or have git ignore it"));
+    }
+    for pointer in pointers {
+        if let Some(path) = worktree.edit_in_submodule(pointer, &found.snapshot)? {
+            let submodule = &pointer.path;
+            return Err(Error::needs_person(format!(
+                "`{path}` in {place} is not as in the commit that the submodule `{submodule}` points to, and a merge carries only that pointer"
+            ))
+            .hint(format!("commit and push the edit in `{submodule}`, then commit the new pointer"))
+            .hint("or undo it, as with `git submodule update --force`"));
+        }
+    }
+    Ok(())
 }

@@ -14,6 +14,7 @@ mod history_scan;
 mod hop;
 mod interpreter;
 mod keeps;
+mod overtaken;
 pub mod pilot;
 mod plan;
 mod pool;

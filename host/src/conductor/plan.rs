@@ -241,7 +241,8 @@ impl Plan {
         }
         let spec = binding.as_ref().map(|binding| binding.spec.clone());
         if let Some(spec) = &spec {
-            (effects.worktree, effects.bench) = worktree_names(spec);
+            effects.worktree = None;
+            effects.bench = worktree_names(spec).1;
             effects.binding = binding;
         }
         let is_own_selection = tree.scope.selected.is_none();

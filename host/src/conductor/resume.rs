@@ -1,15 +1,18 @@
 //! Taking a run up again, with or without an answer, or ending it for good.
 
+use std::sync::Arc;
+
 use super::errand::Errand;
+use super::overtaken::is_overtaken;
 use super::{Hop, Job, Launch, Plan, RunReport, Watcher};
 use crate::agent;
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, interrupt};
 use crate::config::Variables;
-use crate::effects::{self, Spent, restore_store, worktree_names};
+use crate::effects::{self, Spent, restore_store};
 use crate::gate::signature;
 use crate::journal::{Journal, Question, Record, ResultType, RunId, Wait, runs};
-use crate::repo::{Repo, Snapshots, Worktree};
-use crate::store::SpecId;
+use crate::repo::{Repo, Snapshots, branches};
+use crate::store::{Flight, SpecId};
 
 /// What a parked run is told.
 pub enum Reply {
@@ -128,30 +131,16 @@ pub fn cancel(repo: &Repo, id: &RunId) -> Result<Vec<String>> {
             "The run was cancelled.",
         )?);
     }
-    // A spec's worktree stays, and the next run would take an unfinished agent's edits for the person's.
-    let has_agents = |header: &crate::journal::Header| {
-        !header.title.split(' ').next().is_some_and(super::hop::is_hands_on)
-    };
-    let spec = runs::summary(repo, id.clone())
-        .header
-        .filter(has_agents)
-        .and_then(|header| SpecId::parse(&header.spec?));
-    if let Some((spec, position)) = spec.zip(position.as_ref()) {
-        let worktree = Worktree::at(&snapshots, &worktree_names(&spec).0)?;
-        if worktree.root.exists() {
-            let found = worktree.observe()?;
-            if worktree.is_unexpected(&found.snapshot) {
-                kept.push(effects::keep(
-                    &snapshots,
-                    id,
-                    head,
-                    &found.snapshot,
-                    "It was in the worktree when the run was cancelled.",
-                )?);
-            }
-            worktree.restore(&found, &snapshots.load(&position.finished)?)?;
-            kept.extend(restore_store(&snapshots, id, &worktree, &spec)?.map(|(_, name)| name));
-        }
+    let spec = runs::summary(repo, id.clone()).header.and_then(|header| SpecId::parse(&header.spec?));
+    let flight = spec.and_then(|spec| Flight::load(repo, &spec).ok().flatten()).filter(Flight::has_worktree);
+    if let Some((flight, position)) = flight.zip(position.as_ref())
+        && undo_unfinished_step(&snapshots, id, &flight, position, &mut kept).is_err()
+    {
+        // A child may have left it in a state that we can't read. The next run makes it again from the branch.
+        interrupt::check()?;
+        let worktree = flight.open_worktree(&snapshots);
+        kept.extend(worktree.set_all_aside()?.map(|moved| moved.folder));
+        worktree.retire()?;
     }
     kept.extend(effects::clear_away(&snapshots, id, head)?);
     match journal {
@@ -160,4 +149,30 @@ pub fn cancel(repo: &Repo, id: &RunId) -> Result<Vec<String>> {
         None => runs::give_up(repo, id)?,
     }
     Ok(kept)
+}
+
+/// A spec's worktree outlasts its run, and the next run would take an unfinished agent's edits for the person's.
+fn undo_unfinished_step(
+    snapshots: &Arc<Snapshots>,
+    run: &RunId,
+    flight: &Flight,
+    position: &runs::Position,
+    kept: &mut Vec<String>,
+) -> Result<()> {
+    let worktree = flight.open_worktree(snapshots);
+    if !is_overtaken(&snapshots.repo, run, flight)? {
+        let (found, finished) = (worktree.observe()?, snapshots.load(&position.finished)?);
+        if worktree.is_unexpected(&found.snapshot) {
+            let why = "It was in the worktree when the run was cancelled.";
+            kept.push(effects::keep(snapshots, run, position.head.as_ref(), &found.snapshot, why)?);
+        }
+        kept.extend(worktree.clear_way_for(&found, &finished)?.map(|moved| moved.folder));
+        // Behind a commit that a driver has made, the files would read as undoing that commit.
+        let tip = branches::tip(&snapshots.repo, &flight.local_branch())?;
+        if tip == position.head || tip == position.moving_from {
+            worktree.restore(&found, &finished)?;
+        }
+    }
+    kept.extend(restore_store(snapshots, run, &worktree, &flight.spec)?.map(|(_, name)| name));
+    Ok(())
 }

@@ -10,7 +10,7 @@ use crate::config::Backend;
 use crate::journal::{AgentRequest, Key, Question, Record, RunId, Wait};
 use crate::policy::{Access, CONFIG_PATH, Name};
 
-use crate::repo::{Found, RepoPath, Worktree};
+use crate::repo::{RepoPath, Worktree};
 use crate::view::Tree;
 
 pub struct AgentCall<'a> {
@@ -25,8 +25,8 @@ pub(super) struct Reply {
     pub answer: std::result::Result<Value, String>,
     pub backend: Backend,
     pub usage: Usage,
-    /// What it left in its worktree, if it was to edit.
-    pub found: Option<Found>,
+    /// Where it worked, if it was to edit.
+    pub worktree: Option<Worktree>,
     /// A file of the spec's that it changed, and that has been put back.
     pub tampered: Option<RepoPath>,
 }
@@ -65,7 +65,7 @@ impl Effects {
         spending.iter().filter(|_| !is_with_driver).try_for_each(|spending| spending.begin_round())?;
         let worktree = match (is_with_driver, request.edits, backend) {
             // A model behind an API sees no files.
-            (true, ..) | (.., Backend::Api) => Worktree::at(&self.snapshots, &self.worktree)?,
+            (true, ..) | (.., Backend::Api) => self.working_copy()?,
             (_, false, Backend::Driver) => self.worktree_holding(tree)?,
             (_, true, _) => {
                 let worktree = self.worktree_holding(tree)?;
@@ -77,8 +77,8 @@ impl Effects {
                 worktree
             }
             (_, false, _) => {
-                let readable =
-                    self.snapshots.of_stored(call.access.readable(tree.whole()?).to_vec(), Vec::new())?;
+                let files = call.access.readable(tree.whole()?);
+                let readable = self.snapshots.of_stored(files.to_vec(), Vec::new())?;
                 let sight = self.disposable(&format!("{}-sight", self.journal.header.id), &readable)?;
                 // Another stage's agent may have seen more, and left it in the home folder.
                 files::remove_tree(&sight.private.join("child"))?;
@@ -90,6 +90,9 @@ impl Effects {
             if !is_with_driver {
                 worktree.git_for_children(tree.head()?, tree.snapshot()?)?;
                 self.guard_store(&worktree)?;
+                if request.edits {
+                    worktree.lend()?;
+                }
             }
             self.answer_or_park(key, Wait::Agent { request: request.clone(), folder: worktree.root.clone() })?
         } else {
@@ -104,10 +107,9 @@ impl Effects {
             (self.attendant.progress)(call.step, "asking the agent");
             agent::converse(backend, &settings, request, &mut usage, &launcher)?
         };
-        let found = request.edits.then(|| worktree.observe()).transpose()?;
         let tampered = self.restore_store(&worktree)?;
         spending.iter().for_each(|spending| spending.add(usage));
-        Ok(Reply { answer, backend, usage, found, tampered })
+        Ok(Reply { answer, backend, usage, worktree: request.edits.then_some(worktree), tampered })
     }
 
     /// At a terminal, the person is asked there and then.

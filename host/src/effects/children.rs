@@ -55,6 +55,7 @@ impl Effects {
             ..Policy::default()
         };
         if let Some(tree) = tree {
+            worktree.lend()?;
             policy.read_only = worktree.git_for_children(tree.head()?, tree.snapshot()?)?;
         }
         let mut folder = Folder::open(&worktree.root)?;

@@ -3,7 +3,9 @@
 
 mod advice;
 mod asking;
+mod base;
 mod binding;
+mod child_work;
 mod children;
 mod ci_triggers;
 mod ci_wait;
@@ -25,6 +27,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 pub use asking::{AgentCall, parked_error};
+pub use base::{base_of, refuse_dropped_commits};
 pub use binding::{Binding, worktree_names};
 pub use ci_wait::pull_of;
 pub use commands::Ran;
@@ -37,7 +40,7 @@ pub use session::{Refused, Session, StageTime};
 pub use spec_calls::SpecText;
 pub use spending::{Spending, Spent};
 pub use store_guard::restore_store;
-pub use workshop::{clear_away, keep};
+pub use workshop::{changed_by_hand, clear_away, keep};
 
 use crate::base::{Digest, Error, Result};
 use crate::config::{Backend, Config};
@@ -54,8 +57,8 @@ pub struct Effects {
     pub forced_backend: Option<Backend>,
     /// For a stage that the config gives none.
     pub default_backend: Option<Backend>,
-    /// The worktree where stages' commands and agents work.
-    pub worktree: String,
+    /// The name of the worktree where stages' commands and agents work. `None` is the spec's own.
+    pub worktree: Option<String>,
     /// The one where proofs run. No agent works there, so none can rig what git ignores.
     pub bench: String,
     /// Set in a run that builds a spec.
@@ -96,24 +99,21 @@ impl Effects {
         snapshots: Arc<Snapshots>,
         attendant: Attendant,
     ) -> Self {
-        let (worktree, bench) = (journal.header.id.to_string(), format!("{}-proofs", journal.header.id));
-        let (forced_backend, default_backend, binding, about, spending, is_in_scratch, cursor, pinned) =
-            Default::default();
         Self {
+            worktree: Some(journal.header.id.to_string()),
+            bench: format!("{}-proofs", journal.header.id),
             journal,
             config,
             attendant,
-            forced_backend,
-            default_backend,
-            worktree,
-            bench,
-            binding,
-            about,
-            spending,
-            is_in_scratch,
+            forced_backend: None,
+            default_backend: None,
+            binding: None,
+            about: None,
+            spending: None,
+            is_in_scratch: false,
             snapshots,
-            cursor,
-            pinned,
+            cursor: Key::default(),
+            pinned: HashSet::new(),
         }
     }
 

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{AgentCall, Effects, Ran, keep};
+use super::{AgentCall, Effects, Ran};
 use crate::agent::Usage;
 use crate::base::{Digest, Error, ErrorKind, Result, lock, now_ns};
 use crate::config::{Backend, Stage};
@@ -16,9 +16,9 @@ use crate::journal::{AgentRequest, Key, Question};
 use crate::policy::{
     AgentRight, Breach, CONFIG_PATH, Capability, Denial, Grant, Limit, Meter, Name, Refusal, Right,
 };
-use crate::repo::{Found, ObjectId, Worktree};
+use crate::repo::ObjectId;
 use crate::store::SpecId;
-use crate::view::{self, Child, Tree, View, ViewError, hold_to_grant};
+use crate::view::{self, Child, Tree, View, ViewError};
 
 pub struct Session {
     pub effects: Arc<Mutex<Effects>>,
@@ -71,9 +71,9 @@ struct Done<T> {
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct After {
     /// `None` if the tree is as it was.
-    tree: Option<ObjectId>,
-    denial: Option<Error>,
-    kept: Option<String>,
+    pub tree: Option<ObjectId>,
+    pub denial: Option<Error>,
+    pub kept: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -174,7 +174,7 @@ impl Session {
             }
             let worktree = run.worktree_holding(tree)?;
             let ran = run.run_command(&worktree, tree, name, super::commands::Manner::With(args))?;
-            Ok((ran, run.review_edits(&stage, tree, worktree.observe()?, Child::Command, true)?))
+            Ok((ran, run.take_edits(&stage, tree, &worktree, Child::Command, true)?))
         })
     }
 
@@ -202,8 +202,8 @@ impl Session {
                     .answer
                     .and_then(|answer| tampered.as_ref().map_or(Ok(answer), |_| Err(String::new())));
                 let after = reply
-                    .found
-                    .map(|found| run.review_edits(&stage, tree, found, child, reply.answer.is_ok()))
+                    .worktree
+                    .map(|worktree| run.take_edits(&stage, tree, &worktree, child, reply.answer.is_ok()))
                     .transpose()?;
                 let mut after = after.unwrap_or_default();
                 let in_store = tampered.map(|path| {
@@ -346,49 +346,6 @@ impl Session {
         self.time.advance_to(done.time_ns);
         self.time.is_replaying.store(was_done && run.journal.has_intent(run.next_key()), Ordering::Relaxed);
         Ok(done)
-    }
-}
-
-impl Effects {
-    /// Takes what a child left in the worktree if it ended well and kept to the grant. Otherwise its
-    /// work is kept under a ref, and the tree stays as it was.
-    fn review_edits(
-        &mut self,
-        stage: &Stage,
-        before: &Tree,
-        found: Found,
-        child: Child,
-        ended_well: bool,
-    ) -> Result<After> {
-        let mut after = After::default();
-        if found.snapshot.id != *before.id()? || !found.nested.is_empty() {
-            match hold_to_grant(before, &found, &stage.access, child)? {
-                Ok(accepted) if ended_well => {
-                    self.pin(&accepted.id, None)?;
-                    self.note_position(&accepted.id, before.head()?, false)?;
-                    after.tree = Some(accepted.id).filter(|id| before.id().is_ok_and(|before| before != id));
-                }
-                refused => {
-                    let who = if child == Child::Command { "a command that it ran" } else { "its agent" };
-                    after.denial = refused.err().map(|denial| {
-                        denial
-                            .to_error(&stage.name, &stage.access, stage.origin)
-                            .detail(format!("{who} did that"))
-                    });
-                    let why =
-                        after.denial.as_ref().map_or("The agent gave no answer.", |denial| &denial.message);
-                    after.kept = Some(keep(
-                        &self.snapshots,
-                        &self.journal.header.id,
-                        before.head()?,
-                        &found.snapshot,
-                        why,
-                    )?);
-                }
-            }
-        }
-        Worktree::at(&self.snapshots, &self.worktree)?.expect(&found.snapshot.id)?;
-        Ok(after)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Effects;
-use crate::base::{Result, files, now_s};
+use crate::base::{Error, Result, files, interrupt, now_s};
 use crate::journal::RunId;
 use crate::repo::commit::{self, Draft};
 use crate::repo::{ObjectId, Snapshot, Snapshots, Worktree};
@@ -42,10 +42,7 @@ pub fn clear_away(snapshots: &Arc<Snapshots>, run: &RunId, head: Option<&ObjectI
         }
         let worktree = Worktree::at(snapshots, name)?;
         if name == run.as_str() {
-            let found = worktree.observe()?.snapshot;
-            if worktree.is_unexpected(&found) {
-                kept.push(keep(snapshots, run, head, &found, "It was in the worktree when the run ended.")?);
-            }
+            kept.extend(keep_leftovers(&worktree, snapshots, run, head)?);
         }
         worktree.remove()?;
     }
@@ -53,19 +50,80 @@ pub fn clear_away(snapshots: &Arc<Snapshots>, run: &RunId, head: Option<&ObjectI
     Ok(kept)
 }
 
+/// Gives the ref, and the folder for what git can't hold.
+fn keep_leftovers(
+    worktree: &Worktree,
+    snapshots: &Snapshots,
+    run: &RunId,
+    head: Option<&ObjectId>,
+) -> Result<Vec<String>> {
+    let mut kept = Vec::new();
+    // A child may have left it in a state that we can't read, which must not keep the run from ending.
+    let moved = match worktree.observe() {
+        Ok(found) => {
+            if worktree.is_unexpected(&found.snapshot) {
+                kept.push(keep(
+                    snapshots,
+                    run,
+                    head,
+                    &found.snapshot,
+                    "It was in the worktree when the run ended.",
+                )?);
+            }
+            worktree.clear_way_for(&found, &found.snapshot)?
+        }
+        Err(_) => interrupt::check().and_then(|()| worktree.set_all_aside())?,
+    };
+    kept.extend(moved.map(|moved| moved.folder));
+    Ok(kept)
+}
+
+/// The error that ends a spec's run when a person has worked in its worktree meanwhile.
+pub fn changed_by_hand(worktree: &Worktree) -> Error {
+    Error::needs_person(format!("someone edited or committed in {} during the run", worktree.root.display()))
+        .hint("their work was left as it is; run again to have it checked and reviewed")
+}
+
 impl Effects {
-    /// The run's worktree, holding `tree`. Edits that nobody accounted for, such as those of an agent
-    /// that was cut off, are kept under a ref first.
+    /// The worktree where this run's children work, as it is.
+    pub fn working_copy(&self) -> Result<Worktree> {
+        if let Some(name) = &self.worktree {
+            return Worktree::at(&self.snapshots, name);
+        }
+        let flight = self.flight()?;
+        flight.require_worktree_on_branch(self.repo())?;
+        Ok(flight.open_worktree(&self.snapshots))
+    }
+
+    /// The same, holding `tree`. Edits that nobody accounted for, such as those of an agent that was cut off, are
+    /// kept under a ref first.
     pub fn worktree_holding(&self, tree: &Tree) -> Result<Worktree> {
-        let worktree = Worktree::at(&self.snapshots, &self.worktree)?;
+        let worktree = self.working_copy()?;
+        if self.restore_unless_edited(&worktree, tree)? {
+            Ok(worktree)
+        } else {
+            Err(changed_by_hand(&worktree))
+        }
+    }
+
+    /// `false`, with nothing touched, if `worktree` is the spec's and a person has edited it.
+    pub fn restore_unless_edited(&self, worktree: &Worktree, tree: &Tree) -> Result<bool> {
         let found = worktree.observe()?;
+        if self.worktree.is_none() && worktree.was_edited_by_hand(&found) {
+            return Ok(false);
+        }
         if worktree.is_unexpected(&found.snapshot) && found.snapshot.id != *tree.id()? {
             let why = "It was in the worktree, and no finished step had made it.";
             let name = keep(&self.snapshots, &self.journal.header.id, tree.head()?, &found.snapshot, why)?;
             (self.attendant.note)(&format!("unfinished edits were in the worktree; they are kept at {name}"));
         }
+        if worktree.expected().is_some()
+            && let Some(moved) = worktree.clear_way_for(&found, tree.snapshot()?)?
+        {
+            (self.attendant.note)(&moved.to_string());
+        }
         worktree.restore(&found, tree.snapshot()?)?;
-        Ok(worktree)
+        Ok(true)
     }
 
     /// A worktree in which nothing is worth keeping, holding `snapshot`.
@@ -75,8 +133,8 @@ impl Effects {
             worktree.restore(&worktree.observe()?, snapshot).map(|()| worktree)
         };
         // A test may have left it in a state that we can't read.
-        attempt().or_else(|_: crate::base::Error| {
-            crate::base::interrupt::check()?;
+        attempt().or_else(|_: Error| {
+            interrupt::check()?;
             Worktree::at(&self.snapshots, name)?.remove()?;
             attempt()
         })

@@ -161,6 +161,9 @@ pub struct Position {
     pub finished: ObjectId,
     pub tree: ObjectId,
     pub head: Option<ObjectId>,
+    /// Where the branch was, while it is being moved to `head`.
+    #[serde(default)]
+    pub moving_from: Option<ObjectId>,
 }
 
 pub fn position(repo: &Repo, id: &RunId) -> Option<Position> {
@@ -177,7 +180,8 @@ pub fn set_position(
     let old = position(repo, id);
     let start = old.as_ref().map_or(tree, |old| &old.start).clone();
     let finished = old.as_ref().filter(|_| !is_between_steps).map_or(tree, |old| &old.finished).clone();
-    let new = Position { start, finished, tree: tree.clone(), head: head.cloned() };
+    let moving_from = old.as_ref().and_then(|old| old.head.clone()).filter(|old| Some(old) != head);
+    let new = Position { start, finished, tree: tree.clone(), head: head.cloned(), moving_from };
     if old.as_ref() == Some(&new) {
         Ok(())
     } else {

@@ -197,10 +197,16 @@ pub struct Breach(pub Limit);
 
 impl Breach {
     pub fn to_error(self, stage: &Name, limits: &Limits, origin: Origin) -> Error {
+        self.to_error_needing(0, stage, limits, origin)
+    }
+
+    /// The same where the amount that would have been enough is known.
+    pub fn to_error_needing(self, needed: u64, stage: &Name, limits: &Limits, origin: Origin) -> Error {
         let Self(limit) = self;
         let (key, _, _, broke) = limit.row();
         let value = limits.get(limit);
-        let more = limit.show(value.saturating_mul(2));
+        let more =
+            limit.show(value.saturating_mul(2).max(needed.checked_next_power_of_two().unwrap_or(needed)));
         let hint = match (origin, limit) {
             (Origin::Flags, Limit::Timeout | Limit::Memory) => {
                 format!("to raise it, pass `--{key} {}`", shell_word(&more))

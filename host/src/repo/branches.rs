@@ -2,7 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Folder, Listing, ObjectId, Objects, Repo, RepoPath, commit, history, is_in_store, listing};
+use super::{
+    Folder, Git, Listing, ObjectId, Objects, Repo, RepoPath, commit, history, is_in_store, listing,
+    operations,
+};
 use crate::base::{Error, Result};
 
 pub fn tip(repo: &Repo, branch: &str) -> Result<Option<ObjectId>> {
@@ -55,28 +58,80 @@ pub fn default_branch(repo: &Repo) -> Result<String> {
     })
 }
 
-/// The folder in which `branch` is checked out.
-pub fn checkout_of(repo: &Repo, branch: &str) -> Result<Option<PathBuf>> {
+/// The folders in which `branch` is checked out. Git allows one, unless it is forced.
+pub fn checkouts_of(repo: &Repo, branch: &str) -> Result<Vec<PathBuf>> {
     let _turn = repo.take_turn()?;
     let listed = repo.git("worktree").args(["list", "--porcelain", "-z"]).bytes()?;
-    let (mut folder, wanted) = (None, format!("branch refs/heads/{branch}"));
+    let (mut folders, mut folder) = (Vec::new(), None);
     for line in super::git::records(&listed) {
         if let Some(path) = line.strip_prefix(b"worktree ") {
             folder = Some(PathBuf::from(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(path)));
-        } else if line == wanted.as_bytes() && folder.as_ref().is_some_and(|folder| folder.exists()) {
-            return Ok(folder);
+        } else if line.strip_prefix(b"branch refs/heads/") == Some(branch.as_bytes()) {
+            folders.extend(folder.take());
         }
     }
-    Ok(None)
+    // A copy of a repository still lists the original's worktrees.
+    folders.retain(|folder| {
+        Repo::discover(folder).is_ok_and(|it| it.root == *folder && it.common_dir == repo.common_dir)
+    });
+    Ok(folders)
+}
+
+/// A folder other than `own` where `branch` is checked out, or is being rebased or bisected.
+pub fn other_user(repo: &Repo, branch: &str, own: &Path) -> Result<Option<PathBuf>> {
+    let busy = operations::holding(repo, branch)?.map(|(folder, _)| folder);
+    Ok(checkouts_of(repo, branch)?.into_iter().chain(busy).find(|folder| folder != own))
+}
+
+/// The branch that the checkout with this git folder is on. `None` where HEAD is detached.
+pub fn current(repo: &Repo, git_dir: &Path) -> Result<Option<String>> {
+    let head = std::fs::read_to_string(git_dir.join("HEAD")).unwrap_or_default();
+    let name = match head.trim_end().strip_prefix("ref: ") {
+        // A repository that keeps its refs in a reftable has only this placeholder there.
+        Some("refs/heads/.invalid") => {
+            Repo::at(&repo.root, git_dir).git("symbolic-ref").args(["--quiet", "HEAD"]).optional_line()?
+        }
+        other => other.map(String::from),
+    };
+    Ok(name.and_then(|name| Some(name.strip_prefix("refs/heads/")?.to_owned())))
+}
+
+/// Whether the checkout with this git folder leaves out some of its files.
+pub fn is_sparse(repo: &Repo, git_dir: &Path) -> Result<bool> {
+    if !git_dir.join("info/sparse-checkout").exists() {
+        return Ok(false);
+    }
+    let setting = Repo::at(&repo.root, git_dir).git("config").args(["--bool", "core.sparseCheckout"]);
+    Ok(setting.optional_line()?.as_deref() == Some("true"))
+}
+
+/// The commit that the checkout with this git folder is at.
+pub fn head_in(repo: &Repo, git_dir: &Path) -> Result<Option<ObjectId>> {
+    history::head(&Repo::at(&repo.root, git_dir))
+}
+
+/// The newest commit of `head` that `base`, a full ref name, has ever been at or past, by its reflog.
+pub fn last_shared(repo: &Repo, base: &str, head: &ObjectId) -> Result<Option<ObjectId>> {
+    let found = repo.git("merge-base").args(["--fork-point", base, head.as_str()]).optional_line()?;
+    found.as_deref().map(ObjectId::parse).transpose()
 }
 
 /// Checks `branch` out at `root`, and gives the new worktree's git folder.
 pub fn add_worktree(repo: &Repo, root: &Path, branch: &str, with_filters: bool) -> Result<PathBuf> {
     let git = if with_filters { repo.git("worktree") } else { repo.git_without_filters("worktree")? };
+    add(repo, git.args(["add"]), root, branch)
+}
+
+/// The same with no files and no index.
+pub(super) fn add_empty_worktree(repo: &Repo, root: &Path, branch: &str) -> Result<PathBuf> {
+    add(repo, repo.git("worktree").args(["add", "--no-checkout"]), root, branch)
+}
+
+fn add(repo: &Repo, git: Git, root: &Path, branch: &str) -> Result<PathBuf> {
     // Twice, to take over the entry of a folder that has been deleted. A sparse one would read as removed files.
     let git = git.env("GIT_CONFIG_PARAMETERS", "'core.sparseCheckout=false'").outside_any_worktree();
     let _turn = repo.take_turn()?;
-    git.args(["add", "--quiet", "--force", "--force"]).args([root]).args([branch]).bytes()?;
+    git.args(["--quiet", "--force", "--force"]).args([root]).args([branch]).bytes()?;
     Ok(Repo::discover(root)?.git_dir)
 }
 
@@ -107,8 +162,26 @@ pub fn merged_tree(
 
 /// Moves `branch` forward, and with it the checkout that has it, unless that has edits in the way.
 pub fn fast_forward(repo: &Repo, branch: &str, from: Option<&ObjectId>, to: &ObjectId) -> Result<()> {
-    let Some(root) = checkout_of(repo, branch)? else { return commit::move_branch(repo, branch, from, to) };
+    let busy = |root: &Path, operation: &str| {
+        Error::needs_person(format!("{operation} of `{branch}` is unfinished in {}", root.display()))
+            .hint("finish or abort it, and run again")
+    };
+    if let Some((root, operation)) = operations::holding(repo, branch)? {
+        return Err(busy(&root, operation));
+    }
+    let root = match &checkouts_of(repo, branch)?[..] {
+        [] => return commit::move_branch(repo, branch, from, to),
+        [only] => only.clone(),
+        [one, other, ..] => {
+            let places = format!("both {} and {}", one.display(), other.display());
+            return Err(Error::needs_person(format!("`{branch}` is checked out in {places}"))
+                .hint("switch one of them to another branch"));
+        }
+    };
     let checkout = Repo::discover(&root)?;
+    if let Some(operation) = operations::unfinished(&checkout.git_dir) {
+        return Err(busy(&root, operation));
+    }
     // Git refuses to overwrite an uncommitted file even with the same bytes, as with a config that the branch brings.
     let store = [RepoPath::root().join(".flow")];
     let old =

@@ -12,12 +12,16 @@ use rayon::prelude::*;
 
 use super::snapshot::is_in_store;
 use super::stamps::Stamps;
-use super::{Folder, ObjectId, Objects, Repo, RepoPath, Snapshot, Snapshots, listing};
+use super::{Folder, ObjectId, Objects, Repo, RepoPath, Snapshot, Snapshots, link, listing};
 use crate::base::{Digest, IoContext, Result, files, user_dirs};
 
 /// What tools leave behind, in projects that forgot to ignore it. A tracked file there still counts.
 const LITTER: [&str; 6] =
     ["/node_modules/", "/.venv/", "__pycache__/", "*.egg-info/", ".pytest_cache/", "/.flow/"];
+
+const HALF_MADE: &str = "half-made";
+/// Follows the expected snapshot's id while no step works in the worktree.
+const IDLE: &str = " idle";
 
 /// Each thread that writes files starts a git of its own.
 const WORTH_THREADS: usize = 200;
@@ -27,7 +31,7 @@ pub struct Worktree {
     pub root: PathBuf,
     /// Beside it: the children's home and git folders, and our notes.
     pub private: PathBuf,
-    snapshots: Arc<Snapshots>,
+    pub(super) snapshots: Arc<Snapshots>,
 }
 
 /// What was on disk.
@@ -35,6 +39,12 @@ pub struct Found {
     pub snapshot: Snapshot,
     /// Repositories that something made in the tree.
     pub nested: Vec<RepoPath>,
+    /// Files that were too large to read. The snapshot lacks them.
+    pub unread: Vec<listing::Entry>,
+}
+
+impl Found {
+    pub const MAX_FILE_BYTES: u64 = bytesize::GIB;
 }
 
 impl Worktree {
@@ -54,11 +64,46 @@ impl Worktree {
             .filter(|_| repo.common_dir.ends_with(".git"))
             .unwrap_or(&repo.common_dir);
         let project = main.file_name().unwrap_or("tree".as_ref());
-        Ok(Self {
-            root: folder.join(project),
-            private: folder.join(".private"),
-            snapshots: snapshots.clone(),
-        })
+        Ok(Self::open(snapshots, &folder.join(project)))
+    }
+
+    /// As `at`, but beside that place where another repository's worktree is there. That repository has moved
+    /// away from the path that ours has now.
+    pub fn at_unclaimed(snapshots: &Arc<Snapshots>, name: &str) -> Result<Self> {
+        let (usual, parent) = (Self::at(snapshots, name)?, Self::parent(&snapshots.repo)?);
+        let mut root = usual.root.clone();
+        for number in 2.. {
+            if link::git_dir_of(&root).is_none_or(|git_dir| git_dir.starts_with(&snapshots.repo.common_dir)) {
+                break;
+            }
+            let folder = parent.with_added_extension(number.to_string()).join(name);
+            root = folder.join(usual.root.file_name().unwrap_or_default());
+        }
+        Ok(Self::open(snapshots, &root))
+    }
+
+    /// The worktree at `root`, which may have been made before the repository or the state folder moved.
+    pub fn open(snapshots: &Arc<Snapshots>, root: &Path) -> Self {
+        Self { root: root.to_owned(), private: private_folder(root), snapshots: snapshots.clone() }
+    }
+
+    /// Whether a checkout into `root` was begun and never ended, so that its missing files are nobody's edits.
+    pub fn is_half_made(root: &Path) -> bool {
+        private_folder(root).join(HALF_MADE).exists()
+    }
+
+    /// Runs `fill`, which checks the files out.
+    pub fn make<T>(&self, fill: impl FnOnce() -> Result<T>) -> Result<T> {
+        files::write_whole(&self.private.join(HALF_MADE), b"")?;
+        let made = fill()?;
+        files::remove_tree(&self.private.join(HALF_MADE)).map(|()| made)
+    }
+
+    /// As `remove`, for a worktree that a later run would otherwise find half removed, and take as edited.
+    pub fn retire(self) -> Result<()> {
+        files::write_whole(&self.private.join(HALF_MADE), b"")?;
+        files::remove_tree(&self.root)?;
+        self.remove()
     }
 
     pub fn remove(self) -> Result<()> {
@@ -68,6 +113,14 @@ impl Worktree {
     }
 
     pub fn observe(&self) -> Result<Found> {
+        self.observe_except(|_| HashSet::new())
+    }
+
+    /// `leave_unread` sees each file's size before any is read, and picks those that must not be.
+    pub fn observe_except(
+        &self,
+        leave_unread: impl FnOnce(&[listing::Entry]) -> HashSet<RepoPath>,
+    ) -> Result<Found> {
         files::create_private_dir(&self.root)?;
 
         let litter: Vec<_> =
@@ -92,7 +145,8 @@ impl Worktree {
             rayon::join(list, || (Stamps::read(&self.private.join("stamps")), self.noted("placed")));
         let listing::Foreign { files: mut entries, mut nested } = listed?;
         if !nested.is_empty() {
-            let submodules = listing::submodules(&self.snapshots.repo)?;
+            let mut submodules = listing::submodules(&self.snapshots.repo)?;
+            submodules.extend(self.noted("pointers"));
             nested.retain(|path| !submodules.iter().any(|submodule| path.is_within(submodule)));
         }
         // What was in the last snapshot counts as tracked, whatever is ignored now.
@@ -102,16 +156,24 @@ impl Worktree {
         let made_by_setup: HashSet<_> = self.noted("generated").into_iter().collect();
         entries.retain(|entry| tracked.contains(&entry.path) || !made_by_setup.contains(&entry.path));
         entries.extend(listing::stat_all(&self.root, tracked.difference(&listed).cloned().collect())?);
-        Ok(Found { snapshot: self.snapshots.of_disk(&self.root, entries, stamps)?, nested })
+        let picked = leave_unread(&entries);
+        let is_unread =
+            |entry: &listing::Entry| entry.stat.size > Found::MAX_FILE_BYTES || picked.contains(&entry.path);
+        let (unread, entries) = entries.into_iter().partition(is_unread);
+        Ok(Found { snapshot: self.snapshots.of_disk(&self.root, entries, stamps)?, nested, unread })
     }
 
     /// Makes the files those of `wanted`. `found` is what is there now. Ignored files stay.
     pub fn restore(&self, found: &Found, wanted: &Snapshot) -> Result<()> {
-        if found.snapshot.id == wanted.id && found.nested.is_empty() {
+        if found.snapshot.id == wanted.id && found.nested.is_empty() && found.unread.is_empty() {
             return self.expect(&wanted.id);
         }
+        self.lend()?;
         self.track(&wanted.files)?;
         let mut folder = Folder::open(&self.root)?;
+        for entry in &found.unread {
+            folder.remove(&entry.path).or_cannot("remove", self.root.join(entry.path.to_path()))?;
+        }
         for nested in &found.nested {
             folder.remove_tree(&nested.join(".git")).or_cannot("remove", self.root.join(nested.to_path()))?;
         }
@@ -128,19 +190,47 @@ impl Worktree {
         self.note("placed", files.iter().map(|entry| &entry.path))
     }
 
-    /// The snapshot that was last accounted for.
-    pub fn expected(&self) -> Option<ObjectId> {
-        ObjectId::parse(&fs::read_to_string(self.private.join("expected")).ok()?).ok()
+    /// Notes the submodules of the commit that the worktree stands on, which the user's checkout may not have.
+    pub fn track_submodules(&self, pointers: &[listing::Entry]) -> Result<()> {
+        self.note("pointers", pointers.iter().map(|entry| &entry.path))
     }
 
-    /// Notes that these files are accounted for: a step took them, or they are kept under a ref.
+    /// The snapshot that was last accounted for.
+    pub fn expected(&self) -> Option<ObjectId> {
+        ObjectId::parse(self.expectation().split(' ').next()?).ok()
+    }
+
+    /// Notes that these files are accounted for: a step took them, or they are kept under a ref. Until
+    /// [`Self::lend`], any edit is then a person's.
     pub fn expect(&self, snapshot: &ObjectId) -> Result<()> {
-        files::write_cache(&self.private.join("expected"), snapshot.as_str().as_bytes())
+        self.set_expectation(&format!("{snapshot}{IDLE}"))
+    }
+
+    /// Notes that a child, a driver or the host itself is about to write here.
+    pub fn lend(&self) -> Result<()> {
+        self.set_expectation(self.expectation().trim_end_matches(IDLE))
     }
 
     /// Whether `found` holds edits that would otherwise be lost.
     pub fn is_unexpected(&self, found: &Snapshot) -> bool {
         self.expected().is_some_and(|expected| expected != found.id)
+    }
+
+    /// Whether `found` holds edits that were made while no step worked here.
+    pub fn was_edited_by_hand(&self, found: &Found) -> bool {
+        let has_extras = !found.nested.is_empty() || !found.unread.is_empty();
+        self.expectation().ends_with(IDLE) && (has_extras || self.is_unexpected(&found.snapshot))
+    }
+
+    fn expectation(&self) -> String {
+        fs::read_to_string(self.private.join("expected")).unwrap_or_default()
+    }
+
+    fn set_expectation(&self, text: &str) -> Result<()> {
+        if self.expectation() == text {
+            return Ok(());
+        }
+        files::write_cache(&self.private.join("expected"), text.as_bytes())
     }
 
     /// Writes stored files, over whatever is in their way.
@@ -163,21 +253,6 @@ impl Worktree {
         }
         let share = entries.len().div_ceil(rayon::current_num_threads().clamp(3, 8));
         entries.par_chunks(share).try_for_each(|entries| write(&Objects::new(&self.snapshots.repo), entries))
-    }
-
-    /// Writes a submodule's files at `commit`, if the user's checkout has that commit. No `.git` comes with them.
-    pub fn fill_submodule(&self, path: &RepoPath, commit: &ObjectId) -> Result<()> {
-        let folder = self.snapshots.repo.root.join(path.to_path());
-        let Some(inner) = Repo::discover(&folder).ok().filter(|inner| inner.root == folder) else {
-            return Ok(());
-        };
-        let Ok(files) = listing::tree(&inner, commit, &[]) else { return Ok(()) };
-        let files: Vec<_> = files
-            .into_iter()
-            .map(|entry| listing::Entry { path: path.join(entry.path.as_str()), ..entry })
-            .collect();
-        Self { root: self.root.clone(), private: self.private.clone(), snapshots: Snapshots::new(&inner) }
-            .place(&files)
     }
 
     /// Whether `setup` has made files that git doesn't ignore.
@@ -210,7 +285,7 @@ impl Worktree {
         let git_dir = self.private.join("git");
         let pointer = self.private.join("git-pointer");
         let objects = repo.common_dir.join("objects");
-        let state = format!("{head:?} {}", snapshot.id);
+        let state = format!("{head:?} {} {objects:?}", snapshot.id);
         if fs::read_to_string(git_dir.join("state")).ok().as_ref() != Some(&state) {
             let format = "--format=%(objectname) %(refname)";
             let refs =
@@ -241,11 +316,12 @@ impl Worktree {
         }
         files::create_private_dir(&store)?;
         let in_place =
-            borrowed_objects(objects).into_iter().chain([git_dir, store]).map(|path| (path.clone(), path));
+            borrowed_objects(objects).into_iter().chain([git_dir, store]).chain(self.submodule_links());
+        let in_place = in_place.map(|path| (path.clone(), path));
         Ok(in_place.chain([(pointer, dot_git)]).collect())
     }
 
-    fn noted(&self, name: &str) -> Vec<RepoPath> {
+    pub(super) fn noted(&self, name: &str) -> Vec<RepoPath> {
         fs::read(self.private.join(name))
             .ok()
             .and_then(|bytes| serde_json::from_slice(&bytes).ok())
@@ -257,6 +333,10 @@ impl Worktree {
             paths.into_iter().filter(|path| !is_in_store(path)).map(RepoPath::as_str).collect();
         files::write_cache(&self.private.join(name), paths.to_string().as_bytes())
     }
+}
+
+fn private_folder(root: &Path) -> PathBuf {
+    root.with_file_name(".private")
 }
 
 fn remove_pipes(folder: &Path) {

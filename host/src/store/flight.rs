@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::SpecId;
-use crate::base::{Digest, Result, files};
+use crate::base::{Digest, Error, Result, files};
 use crate::policy::Name;
-use crate::repo::{ObjectId, Repo};
+use crate::repo::link::{self, Link};
+use crate::repo::{ObjectId, Repo, RepoPath, Snapshots, Worktree, branches, operations};
 
 const FORMAT: u32 = 1;
 
@@ -49,12 +51,27 @@ pub struct Flight {
     /// The head that this clone last put under the spec's claim, or took from it.
     #[serde(default)]
     pub shared: Option<ObjectId>,
+    /// The newest commit of the base that the branch was last seen to hold.
+    #[serde(default)]
+    pub built_on: Option<ObjectId>,
+    /// Set where a review covers the branch up to `checkpoint`.
+    #[serde(default)]
+    pub reviewed: Option<Reviewed>,
+}
+
+/// The review that the next one may build on.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Reviewed {
+    /// The reviewer's settings and the base, as its receipt names them.
+    pub terms: Digest,
+    /// The hash of the spec's text.
+    pub spec: Option<Digest>,
+    /// The paths that the reviewer could neither be shown nor read.
+    pub unseen: Vec<RepoPath>,
 }
 
 impl Flight {
     pub fn new(spec: SpecId, branch: String, base: String, worktree: PathBuf, checkpoint: ObjectId) -> Self {
-        let (git_dir, has_baseline, is_planned, strikes, fixes, pushed_at) = Default::default();
-        let (last_failure, decisions, stages, allowed_places, merged, question, shared) = Default::default();
         Self {
             format: FORMAT,
             spec,
@@ -63,20 +80,22 @@ impl Flight {
             branch,
             base,
             worktree,
-            git_dir,
+            git_dir: None,
             checkpoint,
-            has_baseline,
-            is_planned,
-            strikes,
-            fixes,
-            pushed_at,
-            last_failure,
-            question,
-            decisions,
-            stages,
-            allowed_places,
-            merged,
-            shared,
+            has_baseline: false,
+            is_planned: false,
+            strikes: 0,
+            fixes: 0,
+            pushed_at: None,
+            last_failure: String::new(),
+            question: None,
+            decisions: Vec::new(),
+            stages: BTreeMap::new(),
+            allowed_places: None,
+            merged: None,
+            shared: None,
+            built_on: None,
+            reviewed: None,
         }
     }
 
@@ -84,9 +103,64 @@ impl Flight {
         Self { has_spec: false, pull: Some(number), has_baseline: true, ..self }
     }
 
-    /// Its take-off is complete, and its worktree is still there.
+    /// Its take-off is complete, and its worktree is still there and is this repository's.
     pub fn has_worktree(&self) -> bool {
-        self.git_dir.is_some() && self.worktree.exists()
+        matches!(self.link(), Link::Sound | Link::Broken)
+    }
+
+    pub fn link(&self) -> Link {
+        match &self.git_dir {
+            Some(git_dir) if !Worktree::is_half_made(&self.worktree) => {
+                Link::between(&self.worktree, git_dir)
+            }
+            _ => Link::Missing,
+        }
+    }
+
+    pub fn open_worktree(&self, snapshots: &Arc<Snapshots>) -> Worktree {
+        Worktree::open(snapshots, &self.worktree)
+    }
+
+    /// Refuses a worktree whose files can't be taken for the branch's: one that is lost, is on another branch, or
+    /// is in the middle of a rebase or a merge.
+    pub fn require_worktree_on_branch(&self, repo: &Repo) -> Result<()> {
+        let (place, branch) = (self.worktree.display(), self.local_branch());
+        let Some(git_dir) = self.git_dir.as_ref().filter(|_| self.link() == Link::Sound) else {
+            return Err(Error::needs_person(format!(
+                "the worktree {place} was moved or damaged during the run"
+            ))
+            .hint("run again, and it is repaired or made anew"));
+        };
+        if let Some(operation) = operations::unfinished(git_dir) {
+            return Err(Error::needs_person(format!("{operation} is unfinished in {place}"))
+                .hint("finish or abort it, and run again"));
+        }
+        if branches::current(repo, git_dir)?.as_ref() != Some(&branch) {
+            return Err(Error::needs_person(format!("the worktree {place} is not on the branch `{branch}`"))
+                .hint(format!("run `git switch {branch}` there, and run again")));
+        }
+        if branches::is_sparse(repo, git_dir)? {
+            return Err(Error::needs_person(format!(
+                "the worktree {place} is sparse, so its missing files would count as removed"
+            ))
+            .hint("run `git sparse-checkout disable` there, and run again"));
+        }
+        Ok(())
+    }
+
+    /// The worktrees that were made for a spec whose record is lost, each with its folder and its git folder.
+    pub fn orphans(repo: &Repo) -> Result<Vec<(SpecId, PathBuf, PathBuf)>> {
+        let parent = repo.common_dir.join("worktrees");
+        let orphan = |name: String| {
+            let git_dir = parent.join(name);
+            let root = link::registered_folder(&git_dir)?;
+            let own = root
+                .parent()
+                .filter(|own| own.ancestors().nth(2).is_some_and(|it| it.ends_with("stagekeep/worktrees")))?;
+            let spec = SpecId::parse(own.file_name()?.to_str()?.strip_prefix("spec-")?)?;
+            (!folder(repo, &spec).join("flight.json").exists()).then_some((spec, root, git_dir))
+        };
+        Ok(files::names_in(&parent)?.into_iter().filter_map(orphan).collect())
     }
 
     /// The branch in this clone that commits go to.
@@ -95,11 +169,14 @@ impl Flight {
     }
 
     pub fn load(repo: &Repo, spec: &SpecId) -> Result<Option<Self>> {
-        files::read_versioned(
-            &folder(repo, spec).join("flight.json"),
-            FORMAT,
-            "remove that file: the spec's branch holds its work",
-        )
+        let remedy = "remove that file: the spec's branch holds its work";
+        let path = folder(repo, spec).join("flight.json");
+        let Some(mut flight) = files::read_versioned::<Self>(&path, FORMAT, remedy)? else { return Ok(None) };
+        // The repository may have been moved or copied since, and the old path is then not ours to touch.
+        if let Some(git_dir) = &mut flight.git_dir {
+            *git_dir = repo.common_dir.join("worktrees").join(git_dir.file_name().unwrap_or_default());
+        }
+        Ok(Some(flight))
     }
 
     pub fn all(repo: &Repo) -> Result<Vec<Self>> {

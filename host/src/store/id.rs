@@ -61,6 +61,11 @@ impl SpecId {
     }
 
     /// Its number, if it is in Flow-Next's own sequence and not a tracker's.
+    /// Whether `text` is this id, or a start of it such as `fn-12`.
+    pub fn is_named_by(&self, text: &str) -> bool {
+        self.as_str().strip_prefix(text).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
+    }
+
     pub fn native_number(&self) -> Option<u64> {
         let (is_tracked, _, number) = self.rank();
         (!is_tracked).then_some(number)

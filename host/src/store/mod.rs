@@ -19,7 +19,7 @@ use std::path::PathBuf;
 pub use criteria::{Criterion, Target};
 pub use dependencies::broken_dependencies;
 pub use edit::{Done, NewTask};
-pub use flight::Flight;
+pub use flight::{Flight, Reviewed};
 pub use id::{SpecId, TaskId};
 pub use model::{Spec, Task, TaskStatus};
 pub use questions::OpenQuestion;
@@ -57,9 +57,7 @@ impl Store {
     /// By its id, by a start of it such as `fn-12`, or by its tracker's handle.
     pub fn find(&self, text: &str) -> Result<Spec> {
         let wanted = text.trim().to_lowercase();
-        let mut found = self.each(|id| {
-            id.as_str().strip_prefix(&wanted).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
-        })?;
+        let mut found = self.each(|id| id.is_named_by(&wanted))?;
         if let Some(exact) = SpecId::parse(&wanted).and_then(|id| found.remove(&id)) {
             return exact;
         }
@@ -133,7 +131,7 @@ impl Store {
     fn root_of(&self, flight: &Flight) -> PathBuf {
         let has = |folder| flight.worktree.join(format!(".flow/{folder}/{}.json", flight.spec)).exists();
         let is_in_worktree =
-            flight.merged.is_none() && flight.git_dir.is_some() && (has("specs") || has("epics"));
+            flight.merged.is_none() && flight.has_worktree() && (has("specs") || has("epics"));
         if is_in_worktree { flight.worktree.clone() } else { flight.copy(&self.repo) }
     }
 

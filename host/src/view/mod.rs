@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 pub use apply::{HALF_APPLIED, apply, recover};
 pub use changes::{Change, ChangeKind, Content};
-pub use child_edits::{Child, hold_to_grant};
+pub use child_edits::{Child, Excess, hold_to_grant, too_much_to_read};
 pub use contents::{Info, Position};
 pub use diff::unified_diff;
 pub use edits::Open;

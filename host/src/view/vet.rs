@@ -5,10 +5,29 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use super::{Change, Source, Tree};
 use crate::base::{IoContext, Result, user_dirs};
 use crate::policy::{Access, Denial, Place, Refusal, Right};
-use crate::repo::{Folder, RepoPath, Stat, listing};
+use crate::repo::{Folder, RepoPath, Stat, listing, submodules};
+
+/// A path that changes. No rule here needs its bytes.
+pub(super) struct Touch<'a> {
+    pub path: &'a RepoPath,
+    pub is_new: bool,
+    pub is_removed: bool,
+    /// Git didn't see this path before: it is new, or ignored.
+    pub is_unlisted: bool,
+}
 
 /// The first reason why `changes` may not land on `tree`.
 pub fn vet(tree: &Tree, access: &Access, changes: &[Change]) -> Result<Option<Denial>> {
+    let touches = changes.iter().map(|change| Touch {
+        path: &change.path,
+        is_new: change.before.is_none(),
+        is_removed: change.after.is_none(),
+        is_unlisted: change.is_unlisted,
+    });
+    vet_paths(tree, access, &touches.collect::<Vec<_>>())
+}
+
+pub(super) fn vet_paths(tree: &Tree, access: &Access, changes: &[Touch<'_>]) -> Result<Option<Denial>> {
     if changes.is_empty() {
         return Ok(None);
     }
@@ -32,7 +51,7 @@ type Objection = Result<Option<(RepoPath, String)>>;
 
 impl Disk<'_> {
     /// Where the repository is the home folder, compiled code and trust records lie in the tree.
-    fn in_our_folders(&mut self, changes: &[Change]) -> Objection {
+    fn in_our_folders(&mut self, changes: &[Touch<'_>]) -> Objection {
         for ours in [user_dirs::cache(), user_dirs::state()].into_iter().flatten() {
             let Ok(inside) =
                 user_dirs::resolve(&ours).strip_prefix(&self.tree.repo.root).map(ToOwned::to_owned)
@@ -47,19 +66,22 @@ impl Disk<'_> {
     }
 
     /// Links, other repositories, and files or folders that the stage couldn't see.
-    fn obstructed(&mut self, changes: &[Change]) -> Objection {
+    fn obstructed(&mut self, changes: &[Touch<'_>]) -> Objection {
         let removed: BTreeSet<_> =
-            changes.iter().filter(|change| change.after.is_none()).map(|change| &change.path).collect();
-        let submodules = listing::submodules(&self.tree.repo)?;
+            changes.iter().filter(|change| change.is_removed).map(|change| change.path).collect();
+        let mut submodules = listing::submodules(&self.tree.repo)?;
+        if let Source::Stored { head: Some(head), .. } = &self.tree.source {
+            submodules
+                .extend(submodules::pointers(&self.tree.repo, head)?.into_iter().map(|entry| entry.path));
+        }
         let mut cleared = BTreeSet::new();
-        for Change { path, before, .. } in changes {
+        for &Touch { path, is_new, .. } in changes {
             for folder in path.folders().rev().take_while(|folder| cleared.insert(folder.clone())) {
                 let why = match self.stat(&folder)? {
                     Some(stat) if stat.is_link() => "is a symlink",
                     Some(stat) if !stat.is_folder() && !removed.contains(&folder) => "is a file",
-                    _ if submodules.contains(&folder) || self.stat(&folder.join(".git"))?.is_some() => {
-                        "is another repository"
-                    }
+                    _ if submodules.contains(&folder) => "is a submodule, and so another repository",
+                    _ if self.stat(&folder.join(".git"))?.is_some() => "is another repository",
                     _ => continue,
                 };
                 return Ok(Some((path.clone(), format!("`{folder}` {why}"))));
@@ -70,7 +92,7 @@ impl Disk<'_> {
                     .next()
                     .is_some_and(|gone| gone.is_within(path))
             };
-            if before.is_none()
+            if is_new
                 && self.stat(path)?.is_some_and(|stat| !(stat.is_file() || stat.is_folder() && is_emptied()))
             {
                 return Ok(Some((path.clone(), "a folder, symlink or special file is there".into())));
@@ -81,14 +103,14 @@ impl Disk<'_> {
 
     /// Names that another file system would merge, and folders that git would take for a repository
     /// and read a config from.
-    fn confusable(&mut self, changes: &[Change]) -> Objection {
+    fn confusable(&mut self, changes: &[Touch<'_>]) -> Objection {
         let mut added: BTreeMap<RepoPath, BTreeMap<String, &RepoPath>> = BTreeMap::new();
-        for change in changes.iter().filter(|change| change.after.is_some()) {
+        for change in changes.iter().filter(|change| !change.is_removed) {
             for part in change.path.folders().chain([change.path.clone()]).rev() {
                 if added
                     .entry(part.parent())
                     .or_default()
-                    .insert(part.name().to_owned(), &change.path)
+                    .insert(part.name().to_owned(), change.path)
                     .is_some()
                 {
                     break;
@@ -96,7 +118,7 @@ impl Disk<'_> {
             }
         }
         let removed: BTreeSet<_> =
-            changes.iter().filter(|change| change.after.is_none()).map(|change| &change.path).collect();
+            changes.iter().filter(|change| change.is_removed).map(|change| change.path).collect();
         for (folder, names) in added {
             let mut present = self.names(&folder)?;
             present.retain(|name| !removed.contains(&folder.join(name)));
@@ -121,7 +143,7 @@ impl Disk<'_> {
     }
 
     /// Nothing shows a change to an ignored file, and many of them run later (`node_modules`, `.venv`).
-    fn ignored_and_not_named(&self, access: &Access, changes: &[Change]) -> Result<Option<Denial>> {
+    fn ignored_and_not_named(&self, access: &Access, changes: &[Touch<'_>]) -> Result<Option<Denial>> {
         let new: Vec<_> =
             changes.iter().filter(|change| change.is_unlisted).map(|change| change.path.clone()).collect();
         let ignored = listing::ignored(&self.tree.repo, &new)?;

@@ -1,3 +1,4 @@
+mod barrier;
 mod chance;
 mod gated;
 mod guests;
@@ -7,11 +8,12 @@ mod server;
 mod web;
 mod world;
 
+pub use barrier::Barrier;
 pub use chance::{chance, rounds};
 pub use gated::{APP, RELEASING_WORK};
 pub use guests::{example, plain, probe, with_manifest};
 pub use outcome::Ran;
-pub use project::{GOOD_WORK, SHIP, SPEC};
+pub use project::{GOOD_WORK, MERGE, SHIP, SPEC};
 pub use server::{Server, free_port};
 pub use web::{Heard, Reply, Web};
 pub use world::{World, wait_until};

@@ -1,10 +1,11 @@
 //! A project with a ready spec, and a scripted stand-in for the model.
 
-use super::World;
+use super::{Ran, World};
 
 pub const SPEC: &str = "fn-1-greet";
 pub const GOOD_WORK: &str =
     r#"echo "$step" >> greeting; echo '{"status": "done", "summary": "Added a greeting."}'"#;
+pub const MERGE: &str = "flow --auto --until=merge";
 pub const SHIP: &str = r#"echo '{"verdict": "SHIP"}'"#;
 
 impl World {
@@ -50,6 +51,36 @@ impl World {
     /// The worktree of the first spec that is being built.
     pub fn worktree(&self) -> String {
         self.sk("status --json").json()["features"][0]["worktree"].as_str().unwrap().into()
+    }
+
+    /// Takes the spec to an open pull request, and gives its worktree.
+    #[track_caller]
+    pub fn with_open_pull(&self) -> String {
+        self.sk("flow --auto").passes().says("open PR");
+        self.worktree()
+    }
+
+    /// The last prompt that a reviewer was given.
+    pub fn last_review(&self) -> String {
+        let review = self.prompts().into_iter().rfind(|request| request["stage"] == "review");
+        review.unwrap()["prompt"].as_str().unwrap().into()
+    }
+
+    /// Runs a line after which `main` has to be where it was.
+    #[track_caller]
+    pub fn unmerged_by(&self, line: &str) -> Ran {
+        let before = self.git(&["rev-parse", "main"]);
+        let ran = self.sk(line);
+        assert!(self.git(&["rev-parse", "main"]) == before && !ran.last_line().contains("merged="), "{ran}");
+        ran
+    }
+
+    /// Runs shell in the checkout, as its user would.
+    #[track_caller]
+    pub fn shell(&self, script: &str) -> String {
+        let output = self.command("sh").args(["-ec", script]).output().unwrap();
+        assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8_lossy(&output.stdout).trim_end().into()
     }
 
     /// Every request that was put to an agent, in order.

@@ -4,7 +4,7 @@ use crate::base::Result;
 use crate::cli::Context;
 use crate::cli::ending::Ending;
 use crate::conductor::pilot;
-use crate::store::Store;
+use crate::store::Flight;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -13,11 +13,20 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Ending> {
-    let (repo, console) = (context.repo()?, &context.console);
-    let spec = Store::new(&repo).find(super::gate::chosen(&repo, args.spec.as_deref())?.as_str())?;
-    let kept = pilot::abort(&repo, &spec)?;
-    console.line(format!("{} is back in your checkout, and no longer ready", spec.id));
-    kept.iter().for_each(|name| console.line(format!("its work is kept at {name}")));
-    Ok(Ending::success(json!({"spec": spec.id, "kept": kept}))
-        .next(format!("stagekeep spec show {}", spec.id)))
+    let (repo, console) = (context.recovered_repo()?, &context.console);
+    // Giving up has to work also where the spec's files in its worktree can no longer be read.
+    let spec = super::gate::chosen(&repo, args.spec.as_deref()).or_else(|error| {
+        let text = args.spec.as_deref().unwrap_or_default();
+        let named: Vec<_> =
+            Flight::all(&repo)?.into_iter().filter(|flight| flight.spec.is_named_by(text)).collect();
+        <[Flight; 1]>::try_from(named).map(|[only]| only.spec).map_err(|_| error)
+    })?;
+    let leftovers = pilot::abort(&repo, &spec)?;
+    console.line(format!("{spec} is back in your checkout, and no longer ready"));
+    leftovers.refs.iter().for_each(|name| console.line(format!("its work is kept at {name}")));
+    leftovers.set_aside.iter().for_each(|moved| console.line(moved.to_string()));
+    Ok(Ending::success(
+        json!({"spec": spec, "kept": leftovers.refs.first(), "set_aside": leftovers.set_aside}),
+    )
+    .next(format!("stagekeep spec show {spec}")))
 }

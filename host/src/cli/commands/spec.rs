@@ -131,8 +131,7 @@ pub fn for_editing(repo: &Repo, spec: Spec) -> Result<(Spec, File)> {
             .hint(format!("let it finish, or `{cancel}`, which keeps its work"))
             .next(cancel));
     }
-    if let Some(flight) =
-        spec.in_flight().filter(|flight| flight.git_dir.is_some() && !flight.worktree.exists())
+    if let Some(flight) = spec.in_flight().filter(|flight| flight.git_dir.is_some() && !flight.has_worktree())
     {
         let restore = format!("stagekeep flow --auto {} --tick", spec.id);
         return Err(Error::input(format!(

@@ -9,7 +9,7 @@ use crate::conductor::pilot::ask_again;
 use crate::effects::parked_error;
 use crate::gate::{self, Ledger, Mode};
 use crate::journal::runs::{self, State};
-use crate::store::{Store, TaskStatus};
+use crate::store::{Flight, Store, TaskStatus};
 
 pub fn run(context: &Context) -> Result<Ending> {
     let (repo, console) = (context.repo()?, &context.console);
@@ -69,6 +69,12 @@ pub fn run(context: &Context) -> Result<Ending> {
             "patch": ledger.mode == Some(Mode::Patch), "docs": ledger.mode == Some(Mode::Docs), "approvals": ledger.approvals,
             "checks": checks, "question": ledger.question, "release": ledger.release,
         }));
+    }
+    for (spec, root, _) in Flight::orphans(&repo)? {
+        console.line(format!(
+            "{spec}: its record is lost, and its work is in {}; `stagekeep flow` takes it up again",
+            root.display()
+        ));
     }
     let mut runs = Vec::new();
     for run in &unfinished {

@@ -17,13 +17,25 @@ pub fn leftovers(repo: &Repo) -> Result<Vec<Finding>> {
     for flight in Flight::all(repo)?.iter().filter(|flight| flight.merged.is_none()) {
         let (spec, (work, proofs)) = (&flight.spec, worktree_names(&flight.spec));
         wanted.extend([work, proofs, dev_worktree(spec)]);
-        if flight.has_spec && !flight.worktree.exists() {
+        if flight.has_spec && !flight.has_worktree() {
             let fix = format!(
                 "`{}` makes it again, or `stagekeep abort {spec}` gives up",
                 ask_again(spec, &Ledger::load(repo, spec)?)
             );
-            findings.push(("worktree", Err(Error::failed(format!("that of {spec} is missing")).hint(fix))));
+            findings.push((
+                "worktree",
+                Err(Error::failed(format!("the worktree of {spec} is missing")).hint(fix)),
+            ));
         }
+    }
+    for (spec, root, _) in Flight::orphans(repo)? {
+        wanted.extend([worktree_names(&spec).0, worktree_names(&spec).1]);
+        let error =
+            Error::failed(format!("the record of {spec} is lost, and its work is in {}", root.display()));
+        findings.push((
+            "worktree",
+            Err(error.hint("`stagekeep flow` takes it up again, once that worktree is on its branch")),
+        ));
     }
     let (parent, runs) = (Worktree::parent(repo)?, crate::journal::runs::unfinished(repo)?);
     let is_in_use = |name: &String| {

@@ -20,10 +20,8 @@ pub enum Yes {
 impl Pilot {
     /// The worktree as it is now. `None` before there is one.
     pub(super) fn subject(&self, spec: &Spec) -> Result<Option<Subject>> {
-        if !spec.in_flight().is_some_and(|flight| flight.has_worktree()) {
-            return Ok(None);
-        }
-        let tree = self.worktree(&Snapshots::new(&self.repo), &spec.id)?.observe()?.snapshot.id;
+        let Some(flight) = spec.in_flight().filter(|flight| flight.has_worktree()) else { return Ok(None) };
+        let tree = flight.open_worktree(&Snapshots::new(&self.repo)).observe()?.snapshot.id;
         Ok(Some(Subject { tree, spec: Some(self.store.hash(spec)?) }))
     }
 

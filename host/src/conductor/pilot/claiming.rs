@@ -39,11 +39,10 @@ impl Pilot {
         };
         let tip = branches::tip(&self.repo, &flight.branch)?;
         if !tip.map_or(Ok(false), |tip| history::is_ancestor(&self.repo, &work, &tip))? {
-            flight::cancel_runs(&self.repo, id)?;
-            let kept = flight::give_up(&self.repo, flight)?;
-            kept.iter().for_each(|name| {
-                self.note(&format!("another worker has gone on with {id}; our work is kept at {name}"))
-            });
+            let kept = flight::cancel_runs(&self.repo, id)?;
+            self.note_all(kept.iter().map(|name| format!("unfinished work is kept at {name}")).collect());
+            self.note(&format!("another worker has gone on with {id}"));
+            self.note_all(flight::give_up(&self.repo, flight)?.notes());
         }
         Ok(())
     }

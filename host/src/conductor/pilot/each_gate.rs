@@ -4,7 +4,7 @@ use super::gated::{Ended, GateEnd, Skew, tools};
 
 use serde_json::json;
 
-use super::{Pilot, flight};
+use super::{Pilot, teardown};
 use crate::base::text::{clip, count};
 use crate::base::{Error, Result};
 use crate::effects::IMPLEMENTER;
@@ -151,7 +151,7 @@ impl Pilot {
         if let (Some(flight), Some(pull)) = (spec.in_flight(), self.pull(id)?) {
             // A finish that was cut off has been answered, and may have taken half of the worktree.
             let is_resumed = ledger.approvals.contains_key(Gate::Finish.as_str());
-            if !is_resumed && flight::has_undelivered_code(&self.repo, flight, &pull.head)? {
+            if !is_resumed && teardown::has_undelivered_code(&self.repo, flight, &pull.head)? {
                 return Err(Error::failed(format!(
                     "{} holds work that the merge doesn't have",
                     flight.worktree.display()
@@ -161,7 +161,7 @@ impl Pilot {
             let git_dir = flight
                 .git_dir
                 .as_ref()
-                .filter(|git_dir| git_dir.exists() && flight.worktree.exists() && !is_resumed);
+                .filter(|git_dir| git_dir.exists() && flight.has_worktree() && !is_resumed);
             let ignored = git_dir
                 .map(|git_dir| listing::ignored_in(&flight.worktree, git_dir))
                 .transpose()?
@@ -170,7 +170,10 @@ impl Pilot {
             let ignored = if ignored.is_empty() {
                 ignored
             } else {
-                format!(" What git ignores there goes too: {}.", clip(&ignored, 500))
+                format!(
+                    " What git ignores there is set aside, unless tools make it again: {}.",
+                    clip(&ignored, 500)
+                )
             };
             let text = format!(
                 "{id} is released. This stops its dev server, and removes its worktree and its local branch.{ignored}{skew}"

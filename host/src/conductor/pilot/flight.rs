@@ -1,24 +1,19 @@
 //! A flight's two ends: the branch and the worktree that a spec gets, and clearing them away.
 
-use std::sync::Arc;
-
+use super::teardown::{self, Leftovers, kept_name, put_copy};
 use super::{Pilot, Position};
-use crate::base::{Error, Result, files, now_s};
-use crate::effects::{stop_dev, worktree_names};
+use crate::base::{Error, Result, now_s};
+use crate::effects::worktree_names;
 use crate::forge::{self, PullRequest};
 use crate::gate::Ledger;
-use crate::journal::{RunId, runs};
+use crate::journal::runs;
 use crate::repo::commit::{self, Draft};
 use crate::repo::{Listing, ObjectId, Repo, RepoPath, Snapshots, Worktree, branches, history, listing};
-use crate::store::{Flight, Shelf, Spec, SpecId, Store, belongs_to, in_store};
+use crate::store::{Flight, Shelf, Spec, SpecId, Store, belongs_to};
 
 type Files = Vec<(RepoPath, Option<Vec<u8>>)>;
 
 impl Pilot {
-    pub(super) fn worktree(&self, snapshots: &Arc<Snapshots>, id: &SpecId) -> Result<Worktree> {
-        Worktree::at(snapshots, &worktree_names(id).0)
-    }
-
     /// Each part looks before it acts, so a take-off that was cut off is finished by the next.
     pub(super) fn take_off(&self, spec: &Spec) -> Result<()> {
         let (repo, snapshots) = (&self.repo, Snapshots::new(&self.repo));
@@ -28,10 +23,9 @@ impl Pilot {
         let (branch, base_name) = (spec.branch(), self.forge.default_branch()?);
         branches::check_name(&branch)
             .map_err(|error| error.hint(format!("correct `branch_name` in {}", spec.path)))?;
-        let root = self.worktree(&snapshots, &spec.id)?.root;
-        if let Some(holder) = branches::checkout_of(repo, &branch)?
-            .filter(|holder| *holder != root)
-            .or((branch == base_name).then(|| repo.root.clone()))
+        let root = Worktree::at_unclaimed(&snapshots, &worktree_names(&spec.id).0)?.root;
+        if let Some(holder) =
+            branches::other_user(repo, &branch, &root)?.or((branch == base_name).then(|| repo.root.clone()))
         {
             return Err(Error::needs_person(format!(
                 "{} is to be built on `{branch}`, which is in use at {}",
@@ -104,6 +98,9 @@ impl Pilot {
             flight
         });
         flight.has_baseline |= adopted.is_some() && spec.flight.is_none();
+        if adopted.is_none() {
+            flight.built_on = base;
+        }
         put_copy(repo, &flight, &files)?;
         flight.save(repo)?;
         if let Some(local) =
@@ -132,7 +129,7 @@ impl Pilot {
                 id.clone(),
                 pull.branch.clone(),
                 pull.base.clone(),
-                self.worktree(&snapshots, &id)?.root,
+                Worktree::at_unclaimed(&snapshots, &worktree_names(&id).0)?.root,
                 pull.head.clone(),
             )
             .for_pull(pull.number),
@@ -143,31 +140,6 @@ impl Pilot {
         }
         self.check_out(flight, &snapshots)?;
         Flight::load(&self.repo, &id)?.ok_or_else(|| Error::failed(format!("{id} has vanished")))
-    }
-
-    fn check_out(&self, mut flight: Flight, snapshots: &Arc<Snapshots>) -> Result<()> {
-        let (repo, worktree) = (&self.repo, self.worktree(snapshots, &flight.spec)?);
-        let head = history::commit(repo, &format!("refs/heads/{}", flight.local_branch()))?;
-        let files = Listing::from(listing::tree_with_submodules(repo, &head, &[])?);
-        // Filters run on the host, so only under the attributes that the user's own checkout has.
-        let attributes = |files: &[listing::Entry]| {
-            files.iter().filter(|entry| entry.path.name() == ".gitattributes").cloned().collect::<Vec<_>>()
-        };
-        let own =
-            history::head(repo)?.map(|head| listing::tree(repo, &head, &[])).transpose()?.unwrap_or_default();
-        worktree.root.parent().map_or(Ok(()), files::remove_tree)?;
-        files::create_private_dir(&worktree.private)?;
-        let git_dir = branches::add_worktree(
-            repo,
-            &worktree.root,
-            &flight.local_branch(),
-            attributes(&files) == attributes(&own),
-        )?;
-        for entry in files.iter().filter(|entry| entry.stat.is_submodule()) {
-            entry.blob.iter().try_for_each(|commit| worktree.fill_submodule(&entry.path, commit))?;
-        }
-        (flight.worktree, flight.git_dir) = (worktree.root, Some(git_dir));
-        flight.save(repo)
     }
 
     /// Refuses an edit to the checkout's idle copy of the spec. Puts the spec back in a worktree that has
@@ -225,9 +197,7 @@ impl Pilot {
                 flight.worktree.display()
             )));
         }
-        if let Some(name) = keep_leftovers(&snapshots, flight, Some(&pull.head))? {
-            self.note(&format!("what the pull request doesn't have is kept at {name}"));
-        }
+        self.note_all(teardown::remove_worktree(&snapshots, flight, Some(&pull.head))?.notes());
         commit::move_branch(repo, &branch, Some(&tip), &pull.head)?;
         self.check_out(flight.clone(), &snapshots).map(|()| true)
     }
@@ -253,14 +223,11 @@ impl Pilot {
 
     /// The flight's record stays until the checkout has the merge, so that the spec is not built again meanwhile.
     pub(super) fn arrive(&self, flight: &Flight, pull: &PullRequest) -> Result<()> {
-        let (repo, snapshots) = (&self.repo, Snapshots::new(&self.repo));
-        if let Some(name) = keep_leftovers(&snapshots, flight, Some(&pull.head))? {
-            self.note(&format!("what the merge doesn't have is kept at {name}"));
-        }
-        if flight.has_spec && flight.worktree.exists() {
+        let repo = &self.repo;
+        if flight.has_spec && flight.has_worktree() {
             put_copy(repo, flight, &Shelf::open(&flight.worktree)?.files_of(&flight.spec)?)?;
         }
-        clear(&snapshots, flight)?;
+        self.note_all(teardown::remove_all(repo, flight, Some(&pull.head))?.notes());
         Flight { merged: pull.merge_commit.clone(), ..flight.clone() }.save(repo)?;
         match self.store.spec(&flight.spec)?.filter(|spec| spec.flight.is_some()) {
             Some(spec) => self.store.set(&spec, serde_json::json!({"status": "done"})),
@@ -269,34 +236,41 @@ impl Pilot {
     }
 }
 
-/// Ends a flight, and puts the spec back in the checkout as it was. Gives the ref that holds the work.
-pub fn abort(repo: &Repo, spec: &Spec) -> Result<Option<String>> {
-    let Some(flight) = spec.in_flight() else {
-        let _lease = Flight::lease(repo, &spec.id)?;
-        return Ledger::archive(repo, &spec.id)?
-            .map(|_| None)
-            .ok_or_else(|| Error::input(format!("{} is not being built", spec.id)));
-    };
-    cancel_runs(repo, &spec.id)?;
-    let _lease = Flight::lease(repo, &spec.id)?
-        .ok_or_else(|| Error::needs_person(format!("{} is held by a live run; try again", spec.id)))?;
-    let kept = give_up(repo, flight)?;
-    Ledger::archive(repo, &spec.id)?;
+/// Ends a flight, and puts the spec back in the checkout as it was. Gives where the work went.
+pub fn abort(repo: &Repo, id: &SpecId) -> Result<Leftovers> {
+    if Flight::load(repo, id)?.is_none_or(|flight| flight.merged.is_some()) {
+        let _lease = Flight::lease(repo, id)?;
+        return Ledger::archive(repo, id)?
+            .map(|_| Leftovers::default())
+            .ok_or_else(|| Error::input(format!("{id} is not being built")));
+    }
+    let from_runs = cancel_runs(repo, id)?;
+    let _lease = Flight::lease(repo, id)?
+        .ok_or_else(|| Error::needs_person(format!("{id} is held by a live run; try again")))?;
+    // The run that was stopped may have changed it.
+    let flight = Flight::load(repo, id)?.filter(|flight| flight.merged.is_none());
+    let mut leftovers =
+        give_up(repo, &flight.ok_or_else(|| Error::input(format!("{id} has just been merged")))?)?;
+    leftovers.refs.extend(from_runs);
+    Ledger::archive(repo, id)?;
     // Or the next unattended run would start it again.
     let store = Store::new(repo);
-    store.spec(&spec.id)?.map_or(Ok(()), |spec| store.set(&spec, serde_json::json!({"ready": false})))?;
+    store.spec(id)?.map_or(Ok(()), |spec| store.set(&spec, serde_json::json!({"ready": false})))?;
+    Ok(leftovers)
+}
+
+/// Gives where their work is kept.
+pub(super) fn cancel_runs(repo: &Repo, spec: &SpecId) -> Result<Vec<String>> {
+    let mut kept = Vec::new();
+    for run in runs::unfinished(repo)?.into_iter().filter(|run| run.builds(spec.as_str())) {
+        kept.extend(crate::conductor::cancel(repo, &run.id)?);
+    }
     Ok(kept)
 }
 
-pub(super) fn cancel_runs(repo: &Repo, spec: &SpecId) -> Result<()> {
-    let mut own = runs::unfinished(repo)?.into_iter().filter(|run| run.builds(spec.as_str()));
-    own.try_for_each(|run| crate::conductor::cancel(repo, &run.id).map(drop))
-}
-
 /// The caller holds the spec's lease.
-pub(super) fn give_up(repo: &Repo, flight: &Flight) -> Result<Option<String>> {
+pub(super) fn give_up(repo: &Repo, flight: &Flight) -> Result<Leftovers> {
     let snapshots = Snapshots::new(repo);
-    let kept = keep_leftovers(&snapshots, flight, None)?;
     let local = forge::local(repo, &Default::default());
     local.find(&flight.branch)?.filter(PullRequest::is_open).map_or(Ok(()), |pull| local.close(&pull))?;
 
@@ -308,7 +282,7 @@ pub(super) fn give_up(repo: &Repo, flight: &Flight) -> Result<Option<String>> {
             checkout.put(&path, bytes.as_deref())?;
         }
     }
-    clear(&snapshots, flight)?;
+    let kept = teardown::remove_all(repo, flight, None)?;
     flight.forget(repo)?;
     Ok(kept)
 }
@@ -364,84 +338,4 @@ fn move_out_of_checkout(repo: &Repo, snapshots: &Snapshots, moved: &Files) -> Re
     } else {
         repo.git("reset").args(["--quiet"]).within(&staged).bytes().map(drop)
     }
-}
-
-fn put_copy(repo: &Repo, flight: &Flight, spec_files: &[(RepoPath, Vec<u8>)]) -> Result<()> {
-    files::create_private_dir(&flight.copy(repo))?;
-    let mut copy = Shelf::open(&flight.copy(repo))?;
-    copy.create_folder(&in_store("specs"))?;
-    spec_files.iter().try_for_each(|(path, bytes)| copy.put(path, Some(bytes)))
-}
-
-/// Whether the branch or the worktree has anything, outside the store, that `delivered` lacks.
-pub(super) fn has_undelivered_code(repo: &Repo, flight: &Flight, delivered: &ObjectId) -> Result<bool> {
-    let snapshots = Snapshots::new(repo);
-    let (worktree, tip) = (
-        Worktree::at(&snapshots, &worktree_names(&flight.spec).0)?,
-        branches::tip(repo, &flight.local_branch())?,
-    );
-    if !tip.as_ref().map_or(Ok(true), |tip| history::is_ancestor(repo, tip, delivered))? {
-        return Ok(true);
-    }
-    Ok(worktree.root.exists() && !snapshots.is_committed(tip.as_ref(), &worktree.observe()?.snapshot)?)
-}
-
-/// Puts the branch, with whatever is uncommitted in its worktree, under a ref, unless `delivered` holds it all.
-fn keep_leftovers(
-    snapshots: &Arc<Snapshots>,
-    flight: &Flight,
-    delivered: Option<&ObjectId>,
-) -> Result<Option<String>> {
-    let (repo, worktree) = (&snapshots.repo, Worktree::at(snapshots, &worktree_names(&flight.spec).0)?);
-    let mut tip = branches::tip(repo, &flight.local_branch())?;
-    if let Some(git_dir) = flight.git_dir.clone().filter(|_| worktree.root.exists()) {
-        let (snapshot, time) = (worktree.observe()?.snapshot, now_s());
-
-        let mut shelf = Shelf::open(&worktree.root)?;
-        let mut store: Files =
-            shelf.files_of(&flight.spec)?.into_iter().map(|(path, bytes)| (path, Some(bytes))).collect();
-        if git_dir.exists() {
-            let others = listing::modified_or_new(&worktree.root, &git_dir, &RepoPath::root().join(".flow"))?;
-            for path in others.into_iter().filter(|path| !belongs_to(path, &flight.spec)) {
-                store.extend(shelf.bytes(&path)?.map(|bytes| (path, Some(bytes))));
-            }
-        }
-        tip = snapshots
-            .commit(&Draft {
-                parent: tip.as_ref(),
-                snapshot: &snapshot,
-                since: None,
-                store: &store,
-                message: "Keep what was not committed",
-                time,
-            })?
-            .or(tip);
-    }
-    let is_delivered = |tip: &ObjectId| {
-        delivered.is_some_and(|delivered| history::is_ancestor(repo, tip, delivered).unwrap_or(false))
-    };
-    let Some(tip) = tip.filter(|tip| !is_delivered(tip)) else { return Ok(None) };
-    let name = kept_name(&flight.spec);
-    commit::set_ref(repo, &name, &tip).map(|()| Some(name))
-}
-
-fn kept_name(spec: &SpecId) -> String {
-    format!("refs/stagekeep/kept/{spec}/{}", RunId::new())
-}
-
-fn clear(snapshots: &Arc<Snapshots>, flight: &Flight) -> Result<()> {
-    stop_dev(snapshots, &flight.spec)?;
-    let (work, proofs) = worktree_names(&flight.spec);
-    [work, proofs].iter().try_for_each(|name| Worktree::at(snapshots, name)?.remove())?;
-    let turn = snapshots.repo.take_turn()?;
-    flight.git_dir.iter().try_for_each(|git_dir| files::remove_tree(git_dir))?;
-    drop(turn);
-    if branches::checkout_of(&snapshots.repo, &flight.local_branch())?.is_none() {
-        snapshots
-            .repo
-            .git("update-ref")
-            .args(["-d", &format!("refs/heads/{}", flight.local_branch())])
-            .bytes()?;
-    }
-    Ok(())
 }

@@ -7,13 +7,12 @@ use super::Pilot;
 use super::answers::{Yes, ask_again};
 use crate::base::{Error, Result};
 use crate::conductor::RunReport;
-use crate::conductor::hop::is_hands_on;
 use crate::config::Config;
 use crate::effects::pull_of;
 use crate::forge::PullRequest;
 use crate::gate::{self, Asked, Gate, Ledger, Mode};
-use crate::journal::{Question, runs};
-use crate::repo::{Snapshots, history};
+use crate::journal::Question;
+use crate::repo::history;
 use crate::store::{Flight, Spec, SpecId};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -124,13 +123,7 @@ impl Pilot {
                 _ if says.yolo && Gate::named(&asked.gate).is_none_or(|asked| asked >= gate) => Yes::Yolo,
                 Some(ask) if !needs_signature => {
                     let text = format!("{} — {}", gate::title(&asked.gate), asked.text);
-                    if ask(&Question {
-                        stage: None,
-                        text,
-                        options: vec!["yes".into(), "no".into()],
-                        gate: None,
-                    })? != "yes"
-                    {
+                    if ask(&Question::yes_or_no(text))? != "yes" {
                         Ledger::update(&self.repo, id, |ledger| ledger.question = None)?;
                         return Err(Error::failed("you said no, so the gate stays shut"));
                     }
@@ -144,7 +137,7 @@ impl Pilot {
     }
 
     pub(super) fn advance(&mut self, id: &SpecId, last: Gate, says: &Says) -> Result<GateEnd> {
-        self.drop_overtaken_run(id)?;
+        self.mend_worktree(id)?;
         if let Some(run) = self.unfinished_run(id)? {
             let ran = self.resume_hop(&run)?;
             if let Some(end) = self.after(ran)? {
@@ -182,20 +175,6 @@ impl Pilot {
         ))
     }
 
-    /// A run that was cut off or parked is about the tree as it was, and must not undo what the person did since.
-    pub(super) fn drop_overtaken_run(&self, id: &SpecId) -> Result<()> {
-        let Some(run) = self.unfinished_run(id)? else { return Ok(()) };
-        let title =
-            runs::summary(&self.repo, run.clone()).header.map(|header| header.title).unwrap_or_default();
-        let worktree = self.worktree(&Snapshots::new(&self.repo), id)?;
-        if title.split(' ').next().is_some_and(is_hands_on)
-            && (!worktree.root.exists() || worktree.is_unexpected(&worktree.observe()?.snapshot))
-        {
-            crate::conductor::cancel(&self.repo, &run)?;
-        }
-        Ok(())
-    }
-
     /// For the two gates that have no tree to prove.
     pub(super) fn ask(&self, spec: &Spec, gate: Gate, text: String) -> Ended {
         let ledger = self.ledger(&spec.id)?;
@@ -226,7 +205,10 @@ impl Pilot {
     pub(super) fn airborne(&self, id: &SpecId) -> Result<Spec> {
         let spec = self.spec_now(id)?;
         match spec.in_flight().filter(|flight| flight.has_worktree()) {
-            Some(flight) => self.reclaim_spec(&spec, flight).map(drop)?,
+            Some(flight) => {
+                self.require_workable(flight)?;
+                self.reclaim_spec(&spec, flight)?;
+            }
             None if history::head(&self.repo)?.is_none()
                 && super::select::refuse_dirty_checkout(&self.repo).is_err() =>
             {

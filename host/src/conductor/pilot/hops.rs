@@ -24,6 +24,7 @@ impl Pilot {
         self.first_hop = self.hops.len();
         let mut runway = None;
         while self.hops.len() < self.first_hop + MAX_HOPS {
+            self.mend_worktree(id)?;
             let (hop, run) = match self.unfinished_run(id)? {
                 Some(run) => self.resume_hop(&run)?,
                 None => {
@@ -61,6 +62,8 @@ impl Pilot {
         let Some(flight) = spec.in_flight().filter(|flight| flight.has_worktree()) else {
             return self.take_off(&spec).map(|()| None);
         };
+        self.require_workable(flight)?;
+        let flight = &Flight::load(&self.repo, &spec.id)?.unwrap_or(flight.clone());
         if self.reclaim_spec(&spec, flight)? {
             return Ok(None);
         }
@@ -157,6 +160,9 @@ impl Pilot {
         let Job::Hop(hop) = plan.launch.job.clone() else {
             return Err(Error::failed(format!("run {run} is no hop of a spec")));
         };
+        if let Some(flight) = Flight::load(&self.repo, &hop.spec)? {
+            self.require_workable(&flight)?;
+        }
         let report = plan
             .bound_to(self.binding(&hop.spec))
             .spending(&self.spending)

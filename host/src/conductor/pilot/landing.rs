@@ -55,6 +55,10 @@ impl Pilot {
             PilotVerdict::WaitingAgent => LandVerdict::WaitingAgent,
             PilotVerdict::Blocked => LandVerdict::Blocked,
             PilotVerdict::NoWork => LandVerdict::Merged,
+            // An answer has carried it on, with no consent to merge.
+            PilotVerdict::Advanced | PilotVerdict::DeferredToLand if self.landed.is_none() => {
+                LandVerdict::Queued
+            }
             _ => return Ok(self.landed.take().unwrap_or_else(|| stop.read_as(LandVerdict::NeedsHuman))),
         };
         Ok(self
@@ -65,11 +69,18 @@ impl Pilot {
     }
 
     fn land_without_spec(&mut self, id: &SpecId, pull: &PullRequest) -> Result<Stop> {
+        self.mend_worktree(id)?;
         let (hop, run) = match self.unfinished_run(id)? {
             Some(run) => self.resume_hop(&run)?,
             None => {
-                self.follow(&self.take_up(pull)?, pull)?;
-                let flight = Flight { checkpoint: pull.head.clone(), ..self.take_up(pull)? };
+                let flight = self.take_up(pull)?;
+                self.require_workable(&flight)?;
+                self.follow(&flight, pull)?;
+                Flight::update(&self.repo, id, |flight| {
+                    flight.checkpoint = pull.head.clone();
+                    flight.base.clone_from(&pull.base);
+                })?;
+                let flight = self.take_up(pull)?;
                 let pull = pull_of(&self.repo, &*self.forge, &flight)?.unwrap_or(pull.clone());
                 self.landing_hop(&flight, &pull, Marks::of_pull(Some(&pull)))?
             }

@@ -15,6 +15,8 @@ mod landing;
 mod position;
 mod report;
 mod select;
+mod teardown;
+mod worktree;
 
 use std::sync::Arc;
 
@@ -24,6 +26,7 @@ pub use flight::abort;
 pub use gated::{GateEnd, GateReport, Says, Skew, tools};
 pub use report::{LandReport, LandVerdict, PilotReport, PilotVerdict};
 use serde::{Deserialize, Serialize};
+pub use worktree::recover_flights;
 
 use self::position::{Marks, Next, Position};
 use self::report::Stop;

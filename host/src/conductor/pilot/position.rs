@@ -97,7 +97,7 @@ impl Pilot {
         if let Some(flight) = flight.filter(|_| spec.is_finished()) {
             let snapshots = Snapshots::new(&self.repo);
             let (snapshot, head) = (
-                self.worktree(&snapshots, id)?.observe()?.snapshot,
+                flight.open_worktree(&snapshots).observe()?.snapshot,
                 branches::tip(&self.repo, &flight.branch)?,
             );
             let subject = Subject { tree: snapshot.id.clone(), spec: Some(self.store.hash(&spec)?) };

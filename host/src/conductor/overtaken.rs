@@ -1,0 +1,34 @@
+//! Whether a person has worked on a spec since one of its runs stopped. That run is about the tree as it was, and
+//! must not undo what they did.
+
+use super::hop::is_hands_on;
+use crate::base::Result;
+use crate::journal::{Record, RunId, Wait, runs};
+use crate::repo::{Repo, Snapshots, branches};
+use crate::store::Flight;
+
+pub(super) fn is_overtaken(repo: &Repo, run: &RunId, flight: &Flight) -> Result<bool> {
+    if flight.require_worktree_on_branch(repo).is_err() {
+        return Ok(true);
+    }
+    let Some(position) = runs::position(repo, run) else { return Ok(false) };
+    let tip = branches::tip(repo, &flight.local_branch())?;
+    let is_ours = tip.is_some() && (tip == position.head || tip == position.moving_from);
+    if !is_ours && !is_with_editing_driver(repo, run) {
+        return Ok(true);
+    }
+    let worktree = flight.open_worktree(&Snapshots::new(repo));
+    let found = worktree.observe()?;
+    let title = runs::summary(repo, run.clone()).header.map(|header| header.title).unwrap_or_default();
+    let has_no_agent = title.split(' ').next().is_some_and(is_hands_on);
+    Ok(worktree.was_edited_by_hand(&found) || (has_no_agent && worktree.is_unexpected(&found.snapshot)))
+}
+
+/// A driver that was told to edit the worktree may also commit there.
+fn is_with_editing_driver(repo: &Repo, run: &RunId) -> bool {
+    let records = runs::lines(repo, run).unwrap_or_default().into_iter().map(|line| line.record);
+    let mut open = records.rev().take_while(|record| !matches!(record, Record::Done { .. }));
+    open.any(
+        |record| matches!(record, Record::Parked { wait: Wait::Agent { request, .. }, .. } if request.edits),
+    )
+}

@@ -1,0 +1,175 @@
+//! Removing a spec's worktree and branch. Whatever they hold that was not delivered is kept first: under a ref
+//! where git can hold it, and otherwise in a folder.
+
+use std::sync::Arc;
+
+use crate::base::{Result, files, interrupt, now_s};
+use crate::effects::{stop_dev, worktree_names};
+use crate::journal::RunId;
+use crate::repo::commit::{self, Draft};
+use crate::repo::link::{self, Link};
+use crate::repo::{
+    Listing, ObjectId, Repo, RepoPath, SetAside, Snapshots, Worktree, branches, history, listing, submodules,
+};
+use crate::store::{Flight, Shelf, SpecId, belongs_to, in_store};
+
+/// Where the work went.
+#[derive(Default)]
+pub struct Leftovers {
+    pub refs: Vec<String>,
+    pub set_aside: Vec<SetAside>,
+}
+
+impl Leftovers {
+    pub fn notes(&self) -> Vec<String> {
+        let refs = self.refs.iter().map(|name| format!("work that was not merged is kept at {name}"));
+        refs.chain(self.set_aside.iter().map(ToString::to_string)).collect()
+    }
+
+    fn keep(
+        &mut self,
+        repo: &Repo,
+        spec: &SpecId,
+        work: &ObjectId,
+        delivered: Option<&ObjectId>,
+    ) -> Result<()> {
+        if !delivered.is_some_and(|delivered| history::is_ancestor(repo, work, delivered).unwrap_or(false)) {
+            let name = kept_name(spec);
+            commit::set_ref(repo, &name, work)?;
+            self.refs.push(name);
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn kept_name(spec: &SpecId) -> String {
+    format!("refs/stagekeep/kept/{spec}/{}", RunId::new())
+}
+
+/// Removes the flight's worktrees and its branch. `delivered` is a commit whose history needs no keeping.
+pub(super) fn remove_all(repo: &Repo, flight: &Flight, delivered: Option<&ObjectId>) -> Result<Leftovers> {
+    let (snapshots, branch) = (Snapshots::new(repo), flight.local_branch());
+    let tip = branches::tip(repo, &branch)?;
+    stop_dev(&snapshots, &flight.spec)?;
+    let leftovers = remove_worktree(&snapshots, flight, delivered)?;
+    Worktree::at(&snapshots, &worktree_names(&flight.spec).1)?.remove()?;
+    if let Some(tip) = tip
+        && branches::other_user(repo, &branch, &flight.worktree)?.is_none()
+        && branches::tip(repo, &branch)?.as_ref() == Some(&tip)
+    {
+        repo.git("update-ref").args(["-d", &format!("refs/heads/{branch}"), tip.as_str()]).bytes()?;
+    }
+    Ok(leftovers)
+}
+
+/// Removes the spec's own worktree, and keeps the branch's tip too unless `delivered` holds it.
+pub(super) fn remove_worktree(
+    snapshots: &Arc<Snapshots>,
+    flight: &Flight,
+    delivered: Option<&ObjectId>,
+) -> Result<Leftovers> {
+    let (repo, worktree) = (&snapshots.repo, flight.open_worktree(snapshots));
+    let mut work = branches::tip(repo, &flight.local_branch())?;
+    let mut set_aside = Vec::new();
+    let is_ours =
+        flight.git_dir.as_ref().is_none_or(|git_dir| Link::between(&worktree.root, git_dir) != Link::Foreign);
+    let is_saved = flight.has_worktree() && save(snapshots, flight, &mut work, &mut set_aside).is_ok();
+    // One that can't be read, whatever is wrong with it, must not keep the person from giving the spec up.
+    if is_ours && !is_saved {
+        interrupt::check()?;
+        set_aside.extend(worktree.set_all_aside()?);
+    }
+    let mut leftovers = Leftovers { refs: Vec::new(), set_aside };
+    if let Some(work) = &work {
+        leftovers.keep(repo, &flight.spec, work, delivered)?;
+    }
+    if is_ours {
+        worktree.retire()?;
+    }
+    leftovers.refs.extend(unregister(repo, flight, work.as_ref())?.refs);
+    Ok(leftovers)
+}
+
+/// Has git forget the flight's worktree. What only its git folder leads to, and `held` lacks, is kept.
+pub(super) fn unregister(repo: &Repo, flight: &Flight, held: Option<&ObjectId>) -> Result<Leftovers> {
+    let mut leftovers = Leftovers::default();
+    // After a `git worktree prune`, git may have given that folder's name to another worktree.
+    let Some(git_dir) =
+        flight.git_dir.as_ref().filter(|git_dir| link::is_registered(git_dir, &flight.worktree))
+    else {
+        return Ok(leftovers);
+    };
+    let detached = match branches::current(repo, git_dir) {
+        Ok(None) => branches::head_in(repo, git_dir).ok().flatten(),
+        _ => None,
+    };
+    let stashed = ["rebase-merge/autostash", "rebase-apply/autostash", "MERGE_AUTOSTASH"]
+        .into_iter()
+        .filter_map(|name| ObjectId::parse(std::fs::read_to_string(git_dir.join(name)).ok()?.trim()).ok());
+    for commit in detached.into_iter().chain(stashed) {
+        leftovers.keep(repo, &flight.spec, &commit, held)?;
+    }
+    let _turn = repo.take_turn()?;
+    files::remove_tree(git_dir).map(|()| leftovers)
+}
+
+/// Commits what is uncommitted on top of `work`, and sets aside what that commit can't hold.
+fn save(
+    snapshots: &Arc<Snapshots>,
+    flight: &Flight,
+    work: &mut Option<ObjectId>,
+    set_aside: &mut Vec<SetAside>,
+) -> Result<()> {
+    let worktree = flight.open_worktree(snapshots);
+    let snapshot = worktree.observe()?.snapshot;
+    let mut shelf = Shelf::open(&worktree.root)?;
+    let mut store: Vec<_> =
+        shelf.files_of(&flight.spec)?.into_iter().map(|(path, bytes)| (path, Some(bytes))).collect();
+    let git_dir = flight.git_dir.as_ref().filter(|git_dir| link::is_registered(git_dir, &worktree.root));
+    let git_dir = git_dir.ok_or_else(|| crate::base::Error::failed("git has forgotten the worktree"))?;
+    for path in listing::modified_or_new(&worktree.root, git_dir, &RepoPath::root().join(".flow"))? {
+        if !belongs_to(&path, &flight.spec) {
+            store.extend(shelf.bytes(&path)?.map(|bytes| (path, Some(bytes))));
+        }
+    }
+    let (message, time) = ("Keep what was not committed", now_s());
+    let draft =
+        Draft { parent: work.as_ref(), snapshot: &snapshot, since: None, store: &store, message, time };
+    *work = snapshots.commit(&draft)?.or(work.take());
+    let mut held = snapshot.files.to_vec();
+    if let Some(work) = work {
+        set_aside.extend(worktree.set_submodule_work_aside(work, &snapshot)?);
+        held.extend(listing::tree(&snapshots.repo, work, &[RepoPath::root().join(".flow")])?);
+    }
+    held.sort_by(|one, other| one.path.cmp(&other.path));
+    set_aside.extend(worktree.set_aside(worktree.unlisted(&Listing::from(held)))?);
+    Ok(())
+}
+
+/// Whether the branch or the worktree has anything, outside the store, that `delivered` lacks.
+pub(super) fn has_undelivered_code(repo: &Repo, flight: &Flight, delivered: &ObjectId) -> Result<bool> {
+    let snapshots = Snapshots::new(repo);
+    let Some(tip) = branches::tip(repo, &flight.local_branch())? else { return Ok(false) };
+    if !history::is_ancestor(repo, &tip, delivered)? {
+        return Ok(true);
+    }
+    if !flight.has_worktree() {
+        return Ok(false);
+    }
+    let worktree = flight.open_worktree(&snapshots);
+    let snapshot = worktree.observe()?.snapshot;
+    for pointer in submodules::pointers(repo, &tip)? {
+        if worktree.edit_in_submodule(&pointer, &snapshot)?.is_some() {
+            return Ok(true);
+        }
+    }
+    Ok(!snapshots.is_committed(Some(&tip), &snapshot)?)
+}
+
+/// Keeps the spec's files where the store finds them while it has no worktree.
+pub(super) fn put_copy(repo: &Repo, flight: &Flight, spec_files: &[(RepoPath, Vec<u8>)]) -> Result<()> {
+    files::create_private_dir(&flight.copy(repo))?;
+    let mut copy = Shelf::open(&flight.copy(repo))?;
+    copy.create_folder(&in_store("specs"))?;
+    spec_files.iter().try_for_each(|(path, bytes)| copy.put(path, Some(bytes)))
+}

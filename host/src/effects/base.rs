@@ -1,0 +1,56 @@
+//! A spec's branch against its base, which the person may move or rewrite at any time.
+
+use crate::base::text::shell_word;
+use crate::base::{Error, Result};
+use crate::forge::Forge;
+use crate::repo::{ObjectId, Repo, branches, history};
+use crate::store::Flight;
+
+/// The base's tip, as last fetched where the forge is hosted.
+pub fn base_of(repo: &Repo, forge: &dyn Forge, flight: &Flight) -> Result<Option<ObjectId>> {
+    branches::last_seen(repo, &flight.base, forge.is_hosted())
+}
+
+/// Refuses a `head` that would bring back a commit which was dropped from the base, as by a reset, an amend or a
+/// rebase. People drop a commit to be rid of it, often because it holds a secret.
+pub fn refuse_dropped_commits(
+    repo: &Repo,
+    forge: &dyn Forge,
+    flight: &Flight,
+    head: &ObjectId,
+) -> Result<()> {
+    // A pull request with no spec is its author's, whatever its commits once were.
+    if !flight.has_spec {
+        return Ok(());
+    }
+    let name = if forge.is_hosted() { format!("origin/{}", flight.base) } else { flight.base.clone() };
+    let Some(base) = base_of(repo, forge, flight)? else {
+        return flight.built_on.as_ref().map_or(Ok(()), |_| {
+            Err(Error::needs_person(format!(
+                "the branch `{name}`, which {} is built on, is gone",
+                flight.spec
+            ))
+            .hint(format!("put it back, or run `stagekeep abort {}`", flight.spec)))
+        });
+    };
+    // The reflog also knows of a base that the person merged in by hand. It may have expired, so we keep a record too.
+    let folder = if forge.is_hosted() { "refs/remotes" } else { "refs/heads" };
+    let by_reflog = branches::last_shared(repo, &format!("{folder}/{name}"), head)?;
+    for commit in by_reflog.iter().chain(&flight.built_on) {
+        let is_dropped = *commit != base
+            && history::find_commit(repo, commit.as_str())?.is_some()
+            && history::is_ancestor(repo, commit, head)?
+            && !history::is_ancestor(repo, commit, &base)?;
+        if is_dropped {
+            let place = flight.worktree.to_string_lossy();
+            let rebase = format!("git -C {} rebase --autostash", shell_word(&place));
+            let (branch, commit, onto) = (&flight.branch, commit.short(), shell_word(&name));
+            return Err(Error::needs_person(format!(
+                "`{name}` no longer has commit {commit}, and merging `{branch}` would bring it back"
+            ))
+            .hint(format!("to leave it out, run `{rebase} --onto {onto} {commit}`"))
+            .hint(format!("to make it a part of this change, run `{rebase} --force-rebase {onto}`")));
+        }
+    }
+    Ok(())
+}

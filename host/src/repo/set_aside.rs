@@ -1,0 +1,160 @@
+//! Files that git doesn't hold and that have to leave a worktree. They are moved, never deleted, since a
+//! person may have written them.
+
+use std::fmt;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::{Found, Listing, RepoPath, Snapshot, Worktree};
+use crate::base::{IoContext, Result, files};
+
+const KEPT_DAYS: u64 = 30;
+const MOST_NAMED: usize = 20;
+
+/// Folders that tools make again by themselves, and that are too large to keep a copy of for each spec.
+const REBUILT_NAMES: [&str; 3] = ["node_modules", "__pycache__", ".gradle"];
+/// Files that mark such a folder: a cache by the convention that Cargo and pytest follow, or a virtual environment.
+const REBUILT_MARKERS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
+
+/// What was moved, and where to.
+#[derive(Debug, Clone, serde::Serialize)]
+pub struct SetAside {
+    pub folder: String,
+    pub paths: Vec<String>,
+}
+
+impl fmt::Display for SetAside {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut names = self.paths[..self.paths.len().min(MOST_NAMED)].join(", ");
+        if self.paths.len() > MOST_NAMED {
+            names += &format!(" and {} more", self.paths.len() - MOST_NAMED);
+        }
+        write!(
+            f,
+            "what git doesn't hold was moved to {}, where it stays for {KEPT_DAYS} days: {names}",
+            self.folder
+        )
+    }
+}
+
+impl Worktree {
+    /// Moves these paths, given from the worktree's root, to a new folder. `None` if there are none.
+    pub fn set_aside(&self, paths: impl IntoIterator<Item = PathBuf>) -> Result<Option<SetAside>> {
+        self.move_away(paths.into_iter().map(|path| (self.root.join(&path), path)).collect())
+    }
+
+    /// Moves the whole worktree, for one that can't be read or that nothing here accounts for.
+    pub fn set_all_aside(&self) -> Result<Option<SetAside>> {
+        let whole = [&self.root, &self.private.join(super::submodules::GIT_FOLDERS)];
+        let moves = whole.into_iter().filter(|path| path.exists() && !holds_no_file(path));
+        self.move_away(
+            moves.map(|path| (path.clone(), path.file_name().unwrap_or_default().into())).collect(),
+        )
+    }
+
+    /// Moves what restoring `wanted` would destroy, and `found` doesn't hold.
+    pub fn clear_way_for(&self, found: &Found, wanted: &Snapshot) -> Result<Option<SetAside>> {
+        let mut paths: Vec<_> = found.unread.iter().map(|entry| entry.path.to_path()).collect();
+        paths.extend(found.nested.iter().map(|nested| nested.to_path().join(".git")));
+        for difference in found.snapshot.files.differences(&wanted.files) {
+            let is_unlisted = |path: &RepoPath| found.snapshot.files.find(path).is_none();
+            if difference.old.is_some() {
+                continue;
+            }
+            // An ignored file may stand where the new file goes, or where one of its folders does.
+            let is_file = |path: &RepoPath| {
+                self.root.join(path.to_path()).symlink_metadata().is_ok_and(|it| !it.is_dir())
+            };
+            match difference.path.folders().chain([difference.path.clone()]).find(is_file) {
+                Some(file) if is_unlisted(&file) => paths.push(file.to_path()),
+                Some(_) => {}
+                None => self.collect_unlisted(&difference.path, &found.snapshot.files, &mut paths),
+            }
+        }
+        paths.sort();
+        paths.dedup();
+        self.set_aside(paths)
+    }
+
+    /// Everything on disk that `files` doesn't list, by its outermost name, but for what tools make again.
+    pub fn unlisted(&self, files: &Listing) -> Vec<PathBuf> {
+        let mut paths = Vec::new();
+        self.collect_unlisted(&RepoPath::root(), files, &mut paths);
+        paths.sort();
+        paths
+    }
+
+    fn collect_unlisted(&self, folder: &RepoPath, files: &Listing, paths: &mut Vec<PathBuf>) {
+        for entry in fs::read_dir(self.root.join(folder.to_path())).into_iter().flatten().flatten() {
+            let name = entry.file_name();
+            let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
+            match RepoPath::from_bytes(name.as_encoded_bytes()).map(|name| folder.join(name.as_str())) {
+                // A `.git` file only points to a git folder.
+                None if !is_folder => {}
+                Some(path) if files.find(&path).is_some() => {}
+                Some(path) if is_folder && !files.under(&path).is_empty() => {
+                    self.collect_unlisted(&path, files, paths);
+                }
+                _ if is_folder && holds_no_file(&entry.path()) => {}
+                _ => paths.push(folder.to_path().join(name)),
+            }
+        }
+    }
+
+    /// Each move is from a full path to a path in the new folder.
+    pub(super) fn move_away(&self, moves: Vec<(PathBuf, PathBuf)>) -> Result<Option<SetAside>> {
+        if moves.is_empty() {
+            return Ok(None);
+        }
+        // Beside `worktrees`, so that a rename reaches it wherever this worktree is.
+        let own = self.root.parent().unwrap_or(&self.root);
+        let parent = own.ancestors().nth(3).unwrap_or(own).join("set-aside");
+        files::create_private_dir(&parent)?;
+        prune(&parent)?;
+        let prefix = format!("{}-", own.file_name().unwrap_or_default().to_string_lossy());
+        let folder = tempfile::Builder::new()
+            .prefix(&prefix)
+            .tempdir_in(&parent)
+            .or_cannot("write to", &parent)?
+            .keep();
+        let mut paths = Vec::new();
+        for (from, to) in moves {
+            paths.push(to.to_string_lossy().into_owned());
+            let to = folder.join(to);
+            files::create_private_dir(to.parent().unwrap_or(&folder))?;
+            files::rename(&from, &to)?;
+        }
+        Ok(Some(SetAside { folder: folder.to_string_lossy().into_owned(), paths }))
+    }
+}
+
+/// Whether `folder` has nothing in it but empty folders and what tools make again.
+fn holds_no_file(folder: &Path) -> bool {
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    if REBUILT_NAMES.contains(&&*name)
+        || name.ends_with(".egg-info")
+        || REBUILT_MARKERS.iter().any(|marker| folder.join(marker).exists())
+    {
+        return true;
+    }
+    let is_empty = |entry: fs::DirEntry| {
+        entry.file_type().is_ok_and(|kind| kind.is_dir()) && holds_no_file(&entry.path())
+    };
+    fs::read_dir(folder).is_ok_and(|entries| entries.flatten().all(is_empty))
+}
+
+fn prune(parent: &Path) -> Result<()> {
+    for name in files::names_in(parent)? {
+        let age = parent
+            .join(&name)
+            .metadata()
+            .and_then(|folder| folder.modified())
+            .ok()
+            .and_then(|time| time.elapsed().ok());
+        if age > Some(Duration::from_secs(KEPT_DAYS * 24 * 3600)) {
+            files::remove_tree(&parent.join(name))?;
+        }
+    }
+    Ok(())
+}
