@@ -479,7 +479,8 @@ fn nothing_is_released_with_a_secret_in_its_history_a_conflict_or_another_tag_th
     refused(&world, "verify leak", "`page` conflicts with `main`; run `git merge main` in");
     world.git(&["-C", &tree, "merge", "--quiet", "--strategy-option=ours", "main"]);
 
-    world.sk("verify leak").passes();
+    // The files are those that were verified, but the change now undoes a commit of the base.
+    world.pass("verify", "leak");
     world.sk("release leak").exits(3).says("as v1.1.0");
     world.git(&["tag", "1.0.1"]);
     world.sk("release leak --confirmed").ends("NEEDS-OPERATOR Release?").says("as 1.1.0");

@@ -2,10 +2,11 @@
 
 use serde_json::Value;
 
-use super::hop::shared_paths;
 use super::{Run, StepReport};
 use crate::base::{Error, Result, now_s};
 use crate::config::Step;
+use crate::effects::shared_paths;
+use crate::evidence::Claim;
 use crate::policy::Name;
 use crate::repo::{Difference, Listing, ObjectId, Worktree, branches, commit, history, is_in_store, listing};
 use crate::sandbox::{Outcome, Status};
@@ -28,6 +29,11 @@ impl Run {
         }
         if outcome.status.is_ok() {
             self.move_checkpoint()?;
+        }
+        // Nothing has checked someone else's pull request yet, so stages get all of it.
+        if !flight.has_spec {
+            let fork = self.effects().fork_point(&self.tree)?;
+            self.tree = self.tree.since(fork)?;
         }
         Ok(outcome)
     }
@@ -121,9 +127,11 @@ impl Run {
             .ok()
             .and_then(|mut receipts| receipts.pop_if(|last| last.review.is_some()));
         self.tree = tree.stored(snapshot, Some(made.clone()))?;
-        if let Some(mut receipt) = reviewed {
+        let terms = self.effects().bar(&self.tree)?.review_terms;
+        if let (Some(mut receipt), Ok(terms)) = (reviewed, terms) {
             let from = std::mem::replace(&mut receipt.subject.tree, self.tree.id()?.clone());
             receipt.review.iter_mut().for_each(|review| _ = review.carried_from.get_or_insert(from.clone()));
+            receipt.claim = Claim::Reviewed(terms);
             receipt.file(repo)?;
         }
         if let Err(error) = self.move_flight_branch(Some(&head), &made) {

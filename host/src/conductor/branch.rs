@@ -48,7 +48,8 @@ impl Run {
             return if landed.status.is_ok() { outcome } else { Ok(landed) };
         } else {
             let title = self.effects().journal.header.title.clone();
-            self.commit(&Name::from_any("commit"), &format!("Apply the changes of `{title}`"))?;
+            let made = self.commit(&Name::from_any("commit"), &format!("Apply the changes of `{title}`"))?;
+            return if made.status.is_ok() { outcome } else { Ok(made) };
         }
         outcome
     }
@@ -89,9 +90,12 @@ impl Run {
             )
         };
         let (worktree, was_in_scratch) = swap(self, Some(name.clone()), true);
+        let outer_proposal = self.proposal.clone();
         let first_report = self.reports.len();
         self.writes = Writes::Land;
         let outcome = self.move_to_snapshot().and_then(|()| self.route(route));
+        let outcome = outcome.and_then(|outcome| self.unless_protected(outcome));
+        self.proposal = outer_proposal;
         (self.tree, self.start, self.committed, self.branch, self.authors, self.writes) = outer;
         swap(self, worktree, was_in_scratch);
         self.reports[first_report..].iter_mut().for_each(|report| report.landed = false);
@@ -146,6 +150,12 @@ impl Run {
         let message = self.with_trailers(message);
         self.authors.clear();
         let outcome = self.once_for_one(&("commit", &message), |run| {
+            if run.spec.is_none()
+                && run.branch.is_some()
+                && let Some(refusal) = run.ask_about_agents_work(step, run.committed.as_ref())?
+            {
+                return Ok(refusal);
+            }
             let time = run.effects().once("time", "commit", &(), |_, _| Ok(now_s()))?;
             let (tree, store) = (run.tree.clone(), run.store_files()?);
             let since = run.committed.as_ref().map(|id| tree.snapshots.load(id)).transpose()?;
@@ -197,6 +207,9 @@ impl Run {
     }
 
     fn land_in_checkout(&mut self, name: Name, start: &Tree, checkout: &Tree) -> Result<StepReport> {
+        if let Some(refusal) = self.ask_about_agents_work(&name, self.start.as_ref())? {
+            return Ok(refusal);
+        }
         let land = || -> Result<usize> {
             let changes = start.changes_to(self.tree.snapshot()?, &Meter::new(Limits::default()));
             let changes = changes.map_err(|_| Error::failed("the changes are too large to land at once"))?;

@@ -6,6 +6,7 @@ use super::{Run, StepReport};
 use crate::base::Result;
 use crate::base::text::count;
 use crate::config::{Step, VarPath};
+use crate::effects::Span;
 use crate::repo::{ObjectId, branches, history, listing, patch};
 use crate::sandbox::{Outcome, Status};
 
@@ -44,20 +45,18 @@ impl Run {
             };
             let snapshot = run.tree.snapshots.of_stored(listing::tree(&repo, &tree, &[])?, Vec::new())?;
             run.tree = run.tree.stored(snapshot.id, Some(base.clone()))?;
-            let changed = run.tree.differences()?.len();
-            Ok(match changed {
-                0 => StepReport::of_host(
-                    step.name.clone(),
-                    Status::Fail,
-                    format!("it changes no file of {} outside `.flow/`", base.short()),
-                ),
-                _ => StepReport::of_host(
-                    step.name.clone(),
-                    Status::Pass,
-                    format!("{} on {}", count(changed, "file"), base.short()),
-                ),
-            })
+            let span = Span { from: Some(base.clone()), to: tree };
+            let mut effects = run.effects();
+            effects.pin(&span.to, None)?;
+            let (status, reason) = match effects.change_set_of(&span)?.iter().len() {
+                0 => (Status::Fail, format!("it changes no file of {}", base.short())),
+                changed => (Status::Pass, format!("{} on {}", count(changed, "file"), base.short())),
+            };
+            let mut report = StepReport::of_host(step.name.clone(), status, reason);
+            report.results.set("span", serde_json::json!(span));
+            Ok(report)
         })?;
+        self.proposal = outcome.results.0.get("span").and_then(|span| Span::deserialize(span).ok());
         // From here on, changes are those of the diff.
         (self.start, self.tree) = (None, self.tree.since(self.tree.head()?.cloned())?);
         Ok(outcome)

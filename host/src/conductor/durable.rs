@@ -6,7 +6,7 @@ use super::batch::{Part, Task};
 use super::{Run, StepReport};
 use crate::base::{Error, Result, interrupt};
 use crate::config::Saved;
-use crate::effects::{self, Session};
+use crate::effects::{self, OpenReview, Session};
 use crate::policy::{Breach, Limit, Name};
 use crate::sandbox::{Fault, Holdings, Status};
 use crate::view::{Tree, View};
@@ -44,7 +44,11 @@ impl Run {
         task.transcript.mute_during_replay(session.time.clone());
         self.prepare(&mut task, &start)?;
 
-        let view = View::whole(start.clone(), stage.access.clone(), task.meter.clone())?;
+        let mut view = View::whole(start.clone(), stage.access.clone(), task.meter.clone())?;
+        if let Some(files) = self.effects().review.as_ref().map(OpenReview::files).transpose()? {
+            task.files = task.files.filtered(|entry| files.find(&entry.path).is_some());
+            view = view.showing(files);
+        }
         let (Holdings { mut view, session, .. }, outcome) =
             self.call(&task, Holdings { view, session: Some(session), denial: None }, &task.files);
         interrupt::check()?;

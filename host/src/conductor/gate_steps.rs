@@ -7,7 +7,7 @@ use crate::config::{Proof, Step, Template};
 use crate::gate::{self, Gate, Ledger};
 use crate::journal::{GateAsked, Question};
 use crate::policy::Name;
-use crate::repo::{RepoPath, is_in_store};
+use crate::repo::RepoPath;
 use crate::sandbox::{Outcome, Status};
 
 impl Run {
@@ -37,7 +37,11 @@ impl Run {
     fn look_up(&self, gate: &str, mut text: String) -> Result<(Status, String)> {
         let effects = self.effects();
         let (repo, spec, settings) = (effects.repo(), &effects.binding()?.spec, &self.config.gates);
-        let (ledger, subject) = (Ledger::load(repo, spec)?, effects.subject(&self.tree)?);
+        let (subject, basis) = (effects.subject(&self.tree)?, effects.basis(&self.tree)?);
+        let ledger = Ledger::update(repo, spec, |ledger| {
+            ledger.rest_on(basis);
+            ledger.clone()
+        })?;
         let about = ledger.about(gate, &subject, settings);
         // The tag follows from the other tags and the config as well as from the tree, and only the words hold it.
         let is_as_asked = |approval: &&gate::Approval| {
@@ -52,8 +56,13 @@ impl Run {
                 text += &format!(" Your yes also confirms: {}.", settings.checklist.join("; "));
             }
             Some(Gate::Release) => {
-                let pinned: Vec<_> =
-                    effects.touched(&self.tree)?.pinned.iter().take(10).map(RepoPath::to_string).collect();
+                let pinned: Vec<_> = effects
+                    .change_set(&self.tree)?
+                    .pinned()
+                    .into_iter()
+                    .take(10)
+                    .map(RepoPath::to_string)
+                    .collect();
                 text.extend(
                     (!pinned.is_empty())
                         .then(|| format!(" It changes what the checks do: {}.", pinned.join(", "))),
@@ -103,7 +112,7 @@ impl Run {
                     &format!("there are changes that are not committed in {}", worktree()?),
                 ),
                 Proof::HasCommits => {
-                    let changed = run.effects().touched(&run.tree)?.changed.len();
+                    let changed = run.effects().change_set(&run.tree)?.iter().len();
                     match changed {
                         0 => report(
                             Status::Fail,
@@ -136,20 +145,8 @@ impl Run {
     }
 
     fn judge_guards(&self) -> Result<Option<String>> {
-        let changed = match self.spec {
-            None => self.changed_paths()?,
-            Some(_) => {
-                let fork = self.effects().fork_point(&self.tree)?;
-                self.tree
-                    .since(fork)?
-                    .differences()?
-                    .iter()
-                    .map(|difference| difference.path.clone())
-                    .filter(|path| !is_in_store(path))
-                    .collect()
-            }
-        };
-        self.effects().broken_rule(&changed)
+        let changes = self.change_set()?;
+        self.effects().broken_rule(&changes)
     }
 
     fn deploy(&self, step: &Name) -> Result<StepReport> {

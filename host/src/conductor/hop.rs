@@ -4,16 +4,14 @@ use serde_json::json;
 
 use super::{Run, StepReport};
 use crate::base::{Error, Result};
-use crate::config::{Action, Backend, Proof, Route, Step};
-use crate::effects::{self, Bar, IMPLEMENTER, REVIEWER};
-use crate::evidence::{Claim, Receipt, Review};
-use crate::policy::{CONFIG_PATH, Name};
-use crate::repo::listing::Entry;
-use crate::repo::{
-    Found, Listing, ObjectId, RepoPath, Worktree, branches, commit, history, listing, submodules,
-};
+use crate::config::{Route, Step};
+use crate::effects::{self, IMPLEMENTER, shared_paths};
+use crate::evidence::{Claim, Receipt};
+use crate::policy::Name;
+use crate::repo::listing::{self, Entry};
+use crate::repo::{Found, Listing, ObjectId, RepoPath, Worktree, branches, commit, history, submodules};
 use crate::sandbox::{Outcome, Status};
-use crate::store::{Done, Flight, Shelf, Store, TaskId, TaskStatus, belongs_to, in_store};
+use crate::store::{Done, Flight, Reviewed, Shelf, Store, TaskId, TaskStatus, belongs_to, in_store};
 
 pub const QA_CLAIM: &str = "the qa route passed";
 
@@ -97,8 +95,8 @@ impl Run {
         Ok(())
     }
 
-    /// Files what a stage did in a spec's run: its decisions, its digest and, for the reviewer, its receipt.
-    pub(super) fn note_in_flight(&self, report: &mut StepReport) -> Result<()> {
+    /// Files what a stage did in a spec's run: its decisions and its digest.
+    pub(super) fn note_in_flight(&self, report: &StepReport) -> Result<()> {
         let effects = self.effects();
         let (Some(binding), Some(digest)) = (&effects.binding, report.digest) else { return Ok(()) };
         Flight::update(effects.repo(), &binding.spec, |flight| {
@@ -108,35 +106,7 @@ impl Run {
                 let entry = (report.stage.clone(), decision.choice.clone(), decision.reason.clone());
                 flight.decisions.extend(Some(entry).filter(|entry| !flight.decisions.contains(entry)));
             }
-        })?;
-        let Some(Ok(claim)) = (report.stage.as_str() == REVIEWER)
-            .then(|| Bar::of(&self.config))
-            .transpose()?
-            .map(|bar| bar.review)
-        else {
-            return Ok(());
-        };
-        let subject = effects.subject(&self.tree)?;
-        if report.status != Status::Pass {
-            return Receipt::withdraw(effects.repo(), &subject, &claim);
-        }
-        let settings = |stage: &Name, backend: Backend| {
-            self.config.agents.for_stage(stage).for_backend(backend).identity()
-        };
-        let implementer = Name::from_any(IMPLEMENTER);
-        let author = effects.backend_for(&implementer).ok().map(|backend| settings(&implementer, backend));
-        let reviewer = report.backends.last().map(|&backend| settings(&report.stage, backend));
-        let mut receipt = Receipt::new(subject, claim);
-        let task = self.task().map(String::from);
-        receipt.review = Some(Review {
-            is_self_reviewed: reviewer.is_some() && reviewer == author,
-            backend: report.backends.last().map(|backend| backend.name()),
-            task,
-            carried_from: None,
-        });
-        receipt.file(effects.repo())?;
-        report.receipt = Some(receipt);
-        Ok(())
+        })
     }
 
     pub(super) fn prove_task_done(&mut self, step: &Step) -> Result<Outcome> {
@@ -173,7 +143,7 @@ impl Run {
                     .get(IMPLEMENTER)
                     .and_then(|results| results["summary"].as_str())
                     .unwrap_or("Done.");
-                let tests = Bar::of(&run.config)?.checks.into_iter().map(|check| check.run).collect();
+                let tests = run.config.checks().map(|name| run.config.commands[name].run.clone()).collect();
                 let done = Done {
                     summary: summary.into(),
                     commits: run.tree.head()?.cloned().into_iter().collect(),
@@ -201,8 +171,8 @@ impl Run {
 
     /// Under a claim, a finished task leaves this machine, unless a commit holds a secret.
     fn share_progress(&mut self) -> Result<()> {
-        let scan = Step::new(Name::from_any("clean-history"), Action::Prove(Proof::CleanHistory));
-        if !self.is_under_claim || !self.prove_clean_history(&scan)?.status.is_ok() {
+        if !self.is_under_claim || !self.prove_clean_history(&Name::from_any("clean-history"))?.status.is_ok()
+        {
             return Ok(());
         }
         let mut effects = self.effects();
@@ -282,8 +252,21 @@ impl Run {
 
     pub(super) fn set_checkpoint(&mut self, head: Option<ObjectId>) -> Result<()> {
         self.tree = self.tree.since(head.clone())?;
-        let spec = self.effects().binding()?.spec.clone();
-        head.map_or(Ok(()), |head| Flight::update(&self.tree.repo, &spec, |flight| flight.checkpoint = head))
+        let Some(head) = head else { return Ok(()) };
+        let effects = self.effects();
+        let (bar, subject) = (effects.bar(&self.tree)?, effects.subject(&self.tree)?);
+        let review = bar.review(effects.repo(), &subject).and_then(|receipt| receipt.review);
+        let is_this_tree =
+            self.tree.head()? == Some(&head) && review.is_some() && effects.is_committed(&self.tree)?;
+        Flight::update(effects.repo(), &effects.binding()?.spec, |flight| {
+            flight.checkpoint = head;
+            flight.reviewed = match (review, bar.review_terms) {
+                (Some(review), Ok(terms)) if is_this_tree => {
+                    Some(Reviewed { terms, spec: subject.spec, unseen: review.unseen })
+                }
+                _ => None,
+            };
+        })
     }
 
     pub(super) fn in_flight(&self, step: &Step) -> Result<Flight> {
@@ -300,13 +283,6 @@ impl Run {
     pub(super) fn worktree(&self) -> Result<Worktree> {
         self.effects().working_copy()
     }
-}
-
-pub(super) fn shared_paths() -> impl Iterator<Item = RepoPath> {
-    Store::shared_files()
-        .into_iter()
-        .map(|(path, _)| path)
-        .chain([CONFIG_PATH, crate::config::lock::LOCK_PATH].map(|path| RepoPath::root().join(path)))
 }
 
 /// Refuses a worktree with something in it that would count for the checks and be left out of the commit.

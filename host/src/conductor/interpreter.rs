@@ -9,6 +9,7 @@ use super::{Run, Writes};
 use crate::base::text::{clip, count};
 use crate::base::{Result, interrupt};
 use crate::config::{Action, ForEach, Route, Step, Target, Variables};
+use crate::effects::REVIEWER;
 use crate::policy::{Name, Right};
 use crate::sandbox::{Outcome, Status};
 
@@ -151,6 +152,7 @@ impl Run {
             let stage = &self.stages[name].stage;
             let mut reads = stage.context.iter().chain(step.when.iter().flat_map(|when| when.variables()));
             if stage.has_effects()
+                || name.as_str() == REVIEWER
                 || step.for_each.is_some()
                 || step.max_rounds.is_some()
                 || step.narrow
@@ -252,7 +254,7 @@ impl Run {
             return Err(step.error(format!("a run takes at most {MAX_STEPS} steps")));
         }
         match &step.action {
-            Action::Stage(stage) => Ok(self.run_stages(&[(&step.name, stage)])?.remove(0)),
+            Action::Stage(stage) => self.stage_step(&step.name, stage),
             Action::Route(name) => self.route(self.config.clone().route(name.as_str())?),
             Action::Scratch(name) => self.scratch(self.config.clone().route(name.as_str())?),
             Action::Try(name) => self.attempt(step, self.config.clone().route(name.as_str())?),
@@ -260,6 +262,27 @@ impl Run {
             Action::Commit(message) => self.commit_step(step, message),
             Action::Gate(name, ask) => self.gate_step(step, name, ask),
         }
+    }
+
+    /// The host prepares for a stage that reviews or that may publish, so that no route can leave that out.
+    fn stage_step(&mut self, step: &Name, stage: &Name) -> Result<Outcome> {
+        let (base, is_reviewer) = (self.tree.scope.base.clone(), stage.as_str() == REVIEWER);
+        if !self.effects().has_taken_next_step() {
+            let cursor = self.effects().begin_host_steps();
+            let refusal = self.scan_before_publishing(&self.stages[stage].stage.access.clone())?;
+            if is_reviewer && refusal.is_none() {
+                self.open_review()?;
+            }
+            self.effects().end_host_steps(cursor);
+            if let Some(refusal) = refusal {
+                return Ok(refusal);
+            }
+        }
+        let outcome = self.run_stages(&[(step, stage)])?.remove(0);
+        if is_reviewer && self.is_on_snapshots() {
+            self.tree = self.tree.since(base)?;
+        }
+        Ok(outcome)
     }
 
     /// Sets `<step>.*`, and the step's `outputs`.

@@ -4,6 +4,7 @@ mod base_merge;
 mod batch;
 mod branch;
 mod change_proofs;
+mod changes;
 mod clean_files;
 mod criteria_proof;
 mod durable;
@@ -21,6 +22,7 @@ mod pool;
 mod prove;
 mod report;
 mod resume;
+mod review;
 mod settle;
 mod verdict;
 
@@ -36,7 +38,7 @@ pub use verdict::{RunReport, Verdict};
 
 use crate::base::{Digest, Result, lock};
 use crate::config::{Config, Stage, Variables};
-use crate::effects::{Attendant, Effects};
+use crate::effects::{Attendant, Effects, Span};
 use crate::policy::Name;
 use crate::repo::ObjectId;
 use crate::sandbox::{Compiled, Listener, Outcome};
@@ -85,6 +87,8 @@ struct Run {
     start: Option<ObjectId>,
     /// The snapshot at the last commit, in a run that began on the user's uncommitted files.
     committed: Option<ObjectId>,
+    /// Someone else's change that `applies` has put in the tree. It holds what a snapshot can't, such as `.flow/`.
+    proposal: Option<Span>,
     spec: Option<SpecId>,
     /// Where `commit` steps go. `None` where they only make a commit, as in a `scratch` route.
     branch: Option<String>,
@@ -134,7 +138,10 @@ impl Run {
                 self.effects().pin(id, head.as_ref().filter(|_| self.spec.is_none()))?;
                 self.effects().note_position(id, head.as_ref(), true)?;
             }
-            reports.iter_mut().try_for_each(|report| self.note_in_flight(report))?;
+            for report in &mut reports {
+                self.close_review(report)?;
+                self.note_in_flight(report)?;
+            }
             self.effects().record(key, "step", request, &reports)?;
         }
 

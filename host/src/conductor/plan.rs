@@ -262,6 +262,7 @@ impl Plan {
             tree,
             start,
             committed,
+            proposal: None,
             spec,
             branch,
             authors,

@@ -32,7 +32,7 @@ impl Run {
             Proof::Committed | Proof::HasCommits | Proof::Guards | Proof::Healthy | Proof::SetUp => {
                 return self.prove_for_gate(step, proof);
             }
-            Proof::CleanHistory => return self.prove_clean_history(step),
+            Proof::CleanHistory => return self.prove_clean_history(&step.name),
             Proof::UpToDate => return self.prove_up_to_date(step),
             Proof::Passes(name)
             | Proof::Fails(name)
@@ -54,10 +54,7 @@ impl Run {
             },
             Proof::SameChecks => {
                 |run: &Self, _: &Proof| {
-                    let pinned = run
-                        .changed_paths()?
-                        .into_iter()
-                        .find(|path| run.config.checks().any(|check| run.config.commands[check].pins(path)));
+                    let pinned = run.change_set()?.pinned().first().copied().cloned();
                     Ok(pinned.map_or(Ok(String::new()), |path| Err(format!("it changes `{path}`, which decides what the checks do, so their passing says less"))))
                 }
             }

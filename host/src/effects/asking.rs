@@ -77,7 +77,10 @@ impl Effects {
                 worktree
             }
             (_, false, _) => {
-                let files = call.access.readable(tree.whole()?);
+                let files = match &self.review {
+                    Some(review) => review.files()?,
+                    None => call.access.readable(tree.whole()?),
+                };
                 let readable = self.snapshots.of_stored(files.to_vec(), Vec::new())?;
                 let sight = self.disposable(&format!("{}-sight", self.journal.header.id), &readable)?;
                 // Another stage's agent may have seen more, and left it in the home folder.

@@ -5,6 +5,7 @@ mod advice;
 mod asking;
 mod base;
 mod binding;
+mod change_set;
 mod child_work;
 mod children;
 mod ci_triggers;
@@ -15,8 +16,10 @@ mod earned;
 mod forge_calls;
 mod http_calls;
 mod launcher;
+mod publishing;
 mod pull_body;
 mod resending;
+mod review;
 mod session;
 mod spec_calls;
 mod spending;
@@ -29,11 +32,13 @@ use std::sync::Arc;
 pub use asking::{AgentCall, parked_error};
 pub use base::{base_of, refuse_dropped_commits};
 pub use binding::{Binding, worktree_names};
+pub use change_set::{ChangeSet, Classifier, Span, as_commit, shared_paths, with_reasons};
 pub use ci_wait::pull_of;
 pub use commands::Ran;
 pub use dev::{dev_worktree, stop_dev};
-pub use earned::{Bar, IMPLEMENTER, REVIEWER, Touched};
+pub use earned::{Bar, IMPLEMENTER, REVIEWER};
 pub use http_calls::{HttpRequest, HttpResponse};
+pub use review::{OpenReview, ReviewScope};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use session::{Refused, Session, StageTime};
@@ -47,6 +52,9 @@ use crate::config::{Backend, Config};
 use crate::journal::{Journal, Key, Question, Record, runs};
 use crate::policy::Name;
 use crate::repo::{ObjectId, Repo, Snapshots, commit};
+
+const FIRST_HOST_STEP: u32 = 1_000_000_000;
+const HOST_STEPS_EACH: u32 = 10;
 
 /// One run's dealings with the world.
 pub struct Effects {
@@ -67,6 +75,12 @@ pub struct Effects {
     pub about: Option<crate::store::SpecId>,
     pub spending: Option<Arc<Spending>>,
     pub is_in_scratch: bool,
+    /// Set while the reviewer runs.
+    pub review: Option<OpenReview>,
+    /// The commit whose history this run has scanned for secrets. No other is pushed or merged.
+    pub scanned: Option<ObjectId>,
+    /// The same, where a step of the route did it. A replay knows only of those.
+    pub proved_clean: Option<ObjectId>,
     snapshots: Arc<Snapshots>,
     /// The last effect that was begun.
     cursor: Key,
@@ -111,6 +125,9 @@ impl Effects {
             about: None,
             spending: None,
             is_in_scratch: false,
+            review: None,
+            scanned: None,
+            proved_clean: None,
             snapshots,
             cursor: Key::default(),
             pinned: HashSet::new(),
@@ -125,6 +142,22 @@ impl Effects {
     pub fn begin_step(&mut self) -> Key {
         self.cursor = Key(self.cursor.0 + 1, 0);
         self.cursor
+    }
+
+    /// Whether the journal has the result of the step that begins next.
+    pub fn has_taken_next_step(&self) -> bool {
+        self.journal.has_done(Key(self.cursor.0 + 1, 0))
+    }
+
+    /// Begins the steps that the host puts before one of the route's. They are numbered apart, so that a replay
+    /// finds the route's own steps whether or not it needs these. Gives what [`Self::end_host_steps`] takes.
+    pub fn begin_host_steps(&mut self) -> Key {
+        let apart = Key(FIRST_HOST_STEP + self.cursor.0 * HOST_STEPS_EACH, 0);
+        std::mem::replace(&mut self.cursor, apart)
+    }
+
+    pub fn end_host_steps(&mut self, cursor: Key) {
+        self.cursor = cursor;
     }
 
     pub fn next_key(&self) -> Key {

@@ -2,10 +2,11 @@
 
 use std::fmt::Write;
 
-use super::Touched;
+use super::ChangeSet;
 use crate::base::text::{clip, is_deceptive};
 use crate::evidence::{Claim, Receipt};
 use crate::gate::Ledger;
+use crate::repo::RepoPath;
 use crate::store::Flight;
 
 /// GitHub takes 65,536 characters.
@@ -40,7 +41,7 @@ pub fn summary_in(body: &str) -> Option<String> {
 pub fn compose(
     summary: &str,
     flight: &Flight,
-    touched: &Touched,
+    changes: &ChangeSet,
     receipts: &[Receipt],
     ledger: &Ledger,
 ) -> String {
@@ -56,9 +57,14 @@ pub fn compose(
     };
     warn(
         "This changes what the checks do, so their passing says less. Read",
-        touched.pinned.iter().map(|path| path.as_str()).collect(),
+        changes.pinned().into_iter().map(RepoPath::as_str).collect(),
     );
-    warn("This changes protected places", touched.protected.iter().map(|(path, _)| path.as_str()).collect());
+    warn(
+        "This changes protected places",
+        changes.for_a_person(&[]).iter().map(|change| change.path.as_str()).collect(),
+    );
+    let unseen = receipts.iter().flat_map(|receipt| &receipt.review).flat_map(|review| &review.unseen);
+    warn("The reviewer could neither be shown nor read", unseen.map(RepoPath::as_str).collect());
 
     // In a quotation, a fence that is never closed ends with it.
     body += SUMMARY;

@@ -195,6 +195,9 @@ impl Session {
                 if let earlier @ 1.. = run.journal.count_before(key, "agent", request.step.as_str()) {
                     request.step = Name::from_any(&format!("{:.56}-{}", request.step, earlier + 1));
                 }
+                if let Some(review) = &run.review {
+                    request.prompt += &review.note()?;
+                }
                 let call = AgentCall { request, tree, access: &stage.access, step: &step };
                 let mut reply = run.ask_agent(key, &call)?;
                 let tampered = reply.tampered.take().filter(|_| call.request.edits);
@@ -226,6 +229,9 @@ impl Session {
                     after,
                 ))
             })?;
+        if let Some(review) = &mut lock(&self.effects).review {
+            review.heard(answered.backend, &answered.request.prompt);
+        }
         self.backends.push(answered.backend);
         self.usage.add(answered.usage);
         answered.answer.map_err(|why| Refused::Failed(format!("the agent gave no answer: {why}")))

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use crate::base::{Digest, Result, files, now_s};
 use crate::config::{Command, Config, trust};
 use crate::policy::Name;
-use crate::repo::{ObjectId, Repo};
+use crate::repo::{ObjectId, Repo, RepoPath};
 
 const FORMAT: u32 = 1;
-const MAX_RECEIPT_BYTES: u64 = bytesize::MIB;
+const MAX_RECEIPT_BYTES: u64 = 16 * bytesize::MIB;
 
 /// What a receipt is about.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -27,7 +27,7 @@ pub enum Claim {
     Passed(CommandText),
     Failed(CommandText),
     Measured(CommandText),
-    /// The reviewer with this digest passed it. That proves only that this reviewer said so.
+    /// It passed a review on the terms with this digest. That proves only that the reviewer said so.
     Reviewed(Digest),
     /// Anything else that a `prove` step established, in words.
     Holds(String),
@@ -64,6 +64,9 @@ pub struct Review {
     pub task: Option<String>,
     /// The tree that was really reviewed, where this one only adds a clean merge of the base.
     pub carried_from: Option<ObjectId>,
+    /// The changed paths that the reviewer could neither be shown nor read. Sorted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unseen: Vec<RepoPath>,
 }
 
 impl std::fmt::Display for Review {

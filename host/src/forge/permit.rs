@@ -19,10 +19,12 @@ pub struct Facts<'a> {
     pub consent: Consent,
     /// The commit whose tree the evidence is about.
     pub head: &'a ObjectId,
+    /// The branch that the change was measured against.
+    pub base: &'a str,
     /// What evidence is lacking, if any is.
     pub unproven: Option<String>,
     /// The changed files that decide what a check does.
-    pub pinned: &'a [RepoPath],
+    pub pinned: &'a [&'a RepoPath],
 }
 
 pub struct Permit {
@@ -36,6 +38,12 @@ impl Permit {
         }
         if let Some(why) = facts.unproven.or(pull.obstacle().map(|(_, why)| why)) {
             return Err(why);
+        }
+        if pull.base != facts.base {
+            return Err(format!(
+                "it now goes into `{}`, and was checked against `{}`",
+                pull.base, facts.base
+            ));
         }
         if pull.head != *facts.head {
             return Err(format!(

@@ -56,6 +56,9 @@ pub struct Ledger {
     /// The tree that each check last ran on, and whether it passed. `None` once an edit was seen.
     pub checks: BTreeMap<Name, (ObjectId, Option<bool>)>,
     pub release: Release,
+    /// The basis of the change when a gate last asked about it: what it started from, and what a snapshot doesn't show.
+    #[serde(default)]
+    pub basis: Option<Digest>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -166,8 +169,17 @@ impl Ledger {
         self.approvals.get(gate).filter(|approval| approval.about == about)
     }
 
-    pub fn has_opened(&self, gate: Gate, subject: &Subject, settings: &GateSettings) -> bool {
-        self.approval(gate.as_str(), self.about(gate.as_str(), subject, settings)).is_some()
+    pub fn has_opened(&self, gate: Gate, subject: &Subject, basis: Digest, settings: &GateSettings) -> bool {
+        self.basis.is_none_or(|asked| asked == basis)
+            && self.approval(gate.as_str(), self.about(gate.as_str(), subject, settings)).is_some()
+    }
+
+    /// Takes back every answer about the change, if that now has another basis. The same files are then another change.
+    pub fn rest_on(&mut self, basis: Digest) {
+        if self.basis.replace(basis).is_some_and(|earlier| earlier != basis) {
+            self.approvals.retain(|gate, _| gate == Gate::Approve.as_str());
+            self.question = None;
+        }
     }
 
     /// Asking the same again keeps its token, since an operator may be signing it.

@@ -11,6 +11,7 @@ mod name;
 mod places;
 mod program;
 mod program_file;
+mod protection;
 mod requests;
 mod schema;
 mod used;
@@ -25,6 +26,7 @@ pub use meter::Meter;
 pub use name::Name;
 pub use places::{CiFile, Place};
 pub use program::{CONTRACT, MAX_PROGRAM_BYTES, Program, Shape};
+pub use protection::{Protection, instructs_agents};
 pub use schema::Schema;
 pub use used::Used;
 

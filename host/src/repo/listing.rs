@@ -341,36 +341,3 @@ pub fn ignored_in(root: &std::path::Path, git_dir: &std::path::Path) -> Result<V
     let output = Repo::at(root, git_dir).git("ls-files").args(flags).bytes()?;
     Ok(records(&output).map(|name| String::from_utf8_lossy(name).into_owned()).collect())
 }
-
-/// Each regular file, outside the store, that a commit after `from` and up to `to` added or changed.
-pub fn written_between(
-    repo: &Repo,
-    from: Option<&ObjectId>,
-    to: &ObjectId,
-) -> Result<Vec<(ObjectId, Entry)>> {
-    let commits =
-        repo.git("rev-list").args([to.to_string()]).args(from.map(|from| format!("^{from}"))).bytes()?;
-    let flags = ["--stdin", "-r", "-z", "--root", "--no-renames", "--diff-filter=AMT"];
-    let output = repo.git("diff-tree").args(flags).stdin(commits).bytes()?;
-    let (mut found, mut commit, mut fields) =
-        (Vec::new(), to.clone(), records(&output).map(String::from_utf8_lossy));
-    while let Some(field) = fields.next() {
-        let [_, mode, _, blob, _] = field.split(' ').collect::<Vec<_>>()[..] else {
-            commit = ObjectId::parse(&field)?;
-            continue;
-        };
-        let path = fields.next().and_then(|name| RepoPath::parse(&name).ok());
-        if let Some(path) = path.filter(|path| mode.starts_with("100") && !super::is_in_store(path)) {
-            let stat = Stat { mode: 0o100_644, size: 0, stamp: Default::default() };
-            found.push((commit.clone(), Entry::stored(path, stat, ObjectId::parse(blob)?)));
-        }
-    }
-    let wanted: String =
-        found.iter().flat_map(|(_, entry)| &entry.blob).map(|blob| format!("{blob}\n")).collect();
-    let sizes = repo.git("cat-file").args(["--batch-check=%(objectsize)"]).stdin(wanted).line()?;
-    found
-        .iter_mut()
-        .zip(sizes.lines())
-        .for_each(|((_, entry), size)| entry.stat.size = size.parse().unwrap_or(0));
-    Ok(found)
-}

@@ -12,6 +12,7 @@ mod edits;
 mod lookup;
 #[cfg(test)]
 mod model_test;
+mod other_files;
 mod queries;
 mod reader;
 mod shared_reads;

@@ -86,8 +86,12 @@ impl Pilot {
             self.note(&format!("stale record(s) rerun after a worktree change: {}", stale.join(", ")));
         }
         // Once it is answered, a hosted forge needs the base merged in only where it says so.
-        let is_open =
-            subject.is_some_and(|subject| ledger.has_opened(Gate::Verify, &subject, &self.config.gates));
+        let is_open = match (subject, self.basis(&self.spec_now(id)?)?) {
+            (Some(subject), Some(basis)) => {
+                ledger.has_opened(Gate::Verify, &subject, basis, &self.config.gates)
+            }
+            _ => false,
+        };
         let behind = !is_open
             || !self.forge.is_hosted()
             || self.pull(id)?.is_some_and(|pull| pull.mergeable == Mergeable::Behind);

@@ -131,8 +131,8 @@ impl Pilot {
         let landed = self.read_landing(hop, run)?;
         let obstacle = position.pull.as_ref().and_then(PullRequest::obstacle).map(|(obstacle, _)| obstacle);
         // The base may have brought an edit to the spec, which the review has not seen.
-        let is_stale =
-            run.status == Status::Error && !position.marks.is_earned && landed.verdict != LandVerdict::Merged;
+        let lacks_evidence = !position.marks.is_earned || position.marks.needs_a_yes;
+        let is_stale = run.status == Status::Error && lacks_evidence && landed.verdict != LandVerdict::Merged;
         let may_retry = (obstacle == Some(Obstacle::Behind) || is_stale)
             && !self.orders.tick
             && self.hops[self.first_hop..].iter().filter(|name| *name == "land").count() < 3;

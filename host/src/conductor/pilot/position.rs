@@ -3,13 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Pilot, PilotVerdict, Stop};
-use crate::base::Result;
+use crate::base::{Digest, Result};
 use crate::conductor::hop::QA_CLAIM;
-use crate::effects::{Bar, Touched, pull_of};
+use crate::effects::{Bar, ChangeSet, Classifier, Span, base_of, pull_of};
 use crate::evidence::{self, Receipt, Subject};
 use crate::forge::{Consent, PullRequest, PullState};
 use crate::policy::Name;
-use crate::repo::{Snapshots, branches};
+use crate::repo::{ObjectId, Snapshots, branches};
 use crate::store::{Spec, SpecId, TaskStatus};
 
 const PLAN_SIGNALS: [&str; 12] = [
@@ -40,6 +40,9 @@ pub struct Marks {
     pub is_published: bool,
     pub pull_head: Option<String>,
     pub had_threads: bool,
+    /// It has changes that only a person may let through, and that nobody has.
+    #[serde(default)]
+    pub needs_a_yes: bool,
 }
 
 pub struct Position {
@@ -79,6 +82,7 @@ impl Marks {
                 marks.is_earned,
                 marks.has_passed_qa,
                 marks.is_published,
+                marks.is_published && !marks.needs_a_yes,
             ]
         };
         self.done > before.done || flags(self).into_iter().zip(flags(before)).any(|(now, then)| now && !then)
@@ -96,18 +100,41 @@ impl Pilot {
         let mut marks = Marks::of(&spec, pull.as_ref());
         if let Some(flight) = flight.filter(|_| spec.is_finished()) {
             let snapshots = Snapshots::new(&self.repo);
-            let (snapshot, head) = (
-                flight.open_worktree(&snapshots).observe()?.snapshot,
-                branches::tip(&self.repo, &flight.branch)?,
-            );
+            let snapshot = flight.open_worktree(&snapshots).observe()?.snapshot;
+            let head = branches::tip(&self.repo, &flight.branch)?;
             let subject = Subject { tree: snapshot.id.clone(), spec: Some(self.store.hash(&spec)?) };
-            marks.is_earned = Bar::of(&self.config)?.receipts(&self.repo, &subject).is_ok()
-                && snapshots.is_committed(head.as_ref(), &snapshot)?;
+            if let (Some(head), Some(basis)) = (&head, self.basis(&spec)?) {
+                let bar = Bar::of(&self.config, basis)?;
+                marks.is_earned = bar.receipts(&self.repo, &subject).is_ok()
+                    && snapshots.is_committed(Some(head), &snapshot)?;
+                if marks.is_published {
+                    let changes = self.change_set(&spec, &flight.base, head)?;
+                    marks.needs_a_yes =
+                        changes.unasked(&bar.unseen(&self.repo, &subject), flight.allowed_places).is_some();
+                }
+            }
             marks.has_passed_qa =
                 Receipt::find(&self.repo, &subject, &evidence::Claim::Holds(QA_CLAIM.into())).is_some();
             marks.is_published &= marks.pull_head == head.map(String::from);
         }
         Ok(Position { spec, pull, marks })
+    }
+
+    /// `None` for a spec that has no branch.
+    pub(super) fn basis(&self, spec: &Spec) -> Result<Option<Digest>> {
+        let Some(flight) = spec.in_flight() else { return Ok(None) };
+        let base = base_of(&self.repo, &*self.forge, flight)?;
+        let head = branches::tip(&self.repo, &flight.branch)?;
+        head.map(|head| self.classifier(spec).basis(base.as_ref(), &head)).transpose()
+    }
+
+    fn change_set(&self, spec: &Spec, base: &str, head: &ObjectId) -> Result<ChangeSet> {
+        let base = branches::last_seen(&self.repo, base, self.forge.is_hosted())?;
+        self.classifier(spec).change_set(&Span::of_merge(&self.repo, base.as_ref(), head)?)
+    }
+
+    fn classifier<'a>(&'a self, spec: &'a Spec) -> Classifier<'a> {
+        Classifier { repo: &self.repo, config: &self.config, spec: Some(spec) }
     }
 
     pub(super) fn next(&self, Position { spec, pull, marks }: &Position) -> Result<Next> {
@@ -163,6 +190,7 @@ impl Pilot {
             None if self.config.sets_stage(&Name::from_any("qa")) && !marks.has_passed_qa => {
                 Next::Hop("qa", "QA is configured")
             }
+            Some(_) if marks.needs_a_yes => Next::Hop("make-pr", "it has gained changes that need your yes"),
             Some(pull) if self.consent != Consent::None => self.landing_or_stop(spec, pull)?,
             _ => Next::Hop("make-pr", "all its tasks are done"),
         })
@@ -172,10 +200,7 @@ impl Pilot {
         if self.consent == Consent::Unattended
             && let Some(head) = branches::tip(&self.repo, &spec.branch())?
         {
-            let base = branches::last_seen(&self.repo, &pull.base, self.forge.is_hosted())?;
-            if let Some(path) =
-                Touched::by(&self.repo, &self.config, Some(spec), base.as_ref(), &head)?.pinned.first()
-            {
+            if let Some(path) = self.change_set(spec, &pull.base, &head)?.pinned().first() {
                 let reason = format!(
                     "open PR {} changes `{path}`, which decides what the checks do, so it is never merged unattended",
                     pull.url

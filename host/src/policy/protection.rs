@@ -1,0 +1,88 @@
+//! The paths that a branch changes only with a person's yes, whatever any stage is granted.
+
+use super::Place;
+
+/// Coding agents load these by name, in any folder, and obey them.
+const INSTRUCTION_FILES: [&str; 8] = [
+    "agents.md",
+    "agents.override.md",
+    "claude.md",
+    "claude.local.md",
+    "gemini.md",
+    "copilot-instructions.md",
+    ".cursorrules",
+    ".windsurfrules",
+];
+const INSTRUCTION_FOLDERS: [&str; 10] = [
+    "/.agents/",
+    "/.claude/",
+    "/.clinerules/",
+    "/.codex/",
+    "/.cursor/",
+    "/.gemini/",
+    "/.github/instructions/",
+    "/.opencode/",
+    "/.pi/",
+    "/.windsurf/",
+];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Protection {
+    /// In `.flow/`.
+    Store,
+    /// One of the places that a grant has to name.
+    Place,
+    Instructions,
+}
+
+impl Protection {
+    pub fn of(path: &str) -> Option<Self> {
+        if Place::fold(path).split('/').next() == Some(".flow") {
+            Some(Self::Store)
+        } else if Place::all_in(path, false).next().is_some() {
+            Some(Self::Place)
+        } else {
+            instructs_agents(path).then_some(Self::Instructions)
+        }
+    }
+
+    /// Fits after "which", for one path or several.
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::Store => "stagekeep reads as its settings or as another spec",
+            Self::Place => "may hold secrets or run later outside the sandbox",
+            Self::Instructions => "agents take as instructions",
+        }
+    }
+}
+
+/// The bundled stages also hand the root's `CONTRIBUTING.md` to agents as the project's rules.
+pub fn instructs_agents(path: &str) -> bool {
+    let folded = format!("/{}", Place::fold(path));
+    folded == "/contributing.md"
+        || INSTRUCTION_FILES.contains(&folded.rsplit('/').next().unwrap_or_default())
+        || INSTRUCTION_FOLDERS.iter().any(|folder| folded.contains(folder))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_is_protected_in_any_letter_case_and_at_any_depth() {
+        for (path, expected) in [
+            (".flow/stagekeep.toml", Some(Protection::Store)),
+            (".FLOW/memory/a.md", Some(Protection::Store)),
+            ("web/.npmrc", Some(Protection::Place)),
+            (".github/workflows/ci.yml", Some(Protection::Place)),
+            ("crates/a/Agents.md", Some(Protection::Instructions)),
+            (".agents/skills/x/SKILL.md", Some(Protection::Instructions)),
+            ("CONTRIBUTING.md", Some(Protection::Instructions)),
+            ("vendor/lib/CONTRIBUTING.md", None),
+            ("src/.flow/x", None),
+            ("src/agents.rs", None),
+        ] {
+            assert_eq!(Protection::of(path), expected, "{path}");
+        }
+    }
+}
