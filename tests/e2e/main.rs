@@ -26,6 +26,7 @@ mod evidence;
 mod extremes;
 mod fuzz;
 mod gates;
+mod git_add;
 mod grants;
 mod http;
 mod installing;

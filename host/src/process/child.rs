@@ -10,9 +10,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid};
 
 use crate::base::{Error, Result, interrupt};
+
+/// How long a program that holds locks gets to end by itself, and then to clean up after SIGTERM.
+const TIME_TO_FINISH: Duration = Duration::from_millis(500);
+const TIME_TO_CLEAN_UP: Duration = Duration::from_secs(5);
 
 /// A program to run in a process group of its own, which is killed when we stop waiting for it.
 /// It never inherits our stdin or stdout.
@@ -21,6 +25,7 @@ pub struct Child {
     stdin: Vec<u8>,
     timeout: Option<Duration>,
     is_interruptible: bool,
+    holds_locks: bool,
     is_unwanted: Option<Arc<AtomicBool>>,
 }
 
@@ -56,7 +61,14 @@ impl Child {
         #[expect(clippy::disallowed_methods)]
         let mut command = Command::new(program);
         command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        Self { command, stdin: Vec::new(), timeout: None, is_interruptible: true, is_unwanted: None }
+        Self {
+            command,
+            stdin: Vec::new(),
+            timeout: None,
+            is_interruptible: true,
+            holds_locks: false,
+            is_unwanted: None,
+        }
     }
 
     /// The program of this name on the user's PATH.
@@ -121,6 +133,11 @@ impl Child {
         Self { is_interruptible: false, ..self }
     }
 
+    /// For a program whose lock files would outlast a SIGKILL. It is asked to stop before it is killed.
+    pub fn holding_locks(self) -> Self {
+        Self { holds_locks: true, ..self }
+    }
+
     /// Runs it to its end and keeps all that it printed. Only for programs that we trust to stop.
     pub fn output(self) -> Result<Output> {
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
@@ -140,13 +157,16 @@ impl Child {
         let mut pipes = Pipes::take(&mut group.0, &self.stdin).map_err(lost)?;
         let mut pause = Duration::from_micros(25);
         // The program's exit ends the wait, not the end of its output: a background job may hold the pipes.
-        while !group.leader_has_exited() {
-            if self.is_interruptible {
-                interrupt::check()?;
+        loop {
+            let state = group.state();
+            if state == State::Exited {
+                break;
             }
-            let is_unwanted = self.is_unwanted.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed));
-            if is_unwanted || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-                return Ok(Ending::TimedOut);
+            if let Some(early_end) = self.reason_to_stop(state, deadline) {
+                if self.holds_locks {
+                    group.ask_to_stop(&mut pipes);
+                }
+                return early_end;
             }
             if pipes.outputs.is_empty() {
                 pause = (pause * 2).min(interrupt::POLL);
@@ -162,6 +182,26 @@ impl Child {
             }
         }
         group.0.wait().map(Ending::Exited).map_err(lost)
+    }
+
+    /// What `stream` gives if the program is not to be waited for any longer.
+    fn reason_to_stop(&self, state: State, deadline: Option<Instant>) -> Option<Result<Ending>> {
+        if self.is_interruptible
+            && let Err(error) = interrupt::check()
+        {
+            return Some(Err(error));
+        }
+        if state == State::WantsTerminal {
+            let program = self.command.get_program().display();
+            let message =
+                format!("`{program}` stopped to ask at the terminal, which it can't do under stagekeep");
+            return Some(Err(Error::needs_person(message)
+                .hint("if a key needs its passphrase, give it to your agent first, as with `ssh-add`")
+                .hint("if SSH doesn't know the host yet, run `git fetch` once yourself")));
+        }
+        let is_unwanted = self.is_unwanted.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed));
+        let is_late = deadline.is_some_and(|deadline| Instant::now() >= deadline);
+        (is_unwanted || is_late).then_some(Ok(Ending::TimedOut))
     }
 
     /// Starts it, gives it its stdin, and leaves it to run after we end.
@@ -215,15 +255,58 @@ pub struct Conversation {
 
 struct Group(process::Child);
 
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Running,
+    /// The system stops a whole background group when one of its members prompts at the terminal.
+    WantsTerminal,
+    Exited,
+}
+
 impl Group {
     /// Leaves the leader unreaped, so that its id can't pass to a stranger before we signal the group.
-    fn leader_has_exited(&self) -> bool {
-        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-        !matches!(waitid(WaitId::Pid(Pid::from_child(&self.0)), options), Ok(None))
+    fn state(&self) -> State {
+        let options =
+            WaitIdOptions::EXITED | WaitIdOptions::STOPPED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        match waitid(WaitId::Pid(Pid::from_child(&self.0)), options) {
+            Ok(None) => State::Running,
+            Ok(Some(status)) => match status.stopping_signal().map(Signal::from_named_raw) {
+                Some(Some(Signal::TTIN | Signal::TTOU)) => State::WantsTerminal,
+                Some(_) => State::Running,
+                None => State::Exited,
+            },
+            Err(_) => State::Exited,
+        }
+    }
+
+    /// Git removes its locks on SIGTERM, but for one that it is just making. So it may finish first.
+    fn ask_to_stop(&self, pipes: &mut Pipes<'_>) {
+        if !self.ends_within(TIME_TO_FINISH, pipes) {
+            self.signal(Signal::TERM);
+            self.signal(Signal::CONT);
+            self.ends_within(TIME_TO_CLEAN_UP, pipes);
+        }
+    }
+
+    /// The leader's own children may hold locks too. They have ended when the pipes close.
+    fn ends_within(&self, time: Duration, pipes: &mut Pipes<'_>) -> bool {
+        let started = Instant::now();
+        while self.state() != State::Exited || !pipes.outputs.is_empty() {
+            if started.elapsed() >= time || pipes.pump(Duration::from_millis(1), &mut |_, _| {}).is_err() {
+                return false;
+            }
+        }
+        true
     }
 
     fn kill(&self) {
-        let _ = kill_process_group(Pid::from_child(&self.0), Signal::KILL);
+        self.signal(Signal::KILL);
+    }
+
+    fn signal(&self, signal: Signal) {
+        let leader = Pid::from_child(&self.0);
+        // A child in the foreground leads no group.
+        let _ = kill_process_group(leader, signal).or_else(|_| kill_process(leader, signal));
     }
 }
 

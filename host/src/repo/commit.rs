@@ -1,9 +1,15 @@
-//! Commits made from snapshots. No index, hook or work tree takes part.
+//! Commits made from snapshots. No hook runs, and the user's index and files stay as they are.
 
+use std::time::Duration;
+
+use super::add::Purpose;
 use super::listing::{self, Entry};
 use super::snapshot::is_in_store;
-use super::{Listing, Object, ObjectId, Repo, RepoPath, Snapshot, Snapshots, Stat, history};
-use crate::base::{Error, Result};
+use super::{Listing, Object, ObjectId, Repo, RepoPath, Snapshot, Snapshots, history};
+use crate::base::{Error, ErrorKind, Result};
+
+/// A signed tag may wait for a passphrase in a window, or for a touch of a hardware key.
+const SIGNING_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Used where git knows no identity.
 const NOBODY: [(&str, &str); 4] = [
@@ -27,22 +33,39 @@ pub struct Draft<'a> {
 }
 
 impl Snapshots {
-    /// `None` where it would change nothing.
+    /// Commits what `git add` would, and refuses what it would refuse. `None` where it would change nothing.
     pub fn commit(&self, draft: &Draft<'_>) -> Result<Option<ObjectId>> {
-        let Some((entries, blobs)) = self.files_for(draft)? else { return Ok(None) };
+        self.write_commit(draft, Some(Purpose::Commit))
+    }
+
+    /// As `commit`, for work that must not be lost: if git refuses a file, the exact bytes are committed.
+    pub fn commit_to_keep(&self, draft: &Draft<'_>) -> Result<Option<ObjectId>> {
+        match self.commit(draft) {
+            Err(error) if error.kind != ErrorKind::Interrupted => self.write_commit(draft, None),
+            other => other,
+        }
+    }
+
+    fn write_commit(&self, draft: &Draft<'_>, conversion: Option<Purpose>) -> Result<Option<ObjectId>> {
+        let Some((entries, blobs)) = self.files_for(draft, conversion)? else { return Ok(None) };
         let tree = self.write_tree(entries, blobs)?;
         let made = commit_tree(&self.repo, &tree.id, draft.parent.as_slice(), draft.message, draft.time)?;
         self.repo.memory.keep(&made, &tree.files);
         Ok(Some(made))
     }
 
-    /// Whether `snapshot` is exactly what `head` has, outside the store.
+    /// Whether `snapshot` is what `head` has, outside the store, as `git status` would judge it.
     pub fn is_committed(&self, head: Option<&ObjectId>, snapshot: &Snapshot) -> Result<bool> {
         let draft = Draft { parent: head, snapshot, since: None, store: &[], message: "", time: 0 };
-        Ok(self.files_for(&draft)?.is_none())
+        Ok(self.files_for(&draft, Some(Purpose::Compare))?.is_none())
     }
 
-    fn files_for(&self, draft: &Draft<'_>) -> Result<Option<(Vec<Entry>, Vec<Object>)>> {
+    /// Without a `conversion`, the files keep their exact bytes.
+    fn files_for(
+        &self,
+        draft: &Draft<'_>,
+        conversion: Option<Purpose>,
+    ) -> Result<Option<(Vec<Entry>, Vec<Object>)>> {
         let old =
             draft.parent.map(|parent| listing::tree_with_submodules(&self.repo, parent, &[])).transpose()?;
         let old = Listing::from(old.unwrap_or_default());
@@ -59,7 +82,10 @@ impl Snapshots {
         let own = own.filter(|entry| !is_untouched(&entry.path));
         let (mut entries, changed): (Vec<_>, Vec<_>) =
             own.cloned().partition(|entry| old.find(&entry.path) == Some(entry));
-        entries.extend(self.as_git_would_add(changed)?);
+        entries.extend(match conversion {
+            Some(purpose) => self.as_git_would_add(changed, &draft.snapshot.files, &old, purpose)?,
+            None => changed,
+        });
         entries.extend(
             old.iter()
                 .filter(|entry| is_submodule(entry) || is_in_store(&entry.path) || is_untouched(&entry.path))
@@ -71,31 +97,6 @@ impl Snapshots {
         let (entries, blobs) = self.edited(&entries, store)?;
         let essence = |entry: &Entry| (entry.path.clone(), entry.stat.mode, entry.blob.clone());
         Ok((!entries.iter().map(essence).eq(old.iter().map(essence))).then_some((entries, blobs)))
-    }
-
-    /// Line endings and filters such as LFS, by the attributes in the user's checkout: a branch must
-    /// not choose what runs on the host.
-    fn as_git_would_add(&self, mut entries: Vec<Entry>) -> Result<Vec<Entry>> {
-        if entries.is_empty() {
-            return Ok(entries);
-        }
-        let converted =
-            listing::attributes(&self.repo, &["filter", "ident", "working-tree-encoding"], &entries)?;
-        for entry in entries.iter_mut().filter(|entry| entry.stat.is_file()) {
-            let bytes =
-                entry.blob.as_ref().map(|blob| self.objects.read(blob)).transpose()?.unwrap_or_default();
-            if converted.contains_key(&entry.path) || memchr::memmem::find(&bytes, b"\r\n").is_some() {
-                let git = self
-                    .repo
-                    .git("hash-object")
-                    .args(["-w", "--stdin", "--path"])
-                    .args([entry.path.to_path()]);
-                let blob = ObjectId::parse(&git.stdin(bytes).line()?)?;
-                let stat = Stat { size: self.objects.read(&blob)?.len() as u64, ..entry.stat };
-                *entry = Entry::stored(entry.path.clone(), stat, blob);
-            }
-        }
-        Ok(entries)
     }
 }
 
@@ -114,11 +115,17 @@ pub fn commit_tree(
             .args(parents.iter().flat_map(|parent| ["-p", parent.as_str()]));
         git.env("GIT_AUTHOR_DATE", &date).env("GIT_COMMITTER_DATE", &date).stdin(message.replace('\0', ""))
     };
-    ObjectId::parse(&as_user_or_nobody(git)?)
+    ObjectId::parse(&as_user_or_nobody(repo, git)?)
 }
 
-fn as_user_or_nobody(git: impl Fn() -> super::Git) -> Result<String> {
-    git().line().or_else(|_| NOBODY.into_iter().fold(git(), |git, (name, value)| git.env(name, value)).line())
+fn as_user_or_nobody(repo: &Repo, git: impl Fn() -> super::Git) -> Result<String> {
+    let knows = |identity: &str| repo.git("var").args([identity]).bytes().is_ok();
+    match git().line() {
+        Err(_) if !knows("GIT_AUTHOR_IDENT") || !knows("GIT_COMMITTER_IDENT") => {
+            NOBODY.into_iter().fold(git(), |git, (name, value)| git.env(name, value)).line()
+        }
+        other => other,
+    }
 }
 
 /// An annotated tag. Finding it on `target` already is fine; anywhere else is not.
@@ -130,7 +137,8 @@ pub fn tag(repo: &Repo, name: &str, target: &ObjectId, message: &str) -> Result<
         Some(found) => Err(Error::failed(format!("the tag `{name}` is there already, on {}", found.short()))),
         None => {
             let args = ["--annotate", "--cleanup=whitespace", "--file=-", name, target.as_str()];
-            as_user_or_nobody(|| repo.git("tag").args(args).stdin(message.replace('\0', ""))).map(drop)
+            let git = || repo.git("tag").args(args).stdin(message.replace('\0', "")).timeout(SIGNING_TIMEOUT);
+            as_user_or_nobody(repo, git).map(drop)
         }
     }
 }

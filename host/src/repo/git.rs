@@ -2,7 +2,7 @@ use std::ffi::OsStr;
 
 use super::{Repo, RepoPath};
 use crate::base::{Error, Result};
-use crate::process::{Child, Conversation};
+use crate::process::{Child, Conversation, Ending};
 
 /// Each of these would let the repository's contents start a program.
 const SETTINGS: [&str; 5] = [
@@ -12,6 +12,9 @@ const SETTINGS: [&str; 5] = [
     "submodule.recurse=false",
     "diff.ignoreSubmodules=all",
 ];
+
+/// Upkeep that git starts in the background would be ended with the call, with its locks still held.
+const NO_UPKEEP: [&str; 2] = ["maintenance.auto=false", "gc.auto=0"];
 
 /// Inherited from a hook or a shell, these would point git at another repository or change what a
 /// path means.
@@ -46,18 +49,31 @@ impl Repo {
 
     /// For a call that compares files on disk, where `.gitattributes` could choose a filter to run.
     pub fn git_without_filters(&self, subcommand: &'static str) -> Result<Git> {
-        let filters =
-            self.git("config").args(["-z", "--name-only", "--get-regexp", r"^filter\."]).optional()?;
-        let filters = String::from_utf8_lossy(filters.as_deref().unwrap_or_default()).into_owned();
-        let off = |key: &str| format!("{key}={}", if key.ends_with(".required") { "false" } else { "" });
-        Ok(self.git_with(&filters.split_terminator('\0').map(off).collect::<Vec<_>>(), subcommand))
+        Ok(self.git_with(&self.filters_off()?, subcommand))
     }
 
-    fn git_with(&self, settings: &[String], subcommand: &'static str) -> Git {
-        let settings = SETTINGS.into_iter().chain(settings.iter().map(String::as_str));
+    /// Settings that turn off every filter that the user has configured.
+    pub(super) fn filters_off(&self) -> Result<Vec<String>> {
+        let off = |key: &str| format!("{key}={}", if key.ends_with(".required") { "false" } else { "" });
+        Ok(self.settings(&[], r"^filter\.")?.iter().map(|(key, _)| off(key)).collect())
+    }
+
+    /// The key and value of each setting whose key matches `pattern`. Of two with the same key, the later counts.
+    pub(super) fn settings(&self, flags: &[&str], pattern: &str) -> Result<Vec<(String, String)>> {
+        let output = self.git("config").args(flags).args(["-z", "--get-regexp", pattern]).optional()?;
+        let pair = |record: &[u8]| {
+            let record = String::from_utf8_lossy(record);
+            let (key, value) = record.split_once('\n').unwrap_or((&record, ""));
+            (key.to_owned(), value.to_owned())
+        };
+        Ok(records(&output.unwrap_or_default()).map(pair).collect())
+    }
+
+    pub(super) fn git_with(&self, settings: &[String], subcommand: &'static str) -> Git {
+        let settings = SETTINGS.into_iter().chain(NO_UPKEEP).chain(settings.iter().map(String::as_str));
         let mut child = UNSET
             .into_iter()
-            .fold(Child::new("git"), Child::env_remove)
+            .fold(Child::new("git").holding_locks(), Child::env_remove)
             .current_dir(&self.root)
             .env("GIT_DIR", &self.git_dir)
             .env("GIT_WORK_TREE", &self.root)
@@ -97,6 +113,10 @@ impl Git {
     pub fn stdin(mut self, bytes: impl Into<Vec<u8>>) -> Self {
         self.child = self.child.stdin(bytes);
         self
+    }
+
+    pub(super) fn stdin_from(self, file: std::fs::File) -> Self {
+        Self { child: self.child.stdin_from(file.into()), ..self }
     }
 
     pub fn timeout(self, timeout: std::time::Duration) -> Self {
@@ -143,6 +163,10 @@ impl Git {
         match output.ending.code() {
             Some(0) => Ok((true, output.stdout)),
             Some(1) if may_be_no => Ok((false, output.stdout)),
+            None if output.ending == Ending::TimedOut => {
+                Err(Error::failed(format!("`git {}` took too long, and was stopped", self.subcommand))
+                    .quote("git | ", &output.stderr))
+            }
             _ => {
                 let (first, rest) = output.stderr.split_once('\n').unwrap_or((&output.stderr, ""));
                 Err(Error::failed(format!("`git {}` failed: {first}", self.subcommand)).quote("git | ", rest))

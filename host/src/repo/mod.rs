@@ -1,5 +1,6 @@
 //! The repository: its paths, its files on disk, and the one wrapper around git.
 
+mod add;
 pub mod attribute_values;
 pub mod blob_sizes;
 pub mod branches;

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::listing::{self, Entry};
+use super::objects::LARGE_FILE_BYTES;
 use super::stamps::Stamps;
 use super::{Folder, Listing, Object, ObjectId, Objects, Repo, RepoPath, Stamp, Stat};
 use crate::base::{Error, IoContext, Result, files};
@@ -28,6 +29,13 @@ pub struct Snapshot {
 pub struct Snapshots {
     pub repo: Repo,
     pub objects: Arc<Objects>,
+}
+
+/// A listed file, as it is found when it is opened.
+enum Content {
+    Small(Object),
+    Large(std::fs::File),
+    Vanished,
 }
 
 pub fn is_in_store(path: &RepoPath) -> bool {
@@ -78,47 +86,101 @@ impl Snapshots {
         self.of_disk(&self.repo.root, entries, Stamps::read(&self.repo.git_dir.join("stagekeep/stamps")))
     }
 
-    /// Hashes those of `entries` that `stamps` doesn't know to be unchanged.
+    /// Hashes those of `entries` that `stamps` doesn't know to be unchanged. A file that has vanished is left out.
     pub(super) fn of_disk(&self, root: &Path, mut entries: Vec<Entry>, stamps: Stamps) -> Result<Snapshot> {
         entries.retain(|entry| !is_in_store(&entry.path));
         let folder = Folder::open(root)?;
-        let read = |folder: &mut Folder, entry: &Entry| {
-            files::check_size(entry.path.as_str(), entry.stat.size, MAX_FILE_BYTES).map_err(|error| {
-                error.hint("commands and agents get a copy of the tree, so have git ignore it")
-            })?;
-            let bytes =
-                if entry.stat.is_link() { folder.read_link(&entry.path) } else { folder.read(&entry.path) };
-            self.objects.blob(bytes.or_cannot("read", entry.path.as_str())?)
-        };
         let hash_batch = |batch: &[Entry]| {
-            let mut folder = folder.clone();
-            let id =
-                |entry| stamps.id_of(entry).map_or_else(|| read(&mut folder, entry).map(|blob| blob.id), Ok);
-            batch.iter().map(id).collect::<Result<Vec<_>>>()
+            let (mut folder, mut hashed) = (folder.clone(), Vec::new());
+            for entry in batch {
+                let id = match stamps.id_of(entry) {
+                    Some(id) => Some(id),
+                    None => self.hash(&mut folder, entry)?,
+                };
+                hashed.extend(id.map(|id| (entry.clone(), id)));
+            }
+            Ok(hashed)
         };
-        let ids: Vec<ObjectId> = match entries.len() {
+        let mut hashed: Vec<(Entry, ObjectId)> = match entries.len() {
             0..=HASH_BATCH => hash_batch(&entries)?,
             _ => entries.par_chunks(HASH_BATCH).map(hash_batch).collect::<Result<Vec<_>>>()?.concat(),
         };
 
-        let stored = entries
-            .iter()
-            .zip(&ids)
-            .map(|(entry, id)| Entry::stored(entry.path.clone(), entry.stat, id.clone()));
-        let (snapshot, trees) = self.assemble(stored.collect())?;
-        let mut missing: HashSet<_> =
-            self.objects.missing(ids.iter().chain(trees.iter().map(|tree| &tree.id)))?;
-        let trees: Vec<_> = trees.into_iter().filter(|tree| missing.contains(&tree.id)).collect();
-        let mut folder = folder.clone();
-        let blobs = entries.iter().zip(&ids).filter(|(_, id)| missing.remove(id)).map(|(entry, id)| {
-            let changed = || {
-                Error::failed(format!("`{}` changed while it was being read", entry.path)).hint("try again")
+        loop {
+            let stored =
+                hashed.iter().map(|(entry, id)| Entry::stored(entry.path.clone(), entry.stat, id.clone()));
+            let (snapshot, trees) = self.assemble(stored.collect())?;
+            let vanished = self.store_missing(folder.clone(), &hashed, trees)?;
+            if vanished.is_empty() {
+                stamps.update(&hashed)?;
+                return Ok(self.remember(snapshot));
+            }
+            hashed.retain(|(entry, _)| !vanished.contains(&entry.path));
+        }
+    }
+
+    /// `None` if the file has vanished.
+    fn hash(&self, folder: &mut Folder, entry: &Entry) -> Result<Option<ObjectId>> {
+        Ok(match self.open(folder, entry)? {
+            Content::Small(blob) => Some(blob.id),
+            Content::Large(file) => Some(self.objects.id_of_file(&file, &entry.path)?),
+            Content::Vanished => None,
+        })
+    }
+
+    fn open(&self, folder: &mut Folder, entry: &Entry) -> Result<Content> {
+        let name = entry.path.as_str();
+        files::check_size(name, entry.stat.size, MAX_FILE_BYTES).map_err(|error| {
+            error.hint("commands and agents get a copy of the tree, so have git ignore it")
+        })?;
+        if entry.stat.size > LARGE_FILE_BYTES {
+            let file = files::if_present(folder.open_file(&entry.path)).or_cannot("read", name)?;
+            return Ok(file.map_or(Content::Vanished, Content::Large));
+        }
+        let bytes =
+            if entry.stat.is_link() { folder.read_link(&entry.path) } else { folder.read(&entry.path) };
+        match files::if_present(bytes).or_cannot("read", name)? {
+            Some(bytes) => self.objects.blob(bytes).map(Content::Small),
+            None => Ok(Content::Vanished),
+        }
+    }
+
+    /// Stores the files and trees that git lacks. If files have vanished, it stores no tree and gives their paths.
+    fn store_missing(
+        &self,
+        mut folder: Folder,
+        hashed: &[(Entry, ObjectId)],
+        mut trees: Vec<Object>,
+    ) -> Result<HashSet<RepoPath>> {
+        let ids = hashed.iter().map(|(_, id)| id).chain(trees.iter().map(|tree| &tree.id));
+        let mut missing = self.objects.missing(ids)?;
+        trees.retain(|tree| missing.contains(&tree.id));
+        let (mut vanished, mut batch) = (HashSet::new(), self.objects.batch());
+        for (entry, id) in hashed {
+            if !missing.contains(id) {
+                continue;
+            }
+            let stored = match self.open(&mut folder, entry)? {
+                Content::Small(blob) => batch.add(blob)?,
+                Content::Large(file) => self.objects.store_large(file)?,
+                Content::Vanished => {
+                    vanished.insert(entry.path.clone());
+                    continue;
+                }
             };
-            read(&mut folder, entry).and_then(|blob| if blob.id == *id { Ok(blob) } else { Err(changed()) })
-        });
-        self.objects.store(blobs.chain(trees.into_iter().map(Ok)))?;
-        stamps.update(&entries, &ids)?;
-        Ok(self.remember(snapshot))
+            if stored != *id {
+                let message = format!("`{}` changed while it was being read", entry.path);
+                return Err(Error::failed(message).hint("try again"));
+            }
+            missing.remove(id);
+        }
+        if vanished.is_empty() {
+            for tree in trees {
+                batch.add(tree)?;
+            }
+        }
+        batch.flush()?;
+        Ok(vanished)
     }
 
     /// Of files that are in git already, but for `blobs`.
@@ -132,7 +194,11 @@ impl Snapshots {
         let (snapshot, trees) = self.assemble(entries)?;
         objects.extend(trees);
         let missing = self.objects.missing(objects.iter().map(|object| &object.id))?;
-        self.objects.store(objects.into_iter().filter(|object| missing.contains(&object.id)).map(Ok))?;
+        let mut batch = self.objects.batch();
+        for object in objects.into_iter().filter(|object| missing.contains(&object.id)) {
+            batch.add(object)?;
+        }
+        batch.flush()?;
         Ok(snapshot)
     }
 

@@ -30,12 +30,12 @@ impl Stamps {
         (*size == entry.stat.size && *stamp == Some(entry.stat.stamp)).then(|| id.clone())
     }
 
-    pub fn update(&self, entries: &[Entry], ids: &[ObjectId]) -> Result<()> {
+    pub fn update(&self, hashed: &[(Entry, ObjectId)]) -> Result<()> {
         let is_settled = |stamp: &Stamp| files::had_settled(stamp.changed_ns, self.read_ns);
-        let record = |(entry, id): (&Entry, &ObjectId)| {
+        let record = |(entry, id): &(Entry, ObjectId)| {
             (entry.path.clone(), (entry.stat.size, Some(entry.stat.stamp).filter(is_settled), id.clone()))
         };
-        let known: HashMap<_, _> = entries.iter().zip(ids).map(record).collect();
+        let known: HashMap<_, _> = hashed.iter().map(record).collect();
         if known == self.known {
             return Ok(());
         }
