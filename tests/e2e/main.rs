@@ -27,6 +27,7 @@ mod extremes;
 mod fuzz;
 mod gates;
 mod git_add;
+mod git_calls;
 mod grants;
 mod http;
 mod installing;

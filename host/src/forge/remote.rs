@@ -1,5 +1,6 @@
 //! `origin`: where it is on the web, and the git calls that every hosted forge shares.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use super::PullRequest;
@@ -34,11 +35,18 @@ fn to_web(remote: &str) -> Option<String> {
     let host = authority.rsplit('@').next().filter(|host| !host.is_empty() && !host.contains('/'))?;
     let site = match scheme {
         "http" | "https" => format!("{scheme}://{host}"),
-        // A bare name is an alias in the user's SSH or git config, and no host to send a token to.
-        _ if !host.contains('.') => return None,
+        _ if is_alias(host.split(':').next()?) => return None,
         _ => format!("https://{}", host.split(':').next()?.replace("ssh.github.com", "github.com")),
     };
     Some(format!("{site}/{}", path.trim_matches('/').trim_end_matches(".git")))
+}
+
+/// Whether `host` is a name from the user's SSH or git config, such as `work` or `github.com-work`, and so
+/// no place to send a token to.
+fn is_alias(host: &str) -> bool {
+    let Some((_, ending)) = host.rsplit_once('.') else { return true };
+    let is_domain = ending.starts_with("xn--") || ending.bytes().all(|byte| byte.is_ascii_alphabetic());
+    host.starts_with("github.com.") || !(is_domain || host.parse::<std::net::Ipv4Addr>().is_ok())
 }
 
 impl Remote {
@@ -53,6 +61,7 @@ impl Remote {
         let (site, owner, name) = parts.filter(|(site, ..)| Origin::of(site).is_ok()).ok_or_else(|| {
             Error::input("cannot tell where the repository is on the forge")
                 .hint("add the remote `origin`, or set `url = \"https://HOST/OWNER/NAME\"` under [forge]")
+                .hint("an `origin` that names an SSH alias needs `url`")
         })?;
         Ok(Self {
             repo: repo.clone(),
@@ -91,8 +100,10 @@ impl Remote {
 
     pub(super) fn fetch_refs(&self, refspecs: &[&str]) -> Result<()> {
         let _turn = self.repo.take_turn()?;
-        let flags = ["--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-maintenance", "origin"];
-        self.git("fetch").args(flags).args(refspecs).bytes().map(drop)
+        let flags = ["--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-maintenance"];
+        // The user's config could otherwise have this delete or overwrite refs of theirs, such as tags.
+        let only_these = ["--no-prune", "--no-prune-tags", "--refmap=", "--recurse-submodules=no"];
+        self.git("fetch").args(flags).args(only_these).args(["origin"]).args(refspecs).bytes().map(drop)
     }
 
     /// What the server has under exactly these names, in its own order.
@@ -113,9 +124,33 @@ impl Remote {
         }
     }
 
-    /// One that differs from ours of that name is an error, and moves nothing.
+    /// Adds the forge's tags to ours. A tag that differs from ours of that name is an error, and ours stays.
     pub fn fetch_tags(&self) -> Result<()> {
-        self.fetch_refs(&["refs/tags/*:refs/tags/*"])
+        let Err(error) = self.fetch_refs(&["refs/tags/*:refs/tags/*"]) else { return Ok(()) };
+        // A quiet fetch doesn't say which refs it refused.
+        let moved = self.moved_tags().unwrap_or_default();
+        if moved.is_empty() {
+            return Err(error);
+        }
+        Err(Error::needs_person(format!(
+            "these tags differ between the forge and this clone: {}",
+            moved.join(", ")
+        ))
+        .hint("to take the forge's, run `git fetch --force origin tag NAME` for each"))
+    }
+
+    fn moved_tags(&self) -> Result<Vec<String>> {
+        let theirs = self.git("ls-remote").args(["--tags", "--refs", "origin"]).line()?;
+        let format = "--format=%(refname) %(objectname)";
+        let ours = self.repo.git("for-each-ref").args([format, "refs/tags"]).line()?;
+        let ours: HashMap<_, _> = ours.lines().filter_map(|line| line.split_once(' ')).collect();
+        let mut moved = Vec::new();
+        for (id, name) in theirs.lines().filter_map(|line| line.split_once('\t')) {
+            if ours.get(name).is_some_and(|&own| own != id) {
+                moved.extend(name.strip_prefix("refs/tags/").map(String::from));
+            }
+        }
+        Ok(moved)
     }
 
     pub fn fetch_head(&self, pull: &PullRequest) -> Result<()> {
@@ -140,7 +175,10 @@ impl Remote {
 
     /// A hook would do this, and we run none.
     pub(super) fn push_large_files(&self, head: &ObjectId) -> Result<()> {
-        if self.repo.common_dir.join("lfs/objects").exists() {
+        // A relative `lfs.storage` starts at the git folder.
+        let storage = self.repo.git("config").args(["--get", "lfs.storage"]).optional_line()?;
+        let mut folders = storage.as_deref().into_iter().chain(["lfs"]);
+        if folders.any(|folder| self.repo.common_dir.join(folder).join("objects").exists()) {
             self.git("lfs").args(["push", "origin", head.as_str()]).bytes()?;
         }
         Ok(())
@@ -194,5 +232,19 @@ mod tests {
             Some("http://host:3000/git/acme/shop")
         );
         assert_eq!(["../shop.git", "file:///srv/shop", "git@work:acme/shop"].map(to_web), [None, None, None]);
+    }
+
+    #[test]
+    fn an_ssh_alias_is_not_taken_for_a_host() {
+        for alias in ["github.com-work", "github.com_2", "github.com.work", "git.example.com-me"] {
+            assert_eq!(to_web(&format!("git@{alias}:acme/shop")), None, "{alias}");
+            assert_eq!(to_web(&format!("ssh://git@{alias}:22/acme/shop")), None, "{alias}");
+        }
+        for host in ["git.my-firm.example", "192.0.2.7", "git.xn--p1ai"] {
+            assert_eq!(
+                to_web(&format!("ssh://git@{host}:22/acme/shop")),
+                Some(format!("https://{host}/acme/shop"))
+            );
+        }
     }
 }
