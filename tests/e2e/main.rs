@@ -31,6 +31,7 @@ mod git_calls;
 mod grants;
 mod http;
 mod installing;
+mod interleaving;
 mod layering;
 mod layouts;
 mod liars;
