@@ -207,6 +207,16 @@ fn a_line_added_to_a_file_stored_with_crlf_merges_as_one_line() {
 }
 
 #[test]
+fn a_spec_that_is_checked_out_with_crlf_keeps_lf_in_git() {
+    let world = World::project("");
+    world.write(".gitattributes", "*.md text eol=crlf\n*.json text eol=crlf\n").commit("Spec");
+    world.git(&["config", "core.safecrlf", "true"]);
+    let before = head(&world);
+    assert_merged(&world, &world.sk(GO), "main");
+    assert_eq!(world.git(&["diff", before.as_str(), "main", "--", &format!(".flow/specs/{SPEC}.md")]), "");
+}
+
+#[test]
 fn a_small_file_in_lfs_that_grows_is_committed_whole() {
     let world = World::project("");
     world.git(&["lfs", "install", "--local", "--skip-repo"]);

@@ -26,6 +26,8 @@ const IN_CHECKOUT: &str =
 pub(super) enum Purpose {
     /// As `git add`: stores the blobs, and refuses what `core.safecrlf` or an encoding forbids.
     Commit,
+    /// For the store's files. We write them with LF, which `core.safecrlf` must not refuse.
+    Record,
     /// As `git status`: only the ids and modes of the result count.
     Compare,
 }
@@ -315,8 +317,12 @@ impl<'a> Scratch<'a> {
         if entries.is_empty() {
             return Ok(());
         }
+        let mut settings = settings.to_vec();
+        if purpose == Purpose::Record {
+            settings.push("core.safecrlf=false".into());
+        }
         let git =
-            self.git(settings, "update-index").args((purpose == Purpose::Compare).then_some("--info-only"));
+            self.git(&settings, "update-index").args((purpose == Purpose::Compare).then_some("--info-only"));
         match git.args(["--add", "-z", "--stdin"]).stdin(paths_of(entries)).bytes() {
             Ok(_) => Ok(()),
             Err(error) if error.kind == ErrorKind::Failed => {
@@ -329,7 +335,7 @@ impl<'a> Scratch<'a> {
     }
 
     fn staged(&self, purpose: Purpose) -> Result<Vec<Entry>> {
-        if purpose == Purpose::Commit {
+        if purpose != Purpose::Compare {
             return listing::index(&self.repo, None);
         }
         // The blobs were not stored, so they have no size to ask for.

@@ -94,7 +94,21 @@ impl Snapshots {
 
         let store =
             draft.store.iter().map(|(path, bytes)| (path, bytes.as_deref().map(|bytes| (bytes, 0o100_644))));
-        let (entries, blobs) = self.edited(&entries, store)?;
+        let (mut entries, mut blobs) = self.edited(&entries, store)?;
+        // The store's files were checked out like any others, so they may have got CRLF on the way.
+        let is_rewritten = |entry: &&Entry| {
+            is_in_store(&entry.path) && old.find(&entry.path).is_some_and(|old| old != *entry)
+        };
+        let rewritten: Vec<_> = entries.iter().filter(is_rewritten).cloned().collect();
+        if conversion.is_some() && !rewritten.is_empty() {
+            self.store_objects(std::mem::take(&mut blobs))?;
+            let files = Listing::from(entries.clone());
+            for entry in self.as_git_would_add(rewritten, &files, &old, Purpose::Record)? {
+                if let Some(at) = files.position(&entry.path) {
+                    entries[at] = entry;
+                }
+            }
+        }
         let essence = |entry: &Entry| (entry.path.clone(), entry.stat.mode, entry.blob.clone());
         Ok((!entries.iter().map(essence).eq(old.iter().map(essence))).then_some((entries, blobs)))
     }

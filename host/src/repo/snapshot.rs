@@ -193,13 +193,17 @@ impl Snapshots {
     pub(super) fn write_tree(&self, entries: Vec<Entry>, mut objects: Vec<Object>) -> Result<Snapshot> {
         let (snapshot, trees) = self.assemble(entries)?;
         objects.extend(trees);
+        self.store_objects(objects)?;
+        Ok(snapshot)
+    }
+
+    pub(super) fn store_objects(&self, objects: Vec<Object>) -> Result<()> {
         let missing = self.objects.missing(objects.iter().map(|object| &object.id))?;
         let mut batch = self.objects.batch();
         for object in objects.into_iter().filter(|object| missing.contains(&object.id)) {
             batch.add(object)?;
         }
-        batch.flush()?;
-        Ok(snapshot)
+        batch.flush()
     }
 
     /// `files` with each path given new bytes and a mode, or removed. The new blobs come with it.
