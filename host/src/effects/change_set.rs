@@ -74,7 +74,7 @@ impl Span {
 pub fn as_commit(tree: &Tree) -> Result<ObjectId> {
     let (parent, snapshot) = (tree.head()?, tree.snapshot()?);
     let draft = Draft { parent, snapshot, since: None, store: &[], message: "Uncommitted", time: now_s() };
-    Ok(tree.snapshots.commit(&draft)?.or(parent.cloned()).unwrap_or(snapshot.id.clone()))
+    Ok(tree.snapshots.commit_to_keep(&draft)?.or(parent.cloned()).unwrap_or(snapshot.id.clone()))
 }
 
 /// The files of `.flow/` that belong to no one spec, and that `init` and `spec new` write.

@@ -40,7 +40,7 @@ pub fn restore_store(
     let keep = |path| -> Result<_> {
         let (snapshot, message) =
             (&snapshots.of_stored(Vec::new(), Vec::new())?, "Keep an edit to the spec that was undone");
-        let made = snapshots.commit(&Draft {
+        let made = snapshots.commit_to_keep(&Draft {
             parent: None,
             snapshot,
             since: None,

@@ -25,7 +25,7 @@ pub fn keep(
     let draft =
         Draft { parent: head, snapshot: work, since: None, store: &[], message: &message, time: now_s() };
     let name = format!("refs/stagekeep/kept/{run}/{}", work.id.short());
-    let target = snapshots.commit(&draft)?.or(head.cloned()).unwrap_or(work.id.clone());
+    let target = snapshots.commit_to_keep(&draft)?.or(head.cloned()).unwrap_or(work.id.clone());
     commit::set_ref(&snapshots.repo, &name, &target).map(|()| name)
 }
 

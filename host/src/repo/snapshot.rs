@@ -15,7 +15,7 @@ use super::stamps::Stamps;
 use super::{Folder, Listing, Object, ObjectId, Objects, Repo, RepoPath, Stamp, Stat};
 use crate::base::{Error, IoContext, Result, files};
 
-const MAX_FILE_BYTES: u64 = bytesize::GIB;
+pub(super) const MAX_FILE_BYTES: u64 = bytesize::GIB;
 const HASH_BATCH: usize = 64;
 
 /// Tracked and untracked files, a submodule's among them. Not ignored files, and not `.flow/`.

@@ -44,7 +44,7 @@ pub struct Found {
 }
 
 impl Found {
-    pub const MAX_FILE_BYTES: u64 = bytesize::GIB;
+    pub const MAX_FILE_BYTES: u64 = super::snapshot::MAX_FILE_BYTES;
 }
 
 impl Worktree {

@@ -135,7 +135,7 @@ fn save(
     let (message, time) = ("Keep what was not committed", now_s());
     let draft =
         Draft { parent: work.as_ref(), snapshot: &snapshot, since: None, store: &store, message, time };
-    *work = snapshots.commit(&draft)?.or(work.take());
+    *work = snapshots.commit_to_keep(&draft)?.or(work.take());
     let mut held = snapshot.files.to_vec();
     if let Some(work) = work {
         set_aside.extend(worktree.set_submodule_work_aside(work, &snapshot)?);
