@@ -85,6 +85,29 @@ fn a_reviewer_gets_the_bases_rules_in_its_prompt_and_its_folder_for_every_task()
 }
 
 #[test]
+fn the_file_that_an_instruction_link_leads_to_is_instructions_too() {
+    let world = World::project("");
+    world.shell("mkdir docs; echo OWNER > docs/rules; ln -s docs/rules RULES; ln -s RULES CLAUDE.md; git add docs RULES CLAUDE.md; git commit -qm Rules");
+    world.agent(
+        &format!("echo WORKER > docs/rules; {GOOD_WORK}"),
+        &format!("grep -qx OWNER CLAUDE.md && {SHIP}"),
+        "",
+    );
+    asks_about(&world, "docs/rules, which agents take as instructions");
+}
+
+#[test]
+fn a_config_that_git_checks_out_with_crlf_is_no_change() {
+    let world = World::project("");
+    world.shell(
+        "git config core.autocrlf true; rm .flow/stagekeep.toml; git checkout -q .flow/stagekeep.toml",
+    );
+    let before = world.git(&["rev-parse", "main:.flow/stagekeep.toml"]);
+    world.sk(MERGE).passes().says("merged=");
+    assert_eq!(world.git(&["rev-parse", "main:.flow/stagekeep.toml"]), before);
+}
+
+#[test]
 fn what_a_reviewer_could_neither_be_shown_nor_read_goes_to_the_person() {
     let message = json!({"content": r#"{"verdict": "SHIP", "findings": null}"#});
     let web = Web::replying(vec![Reply::json(

@@ -37,6 +37,23 @@ fn a_commit_that_was_dropped_from_the_base_comes_back_only_if_the_person_takes_i
 }
 
 #[test]
+fn a_trial_merge_by_hand_that_was_undone_drops_nothing() {
+    let world = World::project("");
+    world.with_open_pull();
+    world.shell(&format!("git merge -q {SPEC}; git reset -q --hard ORIG_HEAD"));
+    assert_merged(&world, &world.sk(MERGE), "main");
+}
+
+#[test]
+fn a_review_that_lapsed_while_a_question_was_open_is_made_again() {
+    let world = World::project("");
+    let run = world.agent(&format!("echo x > AGENTS.md; {GOOD_WORK}"), SHIP, "").sk(MERGE).exits(3).run_id();
+    world.shell("rm -r .git/stagekeep/receipts");
+    assert_merged(&world, &world.sk(&format!("resume {run} --until=merge --answer yes")), "main");
+    assert_eq!(reviews(&world), 2);
+}
+
+#[test]
 fn the_same_files_on_another_base_are_reviewed_again() {
     let world = World::project("");
     let worktree = world.with_open_pull();

@@ -53,9 +53,13 @@ fn a_build_goes_on_with_the_persons_edits_after_anything_has_moved() {
 
 #[test]
 fn a_worktree_that_lost_its_files_is_made_again_and_never_read_as_edits() {
-    for act in
-        ["rm -r $PWD", "rm -r *", "rm -r * .git .gitignore .flow", "touch ../.private/half-made; rm -r src"]
-    {
+    for act in [
+        "rm -r $PWD",
+        "rm -r *",
+        "find * -type f -delete",
+        "rm -r * .git .gitignore .flow",
+        "touch ../.private/half-made; rm -r src",
+    ] {
         let (world, worktree) = in_mid_build();
         world.shell(&format!("cd {worktree}; {act}"));
         merges_whole(&world);
@@ -147,9 +151,45 @@ fn ignored_files_are_set_aside_and_named_but_not_what_tools_make_again() {
         world
             .write(&format!("{worktree}/build/notes"), "an hour of work")
             .write(&format!("{worktree}/node_modules/x/index.js"), "x");
-        world.sk(line).passes().says("for 30 days: build\n");
+        world.sk(line).passes().says("for 30 days: build\n").says("go with the worktree: node_modules\n");
         assert_eq!([set_aside(&world, "notes"), set_aside(&world, "index.js")], ["an hour of work", ""]);
     }
+}
+
+#[test]
+fn nothing_that_a_person_left_in_an_odd_place_goes_with_the_worktree() {
+    for (act, line) in [
+        ("mkdir build; touch build/pyvenv.cfg; echo PRECIOUS > build/notes", MERGE),
+        ("touch pyvenv.cfg; echo PRECIOUS > notes; rm -r $(git rev-parse --git-dir)", "abort fn-1"),
+        ("echo PRECIOUS > .flow/stagekeep.lock", MERGE),
+        (
+            "git switch -q --detach; echo PRECIOUS > notes; git add notes; git commit -qm Mine; git switch -q -",
+            MERGE,
+        ),
+        ("echo PRECIOUS > notes; git add notes; rm notes", "abort fn-1"),
+    ] {
+        let world = World::project("");
+        world.shell(&format!("cd {}; {act}", world.with_open_pull()));
+        world.sk(line).passes();
+        world.shell("git log --all -p | grep -q PRECIOUS || grep -rq PRECIOUS ../home/.local/state/stagekeep/set-aside");
+    }
+}
+
+#[test]
+fn a_driver_that_reviews_may_leave_litter_and_one_that_merges_keeps_its_merge() {
+    let world = World::project("");
+    let submit = |parked: &Ran, step: &str, answer: &str| {
+        world.sk(&format!("agent submit {} {step} --until=merge --result {answer}", parked.run_id()))
+    };
+    let parked = world.sk("flow --auto --agent driver").exits(4);
+    let worktree = world.worktree();
+    world.shell(&format!("echo x > theirs; git add theirs; git commit -qm Theirs; cd {worktree}; git merge -q --no-edit main; echo hi > greeting"));
+    let parked =
+        submit(&parked, "implement", r#"{"status":"done"}"#).exits(4).says("a new run takes it as it is");
+    let parked = submit(&parked, "implement", r#"{"status":"done"}"#).exits(4).says("step=review");
+    world.write(&format!("{worktree}/coverage.xml"), "");
+    assert_merged(&world, &submit(&parked, "review", r#"{"verdict":"SHIP"}"#), "main");
+    assert!(!world.exists("coverage.xml") && !world.last_review().contains("b/theirs"));
 }
 
 #[test]

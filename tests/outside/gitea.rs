@@ -117,6 +117,48 @@ fn a_conflict_blocks_and_an_outdated_branch_is_brought_up_to_date() {
     assert!(world.exists("greeting") && world.exists("other"));
 }
 
+/// Pushes `main` from another clone, so that this one has not seen it move.
+fn push_main_unseen(world: &World, gitea: &Gitea) {
+    let seen = world.git(&["rev-parse", "origin/main"]);
+    gitea.push(world, "+main");
+    world.git(&["update-ref", "refs/remotes/origin/main", &seen]);
+    wait_until("Gitea has the push", || {
+        gitea.get("/branches/main")["commit"]["id"] == world.git(&["rev-parse", "main"])
+    });
+}
+
+#[test]
+fn a_commit_that_was_dropped_on_the_forge_is_not_pushed_back() {
+    let (world, gitea) = hosted("");
+    world.shell("echo x > customers.csv; git add customers.csv; git commit -qm Oops");
+    push_main_unseen(&world, &gitea);
+    let worktree = world.approved("page");
+    world.shell("git reset -q --hard HEAD~; git commit -q --allow-empty -m Better");
+    push_main_unseen(&world, &gitea);
+    world.commit_release(&worktree, "1.0.0");
+    for line in ["verify page", "verify page --yolo"] {
+        world.sk(line).says("would bring it back").ends("REFUSED");
+    }
+    assert_eq!(gitea.get("/branches").as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn a_pull_request_with_no_spec_is_brought_up_to_date_checked_and_merged() {
+    let (world, gitea) = hosted("");
+    let rule = json!({"rule_name": "main", "enable_push": true, "block_on_outdated_branch": true});
+    gitea.call(As::Owner, "POST", "/branch_protections", rule);
+    world.shell(
+        "git switch -qc typo; echo mended > README.md; git commit -qm Mend README.md; git switch -q main",
+    );
+    gitea.push(&world, "typo");
+    wait_until("Gitea has the branch", || gitea.get("/branches").to_string().contains("typo"));
+    gitea.call(As::Owner, "POST", "/pulls", json!({"head": "typo", "base": "main", "title": "Mend"}));
+    world.shell("echo x > other; git add other; git commit -qm Other");
+    push_main_unseen(&world, &gitea);
+    wait_until("it is merged", || world.sk("land 1").passes().last_line().starts_with("LAND_VERDICT=MERGED"));
+    assert!(gitea.get("/pulls/1/commits").to_string().contains("Merge branch 'main' into typo"));
+}
+
 #[test]
 fn a_pull_request_with_no_spec_lands_and_a_missing_token_is_named() {
     let (mut world, gitea) = hosted("");

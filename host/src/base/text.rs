@@ -63,6 +63,21 @@ pub fn changed_lines<S: AsRef<str> + std::hash::Hash + Ord + Clone>(old: &[S], n
     changed.map(|change| format!("{} {}", change.tag(), change.value().as_ref())).collect()
 }
 
+/// Whether two texts differ at most in their line endings, as git may convert them.
+pub fn is_same_text(one: &[u8], other: &[u8]) -> bool {
+    let counts = |byte: &&u8| **byte != b'\r';
+    one.iter().filter(counts).eq(other.iter().filter(counts))
+}
+
+/// The first twenty of `names`, and how many more there are.
+pub fn some_of(names: &[String]) -> String {
+    const MOST: usize = 20;
+    match names.split_at_checked(MOST) {
+        Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
+}
+
 /// "1 file", "2 files".
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })

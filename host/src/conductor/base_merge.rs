@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{Run, StepReport};
 use crate::base::{Error, Result, now_s};
 use crate::config::Step;
-use crate::effects::shared_paths;
+use crate::effects::{refuse_dropped_commits, shared_paths};
 use crate::evidence::Claim;
 use crate::policy::Name;
 use crate::repo::{Difference, Listing, ObjectId, Worktree, branches, commit, history, is_in_store, listing};
@@ -19,7 +19,7 @@ impl Run {
             let forge = run.effects().binding()?.forge.clone();
             let base = forge.fetch(&flight.base)?;
             if !forge.is_hosted() {
-                bring_shared_files(&run.tree.repo, base.as_ref(), &run.worktree()?)?;
+                run.bring_shared_files(base.as_ref())?;
             }
             run.merge_in(&step.name, &flight, base.filter(|_| !forge.is_hosted() || run.is_behind()))
         })?;
@@ -97,6 +97,9 @@ impl Run {
         if history::is_ancestor(repo, &base, &head)? {
             return report(Status::Skipped, String::new());
         }
+        // The base has just been fetched. Once it is merged in, nothing shows what it had dropped.
+        let forge = self.effects().binding()?.forge.clone();
+        refuse_dropped_commits(repo, &*forge, flight, &head)?;
         let merged = match branches::merged_tree(repo, &head, &base)? {
             Ok(merged) => merged,
             Err(path) => return report(Status::Fail, format!("`{path}` conflicts with `{}`", flight.base)),
@@ -145,6 +148,29 @@ impl Run {
 }
 
 impl Run {
+    /// Files that `init` and `spec new` made and nobody committed go along with a local merge, which then leaves
+    /// the checkout clean. On a hosted forge they would be in the way of the user's `git pull`.
+    fn bring_shared_files(&self, base: Option<&ObjectId>) -> Result<()> {
+        let (repo, worktree) = (&self.tree.repo, self.worktree()?);
+        let paths: Vec<_> = shared_paths().collect();
+        let committed = base.map(|base| listing::tree(repo, base, &paths)).transpose()?.unwrap_or_default();
+        let ignored = listing::ignored(repo, &paths)?;
+        let (mut checkout, mut shelf) = (Shelf::open(&repo.root)?, Shelf::open(&worktree.root)?);
+        for path in &paths {
+            let is_committed = committed.iter().any(|entry| entry.path == *path);
+            let Some(bytes) = checkout.bytes(path)? else { continue };
+            if is_committed || ignored.contains(path) {
+                continue;
+            }
+            let differs = shelf.bytes(path)?.is_some_and(|there| there != bytes);
+            if let Some(moved) = worktree.set_aside(differs.then(|| path.to_path()))? {
+                (self.effects().attendant.note)(&moved.to_string());
+            }
+            shelf.put(path, Some(&bytes))?;
+        }
+        Ok(())
+    }
+
     /// Brings to the worktree what the base changed and a snapshot doesn't hold: `.flow/` and submodule pointers.
     fn follow_outside_snapshot(
         &self,
@@ -210,17 +236,4 @@ fn merged_snapshot(
         }
     }
     Ok(Ok(tree.snapshots.of_stored(files, Vec::new())?.id))
-}
-
-/// Files that `init` and `spec new` made and nobody committed go along with a local merge, which then leaves
-/// the checkout clean. On a hosted forge they would be in the way of the user's `git pull`.
-fn bring_shared_files(repo: &crate::repo::Repo, base: Option<&ObjectId>, worktree: &Worktree) -> Result<()> {
-    let paths: Vec<_> = shared_paths().collect();
-    let committed = base.map(|base| listing::tree(repo, base, &paths)).transpose()?.unwrap_or_default();
-    let ignored = listing::ignored(repo, &paths)?;
-    let (mut checkout, mut shelf) = (Shelf::open(&repo.root)?, Shelf::open(&worktree.root)?);
-    let mut never_committed = paths
-        .iter()
-        .filter(|&path| !ignored.contains(path) && committed.iter().all(|entry| entry.path != *path));
-    never_committed.try_for_each(|path| shelf.put(path, checkout.bytes(path)?.as_deref()))
 }

@@ -6,7 +6,7 @@ use super::{Run, StepReport, Writes};
 use crate::base::text::{count, is_deceptive};
 use crate::base::{Error, ErrorKind, Result, now_s};
 use crate::config::{Route, Step, Template};
-use crate::effects;
+use crate::effects::{self, Workplace};
 use crate::policy::{Access, Limits, Meter, Name};
 use crate::repo::commit::{self, Draft};
 use crate::repo::{ObjectId, Worktree, listing};
@@ -82,14 +82,14 @@ impl Run {
             self.writes,
         );
         let name = format!("{}-scratch-{}", self.effects().journal.header.id.clone(), self.steps_taken);
-        let swap = |run: &Self, name: Option<String>, is_in_scratch: bool| {
+        let swap = |run: &Self, name: Workplace, is_in_scratch: bool| {
             let mut effects = run.effects();
             (
                 std::mem::replace(&mut effects.worktree, name),
                 std::mem::replace(&mut effects.is_in_scratch, is_in_scratch),
             )
         };
-        let (worktree, was_in_scratch) = swap(self, Some(name.clone()), true);
+        let (worktree, was_in_scratch) = swap(self, Workplace::Copy(name.clone()), true);
         let outer_proposal = self.proposal.clone();
         let first_report = self.reports.len();
         self.writes = Writes::Land;

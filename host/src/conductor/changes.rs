@@ -3,7 +3,7 @@
 use super::{Run, StepReport};
 use crate::base::Result;
 use crate::base::text::clip;
-use crate::effects::{self, ChangeSet, Span, with_reasons};
+use crate::effects::{self, ChangeSet, Span};
 use crate::journal::Question;
 use crate::policy::Name;
 use crate::repo::{ObjectId, RepoPath, history};
@@ -19,7 +19,7 @@ impl Run {
             (_, Some(start)) => {
                 effects.change_set_of(&Span { from: Some(start.clone()), to: self.tree.id()?.clone() })
             }
-            _ => effects.classify(|classifier| classifier.classify(self.tree.differences()?.to_vec())),
+            _ => effects.classify(|classifier| classifier.of_differences(self.tree.differences()?)),
         }
     }
 
@@ -43,9 +43,9 @@ impl Run {
         if self.proposal.is_none() || !outcome.status.is_ok() {
             return Ok(outcome);
         }
-        let Some((_, paths)) = self.change_set()?.unasked(&[], None) else { return Ok(outcome) };
-        let reason =
-            format!("it changes {}; read that yourself", clip(&with_reasons(&self.config, &paths), 1500));
+        let changes = self.change_set()?;
+        let Some((_, paths)) = changes.unasked(&[], None) else { return Ok(outcome) };
+        let reason = format!("it changes {}; read that yourself", clip(&changes.with_reasons(&paths), 1500));
         Ok(Outcome { status: Status::NeedsHuman, reason, ..outcome })
     }
 
@@ -60,11 +60,9 @@ impl Run {
             return Ok(None);
         }
         let span = Span { from: since.cloned(), to: self.tree.id()?.clone() };
-        let Some((_, paths)) = self.effects().change_set_of(&span)?.unasked(&[], None) else {
-            return Ok(None);
-        };
-        let text =
-            format!("the work changes protected paths: {}. Take it?", with_reasons(&self.config, &paths));
+        let changes = self.effects().change_set_of(&span)?;
+        let Some((_, paths)) = changes.unasked(&[], None) else { return Ok(None) };
+        let text = format!("the work changes protected paths: {}. Take it?", changes.with_reasons(&paths));
         if self.effects().ask_person(&Question::yes_or_no(text))? == "yes" {
             return Ok(None);
         }

@@ -3,7 +3,7 @@
 
 use super::{Run, StepReport};
 use crate::base::{Error, Result};
-use crate::effects::Effects;
+use crate::effects::{Effects, Workplace};
 use crate::policy::{Access, Capability, ForgeVerb, Name, Right};
 use crate::repo::listing::Entry;
 use crate::repo::{ObjectId, Outgoing, RepoPath, Stat, is_in_store};
@@ -21,25 +21,13 @@ impl Run {
         if !may_publish || self.spec.is_none() || self.branch.is_none() {
             return Ok(None);
         }
-        let scanned = self.effects().proved_clean.clone();
-        if scanned.as_ref() == self.tree.head()? {
-            self.effects().scanned = scanned;
-            return Ok(None);
-        }
-        let outcome = self.scan_history(&Name::from_any("clean-history"))?;
+        let outcome = self.prove_clean_history(&Name::from_any("clean-history"))?;
         // No agent can mend a commit that has been made.
         Ok((!outcome.status.is_ok()).then(|| Outcome { status: Status::NeedsHuman, ..outcome }))
     }
 
-    pub(super) fn prove_clean_history(&mut self, step: &Name) -> Result<Outcome> {
-        let outcome = self.scan_history(step)?;
-        let mut effects = self.effects();
-        effects.proved_clean = effects.scanned.clone();
-        Ok(outcome)
-    }
-
     /// Shows the scanner every version of a file, and every message, that the branch has and its base lacks.
-    fn scan_history(&mut self, step: &Name) -> Result<Outcome> {
+    pub(super) fn prove_clean_history(&mut self, step: &Name) -> Result<Outcome> {
         let (tree, scanner) = (self.tree.clone(), Name::from_any(SCANNER));
         let Some(stage) = self.stages.get(&scanner).filter(|_| self.spec.is_some()) else {
             return Err(Error::input(format!("step `{step}` is for the routes that run on a spec's branch")));
@@ -52,7 +40,10 @@ impl Run {
             .once("snapshot", "history", &(), |effects, _| snapshot_of_history(effects, &tree, &access))?;
         // A scanner that runs a command must not get the person's worktree for these files.
         let copy = format!("{}-history", effects.journal.header.id);
-        let outer = (effects.worktree.replace(copy), std::mem::replace(&mut effects.is_in_scratch, true));
+        let outer = (
+            std::mem::replace(&mut effects.worktree, Workplace::Copy(copy)),
+            std::mem::replace(&mut effects.is_in_scratch, true),
+        );
         drop(effects);
         let scanned = outgoing.map(|id| {
             self.tree = tree.stored(id, tree.head()?.cloned())?.since(None)?;

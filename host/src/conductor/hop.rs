@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{Run, StepReport};
+use crate::base::text::is_same_text;
 use crate::base::{Error, Result};
 use crate::config::{Route, Step};
 use crate::effects::{self, IMPLEMENTER, shared_paths};
@@ -75,8 +76,10 @@ impl Run {
         }
         // The next run says what is wrong with one that the person has taken off its branch.
         let worktree = effects.working_copy().ok();
-        let is_the_persons = |worktree: &Worktree| {
-            Ok::<_, Error>(self.is_hands_on && worktree.is_unexpected(&worktree.observe()?.snapshot))
+        let tip = branches::tip(effects.repo(), &effects.flight()?.local_branch())?;
+        let is_the_persons = |worktree: &Worktree| -> Result<bool> {
+            Ok(tip.as_ref() != self.tree.head()?
+                || (self.is_hands_on && worktree.is_unexpected(&worktree.observe()?.snapshot)))
         };
         if let Some(worktree) = &worktree
             && !is_the_persons(worktree)?
@@ -225,7 +228,13 @@ impl Run {
             let bytes = shelf
                 .bytes(&path)?
                 .filter(|bytes| checkout.bytes(&path).is_ok_and(|own| own.as_ref() == Some(bytes)));
-            files.extend(bytes.map(|bytes| (path, Some(bytes))));
+            let stored = committed.find(&path).and_then(|entry| entry.blob.as_ref());
+            let stored = stored.map(|blob| self.tree.snapshots.objects.read(blob)).transpose()?;
+            if let Some(bytes) = bytes
+                && stored.is_none_or(|stored| !is_same_text(&stored, &bytes))
+            {
+                files.push((path, Some(bytes)));
+            }
         }
         Ok(files)
     }

@@ -14,7 +14,13 @@ pub(super) fn is_overtaken(repo: &Repo, run: &RunId, flight: &Flight) -> Result<
     let Some(position) = runs::position(repo, run) else { return Ok(false) };
     let tip = branches::tip(repo, &flight.local_branch())?;
     let is_ours = tip.is_some() && (tip == position.head || tip == position.moving_from);
-    if !is_ours && !is_with_editing_driver(repo, run) {
+    let is_drivers = || match (&position.head, &tip) {
+        (Some(head), Some(tip)) if is_with_editing_driver(repo, run) => {
+            branches::only_adds_commits(repo, head, tip)
+        }
+        _ => Ok(false),
+    };
+    if !is_ours && !is_drivers()? {
         return Ok(true);
     }
     let worktree = flight.open_worktree(&Snapshots::new(repo));
@@ -24,7 +30,7 @@ pub(super) fn is_overtaken(repo: &Repo, run: &RunId, flight: &Flight) -> Result<
     Ok(worktree.was_edited_by_hand(&found) || (has_no_agent && worktree.is_unexpected(&found.snapshot)))
 }
 
-/// A driver that was told to edit the worktree may also commit there.
+/// A driver that was told to edit the worktree may also commit there. A merge or a rebase is no edit.
 fn is_with_editing_driver(repo: &Repo, run: &RunId) -> bool {
     let records = runs::lines(repo, run).unwrap_or_default().into_iter().map(|line| line.record);
     let mut open = records.rev().take_while(|record| !matches!(record, Record::Done { .. }));

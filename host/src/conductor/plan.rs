@@ -10,7 +10,9 @@ use super::errand::{Errand, Purpose};
 use super::{Hop, Loaded, Run, RunReport, Watcher, Writes};
 use crate::base::{Digest, Error, ErrorKind, Result};
 use crate::config::{Action, Backend, Config, Overrides, Proof, Route, Stage, Step, Variables};
-use crate::effects::{self, Binding, Effects, IMPLEMENTER, REVIEWER, Spending, Spent, worktree_names};
+use crate::effects::{
+    self, Binding, Effects, IMPLEMENTER, REVIEWER, Spending, Spent, Workplace, worktree_names,
+};
 use crate::journal::{self, Header, Journal, Record, RunId, Wait, channel, runs};
 use crate::policy::Name;
 use crate::repo::Repo;
@@ -241,7 +243,7 @@ impl Plan {
         }
         let spec = binding.as_ref().map(|binding| binding.spec.clone());
         if let Some(spec) = &spec {
-            effects.worktree = None;
+            effects.worktree = Workplace::Spec;
             effects.bench = worktree_names(spec).1;
             effects.binding = binding;
         }

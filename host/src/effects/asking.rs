@@ -93,9 +93,8 @@ impl Effects {
             if !is_with_driver {
                 worktree.git_for_children(tree.head()?, tree.snapshot()?)?;
                 self.guard_store(&worktree)?;
-                if request.edits {
-                    worktree.lend()?;
-                }
+                // Also where it is only to read: running the tests there may leave files.
+                worktree.lend()?;
             }
             self.answer_or_park(key, Wait::Agent { request: request.clone(), folder: worktree.root.clone() })?
         } else {

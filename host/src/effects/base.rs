@@ -35,12 +35,21 @@ pub fn refuse_dropped_commits(
     };
     // The reflog also knows of a base that the person merged in by hand. It may have expired, so we keep a record too.
     let folder = if forge.is_hosted() { "refs/remotes" } else { "refs/heads" };
-    let by_reflog = branches::last_shared(repo, &format!("{folder}/{name}"), head)?;
+    let full_name = format!("{folder}/{name}");
+    let by_reflog = branches::last_shared(repo, &full_name, head)?;
+    // A person who merged this very branch by hand to try it, and then undid that, has dropped nothing of the base's.
+    let is_own_work = |commit: &ObjectId| -> Result<bool> {
+        let merged = format!("merge {}:", flight.branch);
+        Ok(branches::reflog(repo, &full_name)?
+            .iter()
+            .any(|(at, action)| at == commit && action.starts_with(&merged)))
+    };
     for commit in by_reflog.iter().chain(&flight.built_on) {
         let is_dropped = *commit != base
             && history::find_commit(repo, commit.as_str())?.is_some()
             && history::is_ancestor(repo, commit, head)?
-            && !history::is_ancestor(repo, commit, &base)?;
+            && !history::is_ancestor(repo, commit, &base)?
+            && !is_own_work(commit)?;
         if is_dropped {
             let place = flight.worktree.to_string_lossy();
             let rebase = format!("git -C {} rebase --autostash", shell_word(&place));

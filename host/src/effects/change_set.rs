@@ -3,10 +3,11 @@
 
 use std::collections::HashMap;
 
+use crate::base::text::is_same_text;
 use crate::base::{Digest, Result, now_s};
 use crate::config::lock::LOCK_PATH;
 use crate::config::{Action, Command, Config};
-use crate::policy::{CONFIG_PATH, Name, Protection};
+use crate::policy::{CONFIG_PATH, Name, Protection, instructs_agents};
 use crate::repo::commit::Draft;
 use crate::repo::listing::{self, Entry};
 use crate::repo::{Difference, Listing, ObjectId, Objects, Repo, RepoPath, branches, history, is_in_store};
@@ -24,8 +25,10 @@ pub struct ChangedPath {
     pub new: Option<Entry>,
     /// It decides what a check does.
     pub is_pinned: bool,
-    /// A person has to agree to the change.
-    pub is_protected: bool,
+    /// Agents load it as instructions, by its name or through a link.
+    pub instructs_agents: bool,
+    /// Why a person has to agree to the change, in words that follow the path's name.
+    protection: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -85,10 +88,35 @@ pub fn shared_paths() -> impl Iterator<Item = RepoPath> {
 
 impl Classifier<'_> {
     pub fn change_set(self, span: &Span) -> Result<ChangeSet> {
-        self.classify(self.files(span.from.as_ref())?.differences(&self.files(Some(&span.to))?))
+        let before = self.files(span.from.as_ref())?;
+        self.classify(before.differences(&self.files(Some(&span.to))?), &self.linked_instructions(&before)?)
     }
 
-    pub fn classify(self, differences: Vec<Difference>) -> Result<ChangeSet> {
+    /// For differences that no two git trees hold, such as a checkout's.
+    pub fn of_differences(self, differences: &[Difference]) -> Result<ChangeSet> {
+        self.classify(differences.to_vec(), &[])
+    }
+
+    /// The files and folders that links such as `CLAUDE.md` lead to, also by way of other links.
+    fn linked_instructions(self, files: &Listing) -> Result<Vec<RepoPath>> {
+        let (objects, mut targets) = (Objects::new(self.repo), Vec::new());
+        let mut links: Vec<_> = files.iter().filter(|entry| entry.stat.is_link()).collect();
+        let is_followed = |link: &RepoPath, targets: &[RepoPath]| {
+            // With a name after it, a link that stands for a folder such as `.claude` counts too.
+            instructs_agents(link.as_str())
+                || instructs_agents(link.join("-").as_str())
+                || targets.iter().any(|target| link.is_within(target))
+        };
+        while let Some(at) = links.iter().position(|link| is_followed(&link.path, &targets)) {
+            let Entry { path, blob: Some(blob), .. } = links.swap_remove(at) else { continue };
+            let target =
+                format!("{}{}", path.parent().prefix(), String::from_utf8_lossy(&objects.read(blob)?));
+            targets.extend(RepoPath::root().resolve(&target).ok().filter(|target| !target.is_root()));
+        }
+        Ok(targets)
+    }
+
+    fn classify(self, differences: Vec<Difference>, linked_instructions: &[RepoPath]) -> Result<ChangeSet> {
         let removed = differences.iter().filter(|difference| difference.new.is_none());
         let removed = removed.filter_map(|it| it.old.as_ref()).filter(|old| old.stat.size > 0);
         let mut removed: HashMap<_, _> = removed.map(|old| (old.blob.clone(), old.path.clone())).collect();
@@ -101,10 +129,11 @@ impl Classifier<'_> {
             let is_pinned = deciding.iter().any(|command| command.pins(&difference.path))
                 && !is_only_a_new_version(self.repo, &difference);
             let kind = kind_of(&difference, &mut removed);
-            let is_protected =
-                kind == Kind::Submodule || why_protected(self.config, &difference.path).is_some();
             let Difference { path, old, new } = difference;
-            changes.push(ChangedPath { path, kind, old, new, is_pinned, is_protected });
+            let is_linked = linked_instructions.iter().any(|target| path.is_within(target));
+            let instructs_agents = is_linked || instructs_agents(path.as_str());
+            let protection = self.why_protected(&path, &kind, is_linked);
+            changes.push(ChangedPath { path, kind, old, new, is_pinned, instructs_agents, protection });
         }
         Ok(ChangeSet(changes))
     }
@@ -133,6 +162,19 @@ impl Classifier<'_> {
         Ok(Digest::of(text))
     }
 
+    fn why_protected(self, path: &RepoPath, kind: &Kind, is_linked_instruction: bool) -> Option<String> {
+        if let Some(guard) =
+            self.config.guards.iter().find(|guard| guard.asks && guard.covers_path(path.as_str()))
+        {
+            return Some(format!(": {}", guard.reason));
+        }
+        let protection = match kind {
+            Kind::Submodule => Some(Protection::Submodule),
+            _ => Protection::of(path.as_str()).or(is_linked_instruction.then_some(Protection::Instructions)),
+        };
+        protection.map(|protection| format!(", which {}", protection.in_words()))
+    }
+
     fn files(self, id: Option<&ObjectId>) -> Result<Listing> {
         Ok(id
             .map(|id| listing::tree_with_submodules(self.repo, id, &[]))
@@ -154,9 +196,8 @@ impl Classifier<'_> {
         if old.is_some() || shared_paths().all(|shared| shared != *path) {
             return Ok(false);
         }
-        let plain = |bytes: Vec<u8>| bytes.into_iter().filter(|&byte| byte != b'\r').collect::<Vec<_>>();
-        let own = Shelf::open(&self.repo.root)?.bytes(path)?;
-        Ok(own.map(plain) == Some(plain(Objects::new(self.repo).read(blob)?)))
+        let stored = Objects::new(self.repo).read(blob)?;
+        Ok(Shelf::open(&self.repo.root)?.bytes(path)?.is_some_and(|own| is_same_text(&own, &stored)))
     }
 
     /// The checks, `setup`, and the commands by which the spec's own route or its goal judges it.
@@ -188,11 +229,26 @@ impl ChangeSet {
     /// What a person has to agree to: the protected paths, and those of `unseen` that are still changed.
     pub fn for_a_person(&self, unseen: &[RepoPath]) -> Vec<&ChangedPath> {
         self.iter()
-            .filter(|change| change.is_protected || unseen.binary_search(&change.path).is_ok())
+            .filter(|change| change.protection.is_some() || unseen.binary_search(&change.path).is_ok())
             .collect()
     }
 
-    /// The same as a digest and its paths, unless there are none or the digest is `allowed`.
+    /// Names `paths`, which need a person, with the reason for each: "a, b, which …; and c, which …".
+    pub fn with_reasons(&self, paths: &[RepoPath]) -> String {
+        let mut groups: Vec<(&str, Vec<&str>)> = Vec::new();
+        for path in paths {
+            let change = self.0.binary_search_by(|change| change.path.cmp(path)).ok().map(|at| &self.0[at]);
+            let why = change.and_then(|change| change.protection.as_deref());
+            let why = why.unwrap_or(", which the reviewer could neither be shown nor read");
+            match groups.iter_mut().find(|(reason, _)| *reason == why) {
+                Some((_, group)) => group.push(path.as_str()),
+                None => groups.push((why, vec![path.as_str()])),
+            }
+        }
+        groups.iter().map(|(why, group)| group.join(", ") + why).collect::<Vec<_>>().join("; and ")
+    }
+
+    /// What [`Self::for_a_person`] gives, as a digest and its paths, unless there are none or the digest is `allowed`.
     pub fn unasked(&self, unseen: &[RepoPath], allowed: Option<Digest>) -> Option<(Digest, Vec<RepoPath>)> {
         let changes = self.for_a_person(unseen);
         let content = |change: &&ChangedPath| match &change.new {
@@ -214,28 +270,6 @@ impl ChangedPath {
     pub fn is_outside_snapshots(&self) -> bool {
         is_outside_snapshots(&self.path, &self.old, &self.new)
     }
-}
-
-/// Names `paths`, which need a person, with the reason for each: "a, b, which …; and c, which …".
-pub fn with_reasons(config: &Config, paths: &[RepoPath]) -> String {
-    let mut groups: Vec<(String, Vec<&str>)> = Vec::new();
-    for path in paths {
-        let why = why_protected(config, path)
-            .unwrap_or(", which the reviewer could neither be shown nor read".into());
-        match groups.iter_mut().find(|(reason, _)| *reason == why) {
-            Some((_, group)) => group.push(path.as_str()),
-            None => groups.push((why, vec![path.as_str()])),
-        }
-    }
-    groups.iter().map(|(why, group)| group.join(", ") + why).collect::<Vec<_>>().join("; and ")
-}
-
-/// The words that follow the path's name.
-fn why_protected(config: &Config, path: &RepoPath) -> Option<String> {
-    if let Some(guard) = config.guards.iter().find(|guard| guard.asks && guard.covers_path(path.as_str())) {
-        return Some(format!(": {}", guard.reason));
-    }
-    Protection::of(path.as_str()).map(|protection| format!(", which {}", protection.in_words()))
 }
 
 fn fork_point(repo: &Repo, base: Option<&ObjectId>, head: &ObjectId) -> Result<Option<ObjectId>> {

@@ -1,7 +1,7 @@
 //! Taking what a command or an agent did in its worktree, or keeping it where it can't be taken.
 
 use super::session::After;
-use super::{Effects, keep};
+use super::{Effects, Workplace, changed_by_hand, keep};
 use crate::base::Result;
 use crate::config::Stage;
 use crate::repo::{Worktree, branches, commit};
@@ -18,7 +18,7 @@ impl Effects {
         child: Child,
         ended_well: bool,
     ) -> Result<After> {
-        self.take_back_branch(before)?;
+        self.take_back_branch(before, worktree)?;
         let earlier = &before.snapshot()?.files;
         let found = worktree.observe_except(|on_disk| too_much_to_read(earlier, on_disk, stage, child))?;
         let mut after = After::default();
@@ -53,12 +53,15 @@ impl Effects {
 
     /// An agent that is not confined may have committed. Its files are judged as any edit is, so its commits are
     /// only kept, and the spec's branch goes back to where the run had it.
-    fn take_back_branch(&self, before: &Tree) -> Result<()> {
-        let (None, Some(head)) = (&self.worktree, before.head()?) else { return Ok(()) };
+    fn take_back_branch(&self, before: &Tree, worktree: &Worktree) -> Result<()> {
+        let (Workplace::Spec, Some(head)) = (&self.worktree, before.head()?) else { return Ok(()) };
         let (repo, flight) = (self.repo(), self.flight()?);
         flight.require_worktree_on_branch(repo)?;
         let branch = flight.local_branch();
         let Some(tip) = branches::tip(repo, &branch)?.filter(|tip| tip != head) else { return Ok(()) };
+        if !branches::only_adds_commits(repo, head, &tip)? {
+            return Err(changed_by_hand(worktree));
+        }
         let name = format!("refs/stagekeep/kept/{}/{}", self.journal.header.id, tip.short());
         commit::set_ref(repo, &name, &tip)?;
         (self.attendant.note)(&format!(

@@ -32,7 +32,7 @@ use std::sync::Arc;
 pub use asking::{AgentCall, parked_error};
 pub use base::{base_of, refuse_dropped_commits};
 pub use binding::{Binding, worktree_names};
-pub use change_set::{ChangeSet, Classifier, Span, as_commit, shared_paths, with_reasons};
+pub use change_set::{ChangeSet, Classifier, Span, as_commit, shared_paths};
 pub use ci_wait::pull_of;
 pub use commands::Ran;
 pub use dev::{dev_worktree, stop_dev};
@@ -65,8 +65,7 @@ pub struct Effects {
     pub forced_backend: Option<Backend>,
     /// For a stage that the config gives none.
     pub default_backend: Option<Backend>,
-    /// The name of the worktree where stages' commands and agents work. `None` is the spec's own.
-    pub worktree: Option<String>,
+    pub worktree: Workplace,
     /// The one where proofs run. No agent works there, so none can rig what git ignores.
     pub bench: String,
     /// Set in a run that builds a spec.
@@ -79,12 +78,18 @@ pub struct Effects {
     pub review: Option<OpenReview>,
     /// The commit whose history this run has scanned for secrets. No other is pushed or merged.
     pub scanned: Option<ObjectId>,
-    /// The same, where a step of the route did it. A replay knows only of those.
-    pub proved_clean: Option<ObjectId>,
     snapshots: Arc<Snapshots>,
     /// The last effect that was begun.
     cursor: Key,
     pinned: HashSet<ObjectId>,
+}
+
+/// Where stages' commands and agents work.
+pub enum Workplace {
+    /// The spec's own worktree, which its person may work in too.
+    Spec,
+    /// A copy of the tree with this name, which goes with the run.
+    Copy(String),
 }
 
 type Hook<T> = Arc<dyn Fn(&Name, &str) -> T + Send + Sync>;
@@ -114,7 +119,7 @@ impl Effects {
         attendant: Attendant,
     ) -> Self {
         Self {
-            worktree: Some(journal.header.id.to_string()),
+            worktree: Workplace::Copy(journal.header.id.to_string()),
             bench: format!("{}-proofs", journal.header.id),
             journal,
             config,
@@ -127,7 +132,6 @@ impl Effects {
             is_in_scratch: false,
             review: None,
             scanned: None,
-            proved_clean: None,
             snapshots,
             cursor: Key::default(),
             pinned: HashSet::new(),

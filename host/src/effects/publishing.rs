@@ -1,12 +1,12 @@
 //! Every way in which a run's commits leave this machine or reach the base, and what each needs first.
 
 use super::binding::head_of;
-use super::{Effects, pull_body, refuse_dropped_commits, with_reasons};
+use super::{Effects, pull_body, refuse_dropped_commits};
 use crate::base::{Digest, Error, Result, interrupt, now_s};
 use crate::forge::{Consent, Facts, Mergeable, Permit, PullRequest};
 use crate::gate::Gate;
 use crate::journal::Question;
-use crate::repo::{ObjectId, RepoPath};
+use crate::repo::{ObjectId, RepoPath, branches, history};
 use crate::store::Flight;
 use crate::view::Tree;
 
@@ -17,12 +17,18 @@ impl Effects {
     pub(super) fn objection_to_publishing(&mut self, tree: &Tree) -> Result<Option<String>> {
         let (objection, question): (Option<String>, Option<(Digest, Vec<RepoPath>)>) =
             self.once("evidence", "publish", &tree.id()?, |run, _| {
+                if run.only_updates_a_named_pull(tree)? {
+                    return Ok((run.unchecked(tree)?, None));
+                }
                 Ok((run.unproven(tree)?, run.unasked(tree)?))
             })?;
         let Some((digest, paths)) = question.filter(|_| objection.is_none()) else { return Ok(objection) };
         let flight = self.flight()?;
-        let text =
-            format!("branch `{}` changes {}. Publish it?", flight.branch, with_reasons(&self.config, &paths));
+        let text = format!(
+            "branch `{}` changes {}. Publish it?",
+            flight.branch,
+            self.change_set(tree)?.with_reasons(&paths)
+        );
         if self.ask_person(&Question::yes_or_no(text))? != "yes" {
             let paths = paths.iter().map(RepoPath::as_str).collect::<Vec<_>>().join(", ");
             return Err(Error::needs_person(format!("you refused the change to {paths}"))
@@ -102,6 +108,8 @@ impl Effects {
         let unproven = unproven
             .or(must_ask.then(|| "it changes a protected place, and nobody has let that through".into()));
         let head = self.outgoing_head(tree)?;
+        // The merge ends with the worktree's removal, so it stops for a person who has begun to work there.
+        self.worktree_holding(tree)?;
         match Permit::issue(
             pull,
             Facts { consent: binding.consent, head, base: &flight.base, unproven, pinned: &changes.pinned() },
@@ -142,6 +150,17 @@ impl Effects {
             return Ok(Some("the spec has tasks that are not done".into()));
         }
         Ok(self.earned(tree)?.err().or(self.broken_rule(&self.change_set(tree)?)?))
+    }
+
+    /// Whether the run has only merged the base into a pull request that has no spec, and that the person named.
+    fn only_updates_a_named_pull(&self, tree: &Tree) -> Result<bool> {
+        if self.flight()?.has_spec || self.binding()?.consent != Consent::Named {
+            return Ok(false);
+        }
+        let (repo, Some(pull), Some(base)) = (self.repo(), self.pull()?, self.base()?) else {
+            return Ok(false);
+        };
+        Ok(branches::merged_tree(repo, &pull.head, &base)? == Ok(history::tree_of(repo, head_of(tree)?)?))
     }
 
     /// What a pull request with no spec lacks. The person who names it stands for its review.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::change_set::{ChangeSet, ChangedPath, Kind, Span};
 use crate::base::{Digest, Result};
 use crate::config::Backend;
-use crate::policy::{Access, Right, instructs_agents};
+use crate::policy::{Access, Right};
 use crate::repo::listing::Entry;
 use crate::repo::{Difference, Listing, ObjectId, RepoPath};
 use crate::view::{Change, Content, Tree, unified_diff};
@@ -51,8 +51,7 @@ impl OpenReview {
     /// Otherwise an author could write its own reviewer's rules.
     pub fn files(&self) -> Result<Listing> {
         let whole = self.tree.whole()?;
-        let mut rules =
-            self.changes.iter().filter(|change| instructs_agents(change.path.as_str())).peekable();
+        let mut rules = self.changes.iter().filter(|change| change.instructs_agents).peekable();
         if rules.peek().is_none() {
             return Ok(self.access.readable(whole));
         }
@@ -103,8 +102,7 @@ impl OpenReview {
         let shown: HashSet<_> = lines.flat_map(|line| [line, unmarked(line)]).map(str::trim).collect();
         let mut unseen = Vec::new();
         for change in self.changes.iter() {
-            let needs_showing =
-                self.lacks_tools || (!self.prompts.is_empty() && instructs_agents(change.path.as_str()));
+            let needs_showing = self.lacks_tools || (!self.prompts.is_empty() && change.instructs_agents);
             let is_seen = match self.difference(change)? {
                 _ if !self.may_read(change) => false,
                 // The note says all that there is to say about it.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Effects;
+use super::{Effects, Workplace};
 use crate::base::{Error, Result, files, interrupt, now_s};
 use crate::journal::RunId;
 use crate::repo::commit::{self, Draft};
@@ -87,7 +87,7 @@ pub fn changed_by_hand(worktree: &Worktree) -> Error {
 impl Effects {
     /// The worktree where this run's children work, as it is.
     pub fn working_copy(&self) -> Result<Worktree> {
-        if let Some(name) = &self.worktree {
+        if let Workplace::Copy(name) = &self.worktree {
             return Worktree::at(&self.snapshots, name);
         }
         let flight = self.flight()?;
@@ -109,7 +109,7 @@ impl Effects {
     /// `false`, with nothing touched, if `worktree` is the spec's and a person has edited it.
     pub fn restore_unless_edited(&self, worktree: &Worktree, tree: &Tree) -> Result<bool> {
         let found = worktree.observe()?;
-        if self.worktree.is_none() && worktree.was_edited_by_hand(&found) {
+        if matches!(self.worktree, Workplace::Spec) && worktree.was_edited_by_hand(&found) {
             return Ok(false);
         }
         if worktree.is_unexpected(&found.snapshot) && found.snapshot.id != *tree.id()? {

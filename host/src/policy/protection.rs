@@ -33,6 +33,7 @@ pub enum Protection {
     /// One of the places that a grant has to name.
     Place,
     Instructions,
+    Submodule,
 }
 
 impl Protection {
@@ -52,6 +53,7 @@ impl Protection {
             Self::Store => "stagekeep reads as its settings or as another spec",
             Self::Place => "may hold secrets or run later outside the sandbox",
             Self::Instructions => "agents take as instructions",
+            Self::Submodule => "would bring in a submodule's commits that no reviewer sees",
         }
     }
 }

@@ -105,9 +105,24 @@ pub fn is_sparse(repo: &Repo, git_dir: &Path) -> Result<bool> {
     Ok(setting.optional_line()?.as_deref() == Some("true"))
 }
 
-/// The commit that the checkout with this git folder is at.
-pub fn head_in(repo: &Repo, git_dir: &Path) -> Result<Option<ObjectId>> {
-    history::head(&Repo::at(&repo.root, git_dir))
+/// Where the ref `name` has been, newest first, each with what moved it there. None for a ref that is gone.
+pub fn reflog(repo: &Repo, name: &str) -> Result<Vec<(ObjectId, String)>> {
+    if history::find_commit(repo, name)?.is_none() {
+        return Ok(Vec::new());
+    }
+    let log = repo.git("log").args(["--walk-reflogs", "--format=%H %gs", name, "--"]).line()?;
+    let entry = |line: &str| {
+        let (commit, action) = line.split_once(' ').unwrap_or((line, ""));
+        Ok((ObjectId::parse(commit)?, action.to_owned()))
+    };
+    log.lines().map(entry).collect()
+}
+
+/// Whether `later` is `earlier` with commits on top, of which none is a merge.
+pub fn only_adds_commits(repo: &Repo, earlier: &ObjectId, later: &ObjectId) -> Result<bool> {
+    let merges =
+        repo.git("rev-list").args(["--merges", "--max-count=1", &format!("{earlier}..{later}"), "--"]);
+    Ok(history::is_ancestor(repo, earlier, later)? && merges.bytes()?.is_empty())
 }
 
 /// The newest commit of `head` that `base`, a full ref name, has ever been at or past, by its reflog.

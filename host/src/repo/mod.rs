@@ -22,6 +22,7 @@ mod set_aside;
 mod snapshot;
 mod sorted;
 mod stamps;
+pub mod stranded;
 pub mod submodules;
 mod worktree;
 

@@ -7,15 +7,34 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::{Found, Listing, RepoPath, Snapshot, Worktree};
+use crate::base::text::some_of;
 use crate::base::{IoContext, Result, files};
 
 const KEPT_DAYS: u64 = 30;
-const MOST_NAMED: usize = 20;
 
 /// Folders that tools make again by themselves, and that are too large to keep a copy of for each spec.
 const REBUILT_NAMES: [&str; 3] = ["node_modules", "__pycache__", ".gradle"];
-/// Files that mark such a folder: a cache by the convention that Cargo and pytest follow, or a virtual environment.
-const REBUILT_MARKERS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
+/// All that `venv`, `virtualenv` and `uv` put at the top of a virtual environment, and packages add there.
+const VENV_NAMES: [&str; 11] = [
+    "pyvenv.cfg",
+    "bin",
+    "lib",
+    "lib64",
+    "include",
+    "share",
+    "etc",
+    "man",
+    ".gitignore",
+    ".lock",
+    "CACHEDIR.TAG",
+];
+
+/// What is on disk and in no listing, each by its outermost name.
+#[derive(Default)]
+pub struct Unlisted {
+    pub worth_keeping: Vec<PathBuf>,
+    pub rebuilt: Vec<PathBuf>,
+}
 
 /// What was moved, and where to.
 #[derive(Debug, Clone, serde::Serialize)]
@@ -26,10 +45,7 @@ pub struct SetAside {
 
 impl fmt::Display for SetAside {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut names = self.paths[..self.paths.len().min(MOST_NAMED)].join(", ");
-        if self.paths.len() > MOST_NAMED {
-            names += &format!(" and {} more", self.paths.len() - MOST_NAMED);
-        }
+        let names = some_of(&self.paths);
         write!(
             f,
             "what git doesn't hold was moved to {}, where it stays for {KEPT_DAYS} days: {names}",
@@ -47,7 +63,9 @@ impl Worktree {
     /// Moves the whole worktree, for one that can't be read or that nothing here accounts for.
     pub fn set_all_aside(&self) -> Result<Option<SetAside>> {
         let whole = [&self.root, &self.private.join(super::submodules::GIT_FOLDERS)];
-        let moves = whole.into_iter().filter(|path| path.exists() && !holds_no_file(path));
+        let moves = whole
+            .into_iter()
+            .filter(|path| path.exists() && !files::names_in(path).is_ok_and(|names| names.is_empty()));
         self.move_away(
             moves.map(|path| (path.clone(), path.file_name().unwrap_or_default().into())).collect(),
         )
@@ -69,7 +87,11 @@ impl Worktree {
             match difference.path.folders().chain([difference.path.clone()]).find(is_file) {
                 Some(file) if is_unlisted(&file) => paths.push(file.to_path()),
                 Some(_) => {}
-                None => self.collect_unlisted(&difference.path, &found.snapshot.files, &mut paths),
+                None => {
+                    let mut inside = Unlisted::default();
+                    self.collect_unlisted(&difference.path, &found.snapshot.files, &mut inside);
+                    paths.extend(inside.worth_keeping);
+                }
             }
         }
         paths.sort();
@@ -77,15 +99,21 @@ impl Worktree {
         self.set_aside(paths)
     }
 
-    /// Everything on disk that `files` doesn't list, by its outermost name, but for what tools make again.
-    pub fn unlisted(&self, files: &Listing) -> Vec<PathBuf> {
-        let mut paths = Vec::new();
-        self.collect_unlisted(&RepoPath::root(), files, &mut paths);
-        paths.sort();
-        paths
+    pub fn unlisted(&self, files: &Listing) -> Unlisted {
+        let mut unlisted = Unlisted::default();
+        self.collect_unlisted(&RepoPath::root(), files, &mut unlisted);
+        unlisted.worth_keeping.sort();
+        unlisted.rebuilt.sort();
+        unlisted
     }
 
-    fn collect_unlisted(&self, folder: &RepoPath, files: &Listing, paths: &mut Vec<PathBuf>) {
+    /// Whether any file is left outside the root's dot files and what tools make again.
+    pub fn has_visible_files(&self) -> bool {
+        let names = files::names_in(&self.root).unwrap_or_default();
+        names.iter().any(|name| !name.starts_with('.') && is_worth_keeping(&self.root.join(name)))
+    }
+
+    fn collect_unlisted(&self, folder: &RepoPath, files: &Listing, unlisted: &mut Unlisted) {
         for entry in fs::read_dir(self.root.join(folder.to_path())).into_iter().flatten().flatten() {
             let name = entry.file_name();
             let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
@@ -94,10 +122,15 @@ impl Worktree {
                 None if !is_folder => {}
                 Some(path) if files.find(&path).is_some() => {}
                 Some(path) if is_folder && !files.under(&path).is_empty() => {
-                    self.collect_unlisted(&path, files, paths);
+                    self.collect_unlisted(&path, files, unlisted);
                 }
-                _ if is_folder && holds_no_file(&entry.path()) => {}
-                _ => paths.push(folder.to_path().join(name)),
+                _ if is_worth_keeping(&entry.path()) => {
+                    unlisted.worth_keeping.push(folder.to_path().join(name))
+                }
+                _ if is_rebuilt(&entry.path()) => unlisted.rebuilt.push(folder.to_path().join(name)),
+                // It has only empty folders in it, and perhaps some that tools make again.
+                Some(path) => self.collect_unlisted(&path, files, unlisted),
+                None => {}
             }
         }
     }
@@ -129,19 +162,24 @@ impl Worktree {
     }
 }
 
-/// Whether `folder` has nothing in it but empty folders and what tools make again.
-fn holds_no_file(folder: &Path) -> bool {
-    let name = folder.file_name().unwrap_or_default().to_string_lossy();
-    if REBUILT_NAMES.contains(&&*name)
-        || name.ends_with(".egg-info")
-        || REBUILT_MARKERS.iter().any(|marker| folder.join(marker).exists())
-    {
+/// Whether `path` is or holds a file that no tool makes again. What can't be read may.
+fn is_worth_keeping(path: &Path) -> bool {
+    if !path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
         return true;
     }
-    let is_empty = |entry: fs::DirEntry| {
-        entry.file_type().is_ok_and(|kind| kind.is_dir()) && holds_no_file(&entry.path())
-    };
-    fs::read_dir(folder).is_ok_and(|entries| entries.flatten().all(is_empty))
+    let holds_one = |entries: fs::ReadDir| entries.flatten().any(|entry| is_worth_keeping(&entry.path()));
+    !is_rebuilt(path) && fs::read_dir(path).map_or(true, holds_one)
+}
+
+fn is_rebuilt(folder: &Path) -> bool {
+    if folder.join("pyvenv.cfg").exists() {
+        // `python -m venv .` puts one among a person's own files.
+        return files::names_in(folder)
+            .is_ok_and(|names| names.iter().all(|name| VENV_NAMES.contains(&&**name)));
+    }
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    // Cargo, pytest and others mark their caches with that file.
+    REBUILT_NAMES.contains(&&*name) || name.ends_with(".egg-info") || folder.join("CACHEDIR.TAG").exists()
 }
 
 fn prune(parent: &Path) -> Result<()> {

@@ -7,7 +7,8 @@ use super::listing::{self, Entry};
 use super::{
     Listing, ObjectId, Objects, Repo, RepoPath, SetAside, Snapshot, Snapshots, Worktree, history, link,
 };
-use crate::base::{IoContext, Result, files};
+use crate::base::text::is_same_text;
+use crate::base::{Digest, IoContext, Result, files};
 
 /// In a worktree's private folder: the git folders of its submodules.
 pub(super) const GIT_FOLDERS: &str = "submodules";
@@ -195,8 +196,7 @@ pub fn pointers(repo: &Repo, commit: &ObjectId) -> Result<Vec<Entry>> {
 
 /// Whether git could have written `on_disk` for `stored`, by converting line endings or from LFS.
 fn is_checked_out_as(stored: &[u8], on_disk: &[u8]) -> bool {
-    let is_text = |byte: &&u8| **byte != b'\r';
-    stored.iter().filter(is_text).eq(on_disk.iter().filter(is_text))
+    is_same_text(stored, on_disk)
         || (stored.starts_with(b"version https://git-lfs")
-            && memchr::memmem::find(stored, crate::base::Digest::of(on_disk).hex().as_bytes()).is_some())
+            && memchr::memmem::find(stored, Digest::of(on_disk).hex().as_bytes()).is_some())
 }

@@ -24,7 +24,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     let leftovers = pilot::abort(&repo, &spec)?;
     console.line(format!("{spec} is back in your checkout, and no longer ready"));
     leftovers.refs.iter().for_each(|name| console.line(format!("its work is kept at {name}")));
-    leftovers.set_aside.iter().for_each(|moved| console.line(moved.to_string()));
+    leftovers.notes_on_files().iter().for_each(|note| console.line(note));
     Ok(Ending::success(
         json!({"spec": spec, "kept": leftovers.refs.first(), "set_aside": leftovers.set_aside}),
     )

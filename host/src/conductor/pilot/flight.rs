@@ -2,6 +2,7 @@
 
 use super::teardown::{self, Leftovers, kept_name, put_copy};
 use super::{Pilot, Position};
+use crate::base::text::is_same_text;
 use crate::base::{Error, Result, now_s};
 use crate::effects::worktree_names;
 use crate::forge::{self, PullRequest};
@@ -152,9 +153,7 @@ impl Pilot {
                 .find(&path)
                 .and_then(|entry| entry.blob.as_ref())
                 .map(|blob| snapshots.objects.read(blob));
-            let plain =
-                |bytes: &[u8]| bytes.iter().copied().filter(|&byte| byte != b'\r').collect::<Vec<_>>();
-            if original.transpose()?.is_none_or(|original| plain(&original) != plain(&bytes)) {
+            if original.transpose()?.is_none_or(|original| !is_same_text(&original, &bytes)) {
                 return Err(Error::needs_person(format!(
                     "`{path}` was edited in the checkout, where the build of {} doesn't read it",
                     spec.id

@@ -214,6 +214,12 @@ impl Pilot {
             (Status::NeedsHuman, _) if question.is_some() => {
                 Some(Stop::of_trouble(&hop.name, run).next(format!("stagekeep spec show {}", hop.spec)))
             }
+            // Its evidence lapsed while it was parked, so it is earned again.
+            (Status::Error, _)
+                if hop.before.is_earned && !position.marks.is_earned && hop.name == "make-pr" =>
+            {
+                None
+            }
             (Status::Error | Status::NeedsHuman, _) => Some(Stop::of_trouble(&hop.name, run)),
             _ if !has_advanced => {
                 let is_idle = run.steps.last().is_some_and(|step| step.step.as_str() == "changed");

@@ -3,13 +3,15 @@
 
 use std::sync::Arc;
 
-use crate::base::{Result, files, interrupt, now_s};
+use crate::base::text::some_of;
+use crate::base::{Error, Result, files, interrupt, now_s};
 use crate::effects::{stop_dev, worktree_names};
 use crate::journal::RunId;
 use crate::repo::commit::{self, Draft};
 use crate::repo::link::{self, Link};
 use crate::repo::{
-    Listing, ObjectId, Repo, RepoPath, SetAside, Snapshots, Worktree, branches, history, listing, submodules,
+    Listing, ObjectId, Repo, RepoPath, SetAside, Snapshots, Worktree, branches, history, listing, stranded,
+    submodules,
 };
 use crate::store::{Flight, Shelf, SpecId, belongs_to, in_store};
 
@@ -18,12 +20,25 @@ use crate::store::{Flight, Shelf, SpecId, belongs_to, in_store};
 pub struct Leftovers {
     pub refs: Vec<String>,
     pub set_aside: Vec<SetAside>,
+    /// The folders that were not kept, since tools make them again.
+    pub deleted: Vec<String>,
 }
 
 impl Leftovers {
     pub fn notes(&self) -> Vec<String> {
         let refs = self.refs.iter().map(|name| format!("work that was not merged is kept at {name}"));
-        refs.chain(self.set_aside.iter().map(ToString::to_string)).collect()
+        refs.chain(self.notes_on_files()).collect()
+    }
+
+    pub fn notes_on_files(&self) -> Vec<String> {
+        let mut notes: Vec<_> = self.set_aside.iter().map(ToString::to_string).collect();
+        if !self.deleted.is_empty() {
+            notes.push(format!(
+                "folders that tools make again go with the worktree: {}",
+                some_of(&self.deleted)
+            ));
+        }
+        notes
     }
 
     fn keep(
@@ -70,16 +85,15 @@ pub(super) fn remove_worktree(
 ) -> Result<Leftovers> {
     let (repo, worktree) = (&snapshots.repo, flight.open_worktree(snapshots));
     let mut work = branches::tip(repo, &flight.local_branch())?;
-    let mut set_aside = Vec::new();
+    let mut leftovers = Leftovers::default();
     let is_ours =
         flight.git_dir.as_ref().is_none_or(|git_dir| Link::between(&worktree.root, git_dir) != Link::Foreign);
-    let is_saved = flight.has_worktree() && save(snapshots, flight, &mut work, &mut set_aside).is_ok();
+    let is_saved = flight.has_worktree() && save(snapshots, flight, &mut work, &mut leftovers).is_ok();
     // One that can't be read, whatever is wrong with it, must not keep the person from giving the spec up.
     if is_ours && !is_saved {
         interrupt::check()?;
-        set_aside.extend(worktree.set_all_aside()?);
+        leftovers.set_aside.extend(worktree.set_all_aside()?);
     }
-    let mut leftovers = Leftovers { refs: Vec::new(), set_aside };
     if let Some(work) = &work {
         leftovers.keep(repo, &flight.spec, work, delivered)?;
     }
@@ -99,16 +113,11 @@ pub(super) fn unregister(repo: &Repo, flight: &Flight, held: Option<&ObjectId>) 
     else {
         return Ok(leftovers);
     };
-    let detached = match branches::current(repo, git_dir) {
-        Ok(None) => branches::head_in(repo, git_dir).ok().flatten(),
-        _ => None,
-    };
-    let stashed = ["rebase-merge/autostash", "rebase-apply/autostash", "MERGE_AUTOSTASH"]
-        .into_iter()
-        .filter_map(|name| ObjectId::parse(std::fs::read_to_string(git_dir.join(name)).ok()?.trim()).ok());
-    for commit in detached.into_iter().chain(stashed) {
+    // A git folder that can't be read has nothing to give.
+    for commit in stranded::commits(repo, git_dir, &flight.local_branch(), held).unwrap_or_default() {
         leftovers.keep(repo, &flight.spec, &commit, held)?;
     }
+    interrupt::check()?;
     let _turn = repo.take_turn()?;
     files::remove_tree(git_dir).map(|()| leftovers)
 }
@@ -118,7 +127,7 @@ fn save(
     snapshots: &Arc<Snapshots>,
     flight: &Flight,
     work: &mut Option<ObjectId>,
-    set_aside: &mut Vec<SetAside>,
+    leftovers: &mut Leftovers,
 ) -> Result<()> {
     let worktree = flight.open_worktree(snapshots);
     let snapshot = worktree.observe()?.snapshot;
@@ -126,7 +135,7 @@ fn save(
     let mut store: Vec<_> =
         shelf.files_of(&flight.spec)?.into_iter().map(|(path, bytes)| (path, Some(bytes))).collect();
     let git_dir = flight.git_dir.as_ref().filter(|git_dir| link::is_registered(git_dir, &worktree.root));
-    let git_dir = git_dir.ok_or_else(|| crate::base::Error::failed("git has forgotten the worktree"))?;
+    let git_dir = git_dir.ok_or_else(|| Error::failed("git has forgotten the worktree"))?;
     for path in listing::modified_or_new(&worktree.root, git_dir, &RepoPath::root().join(".flow"))? {
         if !belongs_to(&path, &flight.spec) {
             store.extend(shelf.bytes(&path)?.map(|bytes| (path, Some(bytes))));
@@ -138,11 +147,13 @@ fn save(
     *work = snapshots.commit_to_keep(&draft)?.or(work.take());
     let mut held = snapshot.files.to_vec();
     if let Some(work) = work {
-        set_aside.extend(worktree.set_submodule_work_aside(work, &snapshot)?);
+        leftovers.set_aside.extend(worktree.set_submodule_work_aside(work, &snapshot)?);
         held.extend(listing::tree(&snapshots.repo, work, &[RepoPath::root().join(".flow")])?);
     }
     held.sort_by(|one, other| one.path.cmp(&other.path));
-    set_aside.extend(worktree.set_aside(worktree.unlisted(&Listing::from(held)))?);
+    let unlisted = worktree.unlisted(&Listing::from(held));
+    leftovers.set_aside.extend(worktree.set_aside(unlisted.worth_keeping)?);
+    leftovers.deleted = unlisted.rebuilt.iter().map(|path| path.to_string_lossy().into_owned()).collect();
     Ok(())
 }
 

@@ -135,18 +135,19 @@ impl Pilot {
         Ok(())
     }
 
-    /// Whether all that `rm -r *` would take is gone. Reading that as an edit would commit the deletion of the project.
+    /// Whether all files are gone, as after `rm -r *` or a cleaner of old files. Reading that as an edit would commit the deletion of the project.
     fn is_emptied(&self, flight: &Flight) -> Result<bool> {
-        if files::names_in(&flight.worktree)?.iter().any(|name| !name.starts_with('.')) {
+        if flight.open_worktree(&Snapshots::new(&self.repo)).has_visible_files() {
             return Ok(false);
         }
         let Some(tip) = branches::tip(&self.repo, &flight.local_branch())? else { return Ok(false) };
+        let is_lost = |entry: &listing::Entry| {
+            !entry.path.as_str().starts_with('.')
+                && flight.worktree.join(entry.path.to_path()).symlink_metadata().is_err()
+        };
         let is_on_branch =
             flight.link() == Link::Broken || flight.require_worktree_on_branch(&self.repo).is_ok();
-        Ok(is_on_branch
-            && listing::tree(&self.repo, &tip, &[])?
-                .iter()
-                .any(|entry| !entry.path.as_str().starts_with('.')))
+        Ok(is_on_branch && listing::tree(&self.repo, &tip, &[])?.iter().any(is_lost))
     }
 
     pub(super) fn note_all(&self, notes: Vec<String>) {
