@@ -62,7 +62,7 @@ impl Context {
         }
         for spec in crate::conductor::pilot::recover_flights(&repo)? {
             self.console
-                .note(&format!("the record of {spec} was lost, and has been made again from its branch"));
+                .note(format!("the record of {spec} was lost, and has been made again from its branch"));
         }
         Ok(repo)
     }

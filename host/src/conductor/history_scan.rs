@@ -23,7 +23,7 @@ impl Run {
         }
         let outcome = self.prove_clean_history(&Name::from_any("clean-history"))?;
         // No agent can mend a commit that has been made.
-        Ok((!outcome.status.is_ok()).then(|| Outcome { status: Status::NeedsHuman, ..outcome }))
+        Ok((!outcome.status.is_ok()).then_some(Outcome { status: Status::NeedsHuman, ..outcome }))
     }
 
     /// Shows the scanner every version of a file, and every message, that the branch has and its base lacks.

@@ -199,18 +199,17 @@ impl Pilot {
     fn landing_or_stop(&self, spec: &Spec, pull: &PullRequest) -> Result<Next> {
         if self.consent == Consent::Unattended
             && let Some(head) = branches::tip(&self.repo, &spec.branch())?
+            && let Some(path) = self.change_set(spec, &pull.base, &head)?.pinned().first()
         {
-            if let Some(path) = self.change_set(spec, &pull.base, &head)?.pinned().first() {
-                let reason = format!(
-                    "open PR {} changes `{path}`, which decides what the checks do, so it is never merged unattended",
-                    pull.url
-                );
-                return Ok(Next::Stop(
-                    Stop::new(PilotVerdict::NeedsHuman, reason)
-                        .about(pull)
-                        .next(format!("stagekeep pr {}", pull.number)),
-                ));
-            }
+            let reason = format!(
+                "open PR {} changes `{path}`, which decides what the checks do, so it is never merged unattended",
+                pull.url
+            );
+            return Ok(Next::Stop(
+                Stop::new(PilotVerdict::NeedsHuman, reason)
+                    .about(pull)
+                    .next(format!("stagekeep pr {}", pull.number)),
+            ));
         }
         Ok(Next::Hop("land", "it has an open PR, and you consented to a merge"))
     }
