@@ -145,6 +145,9 @@ impl Run {
     }
 
     fn judge_guards(&self) -> Result<Option<String>> {
+        if !self.effects().has_rules()? {
+            return Ok(None);
+        }
         let changes = self.change_set()?;
         self.effects().broken_rule(&changes)
     }

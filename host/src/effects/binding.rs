@@ -77,6 +77,11 @@ impl Effects {
             .map_or(Ok(Ledger::default()), |binding| Ledger::load(self.repo(), &binding.spec))
     }
 
+    /// Whether any change could break a rule.
+    pub fn has_rules(&self) -> Result<bool> {
+        Ok(self.config.guards.iter().any(|guard| !guard.asks) || self.ledger()?.mode == Some(Mode::Docs))
+    }
+
     /// The first of the project's rules, or of `--docs`, that a change to one of these breaks.
     pub fn broken_rule(&self, changes: &ChangeSet) -> Result<Option<String>> {
         let is_docs_only = self.ledger()?.mode == Some(Mode::Docs);

@@ -84,7 +84,7 @@ impl Snapshots {
         if entries.is_empty() {
             return Ok(HashMap::new());
         }
-        let scratch = Scratch::new(self)?;
+        let mut scratch = Scratch::new(self)?;
         scratch.write_attributes_of(entries, files)?;
         let with_attributes = listing::attributes(&scratch.repo, &CONVERTING, entries)?;
         let mut entries = entries.to_vec();
@@ -92,6 +92,7 @@ impl Snapshots {
         if entries.is_empty() {
             return Ok(HashMap::new());
         }
+        scratch.filters_off = self.repo.filters_off()?;
         // Git leaves CRLF alone in a file that has it in the index.
         scratch.stage(entries.iter().filter_map(|entry| old.find(&entry.path)))?;
         for entry in &entries {
@@ -226,6 +227,7 @@ impl Conversions {
 struct Scratch<'a> {
     snapshots: &'a Snapshots,
     repo: Repo,
+    /// Settings that turn every filter off. They are read once there is a file to convert.
     filters_off: Vec<String>,
     folder: tempfile::TempDir,
 }
@@ -236,7 +238,7 @@ impl<'a> Scratch<'a> {
         let (root, index) = (folder.path().join("tree"), Some(folder.path().join("index")));
         files::create_private_dir(&root)?;
         let repo = Repo { root, index, ..snapshots.repo.clone() };
-        Ok(Self { snapshots, filters_off: snapshots.repo.filters_off()?, repo, folder })
+        Ok(Self { snapshots, filters_off: Vec::new(), repo, folder })
     }
 
     fn git(&self, settings: &[String], subcommand: &'static str) -> Git {

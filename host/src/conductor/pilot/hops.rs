@@ -62,14 +62,15 @@ impl Pilot {
         let Some(flight) = spec.in_flight().filter(|flight| flight.has_worktree()) else {
             return self.take_off(&spec).map(|()| None);
         };
-        self.require_workable(flight)?;
-        let flight = &Flight::load(&self.repo, &spec.id)?.unwrap_or(flight.clone());
+        flight.require_worktree_on_branch(&self.repo)?;
         if self.reclaim_spec(&spec, flight)? {
             return Ok(None);
         }
         if name == "work" && spec.tasks.is_empty() {
             return self.add_whole_task(&spec).map(|()| None);
         }
+        self.require_workable(flight)?;
+        let flight = &Flight::load(&self.repo, &spec.id)?.unwrap_or(flight.clone());
         if let Some(pull) = pull.as_ref().filter(|_| name == "land") {
             if self.follow(flight, pull)? {
                 return Ok(None);
