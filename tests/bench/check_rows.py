@@ -1,6 +1,7 @@
 """`check` beside prek's three built-in checks of the same kind."""
 
 import json
+import os
 import shutil
 import sys
 from collections.abc import Iterator
@@ -24,8 +25,11 @@ def measure(bench: Bench) -> Iterator[Row]:
     check: Command = [bench.stagekeep, "check"]
     root = trees.large(bench, "checked")
     (root / ".pre-commit-config.yaml").write_text(PREK_CONFIG)
-    planted = trees.plant(root)
     bench.commit(root)
+    # Only staged, since a large file that is committed already is no fault.
+    planted = trees.plant(root)
+    bench.run(["git", "add", "--all", "--force"], root)
+    os.sync()
 
     printed = bench.run([*prek, "--all-files"], root, expect=1)
     for _ in ("fresh", "cached"):
