@@ -65,3 +65,84 @@ impl Permit {
         &self.pull
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::forge::{Check, CheckState, Mergeable, PullState, Review, Thread};
+
+    fn commit(digit: &str) -> ObjectId {
+        ObjectId::parse(&digit.repeat(40)).unwrap()
+    }
+
+    fn ready_pull() -> PullRequest {
+        PullRequest {
+            number: 1,
+            url: "local:1".into(),
+            title: String::new(),
+            body: String::new(),
+            state: PullState::Open,
+            is_draft: false,
+            is_from_fork: false,
+            branch: "topic".into(),
+            head: commit("a"),
+            base: "main".into(),
+            merge_commit: None,
+            mergeable: Mergeable::Yes,
+            checks: Vec::new(),
+            review: Review::Satisfied,
+            threads: Vec::new(),
+        }
+    }
+
+    /// Why there is no permit. Empty if there is one.
+    fn refusal(pull: PullRequest, consent: Consent, unproven: Option<&str>, pinned: &[&RepoPath]) -> String {
+        let facts =
+            Facts { consent, head: &commit("a"), base: "main", unproven: unproven.map(String::from), pinned };
+        Permit::issue(pull, facts).err().unwrap_or_default()
+    }
+
+    #[test]
+    fn it_needs_consent_and_evidence() {
+        assert_eq!(refusal(ready_pull(), Consent::None, None, &[]), "nobody consented to a merge");
+        for consent in [Consent::Unattended, Consent::Named] {
+            assert_eq!(refusal(ready_pull(), consent, None, &[]), "");
+            assert_eq!(refusal(ready_pull(), consent, Some("no review"), &[]), "no review");
+        }
+    }
+
+    #[test]
+    fn only_naming_the_pull_request_merges_a_change_to_what_the_checks_do() {
+        let script = RepoPath::parse("test.sh").unwrap();
+        assert!(
+            refusal(ready_pull(), Consent::Unattended, None, &[&script]).contains("never merged unattended")
+        );
+        assert_eq!(refusal(ready_pull(), Consent::Named, None, &[&script]), "");
+    }
+
+    #[test]
+    fn no_consent_gets_past_what_stands_in_the_way() {
+        let checks = |state| vec![Check { name: "ci".into(), state, detail: String::new() }];
+        let thread = Thread { id: "1".into(), path: None, line: None, text: String::new() };
+        for (pull, why) in [
+            (PullRequest { head: commit("b"), ..ready_pull() }, "its head moved"),
+            (PullRequest { base: "release".into(), ..ready_pull() }, "it now goes into `release`"),
+            (PullRequest { state: PullState::Closed, ..ready_pull() }, "closed"),
+            (PullRequest { state: PullState::Merged, ..ready_pull() }, "merged already"),
+            (PullRequest { state: PullState::Queued, ..ready_pull() }, "merge queue"),
+            (PullRequest { is_draft: true, ..ready_pull() }, "draft"),
+            (PullRequest { mergeable: Mergeable::Conflict, ..ready_pull() }, "conflicts"),
+            (PullRequest { mergeable: Mergeable::Behind, ..ready_pull() }, "has moved on"),
+            (PullRequest { mergeable: Mergeable::Unknown, ..ready_pull() }, "has not yet said"),
+            (PullRequest { checks: checks(CheckState::Pending), ..ready_pull() }, "is pending"),
+            (PullRequest { checks: checks(CheckState::Failed), ..ready_pull() }, "failed"),
+            (PullRequest { checks: checks(CheckState::Cancelled), ..ready_pull() }, "was cancelled"),
+            (PullRequest { review: Review::Pending, ..ready_pull() }, "waits for a review"),
+            (PullRequest { review: Review::ChangesRequested, ..ready_pull() }, "asked for changes"),
+            (PullRequest { threads: vec![thread], ..ready_pull() }, "1 open thread"),
+        ] {
+            let found = refusal(pull, Consent::Named, None, &[]);
+            assert!(found.contains(why), "expected {why:?}, found {found:?}");
+        }
+    }
+}

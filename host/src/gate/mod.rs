@@ -3,6 +3,8 @@
 
 pub mod session;
 pub mod signature;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
