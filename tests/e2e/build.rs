@@ -26,7 +26,7 @@ fn in_a_fresh_repository_a_spec_ends_merged_with_a_clean_checkout() {
         config.extend(
             "agent = { backend = 'command', command = ['../agent'] }".parse::<toml::Table>().unwrap(),
         );
-        world.config(&config.to_string()).ready_spec("Greet");
+        world.write(".git/info/exclude", "stagekeep.toml\n").config(&config.to_string()).ready_spec("Greet");
         let ran = world
             .sk("flow --auto --until=merge")
             .ends("PILOT_VERDICT=ADVANCED spec=fn-1-greet stage=work+make-pr+land reason=\"land: merged=");

@@ -97,6 +97,14 @@ fn the_file_that_an_instruction_link_leads_to_is_instructions_too() {
 }
 
 #[test]
+fn a_config_that_was_never_committed_stays_out_of_the_merge() {
+    let world = World::project("");
+    world.shell("git rm -q --cached .flow/stagekeep.toml; git commit -qm Private");
+    world.sk(MERGE).passes().says("merged=");
+    assert_eq!(world.status(), "?? .flow/stagekeep.toml");
+}
+
+#[test]
 fn a_config_that_git_checks_out_with_crlf_is_no_change() {
     let world = World::project("");
     world.shell(

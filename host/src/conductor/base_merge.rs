@@ -5,12 +5,12 @@ use serde_json::Value;
 use super::{Run, StepReport};
 use crate::base::{Error, Result, now_s};
 use crate::config::Step;
-use crate::effects::{refuse_dropped_commits, shared_paths};
+use crate::effects::refuse_dropped_commits;
 use crate::evidence::Claim;
 use crate::policy::Name;
 use crate::repo::{Difference, Listing, ObjectId, Worktree, branches, commit, history, is_in_store, listing};
 use crate::sandbox::{Outcome, Status};
-use crate::store::{Flight, Shelf};
+use crate::store::{Flight, Shelf, Store};
 
 impl Run {
     pub(super) fn prove_up_to_date(&mut self, step: &Step) -> Result<Outcome> {
@@ -19,7 +19,7 @@ impl Run {
             let forge = run.effects().binding()?.forge.clone();
             let base = forge.fetch(&flight.base)?;
             if !forge.is_hosted() {
-                run.bring_shared_files(base.as_ref())?;
+                run.bring_shared_files(&flight, base.as_ref())?;
             }
             run.merge_in(&step.name, &flight, base.filter(|_| !forge.is_hosted() || run.is_behind()))
         })?;
@@ -148,25 +148,23 @@ impl Run {
 }
 
 impl Run {
-    /// Files that `init` and `spec new` made and nobody committed go along with a local merge, which then leaves
-    /// the checkout clean. On a hosted forge they would be in the way of the user's `git pull`.
-    fn bring_shared_files(&self, base: Option<&ObjectId>) -> Result<()> {
-        let (repo, worktree) = (&self.tree.repo, self.worktree()?);
-        let paths: Vec<_> = shared_paths().collect();
+    /// The fixed files that `spec new` wrote and nobody committed go along with a merge into this very checkout,
+    /// which is then clean. Anywhere else they would be in the way of the user's `git pull` or `git switch`.
+    fn bring_shared_files(&self, flight: &Flight, base: Option<&ObjectId>) -> Result<()> {
+        let repo = &self.tree.repo;
+        if branches::current(repo, &repo.git_dir)?.as_ref() != Some(&flight.base) {
+            return Ok(());
+        }
+        let paths = Store::shared_files().map(|(path, _)| path);
         let committed = base.map(|base| listing::tree(repo, base, &paths)).transpose()?.unwrap_or_default();
         let ignored = listing::ignored(repo, &paths)?;
-        let (mut checkout, mut shelf) = (Shelf::open(&repo.root)?, Shelf::open(&worktree.root)?);
-        for path in &paths {
-            let is_committed = committed.iter().any(|entry| entry.path == *path);
-            let Some(bytes) = checkout.bytes(path)? else { continue };
-            if is_committed || ignored.contains(path) {
-                continue;
+        let (mut checkout, mut shelf) = (Shelf::open(&repo.root)?, Shelf::open(&self.worktree()?.root)?);
+        for (path, text) in Store::shared_files() {
+            let is_new = !ignored.contains(&path) && committed.iter().all(|entry| entry.path != path);
+            let is_as_written = checkout.bytes(&path)?.as_deref() == Some(text.as_bytes());
+            if is_new && is_as_written && shelf.bytes(&path)?.is_none() {
+                shelf.put(&path, Some(text.as_bytes()))?;
             }
-            let differs = shelf.bytes(path)?.is_some_and(|there| there != bytes);
-            if let Some(moved) = worktree.set_aside(differs.then(|| path.to_path()))? {
-                (self.effects().attendant.note)(&moved.to_string());
-            }
-            shelf.put(path, Some(&bytes))?;
         }
         Ok(())
     }

@@ -3,10 +3,9 @@
 use serde_json::json;
 
 use super::{Run, StepReport};
-use crate::base::text::is_same_text;
 use crate::base::{Error, Result};
 use crate::config::{Route, Step};
-use crate::effects::{self, IMPLEMENTER, shared_paths};
+use crate::effects::{self, IMPLEMENTER};
 use crate::evidence::{Claim, Receipt};
 use crate::policy::Name;
 use crate::repo::listing::{self, Entry};
@@ -222,18 +221,11 @@ impl Run {
             .map(|entry| (entry.path.clone(), None))
             .collect();
         files.extend(shelf.files_of(&binding.spec)?.into_iter().map(|(path, bytes)| (path, Some(bytes))));
-        let mut checkout = Shelf::open(&self.tree.repo.root)?;
-        for path in shared_paths().filter(|_| !binding.forge.is_hosted()) {
-            // Only as a copy of the user's own, whatever else may have written in the worktree.
-            let bytes = shelf
-                .bytes(&path)?
-                .filter(|bytes| checkout.bytes(&path).is_ok_and(|own| own.as_ref() == Some(bytes)));
-            let stored = committed.find(&path).and_then(|entry| entry.blob.as_ref());
-            let stored = stored.map(|blob| self.tree.snapshots.objects.read(blob)).transpose()?;
-            if let Some(bytes) = bytes
-                && stored.is_none_or(|stored| !is_same_text(&stored, &bytes))
-            {
-                files.push((path, Some(bytes)));
+        for (path, text) in Store::shared_files() {
+            let is_brought =
+                committed.find(&path).is_none() && shelf.bytes(&path)?.as_deref() == Some(text.as_bytes());
+            if is_brought && !binding.forge.is_hosted() {
+                files.push((path, Some(text.into())));
             }
         }
         Ok(files)

@@ -3,15 +3,13 @@
 
 use std::collections::HashMap;
 
-use crate::base::text::is_same_text;
 use crate::base::{Digest, Result, now_s};
-use crate::config::lock::LOCK_PATH;
 use crate::config::{Action, Command, Config};
-use crate::policy::{CONFIG_PATH, Name, Protection, instructs_agents};
+use crate::policy::{Name, Protection, instructs_agents};
 use crate::repo::commit::Draft;
 use crate::repo::listing::{self, Entry};
 use crate::repo::{Difference, Listing, ObjectId, Objects, Repo, RepoPath, branches, history, is_in_store};
-use crate::store::{Shelf, Spec, Store, belongs_to};
+use crate::store::{Spec, Store, belongs_to};
 use crate::view::Tree;
 
 /// Sorted by path. The spec's own records are left out.
@@ -78,12 +76,6 @@ pub fn as_commit(tree: &Tree) -> Result<ObjectId> {
     let (parent, snapshot) = (tree.head()?, tree.snapshot()?);
     let draft = Draft { parent, snapshot, since: None, store: &[], message: "Uncommitted", time: now_s() };
     Ok(tree.snapshots.commit_to_keep(&draft)?.or(parent.cloned()).unwrap_or(snapshot.id.clone()))
-}
-
-/// The files of `.flow/` that belong to no one spec, and that `init` and `spec new` write.
-pub fn shared_paths() -> impl Iterator<Item = RepoPath> {
-    let settings = [CONFIG_PATH, LOCK_PATH].map(|path| RepoPath::root().join(path));
-    Store::shared_files().into_iter().map(|(path, _)| path).chain(settings)
 }
 
 impl Classifier<'_> {
@@ -191,13 +183,12 @@ impl Classifier<'_> {
         if belongs_to(path, &spec.id) {
             return Ok(!path.as_str().starts_with(".flow/evidence/") || path.name() == "receipts.json");
         }
-        // A local merge takes along the user's own copy of a shared file that was never committed.
+        // A local merge takes along the store's fixed files, if nobody has committed them.
         let Some(blob) = new.as_ref().and_then(|new| new.blob.as_ref()) else { return Ok(false) };
-        if old.is_some() || shared_paths().all(|shared| shared != *path) {
-            return Ok(false);
+        match Store::shared_files().into_iter().find(|(shared, _)| shared == path) {
+            Some((_, text)) if old.is_none() => Ok(Objects::new(self.repo).read(blob)? == text.as_bytes()),
+            _ => Ok(false),
         }
-        let stored = Objects::new(self.repo).read(blob)?;
-        Ok(Shelf::open(&self.repo.root)?.bytes(path)?.is_some_and(|own| is_same_text(&own, &stored)))
     }
 
     /// The checks, `setup`, and the commands by which the spec's own route or its goal judges it.

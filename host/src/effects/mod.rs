@@ -32,7 +32,7 @@ use std::sync::Arc;
 pub use asking::{AgentCall, parked_error};
 pub use base::{base_of, refuse_dropped_commits};
 pub use binding::{Binding, worktree_names};
-pub use change_set::{ChangeSet, Classifier, Span, as_commit, shared_paths};
+pub use change_set::{ChangeSet, Classifier, Span, as_commit};
 pub use ci_wait::pull_of;
 pub use commands::Ran;
 pub use dev::{dev_worktree, stop_dev};
