@@ -67,6 +67,22 @@ fn a_worktree_that_lost_its_files_is_made_again_and_never_read_as_edits() {
 }
 
 #[test]
+fn a_build_can_be_ended_from_inside_its_worktree() {
+    for (line, said) in [(MERGE, "merged="), ("land 1", "merged="), ("abort fn-1", "no longer ready")] {
+        let mut world = World::project("");
+        let worktree = world.with_open_pull();
+        world.write(&format!("{worktree}/build/notes"), "mine");
+        let checkout = std::mem::replace(&mut world.repo, worktree.into());
+        world.sk(line).passes().says(said).says("for 30 days: build");
+        world.repo = checkout;
+        world.sk("flow --auto").passes().ends("PILOT_VERDICT=NO_WORK");
+    }
+    let mut world = World::gated("");
+    world.repo = world.approved("page").into();
+    world.commit_release(".", "1.1.0").sk("verify page --yolo").passes().says("is finished");
+}
+
+#[test]
 fn a_copy_of_the_repository_leaves_the_originals_worktree_alone() {
     for line in [MERGE, "abort fn-1"] {
         let (mut world, _) = in_mid_build();

@@ -57,6 +57,9 @@ pub struct Flight {
     /// Set where a review covers the branch up to `checkpoint`.
     #[serde(default)]
     pub reviewed: Option<Reviewed>,
+    /// The checkout that the worktree was made from.
+    #[serde(default)]
+    pub checkout: Option<PathBuf>,
 }
 
 /// The review that the next one may build on.
@@ -96,6 +99,7 @@ impl Flight {
             shared: None,
             built_on: None,
             reviewed: None,
+            checkout: None,
         }
     }
 
@@ -146,6 +150,28 @@ impl Flight {
             .hint("run `git sparse-checkout disable` there, and run again"));
         }
         Ok(())
+    }
+
+    /// `repo` or, where that is a spec's worktree, the user's checkout. A build takes its config from there, and
+    /// ends by removing the worktree.
+    pub fn users_checkout(repo: &Repo) -> Result<Repo> {
+        if repo.git_dir == repo.common_dir {
+            return Ok(repo.clone());
+        }
+        let Some(flight) = Self::all(repo)?.into_iter().find(|flight| flight.worktree == repo.root) else {
+            return Ok(repo.clone());
+        };
+        let main = repo.common_dir.parent().map(ToOwned::to_owned);
+        let mut found = flight.checkout.into_iter().chain(main).filter_map(|root| Repo::discover(&root).ok());
+        found
+            .find(|checkout| checkout.common_dir == repo.common_dir && checkout.root != repo.root)
+            .ok_or_else(|| {
+                Error::input(format!(
+                    "this is the worktree of {}, and the checkout that it came from is gone",
+                    flight.spec
+                ))
+                .hint("run it from another checkout of the repository")
+            })
     }
 
     /// The worktrees that were made for a spec whose record is lost, each with its folder and its git folder.

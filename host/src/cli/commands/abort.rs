@@ -13,7 +13,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Ending> {
-    let (repo, console) = (context.recovered_repo()?, &context.console);
+    let (repo, console) = (Flight::users_checkout(&context.recovered_repo()?)?, &context.console);
     // Giving up has to work also where the spec's files in its worktree can no longer be read.
     let spec = super::gate::chosen(&repo, args.spec.as_deref()).or_else(|error| {
         let text = args.spec.as_deref().unwrap_or_default();

@@ -122,6 +122,7 @@ impl Pilot {
     }
 
     pub fn attended(repo: &Repo, orders: Orders, consent: Consent, watcher: Watcher) -> Result<Self> {
+        let repo = &Flight::users_checkout(repo)?;
         let config = Arc::new(Config::load(repo, orders.config_ref.as_deref())?);
         let (forge, spending) = (
             forge::connect(repo, &config.forge)?.into(),

@@ -30,6 +30,7 @@ impl Pilot {
         self.note_all(worktree.set_all_aside()?.iter().map(ToString::to_string).collect());
         worktree.root.parent().map_or(Ok(()), files::remove_tree)?;
         flight.worktree.clone_from(&worktree.root);
+        flight.checkout = Some(repo.root.clone());
         worktree.make(|| {
             let with_filters = attributes(&files) == attributes(&own);
             flight.git_dir = Some(branches::add_worktree(repo, &worktree.root, &branch, with_filters)?);
