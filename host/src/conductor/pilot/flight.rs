@@ -42,6 +42,13 @@ impl Pilot {
             return Err(Error::needs_person(format!("there is no branch `{base_name}` to build on"))
                 .hint("push or create it, or set `base` under [forge]"));
         }
+        if let Some(current) = branches::current(repo, &repo.git_dir)?.filter(|current| *current != base_name)
+        {
+            self.note(&format!(
+                "{} is built on `{base_name}` and merged into it, not into `{current}`; `base` under [forge] chooses that",
+                spec.id
+            ));
+        }
         let local = branches::tip(repo, &branch)?;
         let existing = local.clone().map_or_else(|| self.forge.fetch(&branch), |tip| Ok(Some(tip)))?;
         let has_own_work = |tip: &ObjectId| {

@@ -202,8 +202,8 @@ impl Pilot {
             && let Some(path) = self.change_set(spec, &pull.base, &head)?.pinned().first()
         {
             let reason = format!(
-                "open PR {} changes `{path}`, which decides what the checks do, so it is never merged unattended",
-                pull.url
+                "open PR {} changes `{path}`, which decides what the checks do, so it is never merged unattended; read it, then run `stagekeep land {}`",
+                pull.url, pull.number
             );
             return Ok(Next::Stop(
                 Stop::new(PilotVerdict::NeedsHuman, reason)
