@@ -207,6 +207,13 @@ fn no_commit_with_a_secret_is_merged_wherever_it_hides_and_whatever_the_route() 
 }
 
 #[test]
+fn a_secret_that_a_person_has_committed_is_not_handed_to_the_agent() {
+    let world = World::project("");
+    world.commit_in(&world.with_open_pull(), &[("notes", &token())]);
+    world.unmerged_by(MERGE).exits(3).says("rewrite it with `git rebase -i`").never_says("implement");
+}
+
+#[test]
 fn a_path_that_no_listing_can_hold_stops_the_merge() {
     let world = World::project("");
     let worktree = world.with_open_pull();
