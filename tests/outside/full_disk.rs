@@ -57,7 +57,7 @@ fn a_build_stops_and_then_goes_on_to_one_merge() {
         let after = disk.0.sk("flow --auto --until=merge");
         assert!(after.code == Some(0) && disk.0.exists("greeting"), "with {pages} pages: {ran}\n{after}");
         assert_eq!(disk.0.git(&["diff", "HEAD", "--stat"]), "", "with {pages} pages: {ran}");
-        assert_eq!(disk.0.read("greeting").lines().count(), 1, "with {pages} pages: {ran}");
+        assert_eq!(disk.0.read("greeting").lines().count(), 1, "with {pages} pages: {ran}\n{after}");
         disk.0.sk("pr 2").exits(2);
         disk.0.git(&["fsck", "--no-dangling"]);
         ran.code == Some(0)

@@ -41,6 +41,9 @@ pub struct Parts {
 }
 
 impl Error {
+    /// How the system words it.
+    pub const DISK_FULL: &str = "No space left on device";
+
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self(Box::new(Parts { kind, message: message.into(), details: vec![], hints: vec![], next: None }))
     }
@@ -82,6 +85,12 @@ impl Error {
     pub fn next(mut self, command: impl Into<String>) -> Self {
         self.0.next = Some(command.into());
         self
+    }
+
+    /// Whether a write failed for lack of space. Git gives no code for that, only words.
+    pub fn is_disk_full(&self) -> bool {
+        let mut lines = std::iter::once(&self.message).chain(&self.details);
+        lines.any(|line| line.contains(Self::DISK_FULL) || line.contains("quota exceeded"))
     }
 
     /// For where there is room for one string.

@@ -326,7 +326,8 @@ impl Run {
         let is_waiting = self.effects().journal.waiting().is_some();
         let ends = |error: &Error| match starts_afresh {
             false => error.kind == ErrorKind::Input,
-            true => error.kind != ErrorKind::Interrupted && !is_waiting,
+            // Starting afresh after a full disk would pay an agent again for work that it has finished.
+            true => error.kind != ErrorKind::Interrupted && !is_waiting && !error.is_disk_full(),
         };
         let mut is_over = outcome.as_ref().err().is_none_or(ends);
         if is_over && let Err(error) = self.settle_worktree() {

@@ -197,6 +197,11 @@ pub fn fast_forward(repo: &Repo, branch: &str, from: Option<&ObjectId>, to: &Obj
     if let Some(operation) = operations::unfinished(&checkout.git_dir) {
         return Err(busy(&root, operation));
     }
+    // A merge that fails halfway leaves its files in the checkout, where they look like the person's edits.
+    if super::git::has_no_room(&root) || super::git::has_no_room(&checkout.git_dir) {
+        return Err(Error::failed(format!("cannot merge in {}: {}", root.display(), Error::DISK_FULL))
+            .hint("free some space, and run again"));
+    }
     // Git refuses to overwrite an uncommitted file even with the same bytes, as with a config that the branch brings.
     let store = [RepoPath::root().join(".flow")];
     let old =

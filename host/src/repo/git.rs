@@ -1,4 +1,5 @@
 use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 
 use super::{Repo, RepoPath};
 use crate::base::{Error, Result};
@@ -35,6 +36,7 @@ const UNSET: [&str; 10] = [
 pub struct Git {
     child: Child,
     subcommand: &'static str,
+    git_dir: PathBuf,
 }
 
 impl Repo {
@@ -87,7 +89,7 @@ impl Repo {
         if let Some(index) = &self.index {
             child = child.env("GIT_INDEX_FILE", index);
         }
-        Git { child, subcommand }
+        Git { child, subcommand, git_dir: self.git_dir.clone() }
     }
 }
 
@@ -169,10 +171,22 @@ impl Git {
             }
             _ => {
                 let (first, rest) = output.stderr.split_once('\n').unwrap_or((&output.stderr, ""));
-                Err(Error::failed(format!("`git {}` failed: {first}", self.subcommand)).quote("git | ", rest))
+                let error =
+                    Error::failed(format!("`git {}` failed: {first}", self.subcommand)).quote("git | ", rest);
+                // Git doesn't always say why it couldn't write, as for a ref.
+                if !error.is_disk_full() && has_no_room(&self.git_dir) {
+                    return Err(error.detail(format!("{}: {}", self.git_dir.display(), Error::DISK_FULL)));
+                }
+                Err(error)
             }
         }
     }
+}
+
+/// Whether under 1 MiB is free, as a failed git frees its partial files. Some file systems give no sizes at all.
+pub(super) fn has_no_room(folder: &Path) -> bool {
+    rustix::fs::statvfs(folder)
+        .is_ok_and(|disk| disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < 1 << 20)
 }
 
 fn to_line(bytes: &[u8]) -> String {
