@@ -51,7 +51,8 @@ fn the_driver_answers_each_step_and_consent_lasts_one_invocation() {
     for consent in [" --until=merge", ""] {
         let world = World::new();
         world.sk("init --yes").passes();
-        let mut ran = world.ready_spec("Greet").sk("flow --auto --until=merge --agent driver");
+        let mut ran =
+            world.commit("Configure").ready_spec("Greet").sk("flow --auto --until=merge --agent driver");
         for (step, answer) in [("implement", r#"{"status":"done"}"#), ("review", r#"{"verdict":"SHIP"}"#)] {
             ran = ran
                 .exits(4)
