@@ -17,7 +17,8 @@ fn follow_hint(world: &World, ran: &Ran, start: &str) {
 
 #[test]
 fn a_commit_that_was_dropped_from_the_base_comes_back_only_if_the_person_takes_it_over() {
-    let oops = "echo x > oops; git add oops; git commit -qm Oops";
+    // A rebase within the same second would make the very same commit.
+    let oops = "echo x > oops; git add oops; GIT_COMMITTER_DATE='2020-01-01T00:00:00Z' git commit -qm Oops";
     for (before, after, way_out) in [
         (oops, "git reset -q --hard HEAD~".into(), "to leave it out"),
         (oops, "git rm -q oops; git commit -q --amend --allow-empty -m Better; git reflog expire --expire=all --all".into(), "to leave it out"),
@@ -42,6 +43,17 @@ fn a_trial_merge_by_hand_that_was_undone_drops_nothing() {
     world.with_open_pull();
     world.shell(&format!("git merge -q {SPEC}; git reset -q --hard ORIG_HEAD"));
     assert_merged(&world, &world.sk(MERGE), "main");
+}
+
+#[test]
+fn a_trial_merge_does_not_hide_a_commit_that_was_dropped_with_it() {
+    let world = World::project("");
+    world.shell("echo x > oops; git add oops; git commit -qm Oops");
+    world.with_open_pull();
+    world.shell(&format!("git merge -q {SPEC}; git reset -q --hard ORIG_HEAD~"));
+    follow_hint(&world, &world.unmerged_by(MERGE).exits(3), "to leave it out");
+    assert_merged(&world, &world.sk(MERGE), "main");
+    assert!(!world.exists("oops"));
 }
 
 #[test]

@@ -37,20 +37,18 @@ pub fn refuse_dropped_commits(
     let folder = if forge.is_hosted() { "refs/remotes" } else { "refs/heads" };
     let full_name = format!("{folder}/{name}");
     let by_reflog = branches::last_shared(repo, &full_name, head)?;
-    // A person who merged this very branch by hand to try it, and then undid that, has dropped nothing of the base's.
-    let is_own_work = |commit: &ObjectId| -> Result<bool> {
-        let merged = format!("merge {}:", flight.branch);
-        Ok(branches::reflog(repo, &full_name)?
-            .iter()
-            .any(|(at, action)| at == commit && action.starts_with(&merged)))
-    };
-    for commit in by_reflog.iter().chain(&flight.built_on) {
-        let is_dropped = *commit != base
+    let is_dropped = |commit: &ObjectId| -> Result<bool> {
+        Ok(*commit != base
             && history::find_commit(repo, commit.as_str())?.is_some()
             && history::is_ancestor(repo, commit, head)?
-            && !history::is_ancestor(repo, commit, &base)?
-            && !is_own_work(commit)?;
-        if is_dropped {
+            && !history::is_ancestor(repo, commit, &base)?)
+    };
+    for commit in by_reflog.iter().chain(&flight.built_on) {
+        if !is_dropped(commit)? {
+            continue;
+        }
+        let commit = before_trial_merges(&branches::reflog(repo, &full_name)?, &flight.branch, commit);
+        if is_dropped(&commit)? {
             let place = flight.worktree.to_string_lossy();
             let rebase = format!("git -C {} rebase --autostash", shell_word(&place));
             let (branch, commit, onto) = (&flight.branch, commit.short(), shell_word(&name));
@@ -62,4 +60,17 @@ pub fn refuse_dropped_commits(
         }
     }
     Ok(())
+}
+
+/// Where the base stood before a person merged `branch` by hand and so moved it to `commit`, or else `commit`.
+/// Undoing such a merge drops the branch's own work, which is nothing of the base's.
+fn before_trial_merges(reflog: &[(ObjectId, String)], branch: &str, commit: &ObjectId) -> ObjectId {
+    let merged = format!("merge {branch}:");
+    let mut position = commit;
+    for ((at, action), (earlier, _)) in reflog.iter().zip(reflog.iter().skip(1)) {
+        if at == position && action.starts_with(&merged) {
+            position = earlier;
+        }
+    }
+    position.clone()
 }

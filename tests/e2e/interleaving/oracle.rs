@@ -47,6 +47,8 @@ pub struct Oracle {
     /// Where the base was last seen. A move that no act of the user explains is stagekeep's.
     base: String,
     dropped_commits: Lines,
+    /// The spec's own commits that the user merged by hand. Undoing that drops nothing of the base's.
+    tried_commits: Lines,
     dropped_lines: Lines,
     /// What the user wrote and has not destroyed.
     written: Lines,
@@ -71,6 +73,7 @@ impl Oracle {
     ) -> T {
         self.judge_base(world);
         let before = marks_in_users_reach(world, worktree);
+        let specs_own = lines_of(&world.git(&["rev-list", "--branches=fn-*", "--not", &self.base]));
         let result = act();
         let after = marks_in_users_reach(world, worktree);
         self.written.retain(|line| after.contains(line) || !before.contains(line));
@@ -79,8 +82,11 @@ impl Oracle {
         let (old, new) = (self.base.clone(), base_of(world));
         if old != new {
             let commits = |range: String| lines_of(&world.git(&["rev-list", &range]));
-            self.dropped_commits = &self.dropped_commits - &commits(format!("{old}..{new}"));
-            self.dropped_commits.extend(commits(format!("{new}..{old}")));
+            let was_dropped = std::mem::take(&mut self.dropped_commits);
+            self.dropped_commits = &was_dropped - &commits(format!("{old}..{new}"));
+            let merged_by_hand = &(&commits(format!("{old}..{new}")) & &specs_own) - &was_dropped;
+            self.tried_commits.extend(merged_by_hand);
+            self.dropped_commits.extend(&commits(format!("{new}..{old}")) - &self.tried_commits);
             let [had, has] = [&old, &new].map(|commit| marks_in_commit(world, commit));
             self.dropped_lines = &(&self.dropped_lines | &had) - &has;
             self.written = &self.written - &(&had - &has);
