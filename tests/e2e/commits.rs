@@ -14,13 +14,7 @@ pub fn install_hooks(world: &World, hooks: &str) {
 pub fn git(world: &World, line: &str) -> Ran {
     let output =
         world.command("git").env("GIT_EDITOR", "true").args(line.split_whitespace()).output().unwrap();
-    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    Ran {
-        args: vec![line.into()],
-        code: output.status.code(),
-        stdout: text(&output.stdout),
-        stderr: text(&output.stderr),
-    }
+    Ran::of_other_program(line, &output)
 }
 
 /// Its history has faults that no later commit is to blame for.

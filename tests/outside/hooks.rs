@@ -19,13 +19,7 @@ fn hooked() -> World {
 
 fn sh(world: &World, line: &str) -> Ran {
     let output = world.command("sh").args(["-c", line]).output().unwrap();
-    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    Ran {
-        args: vec![line.into()],
-        code: output.status.code(),
-        stdout: text(&output.stdout),
-        stderr: text(&output.stderr),
-    }
+    Ran::of_other_program(line, &output)
 }
 
 #[test]

@@ -12,6 +12,17 @@ pub struct Ran {
 }
 
 impl Ran {
+    /// For git or a shell, which make none of stagekeep's promises about output.
+    pub fn of_other_program(line: &str, output: &Output) -> Self {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Self {
+            args: vec![line.into()],
+            code: output.status.code(),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
+    }
+
     /// Every call in every test is held to the promises about last lines and control characters.
     #[track_caller]
     pub fn new(args: Vec<String>, output: Output) -> Self {
