@@ -1,7 +1,7 @@
 //! Stages and routes in plain words.
 
 use crate::conductor::StepReport;
-use crate::config::{Action, Openings, Route, Row, Stage, Step, Target};
+use crate::config::{Action, ChildPermissions, Route, Row, Stage, Step, Target};
 use crate::policy::{AgentRight, Limit, Limits, Right, Used};
 use crate::sandbox::Status;
 
@@ -70,8 +70,8 @@ pub fn narrower_grant(report: &StepReport) -> Option<Vec<String>> {
 }
 
 /// A native program, and what is opened for it.
-pub fn child(title: String, openings: &Openings) -> Vec<String> {
-    std::iter::once(title).chain(openings.in_words().into_iter().map(|line| format!("  {line}"))).collect()
+pub fn child(title: String, permissions: &ChildPermissions) -> Vec<String> {
+    std::iter::once(title).chain(permissions.in_words().into_iter().map(|line| format!("  {line}"))).collect()
 }
 
 pub fn route(route: &Route) -> String {

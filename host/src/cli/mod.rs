@@ -60,7 +60,7 @@ impl Context {
         if view::recover(&repo)? {
             self.console.note("an earlier run was killed while it wrote its changes; they have been undone");
         }
-        for spec in crate::conductor::pilot::recover_flights(&repo)? {
+        for spec in crate::conductor::pilot::recover_builds(&repo)? {
             self.console
                 .note(format!("the record of {spec} was lost, and has been made again from its branch"));
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::console::{CYAN, Console, DIM, GREEN, RED, YELLOW};
 use crate::base::text::count;
 use crate::conductor::{Job, Launch, RunReport, StepReport, Watcher};
-use crate::effects::Attendant;
+use crate::effects::Ui;
 use crate::journal::Question;
 use crate::policy::Name;
 use crate::sandbox::{Finding, Live, Severity, Status};
@@ -19,9 +19,9 @@ const SLOW_TO_COMPILE: u64 = 4 * bytesize::MIB;
 /// Under `run`, a stage's output is shown as it comes. Otherwise only the end of a failing one's is.
 pub fn watcher(console: &Console, launch: Option<&Launch>) -> Watcher {
     let stream = launch.is_some_and(|launch| matches!(launch.job, Job::Run { .. }));
-    let (for_live, attendant, console) = (console.clone(), attendant(console), console.clone());
+    let (for_live, ui, console) = (console.clone(), ui(console), console.clone());
     Watcher {
-        attendant,
+        ui,
         live: Arc::new(move |step: &Name, live: Live<'_>| match live {
             Live::Compiling(size) => {
                 if size > SLOW_TO_COMPILE {
@@ -45,7 +45,7 @@ pub fn watcher(console: &Console, launch: Option<&Launch>) -> Watcher {
     }
 }
 
-fn attendant(console: &Console) -> Attendant {
+fn ui(console: &Console) -> Ui {
     let [for_progress, for_notes, for_questions] = [(); 3].map(|()| console.clone());
     let ask = move |question: &Question| {
         loop {
@@ -55,7 +55,7 @@ fn attendant(console: &Console) -> Attendant {
             }
         }
     };
-    Attendant {
+    Ui {
         progress: Arc::new(move |step, activity| for_progress.activity(step, activity)),
         note: Arc::new(move |text| for_notes.note(text)),
         stand_in: None,

@@ -174,7 +174,7 @@ impl Run {
             run.tree = tree.stored(tree.id()?.clone(), Some(made.clone()))?;
             if let Some(branch) = &run.branch {
                 if run.spec.is_some() {
-                    run.move_flight_branch(draft.parent, &made)?
+                    run.move_spec_branch(draft.parent, &made)?
                 } else {
                     commit::move_branch(&tree.repo, branch, draft.parent, &made)?
                 }

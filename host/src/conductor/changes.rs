@@ -44,7 +44,7 @@ impl Run {
             return Ok(outcome);
         }
         let changes = self.change_set()?;
-        let Some((_, paths)) = changes.unasked(&[], None) else { return Ok(outcome) };
+        let Some((_, paths)) = changes.unapproved(&[], None) else { return Ok(outcome) };
         let reason = format!("it changes {}; read that yourself", clip(&changes.with_reasons(&paths), 1500));
         Ok(Outcome { status: Status::NeedsHuman, reason, ..outcome })
     }
@@ -61,7 +61,7 @@ impl Run {
         }
         let span = Span { from: since.cloned(), to: self.tree.id()?.clone() };
         let changes = self.effects().change_set_of(&span)?;
-        let Some((_, paths)) = changes.unasked(&[], None) else { return Ok(None) };
+        let Some((_, paths)) = changes.unapproved(&[], None) else { return Ok(None) };
         let text = format!("the work changes protected paths: {}. Take it?", changes.with_reasons(&paths));
         if self.effects().ask_person(&Question::yes_or_no(text))? == "yes" {
             return Ok(None);

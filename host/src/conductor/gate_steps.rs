@@ -36,7 +36,7 @@ impl Run {
     /// A spec's run ends at a shut gate, so that its worktree is the person's until they answer.
     fn look_up(&self, gate: &str, mut text: String) -> Result<(Status, String)> {
         let effects = self.effects();
-        let (repo, spec, settings) = (effects.repo(), &effects.binding()?.spec, &self.config.gates);
+        let (repo, spec, settings) = (effects.repo(), &effects.spec_context()?.spec, &self.config.gates);
         let (subject, basis) = (effects.subject(&self.tree)?, effects.basis(&self.tree)?);
         let ledger = Ledger::update(repo, spec, |ledger| {
             ledger.rest_on(basis);
@@ -103,7 +103,7 @@ impl Run {
         }
         self.once_for_one(&proof.to_string(), |run| {
             let report = |status, reason: &str| StepReport::of_host(step.name.clone(), status, reason);
-            let worktree = || run.effects().flight().map(|flight| flight.worktree.display().to_string());
+            let worktree = || run.effects().build().map(|build| build.worktree.display().to_string());
             let is_committed = || run.effects().is_committed(&run.tree);
             Ok(match proof {
                 Proof::Committed if is_committed()? => report(Status::Pass, ""),

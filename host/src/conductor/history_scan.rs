@@ -58,7 +58,7 @@ impl Run {
         if outcome.status.is_ok() {
             effects.scanned = tree.head()?.cloned();
         } else if outcome.status == Status::Fail {
-            let worktree = effects.flight()?.worktree;
+            let worktree = effects.build()?.worktree;
             outcome.reason = format!(
                 "an earlier commit holds a secret; rewrite it with `git rebase -i` in {}",
                 worktree.display()
@@ -72,7 +72,7 @@ impl Run {
 /// beside that path under its commit's id, so that several versions fit and each finding names its commit.
 fn snapshot_of_history(effects: &mut Effects, tree: &Tree, access: &Access) -> Result<Option<ObjectId>> {
     let Some(head) = tree.head()? else { return Ok(None) };
-    let base = effects.binding()?.forge.fetch(&effects.flight()?.base)?;
+    let base = effects.spec_context()?.forge.fetch(&effects.build()?.base)?;
     let Outgoing { files, messages } = Outgoing::between(&tree.repo, base.as_ref(), head)?;
     let (mut entries, mut blobs) = (Vec::new(), Vec::new());
     for (commit, mut entry) in files.into_iter().filter(|(_, entry)| access.allows(Right::Read, &entry.path))

@@ -11,7 +11,7 @@ use crate::policy::Name;
 use crate::repo::listing::{self, Entry};
 use crate::repo::{Found, Listing, ObjectId, RepoPath, Worktree, branches, commit, history, submodules};
 use crate::sandbox::{Outcome, Status};
-use crate::store::{Done, Flight, Reviewed, Shelf, Store, TaskId, TaskStatus, belongs_to, in_store};
+use crate::store::{BuildState, Done, FlowDir, Reviewed, Store, TaskId, TaskStatus, belongs_to, in_store};
 
 pub const QA_CLAIM: &str = "the qa route passed";
 
@@ -26,13 +26,13 @@ impl Run {
     pub(super) fn hop(&mut self, name: &str, route: &Route, checkpoint: &ObjectId) -> Result<Outcome> {
         self.make_durable()?;
         self.is_hands_on = is_hands_on(name);
-        let flight = self.effects().flight()?;
+        let build = self.effects().build()?;
         let (snapshots, worktree) = (self.tree.snapshots.clone(), self.worktree()?);
         let mut effects = self.effects();
         effects.begin_step();
         // Between runs the worktree is the person's, so whatever is there now counts.
         let (id, head): (ObjectId, ObjectId) = effects.once("snapshot", "worktree", &(), |effects, _| {
-            let head = history::commit(&snapshots.repo, &format!("refs/heads/{}", flight.local_branch()))?;
+            let head = history::commit(&snapshots.repo, &format!("refs/heads/{}", build.local_branch()))?;
             worktree.track(&listing::tree(&snapshots.repo, &head, &[])?)?;
             let pointers = submodules::pointers(&snapshots.repo, &head)?;
             worktree.track_submodules(&pointers)?;
@@ -44,10 +44,10 @@ impl Run {
         })?;
         drop(effects);
         self.tree = self.tree.stored(id, Some(head))?.since(Some(checkpoint.clone()))?;
-        self.branch = Some(flight.local_branch());
+        self.branch = Some(build.local_branch());
 
         if matches!(name, "work" | "gate-verify") && self.is_behind() {
-            self.take_in_base(&flight)?;
+            self.take_in_base(&build)?;
         }
         let outcome = self.route(route)?;
         let last_of = |stage: &str| {
@@ -70,12 +70,12 @@ impl Run {
     /// Leaves the worktree as the run's last finished step left the tree.
     pub(super) fn settle_worktree(&self) -> Result<()> {
         let effects = self.effects();
-        if effects.binding.is_none() || !self.is_on_snapshots() {
+        if effects.spec_context.is_none() || !self.is_on_snapshots() {
             return Ok(());
         }
         // The next run says what is wrong with one that the person has taken off its branch.
         let worktree = effects.working_copy().ok();
-        let tip = branches::tip(effects.repo(), &effects.flight()?.local_branch())?;
+        let tip = branches::tip(effects.repo(), &effects.build()?.local_branch())?;
         let is_the_persons = |worktree: &Worktree| -> Result<bool> {
             Ok(tip.as_ref() != self.tree.head()?
                 || (self.is_hands_on && worktree.is_unexpected(&worktree.observe()?.snapshot)))
@@ -92,21 +92,23 @@ impl Run {
             let (run, why) = (&effects.journal.header.id, "The worktree was in someone else's hands.");
             let name =
                 effects::keep(&self.tree.snapshots, run, self.tree.head()?, self.tree.snapshot()?, why)?;
-            (effects.attendant.note)(&format!("unfinished work is kept at {name}"));
+            (effects.ui.note)(&format!("unfinished work is kept at {name}"));
         }
         Ok(())
     }
 
     /// Files what a stage did in a spec's run: its decisions and its digest.
-    pub(super) fn note_in_flight(&self, report: &StepReport) -> Result<()> {
+    pub(super) fn note_in_build(&self, report: &StepReport) -> Result<()> {
         let effects = self.effects();
-        let (Some(binding), Some(digest)) = (&effects.binding, report.digest) else { return Ok(()) };
-        Flight::update(effects.repo(), &binding.spec, |flight| {
-            flight.stages.insert(report.stage.clone(), digest);
-            flight.has_baseline |= report.landed;
+        let (Some(spec_context), Some(digest)) = (&effects.spec_context, report.digest) else {
+            return Ok(());
+        };
+        BuildState::update(effects.repo(), &spec_context.spec, |build| {
+            build.stages.insert(report.stage.clone(), digest);
+            build.has_baseline |= report.landed;
             for decision in &report.said.decisions {
                 let entry = (report.stage.clone(), decision.choice.clone(), decision.reason.clone());
-                flight.decisions.extend(Some(entry).filter(|entry| !flight.decisions.contains(entry)));
+                build.decisions.extend(Some(entry).filter(|entry| !build.decisions.contains(entry)));
             }
         })
     }
@@ -115,7 +117,7 @@ impl Run {
         let task = self.task();
         let outcome = self.once_for_one(&("task-done", &task), |run| {
             let effects = run.effects();
-            let receipts = match run.in_flight(step).and_then(|_| effects.earned(&run.tree))? {
+            let receipts = match run.open_build(step).and_then(|_| effects.earned(&run.tree))? {
                 Ok(receipts)
                     if task.is_none()
                         || receipts.last().and_then(|last| last.review.as_ref()?.task.clone())
@@ -133,11 +135,11 @@ impl Run {
                 Err(why) => return Ok(StepReport::of_host(step.name.clone(), Status::Fail, why)),
             };
             if let Some(spec) = effects.spec()? {
-                let (store, flight) = (Store::new(effects.repo()), effects.flight()?);
+                let (store, build) = (Store::new(effects.repo()), effects.build()?);
                 let evidence =
-                    json!({"receipts": receipts, "decisions": flight.decisions, "stages": flight.stages});
+                    json!({"receipts": receipts, "decisions": build.decisions, "stages": build.stages});
                 store
-                    .shelf(&spec)?
+                    .flow_dir(&spec)?
                     .put_json(&in_store(&format!("evidence/{}/receipts.json", spec.id)), &evidence)?;
                 let summary = run
                     .variables
@@ -185,21 +187,21 @@ impl Run {
     pub(super) fn prove_spec_done(&mut self, step: &Step) -> Result<Outcome> {
         let outcome = self.once_for_one(&"spec-done", |run| {
             let effects = run.effects();
-            let closed = match (run.in_flight(step).and_then(|_| effects.earned(&run.tree))?, effects.spec()?)
-            {
-                (Err(why), _) => Err(why),
-                (Ok(_), Some(spec)) if spec.is_finished() => {
-                    Store::new(effects.repo()).close(&spec).map(Ok)?
-                }
-                (Ok(_), _) => Err("the spec has tasks that are not done".into()),
-            };
+            let closed =
+                match (run.open_build(step).and_then(|_| effects.earned(&run.tree))?, effects.spec()?) {
+                    (Err(why), _) => Err(why),
+                    (Ok(_), Some(spec)) if spec.is_finished() => {
+                        Store::new(effects.repo()).close(&spec).map(Ok)?
+                    }
+                    (Ok(_), _) => Err("the spec has tasks that are not done".into()),
+                };
             Ok(closed.map_or_else(
                 |why| StepReport::of_host(step.name.clone(), Status::Fail, why),
                 |()| StepReport::of_host(step.name.clone(), Status::Pass, ""),
             ))
         })?;
         if outcome.status == Status::Pass {
-            let spec = self.effects().binding()?.spec.clone();
+            let spec = self.effects().spec_context()?.spec.clone();
             self.commit(&Name::from_any("record"), &format!("Close {spec}"))?;
         }
         Ok(outcome)
@@ -207,24 +209,26 @@ impl Run {
 
     /// The spec's own files as they are in its worktree, and the shared ones that the branch lacks.
     pub(super) fn store_files(&self) -> Result<StoreFiles> {
-        let (Some(binding), Some(head)) =
-            (self.effects().binding.clone().filter(|_| self.branch.is_some()), self.tree.head()?)
+        let (Some(spec_context), Some(head)) =
+            (self.effects().spec_context.clone().filter(|_| self.branch.is_some()), self.tree.head()?)
         else {
             return Ok(Vec::new());
         };
         let committed =
             Listing::from(listing::tree(&self.tree.repo, head, &[RepoPath::root().join(".flow")])?);
-        let mut shelf = Shelf::open(&self.worktree()?.root)?;
+        let mut flow_dir = FlowDir::open(&self.worktree()?.root)?;
         let mut files: StoreFiles = committed
             .iter()
-            .filter(|entry| belongs_to(&entry.path, &binding.spec))
+            .filter(|entry| belongs_to(&entry.path, &spec_context.spec))
             .map(|entry| (entry.path.clone(), None))
             .collect();
-        files.extend(shelf.files_of(&binding.spec)?.into_iter().map(|(path, bytes)| (path, Some(bytes))));
+        files.extend(
+            flow_dir.files_of(&spec_context.spec)?.into_iter().map(|(path, bytes)| (path, Some(bytes))),
+        );
         for (path, text) in Store::shared_files() {
             let is_brought =
-                committed.find(&path).is_none() && shelf.bytes(&path)?.as_deref() == Some(text.as_bytes());
-            if is_brought && !binding.forge.is_hosted() {
+                committed.find(&path).is_none() && flow_dir.bytes(&path)?.as_deref() == Some(text.as_bytes());
+            if is_brought && !spec_context.forge.is_hosted() {
                 files.push((path, Some(text.into())));
             }
         }
@@ -232,18 +236,18 @@ impl Run {
     }
 
     /// Moves the branch, its index and its worktree to the run's commit `to`, unless a person has been at them.
-    pub(super) fn move_flight_branch(&self, from: Option<&ObjectId>, to: &ObjectId) -> Result<()> {
+    pub(super) fn move_spec_branch(&self, from: Option<&ObjectId>, to: &ObjectId) -> Result<()> {
         let (repo, effects) = (&self.tree.repo, self.effects());
-        let flight = effects.flight()?;
-        let tip = branches::tip(repo, &flight.local_branch())?;
+        let build = effects.build()?;
+        let tip = branches::tip(repo, &build.local_branch())?;
         if tip.as_ref() != from && tip.as_ref() != Some(to) {
             return Err(effects::changed_by_hand(&effects.working_copy()?));
         }
         // The files go first. Left behind the branch by a crash, they would read as undoing its last commit.
         effects.worktree_holding(&self.tree)?;
         effects.note_position(self.tree.id()?, Some(to), true)?;
-        commit::move_branch(repo, &flight.local_branch(), tip.as_ref(), to)?;
-        flight.git_dir.iter().try_for_each(|git_dir| branches::reset_index(&flight.worktree, git_dir, to))
+        commit::move_branch(repo, &build.local_branch(), tip.as_ref(), to)?;
+        build.git_dir.iter().try_for_each(|git_dir| branches::reset_index(&build.worktree, git_dir, to))
     }
 
     /// What is reviewed next starts here.
@@ -255,13 +259,13 @@ impl Run {
         self.tree = self.tree.since(head.clone())?;
         let Some(head) = head else { return Ok(()) };
         let effects = self.effects();
-        let (bar, subject) = (effects.bar(&self.tree)?, effects.subject(&self.tree)?);
-        let review = bar.review(effects.repo(), &subject).and_then(|receipt| receipt.review);
+        let (required, subject) = (effects.required(&self.tree)?, effects.subject(&self.tree)?);
+        let review = required.review(effects.repo(), &subject).and_then(|receipt| receipt.review);
         let is_this_tree =
             self.tree.head()? == Some(&head) && review.is_some() && effects.is_committed(&self.tree)?;
-        Flight::update(effects.repo(), &effects.binding()?.spec, |flight| {
-            flight.checkpoint = head;
-            flight.reviewed = match (review, bar.review_terms) {
+        BuildState::update(effects.repo(), &effects.spec_context()?.spec, |build| {
+            build.checkpoint = head;
+            build.reviewed = match (review, required.review_terms) {
                 (Some(review), Ok(terms)) if is_this_tree => {
                     Some(Reviewed { terms, spec: subject.spec, unseen: review.unseen })
                 }
@@ -270,11 +274,11 @@ impl Run {
         })
     }
 
-    pub(super) fn in_flight(&self, step: &Step) -> Result<Flight> {
+    pub(super) fn open_build(&self, step: &Step) -> Result<BuildState> {
         let outside =
             || step.error("this proof is for the routes that `flow --auto` runs on a spec's branch");
         let spec = self.spec.as_ref().filter(|_| self.branch.is_some()).ok_or_else(outside)?;
-        Flight::load(&self.tree.repo, spec)?.ok_or_else(outside)
+        BuildState::load(&self.tree.repo, spec)?.ok_or_else(outside)
     }
 
     pub(super) fn task(&self) -> Option<TaskId> {

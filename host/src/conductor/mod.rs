@@ -38,7 +38,7 @@ pub use verdict::{RunReport, Verdict};
 
 use crate::base::{Digest, Result, lock};
 use crate::config::{Config, Stage, Variables};
-use crate::effects::{Attendant, Effects, Span};
+use crate::effects::{Effects, Span, Ui};
 use crate::policy::Name;
 use crate::repo::ObjectId;
 use crate::sandbox::{Compiled, Listener, Outcome};
@@ -61,7 +61,7 @@ pub enum Writes {
 pub struct Watcher {
     pub live: Listener,
     pub finished: Arc<dyn Fn(&StepReport) + Send + Sync>,
-    pub attendant: Attendant,
+    pub ui: Ui,
 }
 
 impl Watcher {
@@ -140,7 +140,7 @@ impl Run {
             }
             for report in &mut reports {
                 self.close_review(report)?;
-                self.note_in_flight(report)?;
+                self.note_in_build(report)?;
             }
             self.effects().record(key, "step", request, &reports)?;
         }

@@ -5,14 +5,14 @@ use super::hop::is_hands_on;
 use crate::base::Result;
 use crate::journal::{Record, RunId, Wait, runs};
 use crate::repo::{Repo, Snapshots, branches};
-use crate::store::Flight;
+use crate::store::BuildState;
 
-pub(super) fn is_overtaken(repo: &Repo, run: &RunId, flight: &Flight) -> Result<bool> {
-    if flight.require_worktree_on_branch(repo).is_err() {
+pub(super) fn is_overtaken(repo: &Repo, run: &RunId, build: &BuildState) -> Result<bool> {
+    if build.require_worktree_on_branch(repo).is_err() {
         return Ok(true);
     }
     let Some(position) = runs::position(repo, run) else { return Ok(false) };
-    let tip = branches::tip(repo, &flight.local_branch())?;
+    let tip = branches::tip(repo, &build.local_branch())?;
     let is_ours = tip.is_some() && (tip == position.head || tip == position.moving_from);
     let is_drivers = || match (&position.head, &tip) {
         (Some(head), Some(tip)) if is_with_editing_driver(repo, run) => {
@@ -23,7 +23,7 @@ pub(super) fn is_overtaken(repo: &Repo, run: &RunId, flight: &Flight) -> Result<
     if !is_ours && !is_drivers()? {
         return Ok(true);
     }
-    let worktree = flight.open_worktree(&Snapshots::new(repo));
+    let worktree = build.open_worktree(&Snapshots::new(repo));
     let found = worktree.observe()?;
     let title = runs::summary(repo, run.clone()).header.map(|header| header.title).unwrap_or_default();
     let has_no_agent = title.split(' ').next().is_some_and(is_hands_on);

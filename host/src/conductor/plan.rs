@@ -11,7 +11,7 @@ use super::{Hop, Loaded, Run, RunReport, Watcher, Writes};
 use crate::base::{Digest, Error, ErrorKind, Result};
 use crate::config::{Action, Backend, Config, Overrides, Proof, Route, Stage, Step, Variables};
 use crate::effects::{
-    self, Binding, Effects, IMPLEMENTER, REVIEWER, Spending, Spent, Workplace, worktree_names,
+    self, Effects, IMPLEMENTER, REVIEWER, SpecContext, Spending, Spent, Workplace, worktree_names,
 };
 use crate::journal::{self, Header, Journal, Record, RunId, Wait, channel, runs};
 use crate::policy::Name;
@@ -65,7 +65,7 @@ pub enum Job {
 pub struct Plan {
     pub tree: Arc<Tree>,
     pub(super) launch: Launch,
-    binding: Option<Binding>,
+    spec_context: Option<SpecContext>,
     spending: Option<Arc<Spending>>,
     pub(super) config: Arc<Config>,
     route: Route,
@@ -165,7 +165,7 @@ impl Plan {
             tree,
             loaded: None,
             launch,
-            binding: None,
+            spec_context: None,
             spending: None,
             config,
             route,
@@ -196,8 +196,8 @@ impl Plan {
         Ok(Self { loaded: Some(load(&self.stages, &self.tree, watcher, false)?), ..self })
     }
 
-    pub(super) fn bound_to(self, binding: Binding) -> Self {
-        Self { binding: Some(binding), ..self }
+    pub(super) fn bound_to(self, spec_context: SpecContext) -> Self {
+        Self { spec_context: Some(spec_context), ..self }
     }
 
     pub(super) fn spending(self, spending: &Arc<Spending>) -> Self {
@@ -210,7 +210,7 @@ impl Plan {
             format: journal::FORMAT,
             id: RunId::new(),
             title: self.launch.job.title(),
-            spec: self.binding.as_ref().map(|binding| binding.spec.to_string()),
+            spec: self.spec_context.as_ref().map(|spec_context| spec_context.spec.to_string()),
             checkout: self.tree.repo.root.clone(),
             seed: Digest::of(rand::random::<[u8; 32]>()),
             config: self.config.saved(self.stages.iter().map(|stage| &**stage)),
@@ -221,31 +221,30 @@ impl Plan {
     }
 
     pub(super) fn carry_on(self, journal: Journal, watcher: Watcher) -> RunReport {
-        let Self { tree, launch, binding, spending, config, route, stages, loaded } = self;
+        let Self { tree, launch, spec_context, spending, config, route, stages, loaded } = self;
         let errand = if let Job::Errand(errand) = &launch.job { Some(errand) } else { None };
         let is_dry = errand.is_some_and(|errand| errand.purpose == Purpose::Explaining);
         let stages = match loaded.map_or_else(|| load(&stages, &tree, &watcher, is_dry), Ok) {
             Ok(stages) => stages,
             Err(error) => return RunReport::stopped(error),
         };
-        let mut effects =
-            Effects::new(journal, config.clone(), tree.snapshots.clone(), watcher.attendant.clone());
+        let mut effects = Effects::new(journal, config.clone(), tree.snapshots.clone(), watcher.ui.clone());
         (effects.forced_backend, effects.default_backend) =
             (launch.backend, launch.job.is_attended().then_some(Backend::Driver));
         (effects.spending, effects.about) = (spending, launch.about);
         // The next invocation starts these afresh, with the config as it is then.
-        let starts_afresh = binding.is_some() || !launch.job.is_attended();
+        let starts_afresh = spec_context.is_some() || !launch.job.is_attended();
         let is_check = matches!(launch.job, Job::Check { .. });
         if is_check {
             // It stays, so that the next check finds its build and its dependencies.
             effects.bench =
                 format!("check-{}", Digest::of(tree.repo.root.as_os_str().as_encoded_bytes()).short());
         }
-        let spec = binding.as_ref().map(|binding| binding.spec.clone());
+        let spec = spec_context.as_ref().map(|spec_context| spec_context.spec.clone());
         if let Some(spec) = &spec {
             effects.worktree = Workplace::Spec;
             effects.bench = worktree_names(spec).1;
-            effects.binding = binding;
+            effects.spec_context = spec_context;
         }
         let is_own_selection = tree.scope.selected.is_none();
         let writes = launch.job.writes();
@@ -295,7 +294,7 @@ impl Plan {
             true => Outcome::new(Status::Fail, "the fixes are not staged, so `git add` them"),
             false => outcome,
         });
-        let (repo, note) = (run.tree.repo.clone(), run.watcher.attendant.note.clone());
+        let (repo, note) = (run.tree.repo.clone(), run.watcher.ui.note.clone());
         let report = run.finish(outcome, starts_afresh);
         if let (Some(id), Some(run), Some(Wait::Agent { .. })) = (&launch.channel, &report.run, &report.wait)
             && !channel::post(&repo, id, run)

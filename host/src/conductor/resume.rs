@@ -12,7 +12,7 @@ use crate::effects::{self, Spent, restore_store};
 use crate::gate::signature;
 use crate::journal::{Journal, Question, Record, ResultType, RunId, Wait, runs};
 use crate::repo::{Repo, Snapshots, branches};
-use crate::store::{Flight, SpecId};
+use crate::store::{BuildState, SpecId};
 
 /// What a parked run is told.
 pub enum Reply {
@@ -53,9 +53,7 @@ pub fn resume(
         _ => {}
     }
     if journal.was_torn {
-        (watcher.attendant.note)(
-            "the journal's last write had been cut off; the run goes on from the one before",
-        );
+        (watcher.ui.note)("the journal's last write had been cut off; the run goes on from the one before");
     }
     Ok(match launch.job {
         Job::Hop(hop) => Resumed::Hop(hop, plan.tree.repo.clone()),
@@ -132,13 +130,14 @@ pub fn cancel(repo: &Repo, id: &RunId) -> Result<Vec<String>> {
         )?);
     }
     let spec = runs::summary(repo, id.clone()).header.and_then(|header| SpecId::parse(&header.spec?));
-    let flight = spec.and_then(|spec| Flight::load(repo, &spec).ok().flatten()).filter(Flight::has_worktree);
-    if let Some((flight, position)) = flight.zip(position.as_ref())
-        && undo_unfinished_step(&snapshots, id, &flight, position, &mut kept).is_err()
+    let build =
+        spec.and_then(|spec| BuildState::load(repo, &spec).ok().flatten()).filter(BuildState::has_worktree);
+    if let Some((build, position)) = build.zip(position.as_ref())
+        && undo_unfinished_step(&snapshots, id, &build, position, &mut kept).is_err()
     {
         // A child may have left it in a state that we can't read. The next run makes it again from the branch.
         interrupt::check()?;
-        let worktree = flight.open_worktree(&snapshots);
+        let worktree = build.open_worktree(&snapshots);
         kept.extend(worktree.set_all_aside()?.map(|moved| moved.folder));
         worktree.retire()?;
     }
@@ -155,12 +154,12 @@ pub fn cancel(repo: &Repo, id: &RunId) -> Result<Vec<String>> {
 fn undo_unfinished_step(
     snapshots: &Arc<Snapshots>,
     run: &RunId,
-    flight: &Flight,
+    build: &BuildState,
     position: &runs::Position,
     kept: &mut Vec<String>,
 ) -> Result<()> {
-    let worktree = flight.open_worktree(snapshots);
-    if !is_overtaken(&snapshots.repo, run, flight)? {
+    let worktree = build.open_worktree(snapshots);
+    if !is_overtaken(&snapshots.repo, run, build)? {
         let (found, finished) = (worktree.observe()?, snapshots.load(&position.finished)?);
         if worktree.is_unexpected(&found.snapshot) {
             let why = "It was in the worktree when the run was cancelled.";
@@ -168,11 +167,11 @@ fn undo_unfinished_step(
         }
         kept.extend(worktree.clear_way_for(&found, &finished)?.map(|moved| moved.folder));
         // Behind a commit that a driver has made, the files would read as undoing that commit.
-        let tip = branches::tip(&snapshots.repo, &flight.local_branch())?;
+        let tip = branches::tip(&snapshots.repo, &build.local_branch())?;
         if tip == position.head || tip == position.moving_from {
             worktree.restore(&found, &finished)?;
         }
     }
-    kept.extend(restore_store(snapshots, run, &worktree, &flight.spec)?.map(|(_, name)| name));
+    kept.extend(restore_store(snapshots, run, &worktree, &build.spec)?.map(|(_, name)| name));
     Ok(())
 }

@@ -53,11 +53,11 @@ impl Run {
             });
         }
         let effects = self.effects();
-        let (flight, terms) = (effects.flight()?, effects.bar(&self.tree)?.review_terms.ok());
+        let (build, terms) = (effects.build()?, effects.required(&self.tree)?.review_terms.ok());
         let head = effects::as_commit(&self.tree)?;
         // In a pull request with no spec, only our own fixes are reviewed. The person who named it vouches for the rest.
-        if !flight.has_spec {
-            let (since, unseen_before) = (Some(flight.checkpoint), Vec::new());
+        if !build.has_spec {
+            let (since, unseen_before) = (Some(build.checkpoint), Vec::new());
             return Ok(ReviewScope {
                 span: Span { from: since.clone(), to: head },
                 since,
@@ -69,11 +69,11 @@ impl Run {
         // A receipt vouches for the whole branch, so the diff may skip only what was reviewed on the same terms.
         let spec = effects.subject(&self.tree)?.spec;
         let still_holds = |earlier: &Reviewed| {
-            Some(earlier.terms) == terms && earlier.spec == spec && since.as_ref() == Some(&flight.checkpoint)
+            Some(earlier.terms) == terms && earlier.spec == spec && since.as_ref() == Some(&build.checkpoint)
         };
-        Ok(match flight.reviewed.clone().filter(still_holds) {
+        Ok(match build.reviewed.clone().filter(still_holds) {
             Some(earlier) => {
-                ReviewScope { span, since: Some(flight.checkpoint), unseen_before: earlier.unseen, terms }
+                ReviewScope { span, since: Some(build.checkpoint), unseen_before: earlier.unseen, terms }
             }
             None => {
                 let nothing = || self.tree.snapshots.of_stored(Vec::new(), Vec::new()).map(|empty| empty.id);

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
-use super::Openings;
+use super::ChildPermissions;
 use crate::base::Result;
 use crate::base::text::suggest;
 use crate::base::toml_file::TomlFile;
@@ -93,9 +93,9 @@ impl Backend {
 }
 
 impl Agent {
-    pub fn openings(&self) -> Openings {
+    pub fn permissions(&self) -> ChildPermissions {
         let Self { env, files, network, host_ports, timeout, .. } = self.clone();
-        Openings {
+        ChildPermissions {
             network: network.unwrap_or(true),
             env: env.unwrap_or_default(),
             files: files.unwrap_or_default(),

@@ -48,7 +48,7 @@ pub struct Command {
 
 /// What is opened for a native child.
 #[derive(Debug, Clone, Default)]
-pub struct Openings {
+pub struct ChildPermissions {
     pub network: bool,
     /// `NAME` passes the user's own value on, and `NAME=value` sets one.
     pub env: Vec<String>,
@@ -96,13 +96,20 @@ impl Command {
         self.pinned.covers(path.as_str()) || steps.map(Iterator::peekable).any(runs)
     }
 
-    pub fn openings(&self) -> Openings {
+    pub fn permissions(&self) -> ChildPermissions {
         let Self { network, env, files, host_ports, ports, timeout, .. } = self.clone();
-        Openings { network, env, files, host_ports, ports, timeout: timeout.unwrap_or(DEFAULT_TIMEOUT) }
+        ChildPermissions {
+            network,
+            env,
+            files,
+            host_ports,
+            ports,
+            timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
+        }
     }
 }
 
-impl Openings {
+impl ChildPermissions {
     pub fn in_words(&self) -> Vec<String> {
         let list = |ports: &[u16]| ports.iter().map(u16::to_string).collect::<Vec<_>>().join(", ");
         let lines = [

@@ -27,7 +27,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use agent::{Agent, Agents, Api, Backend};
-pub use command::{Command, Openings};
+pub use command::{ChildPermissions, Command};
 pub use condition::Condition;
 pub use forge::{Budget, ForgeKind, ForgeSettings, MergeStyle};
 pub use gates::{GateSettings, Guard, Rule};

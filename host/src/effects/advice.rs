@@ -9,7 +9,7 @@ use regex::Regex;
 
 use crate::agent::PROXIES;
 use crate::base::files;
-use crate::config::Openings;
+use crate::config::ChildPermissions;
 use crate::policy::{CONFIG_PATH, Name};
 use crate::process::confine;
 use crate::repo::{Listing, RepoPath};
@@ -72,7 +72,7 @@ const REGISTRY_SETTINGS: [RegistrySettings; 4] = [
 ];
 
 struct Failure<'a> {
-    openings: &'a Openings,
+    permissions: &'a ChildPermissions,
     output: &'a str,
     lowercase: String,
     checkout: &'a Path,
@@ -80,19 +80,25 @@ struct Failure<'a> {
 }
 
 /// At most one hint for each key, with its whole new value, so that all of them can be pasted.
-pub fn hints(name: &Name, openings: &Openings, output: &str, checkout: &Path, tree: &Listing) -> Vec<String> {
-    let failure = Failure { openings, output, lowercase: output.to_lowercase(), checkout, tree };
+pub fn hints(
+    name: &Name,
+    permissions: &ChildPermissions,
+    output: &str,
+    checkout: &Path,
+    tree: &Listing,
+) -> Vec<String> {
+    let failure = Failure { permissions, output, lowercase: output.to_lowercase(), checkout, tree };
     let extended = |key: &str, held: &[String], wanted: Vec<String>| {
         (!wanted.is_empty()).then(|| format!("{key} = {:?}", [held, &wanted].concat()))
     };
     let needs = [
         (
             "the network",
-            (!openings.network && failure.mentions(&NO_NETWORK)).then(|| "network = true".into()),
+            (!permissions.network && failure.mentions(&NO_NETWORK)).then(|| "network = true".into()),
         ),
         ("a server on this machine", failure.host_ports().map(|ports| format!("host_ports = [{ports}]"))),
-        ("a variable of yours", extended("env", &openings.env, failure.variables())),
-        ("a file that is not in git", extended("files", &openings.files, failure.files())),
+        ("a variable of yours", extended("env", &permissions.env, failure.variables())),
+        ("a file that is not in git", extended("files", &permissions.files, failure.files())),
     ];
     let hint = |(what, setting): (&str, Option<String>)| {
         Some(format!(
@@ -132,10 +138,10 @@ impl Failure<'_> {
     }
 
     fn host_ports(&self) -> Option<String> {
-        if self.openings.network || !self.mentions(&REFUSED) {
+        if self.permissions.network || !self.mentions(&REFUSED) {
             return None;
         }
-        let held = &self.openings.host_ports;
+        let held = &self.permissions.host_ports;
         // Python and Rust don't say which port refused them, but the command's settings may.
         let mut wanted = [self.output, &self.given_settings()]
             .into_iter()
@@ -152,7 +158,7 @@ impl Failure<'_> {
 
     /// Only what the command could read itself, so that a hint tells a stage nothing new.
     fn given_settings(&self) -> String {
-        let Openings { env, files, .. } = self.openings;
+        let ChildPermissions { env, files, .. } = self.permissions;
         let value =
             |entry: &String| std::env::var(entry).map_or(entry.clone(), |value| format!("{entry}={value}"));
         let text = |file: &String| {
@@ -168,7 +174,7 @@ impl Failure<'_> {
             let is_named = |entry: &String| entry.split('=').next() == Some(variable);
             std::env::var_os(variable).is_some()
                 && !passed_on.contains_key(*variable)
-                && !self.openings.env.iter().any(is_named)
+                && !self.permissions.env.iter().any(is_named)
         };
         let is_the_projects = |word: &&str| {
             word.contains('_')
@@ -176,14 +182,14 @@ impl Failure<'_> {
         };
         let words: BTreeSet<_> = self.output.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
         let named = words.into_iter().filter(is_the_projects).filter(is_withheld).take(MOST_OF_A_KIND);
-        let proxies = PROXIES.iter().filter(|_| self.openings.network && self.mentions(&NO_NETWORK));
+        let proxies = PROXIES.iter().filter(|_| self.permissions.network && self.mentions(&NO_NETWORK));
         let implied = self.registry_settings().flat_map(|settings| settings.variables).chain(proxies);
         let wanted: BTreeSet<_> = named.chain(implied.copied().filter(is_withheld)).collect();
         wanted.into_iter().map(String::from).collect()
     }
 
     fn files(&self) -> Vec<String> {
-        let is_new = |file: &String| !self.openings.files.contains(file);
+        let is_new = |file: &String| !self.permissions.files.contains(file);
         let named: BTreeSet<_> =
             self.named_in_checkout().chain(self.named_in_home()).filter(is_new).collect();
         let wanted: Vec<_> = if named.is_empty() {

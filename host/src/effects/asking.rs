@@ -72,7 +72,7 @@ impl Effects {
                 // The agent may be there to mend it.
                 if let Some(setup) = self.set_up(&worktree, tree, call.step)?.filter(|setup| !setup.passed())
                 {
-                    (self.attendant.note)(&format!("{} in the agent's worktree", setup.how_it_ended()));
+                    (self.ui.note)(&format!("{} in the agent's worktree", setup.how_it_ended()));
                 }
                 worktree
             }
@@ -106,7 +106,7 @@ impl Effects {
                 worktree: &worktree,
                 given: Default::default(),
             };
-            (self.attendant.progress)(call.step, "asking the agent");
+            (self.ui.progress)(call.step, "asking the agent");
             agent::converse(backend, &settings, request, &mut usage, &launcher)?
         };
         let tampered = self.restore_store(&worktree)?;
@@ -122,7 +122,7 @@ impl Effects {
 
     pub(super) fn answer_at(&mut self, key: Key, question: &Question) -> Result<String> {
         let needs_signature = question.gate.as_ref().is_some_and(|gate| gate.needs_signature);
-        match self.attendant.ask.clone() {
+        match self.ui.ask.clone() {
             Some(ask) if self.journal.answer(key).is_none() && !needs_signature => ask(question),
             _ => {
                 let answer = self.answer_or_park(key, Wait::Person(question.clone()))?.unwrap_or_default();

@@ -4,11 +4,11 @@ use crate::base::text::shell_word;
 use crate::base::{Error, Result};
 use crate::forge::Forge;
 use crate::repo::{ObjectId, Repo, branches, history};
-use crate::store::Flight;
+use crate::store::BuildState;
 
 /// The base's tip, as last fetched where the forge is hosted.
-pub fn base_of(repo: &Repo, forge: &dyn Forge, flight: &Flight) -> Result<Option<ObjectId>> {
-    branches::last_seen(repo, &flight.base, forge.is_hosted())
+pub fn base_of(repo: &Repo, forge: &dyn Forge, build: &BuildState) -> Result<Option<ObjectId>> {
+    branches::last_seen(repo, &build.base, forge.is_hosted())
 }
 
 /// Refuses a `head` that would bring back a commit which was dropped from the base, as by a reset, an amend or a
@@ -16,21 +16,21 @@ pub fn base_of(repo: &Repo, forge: &dyn Forge, flight: &Flight) -> Result<Option
 pub fn refuse_dropped_commits(
     repo: &Repo,
     forge: &dyn Forge,
-    flight: &Flight,
+    build: &BuildState,
     head: &ObjectId,
 ) -> Result<()> {
     // A pull request with no spec is its author's, whatever its commits once were.
-    if !flight.has_spec {
+    if !build.has_spec {
         return Ok(());
     }
-    let name = if forge.is_hosted() { format!("origin/{}", flight.base) } else { flight.base.clone() };
-    let Some(base) = base_of(repo, forge, flight)? else {
-        return flight.built_on.as_ref().map_or(Ok(()), |_| {
+    let name = if forge.is_hosted() { format!("origin/{}", build.base) } else { build.base.clone() };
+    let Some(base) = base_of(repo, forge, build)? else {
+        return build.built_on.as_ref().map_or(Ok(()), |_| {
             Err(Error::needs_person(format!(
                 "the branch `{name}`, which {} is built on, is gone",
-                flight.spec
+                build.spec
             ))
-            .hint(format!("put it back, or run `stagekeep abort {}`", flight.spec)))
+            .hint(format!("put it back, or run `stagekeep abort {}`", build.spec)))
         });
     };
     // The reflog also knows of a base that the person merged in by hand. It may have expired, so we keep a record too.
@@ -43,15 +43,15 @@ pub fn refuse_dropped_commits(
             && history::is_ancestor(repo, commit, head)?
             && !history::is_ancestor(repo, commit, &base)?)
     };
-    for commit in by_reflog.iter().chain(&flight.built_on) {
+    for commit in by_reflog.iter().chain(&build.built_on) {
         if !is_dropped(commit)? {
             continue;
         }
-        let commit = before_trial_merges(&branches::reflog(repo, &full_name)?, &flight.branch, commit);
+        let commit = before_trial_merges(&branches::reflog(repo, &full_name)?, &build.branch, commit);
         if is_dropped(&commit)? {
-            let place = flight.worktree.to_string_lossy();
+            let place = build.worktree.to_string_lossy();
             let rebase = format!("git -C {} rebase --autostash", shell_word(&place));
-            let (branch, commit, onto) = (&flight.branch, commit.short(), shell_word(&name));
+            let (branch, commit, onto) = (&build.branch, commit.short(), shell_word(&name));
             return Err(Error::needs_person(format!(
                 "`{name}` no longer has commit {commit}, and merging `{branch}` would bring it back"
             ))

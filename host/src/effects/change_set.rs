@@ -240,7 +240,11 @@ impl ChangeSet {
     }
 
     /// What [`Self::for_a_person`] gives, as a digest and its paths, unless there are none or the digest is `allowed`.
-    pub fn unasked(&self, unseen: &[RepoPath], allowed: Option<Digest>) -> Option<(Digest, Vec<RepoPath>)> {
+    pub fn unapproved(
+        &self,
+        unseen: &[RepoPath],
+        allowed: Option<Digest>,
+    ) -> Option<(Digest, Vec<RepoPath>)> {
         let changes = self.for_a_person(unseen);
         let content = |change: &&ChangedPath| match &change.new {
             Some(new) if new.stat.mode != 0o100_644 => {

@@ -45,7 +45,7 @@ impl Effects {
         }
         // What was not read is a command's litter if its edits were taken, and otherwise part of the work.
         if !is_taken && let Some(moved) = worktree.clear_way_for(&found, &found.snapshot)? {
-            (self.attendant.note)(&moved.to_string());
+            (self.ui.note)(&moved.to_string());
         }
         worktree.restore(&found, &found.snapshot)?;
         Ok(after)
@@ -55,22 +55,19 @@ impl Effects {
     /// only kept, and the spec's branch goes back to where the run had it.
     fn take_back_branch(&self, before: &Tree, worktree: &Worktree) -> Result<()> {
         let (Workplace::Spec, Some(head)) = (&self.worktree, before.head()?) else { return Ok(()) };
-        let (repo, flight) = (self.repo(), self.flight()?);
-        flight.require_worktree_on_branch(repo)?;
-        let branch = flight.local_branch();
+        let (repo, build) = (self.repo(), self.build()?);
+        build.require_worktree_on_branch(repo)?;
+        let branch = build.local_branch();
         let Some(tip) = branches::tip(repo, &branch)?.filter(|tip| tip != head) else { return Ok(()) };
         if !branches::only_adds_commits(repo, head, &tip)? {
             return Err(changed_by_hand(worktree));
         }
         let name = format!("refs/stagekeep/kept/{}/{}", self.journal.header.id, tip.short());
         commit::set_ref(repo, &name, &tip)?;
-        (self.attendant.note)(&format!(
+        (self.ui.note)(&format!(
             "commits that were made on `{branch}` while an agent worked are kept at {name}; their files count as its edits"
         ));
         commit::move_branch(repo, &branch, Some(&tip), head)?;
-        flight
-            .git_dir
-            .as_ref()
-            .map_or(Ok(()), |git_dir| branches::reset_index(&flight.worktree, git_dir, head))
+        build.git_dir.as_ref().map_or(Ok(()), |git_dir| branches::reset_index(&build.worktree, git_dir, head))
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::Effects;
 use crate::base::{Error, IoContext, Result, user_dirs};
-use crate::config::{Openings, trust};
+use crate::config::{ChildPermissions, trust};
 use crate::process::confine::{self, Enforced, Job, Login, Policy};
 use crate::process::{Ending, Stream};
 use crate::repo::{Folder, RepoPath, Stat, Worktree};
@@ -20,7 +20,7 @@ pub struct Launch<'a> {
     pub worktree: &'a Worktree,
     /// What the worktree holds. `None` is a copy to look at: read-only, and with no history.
     pub tree: Option<&'a Tree>,
-    pub openings: &'a Openings,
+    pub permissions: &'a ChildPermissions,
     pub argv: Vec<String>,
     pub stdin: String,
     pub login: Login,
@@ -41,16 +41,16 @@ impl Effects {
 
     /// Also gives the mount points that it made in the tree.
     pub(super) fn prepare(&self, launch: Launch<'_>) -> Result<(Policy, Job, Vec<RepoPath>)> {
-        let Launch { worktree, tree, openings, argv, stdin, login } = launch;
+        let Launch { worktree, tree, permissions, argv, stdin, login } = launch;
         let enforced = self.confinement()?;
         let mut policy = Policy {
             tree: worktree.root.clone(),
             tree_is_writable: tree.is_some(),
             private: worktree.private.join("child"),
             checkout: self.repo().root.clone(),
-            network: openings.network,
-            host_ports: openings.host_ports.clone(),
-            ports: openings.ports.clone(),
+            network: permissions.network,
+            host_ports: permissions.host_ports.clone(),
+            ports: permissions.ports.clone(),
             login,
             ..Policy::default()
         };
@@ -60,7 +60,7 @@ impl Effects {
         }
         let mut folder = Folder::open(&worktree.root)?;
         let mut stand_ins = Vec::new();
-        for file in &openings.files {
+        for file in &permissions.files {
             let (real, inside) = locate(file, &self.repo().root)?;
             match inside {
                 _ if !real.exists() => {}
@@ -78,8 +78,8 @@ impl Effects {
         }
 
         let mut env = tool_settings(&policy, enforced);
-        env.extend(variables(openings).map(|(name, value, _)| (name, value)));
-        Ok((policy, Job { argv, env, stdin, timeout: openings.timeout }, stand_ins))
+        env.extend(variables(permissions).map(|(name, value, _)| (name, value)));
+        Ok((policy, Job { argv, env, stdin, timeout: permissions.timeout }, stand_ins))
     }
 }
 
@@ -130,24 +130,24 @@ fn tool_settings(policy: &Policy, enforced: Enforced) -> BTreeMap<String, String
 }
 
 /// Each name and value, and whether the value is the user's own.
-fn variables(openings: &Openings) -> impl Iterator<Item = (String, String, bool)> {
-    openings.env.iter().filter_map(|entry| match entry.split_once('=') {
+fn variables(permissions: &ChildPermissions) -> impl Iterator<Item = (String, String, bool)> {
+    permissions.env.iter().filter_map(|entry| match entry.split_once('=') {
         Some((name, value)) => Some((name.into(), value.into(), false)),
         None => Some((entry.clone(), std::env::var(entry).ok()?, true)),
     })
 }
 
 /// Keeps the user's values out of the journal, the screen and the stage, where a child just prints them.
-pub(super) fn redact(text: String, openings: &Openings) -> String {
-    secrets(openings).fold(text, |text, (name, value)| text.replace(&value, &format!("[{name}]")))
+pub(super) fn redact(text: String, permissions: &ChildPermissions) -> String {
+    secrets(permissions).fold(text, |text, (name, value)| text.replace(&value, &format!("[{name}]")))
 }
 
-pub(super) fn secret_values(openings: &Openings) -> Vec<String> {
-    secrets(openings).map(|(_, value)| value).collect()
+pub(super) fn secret_values(permissions: &ChildPermissions) -> Vec<String> {
+    secrets(permissions).map(|(_, value)| value).collect()
 }
 
-fn secrets(openings: &Openings) -> impl Iterator<Item = (String, String)> {
-    variables(openings)
+fn secrets(permissions: &ChildPermissions) -> impl Iterator<Item = (String, String)> {
+    variables(permissions)
         .filter(|(name, value, is_the_users)| {
             *is_the_users && value.len() >= SHORTEST_REDACTED && !NO_SECRETS.contains(&name.as_str())
         })

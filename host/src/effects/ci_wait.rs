@@ -8,24 +8,24 @@ use crate::forge::{Check, CheckState, Forge, PullRequest, Remote};
 use crate::policy::{CiFile, Place};
 use crate::repo::listing::{self, Entry};
 use crate::repo::{ObjectId, Objects, Repo, history};
-use crate::store::Flight;
+use crate::store::BuildState;
 
 /// How long after a push we wait even for workflows that, as we read them, will not start.
 const CI_START_SECONDS: i64 = 120;
 /// A larger workflow is not read, and so is waited for.
 const MAX_WORKFLOW_BYTES: u64 = bytesize::MIB;
 
-/// The pull request of `flight`, with a pending check where CI is expected and has not reported yet.
-pub fn pull_of(repo: &Repo, forge: &dyn Forge, flight: &Flight) -> Result<Option<PullRequest>> {
-    let found = flight
+/// The pull request of `build`, with a pending check where CI is expected and has not reported yet.
+pub fn pull_of(repo: &Repo, forge: &dyn Forge, build: &BuildState) -> Result<Option<PullRequest>> {
+    let found = build
         .pull
-        .map_or_else(|| forge.find(&flight.branch), |number| forge.pull(&number.to_string()).map(Some))?;
+        .map_or_else(|| forge.find(&build.branch), |number| forge.pull(&number.to_string()).map(Some))?;
     let Some(mut pull) = found else { return Ok(None) };
     if let Some(remote) = forge.remote()
         && pull.is_open()
         && pull.checks.is_empty()
     {
-        let is_fresh = flight.pushed_at.is_some_and(|time| now_s() - time < CI_START_SECONDS);
+        let is_fresh = build.pushed_at.is_some_and(|time| now_s() - time < CI_START_SECONDS);
         let reason = match remote.expects_ci {
             Some(true) => Some("it has not started".into()),
             Some(false) => None,

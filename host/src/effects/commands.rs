@@ -70,9 +70,9 @@ impl Effects {
     /// Runs a command on exactly the files of `tree`, and gives those that it changed or removed.
     pub fn run_for_proof(&self, tree: &Tree, name: &Name, is_measured: bool) -> Result<(Ran, Vec<RepoPath>)> {
         let lock = Worktree::parent(self.repo())?.join(format!("{}.lock", self.bench));
-        (self.attendant.progress)(name, "waiting for another check");
+        (self.ui.progress)(name, "waiting for another check");
         let _lock = files::wait_for_lock(&lock)?;
-        (self.attendant.progress)(name, "copying the tree");
+        (self.ui.progress)(name, "copying the tree");
         let bench = self.disposable(&self.bench, tree.snapshot()?)?;
         let ran = self.run_command(
             &bench,
@@ -155,7 +155,7 @@ impl Effects {
         manner: Manner<'_>,
     ) -> Result<Ran> {
         let (name, command) = self.config.command(name.as_str())?;
-        let openings = command.openings();
+        let permissions = command.permissions();
         // Arguments go as the shell's parameters, and so stay text.
         let (script, args) = match manner {
             Manner::With([]) => (format!("exec 2>&1; {}", command.run), &[][..]),
@@ -170,12 +170,12 @@ impl Effects {
 
         let mut tail = Tail::new(OUTPUT_KEPT);
         let label = if step == name { String::new() } else { format!("{name}: ") };
-        (self.attendant.progress)(step, &label);
+        (self.ui.progress)(step, &label);
         let ending = self.launch(
             Launch {
                 worktree,
                 tree: Some(tree),
-                openings: &openings,
+                permissions: &permissions,
                 argv,
                 stdin: String::new(),
                 login: Default::default(),
@@ -184,21 +184,21 @@ impl Effects {
                 tail.push(bytes);
                 let recent = String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(200)..]);
                 let line = recent.trim_end().rsplit(['\n', '\r']).next().unwrap_or_default();
-                (self.attendant.progress)(step, &redact(format!("{label}{line}"), &openings));
+                (self.ui.progress)(step, &redact(format!("{label}{line}"), &permissions));
             },
         )?;
 
-        let (output, enforced) = (redact(tail.text(), &openings), self.confinement()?);
+        let (output, enforced) = (redact(tail.text(), &permissions), self.confinement()?);
         let hints = match ending.code() {
             None => vec![format!(
                 "it had {}; to allow more, set `timeout` for `{name}` under [commands]",
-                count(openings.timeout.as_secs() as usize, "second")
+                count(permissions.timeout.as_secs() as usize, "second")
             )],
             Some(127) if output.len() < 300 => {
                 vec!["a program was not found; `stagekeep doctor` says what to install".into()]
             }
             Some(code) if code != 0 && enforced != Enforced::Nothing => {
-                advice::hints(name, &openings, &output, &self.repo().root, tree.whole()?)
+                advice::hints(name, &permissions, &output, &self.repo().root, tree.whole()?)
             }
             Some(_) => Vec::new(),
         };

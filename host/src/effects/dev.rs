@@ -39,7 +39,7 @@ pub fn stop_dev(snapshots: &Arc<Snapshots>, spec: &SpecId) -> Result<()> {
 impl Effects {
     /// Gives the app's URL, or `None` if the project has no `dev`. What already serves this tree is left running.
     pub fn deploy(&self, tree: &Tree, step: &Name) -> Result<std::result::Result<Option<String>, Down>> {
-        let name = dev_worktree(&self.binding()?.spec);
+        let name = dev_worktree(&self.spec_context()?.spec);
         let service = service(&Worktree::at(&self.snapshots, &name)?);
         let [build, dev] = ["build", "dev"].map(|name| self.config.commands.get_key_value(name));
         let texts = [build, dev].into_iter().flatten().map(|(name, _)| CommandText::of(&self.config, name));
@@ -68,10 +68,10 @@ impl Effects {
         }
         let Some((_, dev)) = dev else { return Ok(Ok(None)) };
 
-        let mut openings = dev.openings();
+        let mut permissions = dev.permissions();
         let listen =
             |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).and_then(|listener| listener.local_addr());
-        let port = match openings.ports.first() {
+        let port = match permissions.ports.first() {
             // Or the probe would get its answer from whatever holds the port.
             Some(&port) if listen(port).is_err() => {
                 let why = format!(
@@ -84,16 +84,16 @@ impl Effects {
                 listen(old_port.unwrap_or(0)).or_else(|_| listen(0)).or_cannot("find", "a free port")?.port()
             }
         };
-        openings.ports.extend(openings.ports.is_empty().then_some(port));
-        openings.env.insert(0, format!("PORT={port}"));
-        openings.timeout = LIFETIME;
-        let (policy, job, _) = self.prepare(shell(&worktree, tree, dev, &openings))?;
+        permissions.ports.extend(permissions.ports.is_empty().then_some(port));
+        permissions.env.insert(0, format!("PORT={port}"));
+        permissions.timeout = LIFETIME;
+        let (policy, job, _) = self.prepare(shell(&worktree, tree, dev, &permissions))?;
         service.start(
             &format!("{wanted} {port}"),
             self.confinement()?,
             policy,
             job,
-            secret_values(&openings),
+            secret_values(&permissions),
         )?;
         self.probe(&service, tree, step, port)
     }
@@ -122,7 +122,7 @@ impl Effects {
                         Err((format!("it was not healthy within the `health_wait` of {wait}: {why}"), log))
                     });
                 }
-                (_, Some(why)) => (self.attendant.progress)(
+                (_, Some(why)) => (self.ui.progress)(
                     step,
                     &format!("waiting {} s so far: {why}", started.elapsed().as_secs()),
                 ),
@@ -142,12 +142,12 @@ impl Effects {
                 Err(error) => interrupt::check().map(|()| Some(error.message.clone())),
             };
         };
-        let mut openings = health.openings();
-        openings.host_ports.extend((!openings.host_ports.contains(&port)).then_some(port));
-        openings.env.splice(0..0, [format!("PORT={port}"), format!("URL={url}")]);
-        openings.timeout = openings.timeout.min(self.config.gates.health_wait().max(PROBE_TIMEOUT));
+        let mut permissions = health.permissions();
+        permissions.host_ports.extend((!permissions.host_ports.contains(&port)).then_some(port));
+        permissions.env.splice(0..0, [format!("PORT={port}"), format!("URL={url}")]);
+        permissions.timeout = permissions.timeout.min(self.config.gates.health_wait().max(PROBE_TIMEOUT));
         let bench = self.disposable(&self.bench, tree.snapshot()?)?;
-        let ending = self.launch(shell(&bench, tree, health, &openings), |_, _| {})?;
+        let ending = self.launch(shell(&bench, tree, health, &permissions), |_, _| {})?;
         Ok(match ending.code() {
             Some(0) => None,
             code => {
@@ -163,8 +163,8 @@ fn shell<'a>(
     worktree: &'a Worktree,
     tree: &'a Tree,
     command: &Command,
-    openings: &'a crate::config::Openings,
+    permissions: &'a crate::config::ChildPermissions,
 ) -> Launch<'a> {
     let argv = ["/bin/sh", "-c", &command.run].map(String::from).into();
-    Launch { worktree, tree: Some(tree), openings, argv, stdin: String::new(), login: Default::default() }
+    Launch { worktree, tree: Some(tree), permissions, argv, stdin: String::new(), login: Default::default() }
 }

@@ -12,14 +12,14 @@ pub const REVIEWER: &str = "review";
 pub const IMPLEMENTER: &str = "implement";
 
 /// The receipts that a tree needs before it counts as done.
-pub struct Bar {
+pub struct RequiredEvidence {
     pub checks: Vec<CommandText>,
     /// Stands for all that a review rests on, beside the tree and the spec: the reviewer's bytes, settings, grant
     /// and agent, and the change's basis. An `Err` says why this project's reviewer can earn nothing.
     pub review_terms: std::result::Result<Digest, String>,
 }
 
-impl Bar {
+impl RequiredEvidence {
     /// `basis` is [`super::Classifier::basis`].
     pub fn of(config: &Config, basis: Digest) -> Result<Self> {
         let name = Name::from_any(REVIEWER);

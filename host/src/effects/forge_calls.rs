@@ -43,7 +43,7 @@ impl Session {
     pub fn comment(&mut self, view: &View, text: &str) -> Answer<()> {
         let text = self.signed(text);
         self.at_forge(view, ForgeVerb::Comment, &text, |run| {
-            run.binding()?.forge.comment(&present(run.pull()?)?, &text)
+            run.spec_context()?.forge.comment(&present(run.pull()?)?, &text)
         })
     }
 
@@ -55,7 +55,7 @@ impl Session {
             pull.threads
                 .iter()
                 .filter(|thread| thread.id == id)
-                .try_for_each(|thread| run.binding()?.forge.resolve_thread(&pull, thread, &reply))
+                .try_for_each(|thread| run.spec_context()?.forge.resolve_thread(&pull, thread, &reply))
         })
     }
 
@@ -82,7 +82,7 @@ impl Session {
     fn require_own_branch(&mut self, view: &mut View, verb: ForgeVerb) -> Answer<()> {
         self.require(Capability::Forge(verb))?;
         Self::flush(view, &self.stage)?;
-        let is_bound = lock(&self.effects).binding.is_some();
+        let is_bound = lock(&self.effects).spec_context.is_some();
         if is_bound && self.on_a_branch {
             Ok(())
         } else {

@@ -103,7 +103,7 @@ impl Session {
             if is_unsafe_to_repeat(&request) {
                 run.journal.intend_once(key, "http", step.as_str())?;
             }
-            if let Some(stand_in) = &run.attendant.stand_in {
+            if let Some(stand_in) = &run.ui.stand_in {
                 return stand_in.send(&request).map(|net::Response { status, headers, body }| HttpResponse {
                     status,
                     headers,

@@ -4,7 +4,6 @@
 mod advice;
 mod asking;
 mod base;
-mod binding;
 mod change_set;
 mod child_work;
 mod children;
@@ -22,6 +21,7 @@ mod resending;
 mod review;
 mod session;
 mod spec_calls;
+mod spec_context;
 mod spending;
 mod store_guard;
 mod workshop;
@@ -31,18 +31,18 @@ use std::sync::Arc;
 
 pub use asking::{AgentCall, parked_error};
 pub use base::{base_of, refuse_dropped_commits};
-pub use binding::{Binding, worktree_names};
 pub use change_set::{ChangeSet, Classifier, Span, as_commit};
 pub use ci_wait::pull_of;
 pub use commands::Ran;
 pub use dev::{dev_worktree, stop_dev};
-pub use earned::{Bar, IMPLEMENTER, REVIEWER};
+pub use earned::{IMPLEMENTER, REVIEWER, RequiredEvidence};
 pub use http_calls::{HttpRequest, HttpResponse};
 pub use review::{OpenReview, ReviewScope};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use session::{Refused, Session, StageTime};
 pub use spec_calls::SpecText;
+pub use spec_context::{SpecContext, worktree_names};
 pub use spending::{Spending, Spent};
 pub use store_guard::restore_store;
 pub use workshop::{changed_by_hand, clear_away, keep};
@@ -60,7 +60,7 @@ const HOST_STEPS_EACH: u32 = 10;
 pub struct Effects {
     pub journal: Journal,
     pub config: Arc<Config>,
-    pub attendant: Attendant,
+    pub ui: Ui,
     /// For every stage, over the config.
     pub forced_backend: Option<Backend>,
     /// For a stage that the config gives none.
@@ -69,7 +69,7 @@ pub struct Effects {
     /// The one where proofs run. No agent works there, so none can rig what git ignores.
     pub bench: String,
     /// Set in a run that builds a spec.
-    pub binding: Option<Binding>,
+    pub spec_context: Option<SpecContext>,
     /// The spec that a run on no branch is about.
     pub about: Option<crate::store::SpecId>,
     pub spending: Option<Arc<Spending>>,
@@ -97,7 +97,7 @@ type Asker = Arc<dyn Fn(&Question) -> Result<String> + Send + Sync>;
 
 /// Whoever is watching the run.
 #[derive(Clone)]
-pub struct Attendant {
+pub struct Ui {
     pub progress: Hook<()>,
     pub note: Arc<dyn Fn(&str) + Send + Sync>,
     /// `None` with nobody at a terminal.
@@ -112,21 +112,16 @@ pub trait StandIn: Send + Sync {
 }
 
 impl Effects {
-    pub fn new(
-        journal: Journal,
-        config: Arc<Config>,
-        snapshots: Arc<Snapshots>,
-        attendant: Attendant,
-    ) -> Self {
+    pub fn new(journal: Journal, config: Arc<Config>, snapshots: Arc<Snapshots>, ui: Ui) -> Self {
         Self {
             worktree: Workplace::Copy(journal.header.id.to_string()),
             bench: format!("{}-proofs", journal.header.id),
             journal,
             config,
-            attendant,
+            ui,
             forced_backend: None,
             default_backend: None,
-            binding: None,
+            spec_context: None,
             about: None,
             spending: None,
             is_in_scratch: false,

@@ -1,13 +1,13 @@
 //! Every way in which a run's commits leave this machine or reach the base, and what each needs first.
 
-use super::binding::head_of;
+use super::spec_context::head_of;
 use super::{Effects, pull_body, refuse_dropped_commits};
 use crate::base::{Digest, Error, Result, interrupt, now_s};
 use crate::forge::{Consent, Facts, Mergeable, Permit, PullRequest};
 use crate::gate::Gate;
 use crate::journal::Question;
 use crate::repo::{ObjectId, RepoPath, branches, history};
-use crate::store::Flight;
+use crate::store::BuildState;
 use crate::view::Tree;
 
 const SETTLING_SECONDS: u32 = 15;
@@ -20,51 +20,51 @@ impl Effects {
                 if run.only_updates_a_named_pull(tree)? {
                     return Ok((run.unchecked(tree)?, None));
                 }
-                Ok((run.unproven(tree)?, run.unasked(tree)?))
+                Ok((run.unproven(tree)?, run.unapproved(tree)?))
             })?;
         let Some((digest, paths)) = question.filter(|_| objection.is_none()) else { return Ok(objection) };
-        let flight = self.flight()?;
+        let build = self.build()?;
         let text = format!(
             "branch `{}` changes {}. Publish it?",
-            flight.branch,
+            build.branch,
             self.change_set(tree)?.with_reasons(&paths)
         );
         if self.ask_person(&Question::yes_or_no(text))? != "yes" {
             let paths = paths.iter().map(RepoPath::as_str).collect::<Vec<_>>().join(", ");
             return Err(Error::needs_person(format!("you refused the change to {paths}"))
-                .hint(format!("undo it in {}, and run again", flight.worktree.display())));
+                .hint(format!("undo it in {}, and run again", build.worktree.display())));
         }
-        Flight::update(self.repo(), &flight.spec, |flight| flight.allowed_places = Some(digest))
+        BuildState::update(self.repo(), &build.spec, |build| build.allowed_places = Some(digest))
             .map(|()| None)
     }
 
     /// Puts the branch under the claim, unless it changes a protected place and nobody has let that through. It fails
     /// once another worker has taken over.
     pub fn save_under_claim(&self, tree: &Tree) -> Result<()> {
-        let Some(lease) = &self.binding()?.lease else { return Ok(()) };
-        let (flight, head) = (self.flight()?, self.outgoing_head(tree)?);
-        if self.unasked(tree)?.is_some() {
+        let Some(lease) = &self.spec_context()?.lease else { return Ok(()) };
+        let (build, head) = (self.build()?, self.outgoing_head(tree)?);
+        if self.unapproved(tree)?.is_some() {
             return lease.renew(|_| ());
         }
         lease.renew(|claim| {
-            (claim.work, claim.strikes, claim.held_back) = (Some(head.clone()), flight.strikes, None);
+            (claim.work, claim.strikes, claim.held_back) = (Some(head.clone()), build.strikes, None);
             (claim.is_planned, claim.decisions, claim.stages) =
-                (flight.is_planned, flight.decisions, flight.stages);
+                (build.is_planned, build.decisions, build.stages);
         })?;
-        Flight::update(self.repo(), &flight.spec, |flight| flight.shared = Some(head.clone()))
+        BuildState::update(self.repo(), &build.spec, |build| build.shared = Some(head.clone()))
     }
 
     /// Pushes, and brings the evidence in an open pull request up to date.
     pub(super) fn push(&self, tree: &Tree) -> Result<()> {
-        let (forge, flight, head) = (&self.binding()?.forge, self.flight()?, self.outgoing_head(tree)?);
+        let (forge, build, head) = (&self.spec_context()?.forge, self.build()?, self.outgoing_head(tree)?);
         self.save_under_claim(tree)?;
         let before = self.pull()?.filter(PullRequest::is_open);
         if before.as_ref().is_some_and(|pull| pull.is_from_fork) {
             return Err(Error::failed("the pull request's branch is in someone else's repository"));
         }
         if before.as_ref().is_none_or(|pull| pull.head != *head) {
-            Flight::update(self.repo(), &flight.spec, |flight| flight.pushed_at = Some(now_s()))?;
-            forge.push(&flight.branch, head)?;
+            BuildState::update(self.repo(), &build.spec, |build| build.pushed_at = Some(now_s()))?;
+            forge.push(&build.branch, head)?;
         }
         match before.and_then(|pull| Some((pull_body::summary_in(&pull.body)?, pull))) {
             Some((summary, pull)) => self
@@ -76,17 +76,17 @@ impl Effects {
 
     /// It looks first, so doing it again opens no second one.
     pub(super) fn open_pull(&self, tree: &Tree, title: &str, summary: &str) -> Result<Option<PullRequest>> {
-        let (forge, flight) = (&self.binding()?.forge, self.flight()?);
+        let (forge, build) = (&self.spec_context()?.forge, self.build()?);
         if self.pull()?.is_none_or(|pull| !pull.is_open()) {
-            self.binding()?.lease.iter().try_for_each(|lease| lease.renew(|_| ()))?;
-            forge.open(&flight.branch, &flight.base, title, &self.body(tree, summary)?)?;
+            self.spec_context()?.lease.iter().try_for_each(|lease| lease.renew(|_| ()))?;
+            forge.open(&build.branch, &build.base, title, &self.body(tree, summary)?)?;
         }
         self.pull()
     }
 
     /// The inner error is why there is no permit.
     pub(super) fn merge(&self, tree: &Tree) -> Result<std::result::Result<Option<PullRequest>, String>> {
-        let binding = self.binding()?;
+        let spec_context = self.spec_context()?;
         let mut pull = self.pull()?;
         // After a push, a forge may call it mergeable before it starts to look.
         for _ in 0..SETTLING_SECONDS {
@@ -100,11 +100,11 @@ impl Effects {
         if pull.merge_commit.is_some() {
             return Ok(Ok(Some(pull)));
         }
-        let (flight, changes) = (self.flight()?, self.change_set(tree)?);
-        let unproven = if flight.has_spec { self.unproven(tree)? } else { self.unchecked(tree)? };
+        let (build, changes) = (self.build()?, self.change_set(tree)?);
+        let unproven = if build.has_spec { self.unproven(tree)? } else { self.unchecked(tree)? };
         // Naming someone else's pull request is a yes to all of it. A spec's branch may have grown since it was read.
         let must_ask =
-            (flight.has_spec || binding.consent != Consent::Named) && self.unasked(tree)?.is_some();
+            (build.has_spec || spec_context.consent != Consent::Named) && self.unapproved(tree)?.is_some();
         let unproven = unproven
             .or(must_ask.then(|| "it changes a protected place, and nobody has let that through".into()));
         let head = self.outgoing_head(tree)?;
@@ -112,17 +112,23 @@ impl Effects {
         self.worktree_holding(tree)?;
         match Permit::issue(
             pull,
-            Facts { consent: binding.consent, head, base: &flight.base, unproven, pinned: &changes.pinned() },
+            Facts {
+                consent: spec_context.consent,
+                head,
+                base: &build.base,
+                unproven,
+                pinned: &changes.pinned(),
+            },
         ) {
-            Ok(permit) => binding.forge.merge(&permit).and_then(|()| self.pull()).map(Ok),
+            Ok(permit) => spec_context.forge.merge(&permit).and_then(|()| self.pull()).map(Ok),
             Err(why) => Ok(Err(why)),
         }
     }
 
     /// The inner error is why it may not.
     pub(super) fn release(&self, tag: &str, notes: &str) -> Result<std::result::Result<String, String>> {
-        let binding = self.binding()?;
-        if binding.consent == Consent::None {
+        let spec_context = self.spec_context()?;
+        if spec_context.consent == Consent::None {
             return Ok(Err("nobody consented to a merge".into()));
         }
         let ledger = self.ledger()?;
@@ -135,8 +141,8 @@ impl Effects {
         let Some((merge, base)) = self.pull()?.and_then(|pull| Some((pull.merge_commit?, pull.base))) else {
             return Ok(Err("the pull request is not merged".into()));
         };
-        binding.forge.fetch(&base)?;
-        binding.forge.release(tag, &merge, notes).map(Ok)
+        spec_context.forge.fetch(&base)?;
+        spec_context.forge.release(tag, &merge, notes).map(Ok)
     }
 
     fn unproven(&self, tree: &Tree) -> Result<Option<String>> {
@@ -154,7 +160,7 @@ impl Effects {
 
     /// Whether the run has only merged the base into a pull request that has no spec, and that the person named.
     fn only_updates_a_named_pull(&self, tree: &Tree) -> Result<bool> {
-        if self.flight()?.has_spec || self.binding()?.consent != Consent::Named {
+        if self.build()?.has_spec || self.spec_context()?.consent != Consent::Named {
             return Ok(false);
         }
         let (repo, Some(pull), Some(base)) = (self.repo(), self.pull()?, self.base()?) else {
@@ -168,7 +174,7 @@ impl Effects {
         if !self.is_committed(tree)? {
             return Ok(Some("the tree has changes that are not committed".into()));
         }
-        let unchecked = self.bar(tree)?.check_receipts(self.repo(), &self.subject(tree)?).err();
+        let unchecked = self.required(tree)?.check_receipts(self.repo(), &self.subject(tree)?).err();
         Ok(unchecked.or(self.broken_rule(&self.change_set(tree)?)?))
     }
 
@@ -178,22 +184,22 @@ impl Effects {
         if self.scanned.as_ref() != Some(head) {
             return Err(Error::failed(format!("commit {} has not been scanned for secrets", head.short())));
         }
-        refuse_dropped_commits(self.repo(), &*self.binding()?.forge, &self.flight()?, head)?;
+        refuse_dropped_commits(self.repo(), &*self.spec_context()?.forge, &self.build()?, head)?;
         Ok(head)
     }
 
     fn unseen(&self, tree: &Tree) -> Result<Vec<RepoPath>> {
-        Ok(self.bar(tree)?.unseen(self.repo(), &self.subject(tree)?))
+        Ok(self.required(tree)?.unseen(self.repo(), &self.subject(tree)?))
     }
 
     /// The changes that need a person's yes, and don't have it.
-    fn unasked(&self, tree: &Tree) -> Result<Option<(Digest, Vec<RepoPath>)>> {
-        Ok(self.change_set(tree)?.unasked(&self.unseen(tree)?, self.flight()?.allowed_places))
+    fn unapproved(&self, tree: &Tree) -> Result<Option<(Digest, Vec<RepoPath>)>> {
+        Ok(self.change_set(tree)?.unapproved(&self.unseen(tree)?, self.build()?.allowed_places))
     }
 
     fn body(&self, tree: &Tree, summary: &str) -> Result<String> {
-        let mut flight = self.flight()?;
-        flight.stages.extend(
+        let mut build = self.build()?;
+        build.stages.extend(
             self.journal
                 .header
                 .config
@@ -204,7 +210,7 @@ impl Effects {
         );
         Ok(pull_body::compose(
             summary,
-            &flight,
+            &build,
             &self.change_set(tree)?,
             &self.earned(tree)?.unwrap_or_default(),
             &self.ledger()?,

@@ -7,7 +7,7 @@ use crate::base::text::{clip, is_deceptive};
 use crate::evidence::{Claim, Receipt};
 use crate::gate::Ledger;
 use crate::repo::RepoPath;
-use crate::store::Flight;
+use crate::store::BuildState;
 
 /// GitHub takes 65,536 characters.
 const MAX_SUMMARY: usize = 20_000;
@@ -40,7 +40,7 @@ pub fn summary_in(body: &str) -> Option<String> {
 
 pub fn compose(
     summary: &str,
-    flight: &Flight,
+    build: &BuildState,
     changes: &ChangeSet,
     receipts: &[Receipt],
     ledger: &Ledger,
@@ -71,14 +71,14 @@ pub fn compose(
     for line in clip(summary.trim(), MAX_SUMMARY).replace('<', "&lt;").lines() {
         let _ = writeln!(body, "> {}", line.replace(is_deceptive, " "));
     }
-    let _ = writeln!(body, "\nSpec: `{}`\n\n## Decisions taken for you\n", flight.spec);
-    for (stage, choice, reason) in flight.decisions.iter().take(MAX_LISTED) {
+    let _ = writeln!(body, "\nSpec: `{}`\n\n## Decisions taken for you\n", build.spec);
+    for (stage, choice, reason) in build.decisions.iter().take(MAX_LISTED) {
         let _ = writeln!(body, "- `{stage}`: {} ({})", plain(choice), plain(reason));
     }
-    match flight.decisions.len() {
+    match build.decisions.len() {
         0 => body += "None were recorded.\n",
         1..=MAX_LISTED => {}
-        _ => _ = writeln!(body, "- The rest are in `.flow/evidence/{}/`.", flight.spec),
+        _ => _ = writeln!(body, "- The rest are in `.flow/evidence/{}/`.", build.spec),
     }
 
     body += "\n## Evidence\n\n";
@@ -113,6 +113,6 @@ pub fn compose(
         body += "- No tests ran: the project has no check commands.\n";
     }
     body += "\n## Stages\n\n";
-    flight.stages.iter().for_each(|(name, digest)| _ = writeln!(body, "- `{name}` `{digest}`"));
+    build.stages.iter().for_each(|(name, digest)| _ = writeln!(body, "- `{name}` `{digest}`"));
     body
 }

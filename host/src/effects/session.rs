@@ -169,7 +169,7 @@ impl Session {
         }
         let stage = self.stage.clone();
         self.perform(view, "command", name.as_str(), &args, |run, _, tree| {
-            if let Some(stand_in) = &run.attendant.stand_in {
+            if let Some(stand_in) = &run.ui.stand_in {
                 return Ok((stand_in.run(name, args)?, After::default()));
             }
             let worktree = run.worktree_holding(tree)?;

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Effects, Refused, Session};
 use crate::base::{Error, Result};
 use crate::policy::{Capability, SpecsRight};
-use crate::store::{Flight, NewTask, OpenQuestion, Spec, SpecId, Store, Task, TaskStatus};
+use crate::store::{BuildState, NewTask, OpenQuestion, Spec, SpecId, Store, Task, TaskStatus};
 use crate::view::View;
 
 const MAX_TASKS: usize = 100;
@@ -64,11 +64,11 @@ impl Session {
         }
         self.at_store(view, SpecsRight::Write, &tasks, |run, store| {
             let spec = own_spec(run)?;
-            let is_ours = spec.tasks.is_empty() || run.flight()?.is_planned;
+            let is_ours = spec.tasks.is_empty() || run.build()?.is_planned;
             if !is_ours || spec.tasks.iter().any(|task| !task.is(TaskStatus::Todo)) {
                 return Err(Error::input("the spec has tasks that a person wrote or that have been started"));
             }
-            Flight::update(run.repo(), &spec.id, |flight| flight.is_planned = true)?;
+            BuildState::update(run.repo(), &spec.id, |build| build.is_planned = true)?;
             store.set(&spec, serde_json::json!({"plan_review_status": "unknown"}))?;
             Ok(store.replace_tasks(&spec, tasks)?.into_iter().map(String::from).collect())
         })
@@ -97,7 +97,7 @@ impl Session {
     pub fn add_question(&mut self, view: &View, question: &str) -> Answer<()> {
         let drafted = self.drafted.last().cloned();
         self.at_store(view, SpecsRight::Write, &question, |run, store| {
-            let draft = drafted.filter(|_| run.binding.is_none()).map(|id| store.find(id.as_str()));
+            let draft = drafted.filter(|_| run.spec_context.is_none()).map(|id| store.find(id.as_str()));
             store.add_question(&draft.unwrap_or_else(|| own_spec(run))?, question)
         })
     }

@@ -6,15 +6,15 @@ use crate::journal::RunId;
 use crate::policy::CONFIG_PATH;
 use crate::repo::commit::{self, Draft};
 use crate::repo::{RepoPath, Snapshots, Worktree};
-use crate::store::{Shelf, SpecId};
+use crate::store::{FlowDir, SpecId};
 
 #[derive(PartialEq, serde::Serialize, serde::Deserialize)]
 struct File(RepoPath, #[serde(with = "hex")] Vec<u8>);
 
-fn guarded(shelf: &mut Shelf, spec: &SpecId) -> Result<Vec<File>> {
+fn guarded(flow_dir: &mut FlowDir, spec: &SpecId) -> Result<Vec<File>> {
     let config = RepoPath::root().join(CONFIG_PATH);
-    let config = shelf.bytes(&config)?.map(|bytes| (config, bytes));
-    Ok(shelf.files_of(spec)?.into_iter().chain(config).map(|(path, bytes)| File(path, bytes)).collect())
+    let config = flow_dir.bytes(&config)?.map(|bytes| (config, bytes));
+    Ok(flow_dir.files_of(spec)?.into_iter().chain(config).map(|(path, bytes)| File(path, bytes)).collect())
 }
 
 /// Puts the spec's files back as they were when the driver got the worktree. Gives one that had been changed,
@@ -29,8 +29,8 @@ pub fn restore_store(
     let saved = files::read_within(&record, u64::MAX)?
         .and_then(|bytes| serde_json::from_slice::<Vec<File>>(&bytes).ok());
     let Some(before) = saved else { return Ok(None) };
-    let mut shelf = Shelf::open(&worktree.root)?;
-    let now = guarded(&mut shelf, spec)?;
+    let mut flow_dir = FlowDir::open(&worktree.root)?;
+    let now = guarded(&mut flow_dir, spec)?;
     let changed = now
         .iter()
         .find(|file| !before.contains(file))
@@ -54,18 +54,18 @@ pub fn restore_store(
     let changed = changed.map(keep).transpose()?;
     now.iter()
         .filter(|file| before.iter().all(|old| old.0 != file.0))
-        .try_for_each(|added| shelf.put(&added.0, None))?;
-    before.iter().try_for_each(|File(path, bytes)| shelf.put(path, Some(bytes)))?;
+        .try_for_each(|added| flow_dir.put(&added.0, None))?;
+    before.iter().try_for_each(|File(path, bytes)| flow_dir.put(path, Some(bytes)))?;
     files::remove_tree(&record).map(|()| changed)
 }
 
 impl Effects {
     /// Gives a file that had been changed.
     pub fn restore_store(&self, worktree: &Worktree) -> Result<Option<RepoPath>> {
-        let Some(binding) = &self.binding else { return Ok(None) };
-        let undone = restore_store(&self.snapshots, &self.journal.header.id, worktree, &binding.spec)?;
+        let Some(spec_context) = &self.spec_context else { return Ok(None) };
+        let undone = restore_store(&self.snapshots, &self.journal.header.id, worktree, &spec_context.spec)?;
         Ok(undone.map(|(path, name)| {
-            (self.attendant.note)(&format!(
+            (self.ui.note)(&format!(
                 "`{path}` can't change while a step is open; the edit was undone, and is kept at {name}"
             ));
             path
@@ -73,10 +73,10 @@ impl Effects {
     }
 
     pub(super) fn guard_store(&self, worktree: &Worktree) -> Result<()> {
-        let Some(binding) = &self.binding else { return Ok(()) };
+        let Some(spec_context) = &self.spec_context else { return Ok(()) };
         files::write_json(
             &worktree.private.join("store-before"),
-            &guarded(&mut Shelf::open(&worktree.root)?, &binding.spec)?,
+            &guarded(&mut FlowDir::open(&worktree.root)?, &spec_context.spec)?,
         )
     }
 }

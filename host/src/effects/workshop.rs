@@ -90,9 +90,9 @@ impl Effects {
         if let Workplace::Copy(name) = &self.worktree {
             return Worktree::at(&self.snapshots, name);
         }
-        let flight = self.flight()?;
-        flight.require_worktree_on_branch(self.repo())?;
-        Ok(flight.open_worktree(&self.snapshots))
+        let build = self.build()?;
+        build.require_worktree_on_branch(self.repo())?;
+        Ok(build.open_worktree(&self.snapshots))
     }
 
     /// The same, holding `tree`. Edits that nobody accounted for, such as those of an agent that was cut off, are
@@ -115,12 +115,12 @@ impl Effects {
         if worktree.is_unexpected(&found.snapshot) && found.snapshot.id != *tree.id()? {
             let why = "It was in the worktree, and no finished step had made it.";
             let name = keep(&self.snapshots, &self.journal.header.id, tree.head()?, &found.snapshot, why)?;
-            (self.attendant.note)(&format!("unfinished edits were in the worktree; they are kept at {name}"));
+            (self.ui.note)(&format!("unfinished edits were in the worktree; they are kept at {name}"));
         }
         if worktree.expected().is_some()
             && let Some(moved) = worktree.clear_way_for(&found, tree.snapshot()?)?
         {
-            (self.attendant.note)(&moved.to_string());
+            (self.ui.note)(&moved.to_string());
         }
         worktree.restore(&found, tree.snapshot()?)?;
         Ok(true)

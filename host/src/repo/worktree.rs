@@ -123,14 +123,14 @@ impl Worktree {
     ) -> Result<Found> {
         files::create_private_dir(&self.root)?;
 
-        let litter: Vec<_> =
+        let stray: Vec<_> =
             LITTER.into_iter().chain(self.root.join("Cargo.toml").exists().then_some("/target/")).collect();
         let list = |patience| {
             listing::foreign(
                 &self.snapshots.repo,
                 &self.root,
                 &RepoPath::root(),
-                &litter,
+                &stray,
                 Duration::from_secs(patience),
             )
         };

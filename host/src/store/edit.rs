@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Flight, Shelf, Spec, SpecId, Store, TaskId, TaskStatus, in_store, markdown};
+use super::{BuildState, FlowDir, Spec, SpecId, Store, TaskId, TaskStatus, in_store, markdown};
 use crate::base::text::is_deceptive;
 use crate::base::{Error, Result, files};
 use crate::repo::{ObjectId, RepoPath};
@@ -57,37 +57,38 @@ impl Store {
     pub fn create_spec(&self, title: &str, body: Option<&str>, depends_on: &[SpecId]) -> Result<SpecId> {
         let title = one_line(title)?;
         let _lock = self.lock()?;
-        let mut shelf = Shelf::open(&self.repo.root)?;
-        let id = SpecId::native(self.highest_number(&mut shelf)?.saturating_add(1), &title);
+        let mut flow_dir = FlowDir::open(&self.repo.root)?;
+        let id = SpecId::native(self.highest_number(&mut flow_dir)?.saturating_add(1), &title);
         for (path, text) in Self::shared_files() {
-            if shelf.bytes(&path)?.is_none() && (!text.is_empty() || shelf.names("memory")?.is_empty()) {
-                shelf.put(&path, Some(text.as_bytes()))?;
+            if flow_dir.bytes(&path)?.is_none() && (!text.is_empty() || flow_dir.names("memory")?.is_empty())
+            {
+                flow_dir.put(&path, Some(text.as_bytes()))?;
             }
         }
-        shelf.create_folder(&in_store("tasks"))?;
+        flow_dir.create_folder(&in_store("tasks"))?;
 
         let body = body.unwrap_or(include_str!("spec_template.md")).trim();
         let text =
             if body.starts_with("# ") { format!("{body}\n") } else { format!("# {id} {title}\n\n{body}\n") };
         let (markdown, time) = (in_store(&format!("specs/{id}.md")), now());
         files::check_size("the spec", text.len() as u64, super::MAX_FILE_BYTES)?;
-        shelf.put(&markdown, Some(text.as_bytes()))?;
+        flow_dir.put(&markdown, Some(text.as_bytes()))?;
         let fields = json!({
             "id": id, "title": title, "status": "open", "branch_name": id, "depends_on_epics": depends_on, "next_task": 1,
             "plan_review_status": "unknown", "plan_reviewed_at": null, "spec_path": markdown, "created_at": time, "updated_at": time,
         });
-        shelf.put_json(&in_store(&format!("specs/{id}.json")), &fields).map(|()| id)
+        flow_dir.put_json(&in_store(&format!("specs/{id}.json")), &fields).map(|()| id)
     }
 
     /// Sets the members of `fields` in the spec's JSON.
     pub fn set(&self, spec: &Spec, fields: Value) -> Result<()> {
-        self.set_in(&mut self.shelf(spec)?, &spec.path, &fields)
+        self.set_in(&mut self.flow_dir(spec)?, &spec.path, &fields)
     }
 
     pub fn add_task(&self, spec: &Spec, task: &NewTask) -> Result<TaskId> {
         let _lock = self.lock()?;
         let taken = self
-            .shelf(spec)?
+            .flow_dir(spec)?
             .task_ids()?
             .into_iter()
             .filter(|id| id.spec == spec.id)
@@ -100,21 +101,21 @@ impl Store {
     /// Replaces all of the spec's tasks, numbering from 1. Doing it twice is the same as once.
     pub fn replace_tasks(&self, spec: &Spec, tasks: &[NewTask]) -> Result<Vec<TaskId>> {
         tasks.iter().try_for_each(|task| one_line(&task.title).map(drop))?;
-        let mut shelf = self.shelf(spec)?;
+        let mut flow_dir = self.flow_dir(spec)?;
         for old in spec.tasks.iter().filter(|old| old.id.number > tasks.len() as u64) {
             ["json", "md"]
                 .iter()
-                .try_for_each(|end| shelf.put(&in_store(&format!("tasks/{}.{end}", old.id)), None))?;
+                .try_for_each(|end| flow_dir.put(&in_store(&format!("tasks/{}.{end}", old.id)), None))?;
         }
         (1..).zip(tasks).map(|(number, task)| self.write_task(spec, number, task)).collect()
     }
 
     /// `note` goes into the done summary of a task that is blocked or done.
     pub fn set_task(&self, spec: &Spec, id: &TaskId, status: TaskStatus, note: &Done) -> Result<()> {
-        let mut shelf = self.shelf(spec)?;
+        let mut flow_dir = self.flow_dir(spec)?;
         let mut fields = json!({"status": status});
         let markdown = in_store(&format!("tasks/{id}.md"));
-        if let Some(mut text) = shelf.text(&markdown)?.filter(|_| !note.summary.is_empty()) {
+        if let Some(mut text) = flow_dir.text(&markdown)?.filter(|_| !note.summary.is_empty()) {
             text = markdown::with_section(&text, "Done summary", &markdown::contained(&note.summary));
             if status == TaskStatus::Done {
                 let commits = note.commits.iter().map(ObjectId::as_str).collect::<Vec<_>>().join(", ");
@@ -125,9 +126,9 @@ impl Store {
                 text = markdown::with_section(&text, "Evidence", &evidence.replace(" \n", "\n"));
                 fields["evidence"] = json!({"commits": note.commits, "tests": note.tests, "prs": []});
             }
-            shelf.put(&markdown, Some(text.as_bytes()))?;
+            flow_dir.put(&markdown, Some(text.as_bytes()))?;
         }
-        self.set_in(&mut shelf, &in_store(&format!("tasks/{id}.json")), &fields)?;
+        self.set_in(&mut flow_dir, &in_store(&format!("tasks/{id}.json")), &fields)?;
         // The file that we just wrote is the truth now, and unlike this one it travels with the branch.
         files::remove_tree(&self.state_path(id))
     }
@@ -140,10 +141,10 @@ impl Store {
                 spec.id, open.id, open.status
             )));
         }
-        let mut shelf = self.shelf(spec)?;
+        let mut flow_dir = self.flow_dir(spec)?;
         for task in &spec.tasks {
             self.set_in(
-                &mut shelf,
+                &mut flow_dir,
                 &in_store(&format!("tasks/{}.json", task.id)),
                 &json!({"status": "done"}),
             )?;
@@ -152,7 +153,7 @@ impl Store {
     }
 
     fn write_task(&self, spec: &Spec, number: u64, task: &NewTask) -> Result<TaskId> {
-        let (title, mut shelf, time) = (one_line(&task.title)?, self.shelf(spec)?, now());
+        let (title, mut flow_dir, time) = (one_line(&task.title)?, self.flow_dir(spec)?, now());
         let sibling = |number| TaskId { spec: spec.id.clone(), number };
         let (id, markdown) = (sibling(number), in_store(&format!("tasks/{}.md", sibling(number))));
         let body =
@@ -163,18 +164,18 @@ impl Store {
             body(&task.acceptance)
         );
         files::check_size("the task", text.len() as u64, super::MAX_FILE_BYTES)?;
-        shelf.put(&markdown, Some(text.as_bytes()))?;
+        flow_dir.put(&markdown, Some(text.as_bytes()))?;
         let fields = json!({
             "id": id, "spec": spec.id, "title": title, "status": "todo", "priority": task.priority, "spec_path": markdown,
             "depends_on": task.after.iter().copied().map(sibling).collect::<Vec<_>>(),
             "assignee": null, "claim_note": "", "claimed_at": null, "created_at": time, "updated_at": time,
         });
-        shelf.put_json(&in_store(&format!("tasks/{id}.json")), &fields).map(|()| id)
+        flow_dir.put_json(&in_store(&format!("tasks/{id}.json")), &fields).map(|()| id)
     }
 
-    fn set_in(&self, shelf: &mut Shelf, path: &RepoPath, fields: &Value) -> Result<()> {
+    fn set_in(&self, flow_dir: &mut FlowDir, path: &RepoPath, fields: &Value) -> Result<()> {
         let mut all: serde_json::Map<String, Value> =
-            shelf.json(path)?.ok_or_else(|| Error::input(format!("`{path}` is missing")))?;
+            flow_dir.json(path)?.ok_or_else(|| Error::input(format!("`{path}` is missing")))?;
         let changed: Vec<_> = fields
             .as_object()
             .into_iter()
@@ -186,23 +187,23 @@ impl Store {
         }
         all.extend(changed.into_iter().map(|(key, value)| (key.clone(), value.clone())));
         all.insert("updated_at".into(), now().into());
-        shelf.put_json(path, &all.into())
+        flow_dir.put_json(path, &all.into())
     }
 
     /// Across this tree, other worktrees, flights and branches, so that two people rarely take the same one.
-    fn highest_number(&self, shelf: &mut Shelf) -> Result<u64> {
+    fn highest_number(&self, flow_dir: &mut FlowDir) -> Result<u64> {
         let mut names = Vec::new();
         let listed = self.repo.git("worktree").args(["list", "--porcelain"]).line()?;
         let others =
-            listed.lines().filter_map(|line| Shelf::open(line.strip_prefix("worktree ")?.as_ref()).ok());
-        for mut shelf in others.chain([shelf.clone()]) {
+            listed.lines().filter_map(|line| FlowDir::open(line.strip_prefix("worktree ")?.as_ref()).ok());
+        for mut flow_dir in others.chain([flow_dir.clone()]) {
             names.extend(
                 ["specs", "epics", "charts"]
                     .iter()
-                    .flat_map(|folder| shelf.names(folder).unwrap_or_default()),
+                    .flat_map(|folder| flow_dir.names(folder).unwrap_or_default()),
             );
         }
-        names.extend(Flight::all(&self.repo)?.into_iter().map(|flight| flight.spec.to_string()));
+        names.extend(BuildState::all(&self.repo)?.into_iter().map(|build| build.spec.to_string()));
         let log = self.repo.git("log").args([
             "--branches",
             "--remotes",

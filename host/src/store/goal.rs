@@ -65,7 +65,7 @@ impl Goal {
             .iter()
             .filter_map(|criterion| criterion.measure.as_ref())
             .any(|(_, target)| !matches!(target, Target::Passes));
-        Ok(spec.flight.is_none() && (has_a_bound || path(repo, &spec.id).exists()))
+        Ok(spec.build.is_none() && (has_a_bound || path(repo, &spec.id).exists()))
     }
 
     pub fn save(&self, repo: &Repo, id: &SpecId) -> Result<()> {

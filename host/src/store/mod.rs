@@ -1,29 +1,29 @@
 //! Specs and tasks, in Flow-Next's format and in place, so that both tools can share a repository.
 
+mod build;
 mod criteria;
 mod dependencies;
 mod edit;
-mod flight;
+mod flow_dir;
 pub mod goal;
 mod id;
 pub mod markdown;
 mod model;
 mod questions;
 mod roadmap;
-mod shelf;
 mod validate;
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
+pub use build::{BuildState, Reviewed};
 pub use criteria::{Criterion, Target};
 pub use dependencies::broken_dependencies;
 pub use edit::{Done, NewTask};
-pub use flight::{Flight, Reviewed};
+pub use flow_dir::{FlowDir, MAX_FILE_BYTES, belongs_to, decode, in_store};
 pub use id::{SpecId, TaskId};
 pub use model::{Spec, Task, TaskStatus};
 pub use questions::OpenQuestion;
-pub use shelf::{MAX_FILE_BYTES, Shelf, belongs_to, decode, in_store};
 pub use validate::Problem;
 
 use rayon::prelude::*;
@@ -95,9 +95,9 @@ impl Store {
     }
 
     /// Where the spec's files are now.
-    pub fn shelf(&self, spec: &Spec) -> Result<Shelf> {
-        Shelf::open(
-            &spec.flight.as_ref().map_or_else(|| self.repo.root.clone(), |flight| self.root_of(flight)),
+    pub fn flow_dir(&self, spec: &Spec) -> Result<FlowDir> {
+        FlowDir::open(
+            &spec.build.as_ref().map_or_else(|| self.repo.root.clone(), |build| self.root_of(build)),
         )
     }
 
@@ -108,19 +108,19 @@ impl Store {
     }
 
     fn body_as_found(&self, spec: &Spec) -> Result<(RepoPath, String)> {
-        let mut shelf = self.shelf(spec)?;
+        let mut flow_dir = self.flow_dir(spec)?;
         let [usual, rare] = ["specs", "epics"].map(|folder| in_store(&format!("{folder}/{}.md", spec.id)));
-        let found = shelf
+        let found = flow_dir
             .text(&usual)?
             .map(|text| (usual.clone(), text))
-            .map_or_else(|| shelf.text(&rare).map(|text| Some((rare, text?))), |found| Ok(Some(found)))?;
+            .map_or_else(|| flow_dir.text(&rare).map(|text| Some((rare, text?))), |found| Ok(Some(found)))?;
         found.ok_or_else(|| {
             Error::input(format!("`{usual}` is missing")).hint("write the spec there, or restore it from git")
         })
     }
 
     pub fn task_body(&self, spec: &Spec, task: &TaskId) -> Result<String> {
-        Ok(self.shelf(spec)?.text(&in_store(&format!("tasks/{task}.md")))?.unwrap_or_default())
+        Ok(self.flow_dir(spec)?.text(&in_store(&format!("tasks/{task}.md")))?.unwrap_or_default())
     }
 
     /// What evidence is bound to.
@@ -128,11 +128,10 @@ impl Store {
         Ok(Digest::of(self.body(spec)?.1.trim()))
     }
 
-    fn root_of(&self, flight: &Flight) -> PathBuf {
-        let has = |folder| flight.worktree.join(format!(".flow/{folder}/{}.json", flight.spec)).exists();
-        let is_in_worktree =
-            flight.merged.is_none() && flight.has_worktree() && (has("specs") || has("epics"));
-        if is_in_worktree { flight.worktree.clone() } else { flight.copy(&self.repo) }
+    fn root_of(&self, build: &BuildState) -> PathBuf {
+        let has = |folder| build.worktree.join(format!(".flow/{folder}/{}.json", build.spec)).exists();
+        let is_in_worktree = build.merged.is_none() && build.has_worktree() && (has("specs") || has("epics"));
+        if is_in_worktree { build.worktree.clone() } else { build.copy(&self.repo) }
     }
 
     fn each(&self, is_wanted: impl Fn(&SpecId) -> bool) -> Result<BTreeMap<SpecId, Result<Spec>>> {
@@ -140,26 +139,29 @@ impl Store {
         let read = |root: &std::path::Path,
                     is_wanted: &dyn Fn(&SpecId) -> bool|
          -> Result<Vec<(SpecId, Result<Spec>)>> {
-            let mut shelf = Shelf::open(root)?;
-            let (files, task_ids) = (shelf.spec_files()?, shelf.task_ids()?);
+            let mut flow_dir = FlowDir::open(root)?;
+            let (files, task_ids) = (flow_dir.spec_files()?, flow_dir.task_ids()?);
 
-            let load = |shelf: &mut Shelf, task_shelf: &mut Shelf, id: &SpecId, path: RepoPath| {
-                let own = task_ids[task_ids.partition_point(|task| task.spec < *id)..]
-                    .iter()
-                    .take_while(|task| task.spec == *id);
-                let tasks = own
-                    .filter_map(|task| self.read_task(task_shelf, task, &live_states).transpose())
-                    .collect::<Result<_>>()?;
-                let fields = shelf
-                    .json(&path)?
-                    .ok_or_else(|| Error::failed(format!("`{path}` vanished as it was read")))?;
-                Ok(Spec { id: id.clone(), fields, tasks, path, flight: None })
-            };
+            let load =
+                |flow_dir: &mut FlowDir, flow_dir_of_task: &mut FlowDir, id: &SpecId, path: RepoPath| {
+                    let own = task_ids[task_ids.partition_point(|task| task.spec < *id)..]
+                        .iter()
+                        .take_while(|task| task.spec == *id);
+                    let tasks = own
+                        .filter_map(|task| self.read_task(flow_dir_of_task, task, &live_states).transpose())
+                        .collect::<Result<_>>()?;
+                    let fields = flow_dir
+                        .json(&path)?
+                        .ok_or_else(|| Error::failed(format!("`{path}` vanished as it was read")))?;
+                    Ok(Spec { id: id.clone(), fields, tasks, path, build: None })
+                };
             let load_batch = |batch: &[(SpecId, RepoPath)]| {
-                let [mut shelf, mut task_shelf] = [shelf.clone(), shelf.clone()];
+                let [mut flow_dir, mut flow_dir_of_task] = [flow_dir.clone(), flow_dir.clone()];
                 batch
                     .iter()
-                    .map(|(id, path)| (id.clone(), load(&mut shelf, &mut task_shelf, id, path.clone())))
+                    .map(|(id, path)| {
+                        (id.clone(), load(&mut flow_dir, &mut flow_dir_of_task, id, path.clone()))
+                    })
                     .collect::<Vec<_>>()
             };
             let wanted: Vec<_> = files.into_iter().filter(|(id, _)| is_wanted(id)).collect();
@@ -169,26 +171,23 @@ impl Store {
             })
         };
         let mut specs: BTreeMap<_, _> = read(&self.repo.root, &is_wanted)?.into_iter().collect();
-        for flight in
-            Flight::all(&self.repo)?.into_iter().filter(|flight| flight.has_spec && is_wanted(&flight.spec))
+        for build in
+            BuildState::all(&self.repo)?.into_iter().filter(|build| build.has_spec && is_wanted(&build.spec))
         {
-            let has_arrived = flight.merged.is_some()
-                && specs
-                    .get(&flight.spec)
-                    .is_some_and(|spec| spec.as_ref().is_ok_and(|spec| !spec.is_open()));
+            let has_arrived = build.merged.is_some()
+                && specs.get(&build.spec).is_some_and(|spec| spec.as_ref().is_ok_and(|spec| !spec.is_open()));
             if !has_arrived {
-                let root = self.root_of(&flight);
-                let mut own = read(&root, &|id| *id == flight.spec);
+                let root = self.root_of(&build);
+                let mut own = read(&root, &|id| *id == build.spec);
                 // Another process has just cleared its worktree away.
-                if self.root_of(&flight) != root {
-                    own = read(&self.root_of(&flight), &|id| *id == flight.spec);
+                if self.root_of(&build) != root {
+                    own = read(&self.root_of(&build), &|id| *id == build.spec);
                 }
                 let own = own?;
-                specs.extend(
-                    own.into_iter().map(|(id, spec)| {
-                        (id, spec.map(|spec| Spec { flight: Some(flight.clone()), ..spec }))
-                    }),
-                );
+                specs
+                    .extend(own.into_iter().map(|(id, spec)| {
+                        (id, spec.map(|spec| Spec { build: Some(build.clone()), ..spec }))
+                    }));
             }
         }
         Ok(specs)
@@ -197,14 +196,14 @@ impl Store {
     /// `None` for JSON that only has a task's file name.
     fn read_task(
         &self,
-        shelf: &mut Shelf,
+        flow_dir: &mut FlowDir,
         id: &TaskId,
         live_states: &HashSet<String>,
     ) -> Result<Option<Task>> {
         let path = in_store(&format!("tasks/{id}.json"));
-        let fields = match shelf.json::<TaskFields>(&path) {
+        let fields = match flow_dir.json::<TaskFields>(&path) {
             Err(_)
-                if shelf
+                if flow_dir
                     .json::<serde_json::Value>(&path)
                     .is_ok_and(|other| other.is_some_and(|other| other["id"].is_null())) =>
             {
@@ -230,7 +229,7 @@ impl Store {
     fn live_state(&self, id: &TaskId) -> Result<Option<serde_json::Value>> {
         let path = self.state_path(id);
         files::read_within(&path, MAX_FILE_BYTES)?
-            .map(|bytes| shelf::parse(&bytes, || path.clone()))
+            .map(|bytes| flow_dir::parse(&bytes, || path.clone()))
             .transpose()
     }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Flight, SpecId, TaskId};
+use super::{BuildState, SpecId, TaskId};
 use crate::repo::RepoPath;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -54,7 +54,7 @@ pub struct Spec {
     /// Its JSON file.
     pub path: RepoPath,
     /// Set while it is being built, and after its merge until the checkout has that.
-    pub flight: Option<Flight>,
+    pub build: Option<BuildState>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -84,7 +84,7 @@ impl Spec {
 
     /// Open, or closed on a branch that is not merged yet.
     pub fn is_under_way(&self) -> bool {
-        self.is_open() || self.in_flight().is_some()
+        self.is_open() || self.open_build().is_some()
     }
 
     /// Someone who attends need not ready a spec that a route has just captured for them.
@@ -94,12 +94,12 @@ impl Spec {
 
     /// Closing it on its branch is not enough: what depends on it needs it merged.
     pub fn is_delivered(&self) -> bool {
-        self.fields.status == "done" && self.flight.as_ref().is_none_or(|flight| flight.merged.is_some())
+        self.fields.status == "done" && self.build.as_ref().is_none_or(|build| build.merged.is_some())
     }
 
     /// The flight that is still under way.
-    pub fn in_flight(&self) -> Option<&Flight> {
-        self.flight.as_ref().filter(|flight| flight.merged.is_none())
+    pub fn open_build(&self) -> Option<&BuildState> {
+        self.build.as_ref().filter(|build| build.merged.is_none())
     }
 
     pub fn done_count(&self) -> usize {
@@ -111,7 +111,7 @@ impl Spec {
     }
 
     pub fn branch(&self) -> String {
-        let named = self.flight.as_ref().map(|flight| &flight.branch).or(self.fields.branch_name.as_ref());
+        let named = self.build.as_ref().map(|build| &build.branch).or(self.fields.branch_name.as_ref());
         named.filter(|name| !name.is_empty()).cloned().unwrap_or_else(|| self.id.to_string())
     }
 

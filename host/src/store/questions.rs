@@ -91,7 +91,7 @@ impl Store {
         }
         let earlier = markdown::section(&text, HEADING).unwrap_or_default();
         let questions = format!("{earlier}\n<!-- {MARKER} id={id} status=open -->\n- {}", one_line(question));
-        self.shelf(spec)?.put(&path, Some(markdown::with_section(&text, HEADING, &questions).as_bytes()))
+        self.flow_dir(spec)?.put(&path, Some(markdown::with_section(&text, HEADING, &questions).as_bytes()))
     }
 
     /// A second answer goes after the first.
@@ -109,6 +109,6 @@ impl Store {
             one_line(answer)
         );
         text.replace_range(found.range, &answered);
-        self.shelf(spec)?.put(&path, Some(text.as_bytes()))
+        self.flow_dir(spec)?.put(&path, Some(text.as_bytes()))
     }
 }

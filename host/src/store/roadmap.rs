@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Shelf, SpecId, Store, in_store};
+use super::{FlowDir, SpecId, Store, in_store};
 use crate::base::{Error, Result};
 
 const FILE: &str = "roadmap.md";
@@ -50,7 +50,7 @@ fn items(text: &str) -> Vec<Item> {
 
 impl Store {
     pub fn roadmap(&self) -> Result<Vec<Item>> {
-        Ok(items(&Shelf::open(&self.repo.root)?.text(&in_store(FILE))?.unwrap_or_default()))
+        Ok(items(&FlowDir::open(&self.repo.root)?.text(&in_store(FILE))?.unwrap_or_default()))
     }
 
     pub fn roadmap_item(&self, number: usize) -> Result<Item> {
@@ -77,9 +77,9 @@ impl Store {
     }
 
     fn edit_roadmap(&self, change: impl FnOnce(&mut String)) -> Result<()> {
-        let (_lock, mut shelf) = (self.lock()?, Shelf::open(&self.repo.root)?);
-        let mut text = shelf.text(&in_store(FILE))?.unwrap_or("# Roadmap\n".into());
+        let (_lock, mut flow_dir) = (self.lock()?, FlowDir::open(&self.repo.root)?);
+        let mut text = flow_dir.text(&in_store(FILE))?.unwrap_or("# Roadmap\n".into());
         change(&mut text);
-        shelf.put(&in_store(FILE), Some(text.as_bytes()))
+        flow_dir.put(&in_store(FILE), Some(text.as_bytes()))
     }
 }

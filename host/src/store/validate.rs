@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Shelf, Spec, SpecId, Store, TaskStatus, in_store, markdown};
+use super::{FlowDir, Spec, SpecId, Store, TaskStatus, in_store, markdown};
 use crate::base::Result;
 
 #[derive(Debug, Serialize)]
@@ -17,7 +17,7 @@ impl Store {
         let specs = self.each(|_| true)?;
         let mut problems = Vec::new();
         if only.is_none() && !specs.is_empty() {
-            let meta = Shelf::open(&self.repo.root)?.json::<serde_json::Value>(&in_store("meta.json"));
+            let meta = FlowDir::open(&self.repo.root)?.json::<serde_json::Value>(&in_store("meta.json"));
             let message = match meta {
                 Ok(Some(meta)) if matches!(meta["schema_version"].as_u64(), Some(1..=3)) => None,
                 Ok(_) => {
@@ -28,11 +28,13 @@ impl Store {
             problems.extend(message.map(|message| Problem { spec: None, message }));
         }
         if only.is_none() {
-            let mut shelf = Shelf::open(&self.repo.root)?;
-            let written =
-                shelf.names("specs")?.into_iter().filter_map(|name| SpecId::parse(name.strip_suffix(".md")?));
+            let mut flow_dir = FlowDir::open(&self.repo.root)?;
+            let written = flow_dir
+                .names("specs")?
+                .into_iter()
+                .filter_map(|name| SpecId::parse(name.strip_suffix(".md")?));
             let named: std::collections::BTreeSet<_> =
-                written.chain(shelf.task_ids()?.into_iter().map(|task| task.spec)).collect();
+                written.chain(flow_dir.task_ids()?.into_iter().map(|task| task.spec)).collect();
             problems.extend(named.into_iter().filter(|id| !specs.contains_key(id)).map(|id| Problem {
                 message: format!(
                     "it has Markdown or tasks, and no `.flow/specs/{id}.json`, so it is not listed"

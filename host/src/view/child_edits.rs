@@ -39,18 +39,18 @@ pub fn too_much_to_read(
     stage: &Stage,
     child: Child,
 ) -> HashSet<RepoPath> {
-    let (litter, mut resized): (Vec<_>, Vec<_>) =
-        resized(before, on_disk).partition(|(entry, _)| is_litter(before, entry, stage, child));
+    let (stray, mut resized): (Vec<_>, Vec<_>) =
+        resized(before, on_disk).partition(|(entry, _)| is_stray(before, entry, stage, child));
     resized.sort_by_key(|&(_, bytes)| bytes);
     let mut room = stage.limits.get(Limit::Written);
     let fits = |&&(_, bytes): &&(&Entry, u64)| room.checked_sub(bytes).map(|left| room = left).is_some();
     let within = resized.iter().take(stage.limits.get(Limit::Files) as usize).take_while(fits).count();
-    litter.iter().chain(&resized[within..]).map(|(entry, _)| entry.path.clone()).collect()
+    stray.iter().chain(&resized[within..]).map(|(entry, _)| entry.path.clone()).collect()
 }
 
 impl Excess {
     pub fn among(before: &Listing, found: &Found, stage: &Stage, child: Child) -> Option<Self> {
-        let unread = found.unread.iter().filter(|entry| !is_litter(before, entry, stage, child));
+        let unread = found.unread.iter().filter(|entry| !is_stray(before, entry, stage, child));
         let largest = unread.max_by_key(|entry| entry.stat.size)?.clone();
         let all = resized(before, &found.unread).chain(resized(before, &found.snapshot.files));
         let (files, bytes) =
@@ -92,7 +92,7 @@ fn resized<'a>(before: &'a Listing, now: &'a [Entry]) -> impl Iterator<Item = (&
     })
 }
 
-fn is_litter(before: &Listing, entry: &Entry, stage: &Stage, child: Child) -> bool {
+fn is_stray(before: &Listing, entry: &Entry, stage: &Stage, child: Child) -> bool {
     child == Child::Command
         && before.find(&entry.path).is_none()
         && !stage.access.allows(Right::Write, &entry.path)
@@ -111,7 +111,7 @@ pub fn hold_to_grant(
         return Ok(Err(Denial::new(Right::Write, &format!("{nested}/.git"), why)));
     }
     let differences = before.snapshot()?.files.differences(&found.snapshot.files);
-    let mut litter = BTreeSet::new();
+    let mut stray = BTreeSet::new();
     for Difference { path, old, new } in &differences {
         let is_executable =
             |entry: &Option<Entry>| entry.as_ref().is_some_and(|entry| entry.stat.is_executable());
@@ -142,12 +142,12 @@ pub fn hold_to_grant(
         }
         match refused {
             Ok(()) => {}
-            Err(_) if child == Child::Command && old.is_none() => _ = litter.insert(path),
+            Err(_) if child == Child::Command && old.is_none() => _ = stray.insert(path),
             Err((right, refusal)) => return Ok(Err(Denial::new(right, path.as_str(), refusal))),
         }
     }
     let touches =
-        differences.iter().filter(|difference| !litter.contains(&difference.path)).map(|difference| Touch {
+        differences.iter().filter(|difference| !stray.contains(&difference.path)).map(|difference| Touch {
             path: &difference.path,
             is_new: difference.old.is_none(),
             is_removed: difference.new.is_none(),
@@ -157,9 +157,9 @@ pub fn hold_to_grant(
     if let Some(denial) = vet_paths(before, access, &touches.collect::<Vec<_>>())? {
         return Ok(Err(denial));
     }
-    if litter.is_empty() {
+    if stray.is_empty() {
         return Ok(Ok(found.snapshot.clone()));
     }
-    let kept = found.snapshot.files.iter().filter(|entry| !litter.contains(&entry.path));
+    let kept = found.snapshot.files.iter().filter(|entry| !stray.contains(&entry.path));
     before.snapshots.of_stored(kept.cloned().collect(), Vec::new()).map(Ok)
 }

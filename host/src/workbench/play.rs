@@ -28,7 +28,7 @@ impl Case {
         let repo = self.make_repo(&scratch.path().canonicalize().or_cannot("open", scratch.path())?)?;
         let script = Arc::new(Script::new(&self.settings));
         let mut watcher = watcher.clone();
-        (watcher.attendant.ask, watcher.attendant.stand_in) = (None, Some(script.clone() as _));
+        (watcher.ui.ask, watcher.ui.stand_in) = (None, Some(script.clone() as _));
         let ran = self.run(project, &repo, &script, &watcher);
         files::remove_tree(&Worktree::parent(&repo)?)?;
         crate::base::interrupt::check()?;

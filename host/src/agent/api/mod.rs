@@ -116,7 +116,7 @@ impl Call<'_> {
     }
 
     fn send(&mut self, usage: &mut Usage) -> Result<std::result::Result<Reply, String>> {
-        let (started, patience) = (Instant::now(), self.turn.agent.openings().timeout);
+        let (started, patience) = (Instant::now(), self.turn.agent.permissions().timeout);
         let time_left = || patience.saturating_sub(started.elapsed());
         let mut retries = 0;
         loop {

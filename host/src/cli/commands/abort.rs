@@ -4,7 +4,7 @@ use crate::base::Result;
 use crate::cli::Context;
 use crate::cli::ending::Ending;
 use crate::conductor::pilot;
-use crate::store::Flight;
+use crate::store::BuildState;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -13,13 +13,13 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Ending> {
-    let (repo, console) = (Flight::users_checkout(&context.recovered_repo()?)?, &context.console);
+    let (repo, console) = (BuildState::users_checkout(&context.recovered_repo()?)?, &context.console);
     // Giving up has to work also where the spec's files in its worktree can no longer be read.
     let spec = super::gate::chosen(&repo, args.spec.as_deref()).or_else(|error| {
         let text = args.spec.as_deref().unwrap_or_default();
         let named: Vec<_> =
-            Flight::all(&repo)?.into_iter().filter(|flight| flight.spec.is_named_by(text)).collect();
-        <[Flight; 1]>::try_from(named).map(|[only]| only.spec).map_err(|_| error)
+            BuildState::all(&repo)?.into_iter().filter(|build| build.spec.is_named_by(text)).collect();
+        <[BuildState; 1]>::try_from(named).map(|[only]| only.spec).map_err(|_| error)
     })?;
     let leftovers = pilot::abort(&repo, &spec)?;
     console.line(format!("{spec} is back in your checkout, and no longer ready"));

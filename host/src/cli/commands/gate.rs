@@ -144,7 +144,7 @@ pub fn begin(slug: &str, how: How, context: &Context) -> Result<(SpecId, Ending)
     };
     pilot.start_gated(&id, mode, how.by_hand)?;
     let (path, next) =
-        (store.shelf(&spec)?.root.join(store.body(&spec)?.0.to_path()), format!("stagekeep approve {id}"));
+        (store.flow_dir(&spec)?.root.join(store.body(&spec)?.0.to_path()), format!("stagekeep approve {id}"));
     context.console.line(format!("Next: {next}"));
     context.console.line(format!("STARTED {id} — its plan goes in {}", path.display()));
     Ok((id.clone(), Ending::success(json!({"spec": id, "plan": path.to_string_lossy()})).next(next)))

@@ -15,7 +15,7 @@ use crate::config::{Config, Guard, Source};
 use crate::gate::Ledger;
 use crate::policy::CONFIG_PATH;
 use crate::repo::{Repo, Worktree};
-use crate::store::Flight;
+use crate::store::BuildState;
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
@@ -113,15 +113,15 @@ fn judge(repo: &Repo, config: &Config, call: &Call) -> Result<Option<Objection>>
     };
     let strictest = config.guards.iter().filter(applies).min_by_key(|guard| guard.asks);
     let is_edited =
-        |flight: &Flight| call.paths.iter().any(|path| user_dirs::is_inside(path, &flight.worktree));
-    for flight in Flight::all(repo)?
+        |build: &BuildState| call.paths.iter().any(|path| user_dirs::is_inside(path, &build.worktree));
+    for build in BuildState::all(repo)?
         .into_iter()
-        .filter(|flight| is_edited(flight) && strictest.is_none_or(|guard| guard.asks))
+        .filter(|build| is_edited(build) && strictest.is_none_or(|guard| guard.asks))
     {
-        if !Ledger::load(repo, &flight.spec)?.checks.is_empty()
-            && let Some(_lease) = Flight::lease(repo, &flight.spec)?
+        if !Ledger::load(repo, &build.spec)?.checks.is_empty()
+            && let Some(_lease) = BuildState::lease(repo, &build.spec)?
         {
-            Ledger::update(repo, &flight.spec, |ledger| {
+            Ledger::update(repo, &build.spec, |ledger| {
                 ledger.checks.values_mut().for_each(|(_, has_passed)| *has_passed = None)
             })?;
         }

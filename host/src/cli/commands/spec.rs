@@ -10,7 +10,7 @@ use crate::cli::Context;
 use crate::cli::ending::Ending;
 use crate::journal::runs;
 use crate::repo::Repo;
-use crate::store::{self, Flight, Spec, Store, markdown};
+use crate::store::{self, BuildState, Spec, Store, markdown};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -71,7 +71,7 @@ pub fn run(command: Command, context: &Context) -> Result<Ending> {
         Command::Show { spec } => show(&store, &store.find(&spec)?, context),
         Command::Ready { spec, plan, no_plan, fixes_checks } => {
             let (spec, _lease) = for_editing(&repo, store.find(&spec)?)?;
-            if !spec.is_open() && spec.in_flight().is_none() {
+            if !spec.is_open() && spec.open_build().is_none() {
                 return Err(Error::input(format!(
                     "{} is `{}`, so there is nothing to build",
                     spec.id, spec.fields.status
@@ -87,8 +87,8 @@ pub fn run(command: Command, context: &Context) -> Result<Ending> {
                 .filter(|(.., is_given)| *is_given)
                 .for_each(|(key, value, _)| fields[key] = value.into());
             store.set(&spec, fields)?;
-            Flight::update(&repo, &spec.id, |flight| {
-                (flight.strikes, flight.fixes, flight.question) = (0, 0, None)
+            BuildState::update(&repo, &spec.id, |build| {
+                (build.strikes, build.fixes, build.question) = (0, 0, None)
             })?;
             Ok(done(&spec, "is ready").next(format!("stagekeep flow --auto {}", spec.id)))
         }
@@ -131,18 +131,17 @@ pub fn for_editing(repo: &Repo, spec: Spec) -> Result<(Spec, File)> {
             .hint(format!("let it finish, or `{cancel}`, which keeps its work"))
             .next(cancel));
     }
-    if let Some(flight) = spec.in_flight().filter(|flight| flight.git_dir.is_some() && !flight.has_worktree())
-    {
+    if let Some(build) = spec.open_build().filter(|build| build.git_dir.is_some() && !build.has_worktree()) {
         let restore = format!("stagekeep flow --auto {} --tick", spec.id);
         return Err(Error::input(format!(
             "the worktree of {} is missing from {}",
             spec.id,
-            flight.worktree.display()
+            build.worktree.display()
         ))
         .hint(format!("`{restore}` makes it again from the branch"))
         .next(restore));
     }
-    let lease = Flight::lease(repo, &spec.id)?
+    let lease = BuildState::lease(repo, &spec.id)?
         .ok_or_else(|| Error::input(format!("{} is held by a live run", spec.id)))?;
     Ok((spec, lease))
 }
@@ -166,7 +165,7 @@ pub fn summary(spec: &Spec) -> Value {
 }
 
 fn state(spec: &Spec) -> &str {
-    match spec.in_flight() {
+    match spec.open_build() {
         Some(_) => "building",
         None if spec.is_open() && spec.fields.ready => "ready",
         None => &spec.fields.status,
@@ -192,7 +191,7 @@ fn list(store: &Store, context: &Context) -> Result<Ending> {
 
 fn show(store: &Store, spec: &Spec, context: &Context) -> Result<Ending> {
     let (path, body) = store.body(spec)?;
-    let path = store.shelf(spec)?.root.join(path.to_path());
+    let path = store.flow_dir(spec)?.root.join(path.to_path());
     context.console.line(format!("{} ({}) is at {}", spec.id, state(spec), path.display()));
     body.lines().for_each(|line| context.console.quoted("spec", line));
     spec.tasks.iter().for_each(|task| context.console.line(super::task::line(task)));

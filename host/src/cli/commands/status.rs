@@ -9,14 +9,14 @@ use crate::conductor::pilot::ask_again;
 use crate::effects::parked_error;
 use crate::gate::{self, Ledger, Mode};
 use crate::journal::runs::{self, State};
-use crate::store::{Flight, Store, TaskStatus};
+use crate::store::{BuildState, Store, TaskStatus};
 
 pub fn run(context: &Context) -> Result<Ending> {
     let (repo, console) = (context.repo()?, &context.console);
     let (specs, unfinished) = (Store::new(&repo).specs()?, runs::unfinished(&repo)?);
     let open = specs.iter().filter(|spec| spec.is_open()).count();
     let ready =
-        specs.iter().filter(|spec| spec.is_open() && spec.fields.ready && spec.flight.is_none()).count();
+        specs.iter().filter(|spec| spec.is_open() && spec.fields.ready && spec.build.is_none()).count();
     let tasks = TaskStatus::ALL.map(|status| {
         (status.as_str(), specs.iter().flat_map(|spec| &spec.tasks).filter(|task| task.is(status)).count())
     });
@@ -30,8 +30,8 @@ pub fn run(context: &Context) -> Result<Ending> {
     };
     let mut features = Vec::new();
     for spec in &specs {
-        let (flight, ledger) = (spec.in_flight(), Ledger::load(&repo, &spec.id)?);
-        if flight.is_none() && !ledger.is_gated() {
+        let (build, ledger) = (spec.open_build(), Ledger::load(&repo, &spec.id)?);
+        if build.is_none() && !ledger.is_gated() {
             continue;
         }
         let run = unfinished.iter().find(|run| run.builds(spec.id.as_str()));
@@ -46,7 +46,7 @@ pub fn run(context: &Context) -> Result<Ending> {
             () if spec.is_open() => "work",
             () => "land",
         };
-        let worktree = flight.map(|flight| flight.worktree.to_string_lossy());
+        let worktree = build.map(|build| build.worktree.to_string_lossy());
         let place = worktree.as_ref().map(|worktree| format!(", in {worktree}")).unwrap_or_default();
         console.line(format!(
             "{}: {stage}, {} of {} tasks done{place}",
@@ -65,12 +65,12 @@ pub fn run(context: &Context) -> Result<Ending> {
             ledger.checks.iter().map(|(name, (_, has_passed))| (name, word(has_passed))).collect();
         features.push(json!({
             "slug": spec.id, "stage": stage, "branch": spec.branch(), "worktree": worktree, "tasks": spec.tasks.len(), "done": spec.done_count(),
-            "strikes": flight.map_or(0, |flight| flight.strikes), "run": run.map(|run| &run.id), "next": run.map_or(Some(idle), next_for),
+            "strikes": build.map_or(0, |build| build.strikes), "run": run.map(|run| &run.id), "next": run.map_or(Some(idle), next_for),
             "patch": ledger.mode == Some(Mode::Patch), "docs": ledger.mode == Some(Mode::Docs), "approvals": ledger.approvals,
             "checks": checks, "question": ledger.question, "release": ledger.release,
         }));
     }
-    for (spec, root, _) in Flight::orphans(&repo)? {
+    for (spec, root, _) in BuildState::orphans(&repo)? {
         console.line(format!(
             "{spec}: its record is lost, and its work is in {}; `stagekeep flow` takes it up again",
             root.display()

@@ -4,7 +4,7 @@ use super::spec::for_editing;
 use crate::base::Result;
 use crate::cli::Context;
 use crate::cli::ending::Ending;
-use crate::store::{Flight, Store};
+use crate::store::{BuildState, Store};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -18,18 +18,18 @@ pub fn run(command: Command, context: &Context) -> Result<Ending> {
     let (repo, console) = (context.repo()?, &context.console);
     if let Command::Clear { spec } = command {
         let (spec, _lease) = for_editing(&repo, Store::new(&repo).find(&spec)?)?;
-        Flight::update(&repo, &spec.id, |flight| (flight.strikes, flight.fixes) = (0, 0))?;
+        BuildState::update(&repo, &spec.id, |build| (build.strikes, build.fixes) = (0, 0))?;
         console.line(format!("{} has no strikes", spec.id));
         return Ok(Ending::success(json!({"id": spec.id})));
     }
-    let struck: Vec<_> = Flight::all(&repo)?.into_iter().filter(|flight| flight.strikes > 0).collect();
-    let why = |flight: &Flight| flight.last_failure.lines().next().unwrap_or_default().to_owned();
+    let struck: Vec<_> = BuildState::all(&repo)?.into_iter().filter(|build| build.strikes > 0).collect();
+    let why = |build: &BuildState| build.last_failure.lines().next().unwrap_or_default().to_owned();
     struck
         .iter()
-        .for_each(|flight| console.line(format!("{}  {}/2  {}", flight.spec, flight.strikes, why(flight))));
+        .for_each(|build| console.line(format!("{}  {}/2  {}", build.spec, build.strikes, why(build))));
     let listed: Vec<_> = struck
         .iter()
-        .map(|flight| json!({"spec": flight.spec, "count": flight.strikes, "reason": why(flight)}))
+        .map(|build| json!({"spec": build.spec, "count": build.strikes, "reason": why(build)}))
         .collect();
     Ok(Ending::success(json!({"count": listed.len(), "strikes": listed})))
 }

@@ -86,7 +86,7 @@ fn summary(config: &Config) -> Result<Vec<String>> {
         let args = if command.args { " and whatever arguments a stage adds" } else { "" };
         lines.extend(describe::child(
             format!("command `{name}`{role} runs `{}`{args}", command.run),
-            &command.openings(),
+            &command.permissions(),
         ));
     }
     let for_stages =
@@ -103,7 +103,7 @@ fn summary(config: &Config) -> Result<Vec<String>> {
                 agent.key_variable().unwrap_or("no key")
             ));
         } else {
-            lines.extend(describe::child(title, &agent.openings()));
+            lines.extend(describe::child(title, &agent.permissions()));
             lines.extend(
                 Backend::CLIENTS
                     .contains(&backend)

@@ -10,14 +10,14 @@ use crate::gate::Ledger;
 use crate::policy::CONFIG_PATH;
 use crate::process::Child;
 use crate::repo::{Repo, Worktree};
-use crate::store::Flight;
+use crate::store::BuildState;
 
 pub fn leftovers(repo: &Repo) -> Result<Vec<Finding>> {
     let (mut findings, mut wanted) = (Vec::new(), Vec::new());
-    for flight in Flight::all(repo)?.iter().filter(|flight| flight.merged.is_none()) {
-        let (spec, (work, proofs)) = (&flight.spec, worktree_names(&flight.spec));
+    for build in BuildState::all(repo)?.iter().filter(|build| build.merged.is_none()) {
+        let (spec, (work, proofs)) = (&build.spec, worktree_names(&build.spec));
         wanted.extend([work, proofs, dev_worktree(spec)]);
-        if flight.has_spec && !flight.has_worktree() {
+        if build.has_spec && !build.has_worktree() {
             let fix = format!(
                 "`{}` makes it again, or `stagekeep abort {spec}` gives up",
                 ask_again(spec, &Ledger::load(repo, spec)?)
@@ -28,7 +28,7 @@ pub fn leftovers(repo: &Repo) -> Result<Vec<Finding>> {
             ));
         }
     }
-    for (spec, root, _) in Flight::orphans(repo)? {
+    for (spec, root, _) in BuildState::orphans(repo)? {
         wanted.extend([worktree_names(&spec).0, worktree_names(&spec).1]);
         let error =
             Error::failed(format!("the record of {spec} is lost, and its work is in {}", root.display()));

@@ -38,7 +38,7 @@ pub fn recommend(repo: &Repo, config: &Config) -> Result<(String, String)> {
         if ledger.is_gated() {
             return Ok((format!("{} is on the gated route", spec.id), ask_again(&spec.id, &ledger)));
         }
-        if spec.in_flight().is_some() && spec.is_wanted(true) {
+        if spec.open_build().is_some() && spec.is_wanted(true) {
             return flow(spec, if spec.is_open() { "is being built" } else { "is built, and not merged" });
         }
     }

@@ -6,7 +6,7 @@ use crate::base::{Digest, Error, Result};
 use crate::evidence::{Receipt, Subject};
 use crate::gate::{self, Gate, Ledger, signature};
 use crate::repo::Snapshots;
-use crate::store::{Flight, Spec, SpecId, markdown};
+use crate::store::{BuildState, Spec, SpecId, markdown};
 
 /// How a yes came.
 #[derive(Debug, Clone)]
@@ -20,8 +20,8 @@ pub enum Yes {
 impl Pilot {
     /// The worktree as it is now. `None` before there is one.
     pub(super) fn subject(&self, spec: &Spec) -> Result<Option<Subject>> {
-        let Some(flight) = spec.in_flight().filter(|flight| flight.has_worktree()) else { return Ok(None) };
-        let tree = flight.open_worktree(&Snapshots::new(&self.repo)).observe()?.snapshot.id;
+        let Some(build) = spec.open_build().filter(|build| build.has_worktree()) else { return Ok(None) };
+        let tree = build.open_worktree(&Snapshots::new(&self.repo)).observe()?.snapshot.id;
         Ok(Some(Subject { tree, spec: Some(self.store.hash(spec)?) }))
     }
 
@@ -115,7 +115,7 @@ impl Pilot {
         let gate = gate.ok_or_else(|| {
             Error::input(format!("nothing has been asked for {id}, so there is nothing to reject"))
         })?;
-        let is_merged = spec.in_flight().is_some()
+        let is_merged = spec.open_build().is_some()
             && self.forge.find(&spec.branch())?.is_some_and(|pull| pull.merge_commit.is_some());
         if is_merged && gate != Gate::Finish.as_str() {
             return Err(
@@ -130,8 +130,8 @@ impl Pilot {
         let reason = clip(reason.trim(), 4000);
         if !is_merged {
             self.subject(&spec)?.iter().try_for_each(|subject| Receipt::withdraw_all(&self.repo, subject))?;
-            Flight::update(&self.repo, id, |flight| {
-                flight.last_failure = format!("The person rejected it: {reason}")
+            BuildState::update(&self.repo, id, |build| {
+                build.last_failure = format!("The person rejected it: {reason}")
             })?;
         }
         Ledger::update(&self.repo, id, |ledger| {

@@ -32,7 +32,7 @@ impl Pilot {
 
     pub(super) fn needs_triage(&self, spec: &Spec) -> Result<bool> {
         Ok(self.orders.backlog
-            && spec.flight.is_none()
+            && spec.build.is_none()
             && spec.is_open()
             && self.forge.find(&spec.branch())?.is_none())
     }

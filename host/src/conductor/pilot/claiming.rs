@@ -1,12 +1,12 @@
 //! Building under a claim, so that workers on many machines share the specs.
 
-use super::{Pilot, PilotVerdict, STRIKES, Stop, flight};
+use super::{Pilot, PilotVerdict, STRIKES, Stop, build};
 use crate::base::{Digest, Result};
 use crate::forge::{Claim, Lease};
 use crate::journal::Wait;
 use crate::repo::{ObjectId, branches, history, listing};
 use crate::sandbox::Status;
-use crate::store::{Flight, Spec, SpecId, in_store};
+use crate::store::{BuildState, Spec, SpecId, in_store};
 
 impl Pilot {
     /// Naming a spec is a person's word that it may go on.
@@ -29,20 +29,20 @@ impl Pilot {
     /// Gives up a flight of ours that another worker has carried further since.
     pub(super) fn catch_up(&self, id: &SpecId) -> Result<()> {
         let spec = self.spec_now(id)?;
-        let Some(flight) = spec.in_flight().filter(|_| self.claimed.is_some()) else { return Ok(()) };
+        let Some(build) = spec.open_build().filter(|_| self.claimed.is_some()) else { return Ok(()) };
         // One that has finished leaves no claim, and a branch that we never pushed.
         let published =
-            flight.pushed_at.is_none().then(|| self.forge.fetch(&flight.branch)).transpose()?.flatten();
-        Flight::update(&self.repo, id, |flight| self.pass_on_question(flight))?;
-        let Some(work) = self.furthest(published)?.filter(|work| flight.shared.as_ref() != Some(work)) else {
+            build.pushed_at.is_none().then(|| self.forge.fetch(&build.branch)).transpose()?.flatten();
+        BuildState::update(&self.repo, id, |build| self.pass_on_question(build))?;
+        let Some(work) = self.furthest(published)?.filter(|work| build.shared.as_ref() != Some(work)) else {
             return Ok(());
         };
-        let tip = branches::tip(&self.repo, &flight.branch)?;
+        let tip = branches::tip(&self.repo, &build.branch)?;
         if !tip.map_or(Ok(false), |tip| history::is_ancestor(&self.repo, &work, &tip))? {
-            let kept = flight::cancel_runs(&self.repo, id)?;
+            let kept = build::cancel_runs(&self.repo, id)?;
             self.note_all(kept.iter().map(|name| format!("unfinished work is kept at {name}")).collect());
             self.note(&format!("another worker has gone on with {id}"));
-            self.note_all(flight::give_up(&self.repo, flight)?.notes());
+            self.note_all(build::give_up(&self.repo, build)?.notes());
         }
         Ok(())
     }
@@ -56,24 +56,24 @@ impl Pilot {
     }
 
     /// Receipts and consent never come from the remote: the branch is checked and reviewed here again.
-    pub(super) fn inherit(&self, flight: &mut Flight) {
+    pub(super) fn inherit(&self, build: &mut BuildState) {
         let Some(Claim { strikes, held_back, is_planned, decisions, stages, work, .. }) =
             self.claimed.as_ref().map(|own| own.claim())
         else {
             return;
         };
-        flight.strikes = if held_back.is_some() { 0 } else { strikes };
+        build.strikes = if held_back.is_some() { 0 } else { strikes };
         if work.is_some() {
-            (flight.is_planned, flight.decisions, flight.stages, flight.shared) =
+            (build.is_planned, build.decisions, build.stages, build.shared) =
                 (is_planned, decisions, stages, work);
-            self.pass_on_question(flight);
+            self.pass_on_question(build);
         }
     }
 
     /// A last failure also has the base merged in, where the answer is.
-    fn pass_on_question(&self, flight: &mut Flight) {
+    fn pass_on_question(&self, build: &mut BuildState) {
         if let Some((why, _)) = self.claimed.as_ref().and_then(|own| own.claim().held_back) {
-            (flight.strikes, flight.last_failure) = (0, format!("The spec may answer this now: {why}"));
+            (build.strikes, build.last_failure) = (0, format!("The spec may answer this now: {why}"));
         }
     }
 
@@ -82,9 +82,9 @@ impl Pilot {
         let Some(lease) = self.claimed.take().filter(|_| stop.verdict != PilotVerdict::WaitingAgent) else {
             return;
         };
-        let flight = Flight::load(&self.repo, id).ok().flatten().filter(|flight| flight.merged.is_none());
+        let build = BuildState::load(&self.repo, id).ok().flatten().filter(|build| build.merged.is_none());
         let mut claim = lease.claim();
-        claim.strikes = flight.map_or(claim.strikes, |flight| flight.strikes);
+        claim.strikes = build.map_or(claim.strikes, |build| build.strikes);
         let last = self.runs.last();
         let is_asking = matches!(last.and_then(|run| run.wait.as_ref()), Some(Wait::Person(_)));
         // An error may be this machine's alone. Its text, like a failure's, may hold whatever a child printed.

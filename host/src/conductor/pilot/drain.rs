@@ -48,7 +48,7 @@ impl Pilot {
                         state.flying += 1;
                         drop(state);
                         pilot.watcher = tower.watcher_for(&id);
-                        pilot.watcher.attendant.ask = None;
+                        pilot.watcher.ui.ask = None;
                         // The others must not wait for ever for one that crashed.
                         let flown =
                             std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| pilot.fly_one(&id)));

@@ -11,7 +11,7 @@ use crate::effects::IMPLEMENTER;
 use crate::forge::Mergeable;
 use crate::gate::{Gate, Ledger, Mode};
 use crate::repo::{ObjectId, listing};
-use crate::store::{Done, Flight, SpecId, TaskStatus, markdown};
+use crate::store::{BuildState, Done, SpecId, TaskStatus, markdown};
 
 impl Pilot {
     pub(super) fn approve(&mut self, id: &SpecId) -> Ended {
@@ -21,20 +21,20 @@ impl Pilot {
             ledger.mode != Some(Mode::Feature) || !markdown::is_blank(&body) || !spec.tasks.is_empty();
         let is_redone = ledger.needs_rework
             && ledger.next_gate() == Gate::Approve
-            && spec.in_flight().is_some_and(|flight| flight.is_planned);
+            && spec.open_build().is_some_and(|build| build.is_planned);
         let can_plan = !ledger.is_by_hand && self.backend_of("plan").is_some() && spec.done_count() == 0;
         if (!has_plan || is_redone) && can_plan {
             if let Some(end) = self.gated_hop(id, "plan", json!({}))? {
                 return Ok(Some(end));
             }
         } else if !has_plan {
-            let path = self.store.shelf(&spec)?.root.join(path.to_path());
+            let path = self.store.flow_dir(&spec)?.root.join(path.to_path());
             return Err(Error::failed(format!("there is no written plan; write it in {}", path.display()))
                 .hint(format!("a small change needs none: `stagekeep start {id} --patch`")));
         }
 
         let spec = self.spec_now(id)?;
-        let file = self.store.shelf(&spec)?.root.join(path.to_path());
+        let file = self.store.flow_dir(&spec)?.root.join(path.to_path());
         let tasks: Vec<String> = self.plan_of(&spec)?.into_iter().map(|(title, _)| title).collect();
         let kind = match ledger.mode {
             Some(Mode::Patch) => "a patch, which needs no plan",
@@ -58,7 +58,7 @@ impl Pilot {
     }
 
     pub(super) fn implement(&mut self, id: &SpecId) -> Ended {
-        let is_new = !self.spec_now(id)?.in_flight().is_some_and(Flight::has_worktree);
+        let is_new = !self.spec_now(id)?.open_build().is_some_and(BuildState::has_worktree);
         let (spec, ledger) = (self.airborne(id)?, self.ledger(id)?);
         if ledger.is_by_hand || self.backend_of(IMPLEMENTER).is_none() {
             return if is_new { self.gated_hop(id, "by-hand", json!({})) } else { Ok(None) };
@@ -152,22 +152,22 @@ impl Pilot {
     pub(super) fn finish(&mut self, id: &SpecId) -> Result<GateEnd> {
         let (spec, ledger) = (self.spec_now(id)?, self.ledger(id)?);
         let skew = ledger.release.skew.as_ref().map(|skew| format!(" Note that {skew}.")).unwrap_or_default();
-        if let (Some(flight), Some(pull)) = (spec.in_flight(), self.pull(id)?) {
+        if let (Some(build), Some(pull)) = (spec.open_build(), self.pull(id)?) {
             // A finish that was cut off has been answered, and may have taken half of the worktree.
             let is_resumed = ledger.approvals.contains_key(Gate::Finish.as_str());
-            if !is_resumed && teardown::has_undelivered_code(&self.repo, flight, &pull.head)? {
+            if !is_resumed && teardown::has_undelivered_code(&self.repo, build, &pull.head)? {
                 return Err(Error::failed(format!(
                     "{} holds work that the merge doesn't have",
-                    flight.worktree.display()
+                    build.worktree.display()
                 ))
                 .hint("move it to another branch, or undo it"));
             }
-            let git_dir = flight
+            let git_dir = build
                 .git_dir
                 .as_ref()
-                .filter(|git_dir| git_dir.exists() && flight.has_worktree() && !is_resumed);
+                .filter(|git_dir| git_dir.exists() && build.has_worktree() && !is_resumed);
             let ignored = git_dir
-                .map(|git_dir| listing::ignored_in(&flight.worktree, git_dir))
+                .map(|git_dir| listing::ignored_in(&build.worktree, git_dir))
                 .transpose()?
                 .unwrap_or_default()
                 .join(", ");
@@ -187,7 +187,7 @@ impl Pilot {
             {
                 return Ok(end);
             }
-            self.arrive(flight, &pull)?;
+            self.arrive(build, &pull)?;
         }
         let record = Ledger::archive(&self.repo, id)?.unwrap_or_default();
         Ok(GateEnd::Passed(

@@ -13,7 +13,7 @@ use crate::forge::PullRequest;
 use crate::gate::{self, Asked, Gate, Ledger, Mode};
 use crate::journal::Question;
 use crate::repo::history;
-use crate::store::{Flight, Spec, SpecId};
+use crate::store::{BuildState, Spec, SpecId};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Skew {
@@ -119,7 +119,7 @@ impl Pilot {
             let end = self.advance(id, last, says)?;
             let GateEnd::Asked(asked, _) = &end else { return Ok(end) };
             let needs_signature = self.ledger(id)?.signers(&self.config.gates).is_some();
-            let yes = match self.watcher.attendant.ask.clone() {
+            let yes = match self.watcher.ui.ask.clone() {
                 _ if says.yolo && Gate::named(&asked.gate).is_none_or(|asked| asked >= gate) => Yes::Yolo,
                 Some(ask) if !needs_signature => {
                     let text = format!("{} — {}", gate::title(&asked.gate), asked.text);
@@ -162,7 +162,7 @@ impl Pilot {
             }
         }
         let (spec, release) = (self.spec_now(id)?, self.ledger(id)?.release);
-        let place = spec.in_flight().map(|flight| flight.worktree.display().to_string()).unwrap_or_default();
+        let place = spec.open_build().map(|build| build.worktree.display().to_string()).unwrap_or_default();
         Ok(GateEnd::Passed(
             last,
             match release.merge {
@@ -204,10 +204,10 @@ impl Pilot {
     /// The spec, with a worktree that holds it.
     pub(super) fn airborne(&self, id: &SpecId) -> Result<Spec> {
         let spec = self.spec_now(id)?;
-        match spec.in_flight().filter(|flight| flight.has_worktree()) {
-            Some(flight) => {
-                self.require_workable(flight)?;
-                self.reclaim_spec(&spec, flight)?;
+        match spec.open_build().filter(|build| build.has_worktree()) {
+            Some(build) => {
+                self.require_workable(build)?;
+                self.reclaim_spec(&spec, build)?;
             }
             None if history::head(&self.repo)?.is_none()
                 && super::select::refuse_dirty_checkout(&self.repo).is_err() =>
@@ -222,7 +222,7 @@ impl Pilot {
     }
 
     pub(super) fn pull(&self, id: &SpecId) -> Result<Option<PullRequest>> {
-        Flight::load(&self.repo, id)?.map_or(Ok(None), |flight| pull_of(&self.repo, &*self.forge, &flight))
+        BuildState::load(&self.repo, id)?.map_or(Ok(None), |build| pull_of(&self.repo, &*self.forge, &build))
     }
 
     pub(super) fn ledger(&self, id: &SpecId) -> Result<Ledger> {

@@ -10,15 +10,15 @@ use crate::conductor::RunReport;
 use crate::forge::{Obstacle, PullRequest};
 use crate::gate::{Gate, Ledger};
 use crate::sandbox::Status;
-use crate::store::{Flight, SpecId};
+use crate::store::{BuildState, SpecId};
 
 impl Pilot {
     pub(super) fn gated_hop(&mut self, id: &SpecId, name: &str, mut variables: Value) -> Ended {
         let spec = self.airborne(id)?;
-        let flight = spec.in_flight().ok_or_else(|| Error::failed(format!("{id} has no worktree")))?;
-        let checkpoint = self.fork_point(flight)?.unwrap_or(flight.checkpoint.clone());
+        let build = spec.open_build().ok_or_else(|| Error::failed(format!("{id} has no worktree")))?;
+        let checkpoint = self.fork_point(build)?.unwrap_or(build.checkpoint.clone());
         variables["task"] = json!({"id": null, "title": format!("Rework {id}")});
-        variables["base"] = flight.base.as_str().into();
+        variables["base"] = build.base.as_str().into();
         let hop = Hop {
             name: name.into(),
             route: None,
@@ -27,7 +27,7 @@ impl Pilot {
             checkpoint,
             before: Marks::default(),
         };
-        let ran = self.run_hop(hop, flight, variables)?;
+        let ran = self.run_hop(hop, build, variables)?;
         self.after(ran)
     }
 
@@ -84,9 +84,9 @@ impl Pilot {
             } else {
                 String::new()
             };
-            Flight::update(&self.repo, id, |flight| {
+            BuildState::update(&self.repo, id, |build| {
                 if run.status.is_ok() || !failure.is_empty() {
-                    flight.last_failure = failure;
+                    build.last_failure = failure;
                 }
             })?;
         }

@@ -84,10 +84,10 @@ impl Pilot {
         let goal = self.store.find(text).map_err(|error| {
             error.hint("a goal is a spec; `stagekeep flow --route outcome TEXT` drafts one")
         })?;
-        if goal.fields.ready || goal.in_flight().is_some() {
+        if goal.fields.ready || goal.open_build().is_some() {
             let undo = format!(
                 "stagekeep {} {}",
-                if goal.in_flight().is_some() { "abort" } else { "spec unready" },
+                if goal.open_build().is_some() { "abort" } else { "spec unready" },
                 goal.id
             );
             return Err(Error::input(format!(
@@ -106,7 +106,7 @@ impl Pilot {
     fn deliver(&mut self, child: &SpecId) -> Result<Option<Stop>> {
         let is_over = |pilot: &Self| {
             Ok::<_, Error>(
-                pilot.store.spec(child)?.is_none_or(|spec| spec.in_flight().is_none() && !spec.is_open()),
+                pilot.store.spec(child)?.is_none_or(|spec| spec.open_build().is_none() && !spec.is_open()),
             )
         };
         if is_over(self)? {
@@ -191,7 +191,9 @@ impl Pilot {
     ) -> Result<Stop> {
         let receipts: Vec<_> = run.steps.iter().filter_map(|step| step.receipt.as_ref()).collect();
         let evidence = json!({"commit": commit, "criteria": readings, "receipts": receipts});
-        self.store.shelf(goal)?.put_json(&in_store(&format!("evidence/{}/goal.json", goal.id)), &evidence)?;
+        self.store
+            .flow_dir(goal)?
+            .put_json(&in_store(&format!("evidence/{}/goal.json", goal.id)), &evidence)?;
         self.store.set(goal, json!({"status": "done"}))?;
         let seen: Vec<_> = readings.iter().map(|reading| reading.evidence.as_str()).collect();
         Ok(Stop::new(

@@ -11,7 +11,7 @@ use crate::gate::{self};
 use crate::journal::{Journal, RunId};
 use crate::policy::CONFIG_PATH;
 use crate::sandbox::Status;
-use crate::store::{Flight, NewTask, Spec, SpecId};
+use crate::store::{BuildState, NewTask, Spec, SpecId};
 
 /// A spec needs about six. More means that its routes undo each other's work.
 pub(super) const MAX_HOPS: usize = 100;
@@ -59,23 +59,23 @@ impl Pilot {
         if !matches!(name, "make-pr" | "land") {
             self.require_agent(if name == "work" { IMPLEMENTER } else { name }, &spec.id)?;
         }
-        let Some(flight) = spec.in_flight().filter(|flight| flight.has_worktree()) else {
+        let Some(build) = spec.open_build().filter(|build| build.has_worktree()) else {
             return self.take_off(&spec).map(|()| None);
         };
-        flight.require_worktree_on_branch(&self.repo)?;
-        if self.reclaim_spec(&spec, flight)? {
+        build.require_worktree_on_branch(&self.repo)?;
+        if self.reclaim_spec(&spec, build)? {
             return Ok(None);
         }
         if name == "work" && spec.tasks.is_empty() {
             return self.add_whole_task(&spec).map(|()| None);
         }
-        self.require_workable(flight)?;
-        let flight = &Flight::load(&self.repo, &spec.id)?.unwrap_or(flight.clone());
+        self.require_workable(build)?;
+        let build = &BuildState::load(&self.repo, &spec.id)?.unwrap_or(build.clone());
         if let Some(pull) = pull.as_ref().filter(|_| name == "land") {
-            if self.follow(flight, pull)? {
+            if self.follow(build, pull)? {
                 return Ok(None);
             }
-            return self.landing_hop(flight, pull, marks).map(Some);
+            return self.landing_hop(build, pull, marks).map(Some);
         }
 
         let tasks: Vec<_> = spec
@@ -83,19 +83,19 @@ impl Pilot {
             .into_iter()
             .map(|task| json!({"id": task.id, "title": task.title}))
             .collect();
-        let mut checkpoint = flight.checkpoint.clone();
+        let mut checkpoint = build.checkpoint.clone();
         if tasks.is_empty() {
             // Nothing says which part of the branch is in doubt.
-            checkpoint = self.fork_point(flight)?.unwrap_or(checkpoint);
+            checkpoint = self.fork_point(build)?.unwrap_or(checkpoint);
         }
         let fixes_checks = spec.fields.fixes_checks;
-        let needs_baseline = !flight.has_baseline && !fixes_checks;
-        let behind = needs_baseline || tasks.is_empty() || !flight.last_failure.is_empty();
+        let needs_baseline = !build.has_baseline && !fixes_checks;
+        let behind = needs_baseline || tasks.is_empty() || !build.last_failure.is_empty();
         let route = self.own_route(&spec)?.filter(|_| name == "work" && !tasks.is_empty());
         let mend = json!({"id": null, "title": format!("Mend {}", spec.id)});
         let variables = json!({
             "task": tasks.first().filter(|_| route.is_some()).unwrap_or(&mend), "tasks": tasks, "behind": behind,
-            "needs_baseline": needs_baseline, "fixes_checks": fixes_checks, "untouched": !flight.has_baseline,
+            "needs_baseline": needs_baseline, "fixes_checks": fixes_checks, "untouched": !build.has_baseline,
         });
         self.run_hop(
             Hop {
@@ -106,7 +106,7 @@ impl Pilot {
                 checkpoint,
                 before: marks,
             },
-            flight,
+            build,
             variables,
         )
         .map(Some)
@@ -140,16 +140,16 @@ impl Pilot {
     pub(super) fn run_hop(
         &self,
         hop: Hop,
-        flight: &Flight,
+        build: &BuildState,
         own: serde_json::Value,
     ) -> Result<(Hop, RunReport)> {
         let mut variables = self.orders.variables.clone();
         variables.0.extend(own.as_object().cloned().unwrap_or_default());
-        variables.set("spec", flight.spec.as_str());
-        variables.set(crate::conductor::interpreter::LAST_FAILURE, flight.last_failure.as_str());
+        variables.set("spec", build.spec.as_str());
+        variables.set(crate::conductor::interpreter::LAST_FAILURE, build.last_failure.as_str());
         let launch = self.orders.clone().launch(Job::Hop(hop.clone().into()), variables);
         let report = Plan::new(&self.repo, self.config.clone(), launch)?
-            .bound_to(self.binding(&hop.spec))
+            .bound_to(self.spec_context(&hop.spec))
             .spending(&self.spending)
             .start(self.watcher.clone());
         Ok((hop, report))
@@ -161,11 +161,11 @@ impl Pilot {
         let Job::Hop(hop) = plan.launch.job.clone() else {
             return Err(Error::failed(format!("run {run} is no hop of a spec")));
         };
-        if let Some(flight) = Flight::load(&self.repo, &hop.spec)? {
-            self.require_workable(&flight)?;
+        if let Some(build) = BuildState::load(&self.repo, &hop.spec)? {
+            self.require_workable(&build)?;
         }
         let report = plan
-            .bound_to(self.binding(&hop.spec))
+            .bound_to(self.spec_context(&hop.spec))
             .spending(&self.spending)
             .carry_on(journal, self.watcher.clone());
         Ok((*hop, report))
@@ -194,14 +194,14 @@ impl Pilot {
         let question = asked
             .map(|step| self.store.hash(&position.spec).map(|hash| (step.reason.clone(), hash)))
             .transpose()?;
-        Flight::update(&self.repo, &hop.spec, |flight| {
-            flight.last_failure = if run.status == Status::Fail {
+        BuildState::update(&self.repo, &hop.spec, |build| {
+            build.last_failure = if run.status == Status::Fail {
                 crate::conductor::report::failures(&run.steps)
             } else {
                 String::new()
             };
-            flight.strikes = if has_advanced { 0 } else { flight.strikes };
-            flight.question.clone_from(&question);
+            build.strikes = if has_advanced { 0 } else { build.strikes };
+            build.question.clone_from(&question);
         })?;
         if hop.name == "land" {
             return self.stop_after_landing(hop, run, &position);
@@ -259,8 +259,8 @@ impl Pilot {
     }
 
     pub(super) fn strike(&self, spec: &Spec, why: &str) -> Result<Stop> {
-        let strikes = spec.flight.as_ref().map_or(0, |flight| flight.strikes).saturating_add(1).min(STRIKES);
-        Flight::update(&self.repo, &spec.id, |flight| flight.strikes = strikes)?;
+        let strikes = spec.build.as_ref().map_or(0, |build| build.strikes).saturating_add(1).min(STRIKES);
+        BuildState::update(&self.repo, &spec.id, |build| build.strikes = strikes)?;
         let (count, next) = if strikes < STRIKES {
             (format!("strike {strikes}/{STRIKES}"), format!("stagekeep strikes clear {}", spec.id))
         } else {

@@ -9,7 +9,7 @@ use crate::conductor::RunReport;
 use crate::effects::{IMPLEMENTER, pull_of};
 use crate::forge::{Consent, Mergeable, Obstacle, PullRequest};
 use crate::sandbox::Status;
-use crate::store::{Flight, SpecId};
+use crate::store::{BuildState, SpecId};
 
 impl Pilot {
     pub fn land(mut self) -> LandReport {
@@ -30,16 +30,16 @@ impl Pilot {
         };
         let spec = self.store.specs()?.into_iter().find(is_its_spec);
         let id = spec.as_ref().map_or_else(|| SpecId::of_pull(pull.number), |spec| spec.id.clone());
-        let _lease = Flight::lease(&self.repo, &id)?
+        let _lease = BuildState::lease(&self.repo, &id)?
             .ok_or_else(|| Error::needs_person(format!("{} is held by another run", pull.url)))?;
         self.spec = spec.as_ref().map(|spec| spec.id.clone());
         if let Some(stop) = self.gated_stop(&id)? {
             return Ok(stop.about(&pull).read_as(LandVerdict::NeedsHuman));
         }
         if !pull.is_open() && self.unfinished_run(&id)?.is_none() {
-            let flight = Flight::load(&self.repo, &id)?
-                .filter(|flight| flight.merged.is_none() && pull.merge_commit.is_some());
-            flight.iter().try_for_each(|flight| self.arrive(flight, &pull))?;
+            let build = BuildState::load(&self.repo, &id)?
+                .filter(|build| build.merged.is_none() && pull.merge_commit.is_some());
+            build.iter().try_for_each(|build| self.arrive(build, &pull))?;
             let merged = pull
                 .merge_commit
                 .as_ref()
@@ -73,16 +73,16 @@ impl Pilot {
         let (hop, run) = match self.unfinished_run(id)? {
             Some(run) => self.resume_hop(&run)?,
             None => {
-                let flight = self.take_up(pull)?;
-                self.require_workable(&flight)?;
-                self.follow(&flight, pull)?;
-                Flight::update(&self.repo, id, |flight| {
-                    flight.checkpoint = pull.head.clone();
-                    flight.base.clone_from(&pull.base);
+                let build = self.take_up(pull)?;
+                self.require_workable(&build)?;
+                self.follow(&build, pull)?;
+                BuildState::update(&self.repo, id, |build| {
+                    build.checkpoint = pull.head.clone();
+                    build.base.clone_from(&pull.base);
                 })?;
-                let flight = self.take_up(pull)?;
-                let pull = pull_of(&self.repo, &*self.forge, &flight)?.unwrap_or(pull.clone());
-                self.landing_hop(&flight, &pull, Marks::of_pull(Some(&pull)))?
+                let build = self.take_up(pull)?;
+                let pull = pull_of(&self.repo, &*self.forge, &build)?.unwrap_or(pull.clone());
+                self.landing_hop(&build, &pull, Marks::of_pull(Some(&pull)))?
             }
         };
         self.hops.push(hop.name.clone());
@@ -96,29 +96,29 @@ impl Pilot {
 
     pub(super) fn landing_hop(
         &self,
-        flight: &Flight,
+        build: &BuildState,
         pull: &PullRequest,
         before: Marks,
     ) -> Result<(Hop, RunReport)> {
         let variables = json!({
             "task": {"id": null, "title": format!("Address the feedback on PR {}", pull.number)},
-            "has_spec": flight.has_spec,
+            "has_spec": build.has_spec,
             "behind": pull.mergeable == Mergeable::Behind,
             "patient": !self.orders.tick && self.orders.pull.is_none(),
             "may_merge": self.consent != Consent::None,
             "can_fix": !pull.is_from_fork && self.backend_of(IMPLEMENTER).is_some(),
-            "fixes": flight.fixes,
+            "fixes": build.fixes,
             "handed": [],
         });
         let hop = Hop {
             name: "land".into(),
             route: None,
-            spec: flight.spec.clone(),
+            spec: build.spec.clone(),
             orders: self.orders.clone(),
-            checkpoint: flight.checkpoint.clone(),
+            checkpoint: build.checkpoint.clone(),
             before,
         };
-        self.run_hop(hop, flight, variables)
+        self.run_hop(hop, build, variables)
     }
 
     /// `None` to go on to the next hop.
@@ -149,24 +149,24 @@ impl Pilot {
     }
 
     fn read_landing(&mut self, hop: &Hop, run: &RunReport) -> Result<Stop<LandVerdict>> {
-        let flight = Flight::load(&self.repo, &hop.spec)?
+        let build = BuildState::load(&self.repo, &hop.spec)?
             .ok_or_else(|| Error::failed(format!("{} has vanished", hop.spec)))?;
-        let pull = pull_of(&self.repo, &*self.forge, &flight)?
+        let pull = pull_of(&self.repo, &*self.forge, &build)?
             .ok_or_else(|| Error::failed("the forge no longer shows the pull request"))?;
         let has_mended = run.steps.iter().any(|step| step.stage.as_str() == IMPLEMENTER && step.landed);
         let has_pushed_a_fix = has_mended && hop.before.pull_head.as_deref() != Some(pull.head.as_str());
-        Flight::update(&self.repo, &hop.spec, |flight| flight.fixes += u32::from(has_mended))?;
+        BuildState::update(&self.repo, &hop.spec, |build| build.fixes += u32::from(has_mended))?;
         let fixing = if hop.before.had_threads { LandVerdict::Resolving } else { LandVerdict::FixingCi };
 
         let stop = match (&pull.merge_commit, pull.obstacle(), run.status) {
             (Some(commit), ..) => {
-                self.arrive(&flight, &pull)?;
+                self.arrive(&build, &pull)?;
                 Stop::merged(LandVerdict::Merged, "", commit)
             }
             (_, Some((Obstacle::Queued, why)), _) => Stop::new(LandVerdict::Queued, why),
             (_, Some((Obstacle::Conflict, why)), _) => Stop::new(
                 LandVerdict::Blocked,
-                format!("{why}; merge that in at {}", flight.worktree.display()),
+                format!("{why}; merge that in at {}", build.worktree.display()),
             ),
             (.., Status::Error | Status::NeedsHuman) => {
                 Stop::of_trouble(&hop.name, run).read_as(LandVerdict::NeedsHuman)

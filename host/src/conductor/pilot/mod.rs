@@ -3,10 +3,10 @@
 
 mod answers;
 mod backlog;
+mod build;
 mod claiming;
 mod drain;
 mod each_gate;
-mod flight;
 mod gated;
 mod gated_hops;
 mod goal;
@@ -21,26 +21,26 @@ mod worktree;
 use std::sync::Arc;
 
 pub use answers::{Yes, ask_again};
+pub use build::abort;
 pub use drain::Tower;
-pub use flight::abort;
 pub use gated::{GateEnd, GateReport, Says, Skew, tools};
 pub use report::{LandReport, LandVerdict, PilotReport, PilotVerdict};
 use serde::{Deserialize, Serialize};
-pub use worktree::recover_flights;
+pub use worktree::recover_builds;
 
 use self::position::{Marks, Next, Position};
 use self::report::Stop;
 use super::{Job, Launch, RunReport, Watcher};
 use crate::base::{Error, ErrorKind, Result};
 use crate::config::{Backend, Budget, Config, Variables};
-use crate::effects::{Binding, Spending, Spent};
+use crate::effects::{SpecContext, Spending, Spent};
 use crate::forge::{self, Consent, Forge};
 use crate::gate::{Gate, Ledger};
 use crate::journal::{RunId, runs};
 use crate::policy::Name;
 use crate::repo::{ObjectId, Repo};
 use crate::store::goal::Goal;
-use crate::store::{Flight, Spec, SpecId, Store};
+use crate::store::{BuildState, Spec, SpecId, Store};
 
 const STRIKES: u8 = 2;
 /// The description of the one task that a spec with no plan gets.
@@ -117,12 +117,12 @@ pub struct Pilot {
 impl Pilot {
     pub fn new(repo: &Repo, orders: Orders, consent: Consent, mut watcher: Watcher) -> Result<Self> {
         // Nobody is to be waited for, even at a terminal.
-        watcher.attendant.ask = None;
+        watcher.ui.ask = None;
         Self::attended(repo, orders, consent, watcher)
     }
 
     pub fn attended(repo: &Repo, orders: Orders, consent: Consent, watcher: Watcher) -> Result<Self> {
-        let repo = &Flight::users_checkout(repo)?;
+        let repo = &BuildState::users_checkout(repo)?;
         let config = Arc::new(Config::load(repo, orders.config_ref.as_deref())?);
         let (forge, spending) = (
             forge::connect(repo, &config.forge)?.into(),
@@ -205,7 +205,7 @@ impl Pilot {
                     if Goal::fits(&self.repo, &self.config, &spec)? { "flow --goal" } else { "spec ready" };
                 return Ok(stop.next(format!("stagekeep {how} {id}")));
             }
-            if spec.flight.is_none() && select::refuse_dirty_checkout(&self.repo).is_err() {
+            if spec.build.is_none() && select::refuse_dirty_checkout(&self.repo).is_err() {
                 self.note("it is built from the base branch, without your uncommitted changes");
             }
             self.select(true)?.0.map_or_else(Ok, |(_, _lease)| self.build(id))
@@ -267,7 +267,8 @@ impl Pilot {
     }
 
     fn hold(&self, id: &SpecId) -> Result<std::fs::File> {
-        Flight::lease(&self.repo, id)?.ok_or_else(|| Error::failed(format!("{id} is held by another run")))
+        BuildState::lease(&self.repo, id)?
+            .ok_or_else(|| Error::failed(format!("{id} is held by another run")))
     }
 
     fn spec_now(&self, id: &SpecId) -> Result<Spec> {
@@ -275,7 +276,7 @@ impl Pilot {
     }
 
     fn note(&self, text: &str) {
-        (self.watcher.attendant.note)(text);
+        (self.watcher.ui.note)(text);
     }
 
     fn unfinished_run(&self, id: &SpecId) -> Result<Option<RunId>> {
@@ -292,8 +293,8 @@ impl Pilot {
             .or((needs_none || self.orders.taken.is_some()).then_some(Backend::Driver))
     }
 
-    fn binding(&self, spec: &SpecId) -> Binding {
-        Binding {
+    fn spec_context(&self, spec: &SpecId) -> SpecContext {
+        SpecContext {
             spec: spec.clone(),
             forge: self.forge.clone(),
             consent: self.consent,

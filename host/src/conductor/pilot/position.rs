@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Pilot, PilotVerdict, Stop};
 use crate::base::{Digest, Result};
 use crate::conductor::hop::QA_CLAIM;
-use crate::effects::{Bar, ChangeSet, Classifier, Span, base_of, pull_of};
+use crate::effects::{ChangeSet, Classifier, RequiredEvidence, Span, base_of, pull_of};
 use crate::evidence::{self, Receipt, Subject};
 use crate::forge::{Consent, PullRequest, PullState};
 use crate::policy::Name;
@@ -92,25 +92,26 @@ impl Marks {
 impl Pilot {
     pub(super) fn position(&self, id: &SpecId) -> Result<Position> {
         let spec = self.spec_now(id)?;
-        let flight = spec.in_flight().filter(|flight| flight.has_worktree());
-        let pull = flight.map_or_else(
+        let build = spec.open_build().filter(|build| build.has_worktree());
+        let pull = build.map_or_else(
             || self.forge.find(&spec.branch()),
-            |flight| pull_of(&self.repo, &*self.forge, flight),
+            |build| pull_of(&self.repo, &*self.forge, build),
         )?;
         let mut marks = Marks::of(&spec, pull.as_ref());
-        if let Some(flight) = flight.filter(|_| spec.is_finished()) {
+        if let Some(build) = build.filter(|_| spec.is_finished()) {
             let snapshots = Snapshots::new(&self.repo);
-            let snapshot = flight.open_worktree(&snapshots).observe()?.snapshot;
-            let head = branches::tip(&self.repo, &flight.branch)?;
+            let snapshot = build.open_worktree(&snapshots).observe()?.snapshot;
+            let head = branches::tip(&self.repo, &build.branch)?;
             let subject = Subject { tree: snapshot.id.clone(), spec: Some(self.store.hash(&spec)?) };
             if let (Some(head), Some(basis)) = (&head, self.basis(&spec)?) {
-                let bar = Bar::of(&self.config, basis)?;
-                marks.is_earned = bar.receipts(&self.repo, &subject).is_ok()
+                let required = RequiredEvidence::of(&self.config, basis)?;
+                marks.is_earned = required.receipts(&self.repo, &subject).is_ok()
                     && snapshots.is_committed(Some(head), &snapshot)?;
                 if marks.is_published {
-                    let changes = self.change_set(&spec, &flight.base, head)?;
-                    marks.needs_a_yes =
-                        changes.unasked(&bar.unseen(&self.repo, &subject), flight.allowed_places).is_some();
+                    let changes = self.change_set(&spec, &build.base, head)?;
+                    marks.needs_a_yes = changes
+                        .unapproved(&required.unseen(&self.repo, &subject), build.allowed_places)
+                        .is_some();
                 }
             }
             marks.has_passed_qa =
@@ -122,9 +123,9 @@ impl Pilot {
 
     /// `None` for a spec that has no branch.
     pub(super) fn basis(&self, spec: &Spec) -> Result<Option<Digest>> {
-        let Some(flight) = spec.in_flight() else { return Ok(None) };
-        let base = base_of(&self.repo, &*self.forge, flight)?;
-        let head = branches::tip(&self.repo, &flight.branch)?;
+        let Some(build) = spec.open_build() else { return Ok(None) };
+        let base = base_of(&self.repo, &*self.forge, build)?;
+        let head = branches::tip(&self.repo, &build.branch)?;
         head.map(|head| self.classifier(spec).basis(base.as_ref(), &head)).transpose()
     }
 
@@ -139,7 +140,7 @@ impl Pilot {
 
     pub(super) fn next(&self, Position { spec, pull, marks }: &Position) -> Result<Next> {
         let human = |reason: String| Ok(Next::Stop(Stop::new(PilotVerdict::NeedsHuman, reason)));
-        let merged = spec.flight.as_ref().and_then(|flight| flight.merged.as_ref());
+        let merged = spec.build.as_ref().and_then(|build| build.merged.as_ref());
         let id = &spec.id;
         match (pull, merged.or(pull.as_ref().and_then(|pull| pull.merge_commit.as_ref()))) {
             (_, Some(commit)) => {
@@ -148,25 +149,25 @@ impl Pilot {
             (Some(pull), _) if pull.state == PullState::Closed => {
                 return human(format!("{id}: its PR {} was closed without being merged", pull.url));
             }
-            (None, _) if !spec.is_open() && spec.in_flight().is_none() => {
+            (None, _) if !spec.is_open() && spec.open_build().is_none() => {
                 return human(format!("{id} is closed, and has no PR"));
             }
             (Some(pull), _)
                 if self.consent == Consent::None
                     && marks.is_published
-                    && (spec.is_finished() || spec.in_flight().is_none()) =>
+                    && (spec.is_finished() || spec.open_build().is_none()) =>
             {
                 return Ok(Next::Stop(self.deferred(pull)));
             }
             _ => {}
         }
         Ok(match pull {
-            Some(_) if spec.in_flight().is_none() => Next::Hop("land", "it has an open PR"),
+            Some(_) if spec.open_build().is_none() => Next::Hop("land", "it has an open PR"),
             _ if spec.tasks.is_empty() && self.wants_plan(spec)? => Next::Hop("plan", "it asks for a plan"),
             _ if spec.tasks.is_empty() => {
                 Next::Hop("work", "it is ready, and has no tasks or call for a plan")
             }
-            _ if spec.in_flight().is_some_and(|flight| flight.is_planned) && !marks.is_plan_approved => {
+            _ if spec.open_build().is_some_and(|build| build.is_planned) && !marks.is_plan_approved => {
                 Next::Hop("plan-review", "its plan has not been reviewed")
             }
             _ if !spec.runnable_tasks().is_empty() => Next::Hop("work", "it has tasks to do"),
@@ -181,7 +182,7 @@ impl Pilot {
                     stuck.collect::<Vec<_>>().join(", ")
                 ));
             }
-            None if spec.in_flight().is_none() && branches::tip(&self.repo, &spec.branch())?.is_none() => {
+            None if spec.open_build().is_none() && branches::tip(&self.repo, &spec.branch())?.is_none() => {
                 return human(format!(
                     "all tasks of {id} are done, and no branch has the work; `stagekeep spec close {id}` if it is in"
                 ));

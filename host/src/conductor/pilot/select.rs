@@ -7,7 +7,7 @@ use super::{Marks, Next, Pilot, PilotVerdict, Position, Stop};
 use crate::base::{Error, ErrorKind, Result};
 use crate::forge::Claim;
 use crate::repo::{Repo, branches, is_in_store, listing};
-use crate::store::{Flight, Spec, SpecId, broken_dependencies};
+use crate::store::{BuildState, Spec, SpecId, broken_dependencies};
 use crate::view::{Scope, Source, Tree};
 
 /// The spec with its lease, or why there is none; and why not each of those before it.
@@ -88,9 +88,9 @@ impl Pilot {
             } else if let Some(stop) = self.reason_to_set_aside(spec, takes_lease).or_else(its_own_fault)? {
                 settled.merged.extend((stop.verdict == PilotVerdict::NoWork).then(|| spec.id.clone()));
                 (stop.reason.clone(), Some(stop))
-            } else if !takes_lease && !Flight::is_leased(&self.repo, &spec.id) {
+            } else if !takes_lease && !BuildState::is_leased(&self.repo, &spec.id) {
                 return Ok((Ok((spec.clone(), None)), passed_over));
-            } else if takes_lease && let Some(lease) = Flight::lease(&self.repo, &spec.id)? {
+            } else if takes_lease && let Some(lease) = BuildState::lease(&self.repo, &spec.id)? {
                 // Taking off would only claim a spec that can't be built.
                 if !settled.tried.is_empty() {
                     self.spending.require_room()?;
@@ -112,7 +112,7 @@ impl Pilot {
         if self.unfinished_run(&spec.id)?.is_some() {
             return Ok(None);
         }
-        if let Some((question, hash)) = spec.in_flight().and_then(|flight| flight.question.as_ref())
+        if let Some((question, hash)) = spec.open_build().and_then(|build| build.question.as_ref())
             && self.orders.spec.is_none()
             && self.orders.claim.is_none()
             && *hash == self.store.hash(spec)?
@@ -125,7 +125,7 @@ impl Pilot {
         let pull = self.forge.find(&spec.branch())?;
         let tip = branches::tip(&self.repo, &spec.branch())?;
         let is_published =
-            pull.as_ref().is_some_and(|pull| spec.in_flight().is_none() || Some(&pull.head) == tip.as_ref());
+            pull.as_ref().is_some_and(|pull| spec.open_build().is_none() || Some(&pull.head) == tip.as_ref());
         let marks =
             Marks { is_earned: true, has_passed_qa: true, is_published, ..Marks::of(spec, pull.as_ref()) };
         let position = Position { spec: spec.clone(), pull, marks };
@@ -136,7 +136,7 @@ impl Pilot {
             }
             Next::Hop(..) => Ok(None),
             Next::Stop(stop) => {
-                if may_tidy && let Some(_lease) = Flight::lease(&self.repo, &spec.id)? {
+                if may_tidy && let Some(_lease) = BuildState::lease(&self.repo, &spec.id)? {
                     self.arrive_if_merged(&position)?;
                 }
                 Ok(Some(stop))

@@ -13,7 +13,7 @@ use crate::repo::{
     Listing, ObjectId, Repo, RepoPath, SetAside, Snapshots, Worktree, branches, history, listing, stranded,
     submodules,
 };
-use crate::store::{Flight, Shelf, SpecId, belongs_to, in_store};
+use crate::store::{BuildState, FlowDir, SpecId, belongs_to, in_store};
 
 /// Where the work went.
 #[derive(Default)]
@@ -62,14 +62,14 @@ pub(super) fn kept_name(spec: &SpecId) -> String {
 }
 
 /// Removes the flight's worktrees and its branch. `delivered` is a commit whose history needs no keeping.
-pub(super) fn remove_all(repo: &Repo, flight: &Flight, delivered: Option<&ObjectId>) -> Result<Leftovers> {
-    let (snapshots, branch) = (Snapshots::new(repo), flight.local_branch());
+pub(super) fn remove_all(repo: &Repo, build: &BuildState, delivered: Option<&ObjectId>) -> Result<Leftovers> {
+    let (snapshots, branch) = (Snapshots::new(repo), build.local_branch());
     let tip = branches::tip(repo, &branch)?;
-    stop_dev(&snapshots, &flight.spec)?;
-    let leftovers = remove_worktree(&snapshots, flight, delivered)?;
-    Worktree::at(&snapshots, &worktree_names(&flight.spec).1)?.remove()?;
+    stop_dev(&snapshots, &build.spec)?;
+    let leftovers = remove_worktree(&snapshots, build, delivered)?;
+    Worktree::at(&snapshots, &worktree_names(&build.spec).1)?.remove()?;
     if let Some(tip) = tip
-        && branches::other_user(repo, &branch, &flight.worktree)?.is_none()
+        && branches::other_user(repo, &branch, &build.worktree)?.is_none()
         && branches::tip(repo, &branch)?.as_ref() == Some(&tip)
     {
         repo.git("update-ref").args(["-d", &format!("refs/heads/{branch}"), tip.as_str()]).bytes()?;
@@ -80,42 +80,42 @@ pub(super) fn remove_all(repo: &Repo, flight: &Flight, delivered: Option<&Object
 /// Removes the spec's own worktree, and keeps the branch's tip too unless `delivered` holds it.
 pub(super) fn remove_worktree(
     snapshots: &Arc<Snapshots>,
-    flight: &Flight,
+    build: &BuildState,
     delivered: Option<&ObjectId>,
 ) -> Result<Leftovers> {
-    let (repo, worktree) = (&snapshots.repo, flight.open_worktree(snapshots));
-    let mut work = branches::tip(repo, &flight.local_branch())?;
+    let (repo, worktree) = (&snapshots.repo, build.open_worktree(snapshots));
+    let mut work = branches::tip(repo, &build.local_branch())?;
     let mut leftovers = Leftovers::default();
     let is_ours =
-        flight.git_dir.as_ref().is_none_or(|git_dir| Link::between(&worktree.root, git_dir) != Link::Foreign);
-    let is_saved = flight.has_worktree() && save(snapshots, flight, &mut work, &mut leftovers).is_ok();
+        build.git_dir.as_ref().is_none_or(|git_dir| Link::between(&worktree.root, git_dir) != Link::Foreign);
+    let is_saved = build.has_worktree() && save(snapshots, build, &mut work, &mut leftovers).is_ok();
     // One that can't be read, whatever is wrong with it, must not keep the person from giving the spec up.
     if is_ours && !is_saved {
         interrupt::check()?;
         leftovers.set_aside.extend(worktree.set_all_aside()?);
     }
     if let Some(work) = &work {
-        leftovers.keep(repo, &flight.spec, work, delivered)?;
+        leftovers.keep(repo, &build.spec, work, delivered)?;
     }
     if is_ours {
         worktree.retire()?;
     }
-    leftovers.refs.extend(unregister(repo, flight, work.as_ref())?.refs);
+    leftovers.refs.extend(unregister(repo, build, work.as_ref())?.refs);
     Ok(leftovers)
 }
 
 /// Has git forget the flight's worktree. What only its git folder leads to, and `held` lacks, is kept.
-pub(super) fn unregister(repo: &Repo, flight: &Flight, held: Option<&ObjectId>) -> Result<Leftovers> {
+pub(super) fn unregister(repo: &Repo, build: &BuildState, held: Option<&ObjectId>) -> Result<Leftovers> {
     let mut leftovers = Leftovers::default();
     // After a `git worktree prune`, git may have given that folder's name to another worktree.
     let Some(git_dir) =
-        flight.git_dir.as_ref().filter(|git_dir| link::is_registered(git_dir, &flight.worktree))
+        build.git_dir.as_ref().filter(|git_dir| link::is_registered(git_dir, &build.worktree))
     else {
         return Ok(leftovers);
     };
     // A git folder that can't be read has nothing to give.
-    for commit in stranded::commits(repo, git_dir, &flight.local_branch(), held).unwrap_or_default() {
-        leftovers.keep(repo, &flight.spec, &commit, held)?;
+    for commit in stranded::commits(repo, git_dir, &build.local_branch(), held).unwrap_or_default() {
+        leftovers.keep(repo, &build.spec, &commit, held)?;
     }
     interrupt::check()?;
     let _turn = repo.take_turn()?;
@@ -125,20 +125,20 @@ pub(super) fn unregister(repo: &Repo, flight: &Flight, held: Option<&ObjectId>) 
 /// Commits what is uncommitted on top of `work`, and sets aside what that commit can't hold.
 fn save(
     snapshots: &Arc<Snapshots>,
-    flight: &Flight,
+    build: &BuildState,
     work: &mut Option<ObjectId>,
     leftovers: &mut Leftovers,
 ) -> Result<()> {
-    let worktree = flight.open_worktree(snapshots);
+    let worktree = build.open_worktree(snapshots);
     let snapshot = worktree.observe()?.snapshot;
-    let mut shelf = Shelf::open(&worktree.root)?;
+    let mut flow_dir = FlowDir::open(&worktree.root)?;
     let mut store: Vec<_> =
-        shelf.files_of(&flight.spec)?.into_iter().map(|(path, bytes)| (path, Some(bytes))).collect();
-    let git_dir = flight.git_dir.as_ref().filter(|git_dir| link::is_registered(git_dir, &worktree.root));
+        flow_dir.files_of(&build.spec)?.into_iter().map(|(path, bytes)| (path, Some(bytes))).collect();
+    let git_dir = build.git_dir.as_ref().filter(|git_dir| link::is_registered(git_dir, &worktree.root));
     let git_dir = git_dir.ok_or_else(|| Error::failed("git has forgotten the worktree"))?;
     for path in listing::modified_or_new(&worktree.root, git_dir, &RepoPath::root().join(".flow"))? {
-        if !belongs_to(&path, &flight.spec) {
-            store.extend(shelf.bytes(&path)?.map(|bytes| (path, Some(bytes))));
+        if !belongs_to(&path, &build.spec) {
+            store.extend(flow_dir.bytes(&path)?.map(|bytes| (path, Some(bytes))));
         }
     }
     let (message, time) = ("Keep what was not committed", now_s());
@@ -158,16 +158,16 @@ fn save(
 }
 
 /// Whether the branch or the worktree has anything, outside the store, that `delivered` lacks.
-pub(super) fn has_undelivered_code(repo: &Repo, flight: &Flight, delivered: &ObjectId) -> Result<bool> {
+pub(super) fn has_undelivered_code(repo: &Repo, build: &BuildState, delivered: &ObjectId) -> Result<bool> {
     let snapshots = Snapshots::new(repo);
-    let Some(tip) = branches::tip(repo, &flight.local_branch())? else { return Ok(false) };
+    let Some(tip) = branches::tip(repo, &build.local_branch())? else { return Ok(false) };
     if !history::is_ancestor(repo, &tip, delivered)? {
         return Ok(true);
     }
-    if !flight.has_worktree() {
+    if !build.has_worktree() {
         return Ok(false);
     }
-    let worktree = flight.open_worktree(&snapshots);
+    let worktree = build.open_worktree(&snapshots);
     let snapshot = worktree.observe()?.snapshot;
     for pointer in submodules::pointers(repo, &tip)? {
         if worktree.edit_in_submodule(&pointer, &snapshot)?.is_some() {
@@ -178,9 +178,9 @@ pub(super) fn has_undelivered_code(repo: &Repo, flight: &Flight, delivered: &Obj
 }
 
 /// Keeps the spec's files where the store finds them while it has no worktree.
-pub(super) fn put_copy(repo: &Repo, flight: &Flight, spec_files: &[(RepoPath, Vec<u8>)]) -> Result<()> {
-    files::create_private_dir(&flight.copy(repo))?;
-    let mut copy = Shelf::open(&flight.copy(repo))?;
+pub(super) fn put_copy(repo: &Repo, build: &BuildState, spec_files: &[(RepoPath, Vec<u8>)]) -> Result<()> {
+    files::create_private_dir(&build.copy(repo))?;
+    let mut copy = FlowDir::open(&build.copy(repo))?;
     copy.create_folder(&in_store("specs"))?;
     spec_files.iter().try_for_each(|(path, bytes)| copy.put(path, Some(bytes)))
 }

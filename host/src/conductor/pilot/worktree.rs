@@ -10,14 +10,14 @@ use crate::config::Config;
 use crate::effects::{base_of, refuse_dropped_commits, worktree_names};
 use crate::repo::link::{self, Link};
 use crate::repo::{Listing, Objects, Repo, RepoPath, Snapshots, Worktree, branches, history, listing};
-use crate::store::{Flight, Shelf, SpecId, belongs_to};
+use crate::store::{BuildState, FlowDir, SpecId, belongs_to};
 
 impl Pilot {
     /// Checks the flight's branch out afresh. What an earlier worktree had, and git doesn't, is set aside.
-    pub(super) fn check_out(&self, mut flight: Flight, snapshots: &Arc<Snapshots>) -> Result<()> {
-        let (repo, branch) = (&self.repo, flight.local_branch());
-        self.require_branch_free(&flight)?;
-        let head = self.tip_of(&flight)?;
+    pub(super) fn check_out(&self, mut build: BuildState, snapshots: &Arc<Snapshots>) -> Result<()> {
+        let (repo, branch) = (&self.repo, build.local_branch());
+        self.require_branch_free(&build)?;
+        let head = self.tip_of(&build)?;
         let files = Listing::from(listing::tree_with_submodules(repo, &head, &[])?);
         // Filters run on the host, so only under the attributes that the user's own checkout has.
         let attributes = |files: &[listing::Entry]| {
@@ -25,16 +25,16 @@ impl Pilot {
         };
         let own =
             history::head(repo)?.map(|head| listing::tree(repo, &head, &[])).transpose()?.unwrap_or_default();
-        self.note_all(teardown::unregister(repo, &flight, Some(&head))?.notes());
-        let worktree = Worktree::at_unclaimed(snapshots, &worktree_names(&flight.spec).0)?;
+        self.note_all(teardown::unregister(repo, &build, Some(&head))?.notes());
+        let worktree = Worktree::at_unclaimed(snapshots, &worktree_names(&build.spec).0)?;
         self.note_all(worktree.set_all_aside()?.iter().map(ToString::to_string).collect());
         worktree.root.parent().map_or(Ok(()), files::remove_tree)?;
-        flight.worktree.clone_from(&worktree.root);
-        flight.checkout = Some(repo.root.clone());
+        build.worktree.clone_from(&worktree.root);
+        build.checkout = Some(repo.root.clone());
         worktree.make(|| {
             let with_filters = attributes(&files) == attributes(&own);
-            flight.git_dir = Some(branches::add_worktree(repo, &worktree.root, &branch, with_filters)?);
-            flight.save(repo)?;
+            build.git_dir = Some(branches::add_worktree(repo, &worktree.root, &branch, with_filters)?);
+            build.save(repo)?;
             let pointers: Vec<_> = files.iter().filter(|entry| entry.stat.is_submodule()).cloned().collect();
             worktree.track_submodules(&pointers)?;
             pointers.iter().try_for_each(|pointer| worktree.fill_submodule(pointer))
@@ -44,89 +44,89 @@ impl Pilot {
     /// Repairs what moving the repository or emptying the worktree broke, and ends a run that can't go on.
     pub(super) fn mend_worktree(&self, id: &SpecId) -> Result<()> {
         let repo = &self.repo;
-        let Some(mut flight) = Flight::load(repo, id)?.filter(|flight| flight.merged.is_none()) else {
+        let Some(mut build) = BuildState::load(repo, id)?.filter(|build| build.merged.is_none()) else {
             return Ok(());
         };
-        let Some(git_dir) = flight.git_dir.clone() else { return Ok(()) };
+        let Some(git_dir) = build.git_dir.clone() else { return Ok(()) };
         let snapshots = Snapshots::new(repo);
-        let worktree = flight.open_worktree(&snapshots);
-        if flight.has_worktree() && self.is_emptied(&flight)? {
+        let worktree = build.open_worktree(&snapshots);
+        if build.has_worktree() && self.is_emptied(&build)? {
             // The spec's own files may hold progress that is not committed yet.
-            let spec_files = Shelf::open(&worktree.root)?.files_of(id)?;
+            let spec_files = FlowDir::open(&worktree.root)?.files_of(id)?;
             self.note(&format!("{} has lost its files, and is made again", worktree.root.display()));
             self.note_all(worktree.set_all_aside()?.iter().map(ToString::to_string).collect());
             worktree.retire()?;
-            self.drop_overtaken_run(&flight)?;
-            self.check_out(flight, &snapshots)?;
-            let Some(flight) = Flight::load(repo, id)? else { return Ok(()) };
-            let mut shelf = Shelf::open(&flight.worktree)?;
-            return spec_files.iter().try_for_each(|(path, bytes)| shelf.put(path, Some(bytes)));
+            self.drop_overtaken_run(&build)?;
+            self.check_out(build, &snapshots)?;
+            let Some(build) = BuildState::load(repo, id)? else { return Ok(()) };
+            let mut flow_dir = FlowDir::open(&build.worktree)?;
+            return spec_files.iter().try_for_each(|(path, bytes)| flow_dir.put(path, Some(bytes)));
         }
-        if flight.link() == Link::Broken {
-            self.tip_of(&flight)?;
+        if build.link() == Link::Broken {
+            self.tip_of(&build)?;
             let own_repository = worktree.root.join(".git").is_dir().then(|| ".git".into());
             self.note_all(worktree.set_aside(own_repository)?.iter().map(ToString::to_string).collect());
             let spare = worktree.private.join("spare").join(worktree.root.file_name().unwrap_or_default());
-            flight.git_dir =
-                Some(link::repair(repo, &worktree.root, &git_dir, &flight.local_branch(), &spare)?);
-            flight.save(repo)?;
+            build.git_dir =
+                Some(link::repair(repo, &worktree.root, &git_dir, &build.local_branch(), &spare)?);
+            build.save(repo)?;
         }
-        self.drop_overtaken_run(&flight)
+        self.drop_overtaken_run(&build)
     }
 
     /// Refuses to start or go on with a hop while the branch or the worktree is in the person's use, or would bring
     /// back what the base has dropped.
-    pub(super) fn require_workable(&self, flight: &Flight) -> Result<()> {
+    pub(super) fn require_workable(&self, build: &BuildState) -> Result<()> {
         let repo = &self.repo;
-        flight.require_worktree_on_branch(repo)?;
-        self.require_branch_free(flight)?;
-        let tip = self.tip_of(flight)?;
-        refuse_dropped_commits(repo, &*self.forge, flight, &tip)?;
-        let base = base_of(repo, &*self.forge, flight)?;
+        build.require_worktree_on_branch(repo)?;
+        self.require_branch_free(build)?;
+        let tip = self.tip_of(build)?;
+        refuse_dropped_commits(repo, &*self.forge, build, &tip)?;
+        let base = base_of(repo, &*self.forge, build)?;
         let fork = base.map(|base| history::fork_point(repo, &base, &tip)).transpose()?.flatten();
-        let holds_checkpoint = history::find_commit(repo, flight.checkpoint.as_str())?.is_some()
-            && history::is_ancestor(repo, &flight.checkpoint, &tip)?;
-        Flight::update(repo, &flight.spec, |flight| {
+        let holds_checkpoint = history::find_commit(repo, build.checkpoint.as_str())?.is_some()
+            && history::is_ancestor(repo, &build.checkpoint, &tip)?;
+        BuildState::update(repo, &build.spec, |build| {
             // The person has rewritten the branch.
             if !holds_checkpoint {
-                flight.checkpoint = fork.clone().unwrap_or(tip);
-                flight.reviewed = None;
+                build.checkpoint = fork.clone().unwrap_or(tip);
+                build.reviewed = None;
             }
-            flight.built_on = fork;
+            build.built_on = fork;
         })
     }
 
     /// Two checkouts of one branch would each undo the other's commits.
-    pub(super) fn require_branch_free(&self, flight: &Flight) -> Result<()> {
-        let branch = flight.local_branch();
-        let Some(other) = branches::other_user(&self.repo, &branch, &flight.worktree)? else { return Ok(()) };
+    pub(super) fn require_branch_free(&self, build: &BuildState) -> Result<()> {
+        let branch = build.local_branch();
+        let Some(other) = branches::other_user(&self.repo, &branch, &build.worktree)? else { return Ok(()) };
         Err(Error::needs_person(format!(
             "{} is to be built on `{branch}`, which is in use at {}",
-            flight.spec,
+            build.spec,
             other.display()
         ))
         .hint("commit what you have there, switch it to another branch, and run again"))
     }
 
-    fn tip_of(&self, flight: &Flight) -> Result<crate::repo::ObjectId> {
-        let branch = flight.local_branch();
+    fn tip_of(&self, build: &BuildState) -> Result<crate::repo::ObjectId> {
+        let branch = build.local_branch();
         branches::tip(&self.repo, &branch)?.ok_or_else(|| {
-            Error::needs_person(format!("the branch `{branch}` of {} has been deleted", flight.spec))
+            Error::needs_person(format!("the branch `{branch}` of {} has been deleted", build.spec))
                 .hint(format!(
                     "`git branch {branch} {}` puts back what was reviewed",
-                    flight.checkpoint.short()
+                    build.checkpoint.short()
                 ))
-                .hint(format!("`stagekeep abort {}` starts over", flight.spec))
+                .hint(format!("`stagekeep abort {}` starts over", build.spec))
         })
     }
 
-    fn drop_overtaken_run(&self, flight: &Flight) -> Result<()> {
-        let Some(run) = self.unfinished_run(&flight.spec)? else { return Ok(()) };
+    fn drop_overtaken_run(&self, build: &BuildState) -> Result<()> {
+        let Some(run) = self.unfinished_run(&build.spec)? else { return Ok(()) };
         // The run can go on once the person has finished their rebase, or has switched back.
-        if flight.has_worktree() {
-            flight.require_worktree_on_branch(&self.repo)?;
+        if build.has_worktree() {
+            build.require_worktree_on_branch(&self.repo)?;
         }
-        if is_overtaken(&self.repo, &run, flight)? {
+        if is_overtaken(&self.repo, &run, build)? {
             self.note(&format!(
                 "the worktree has changed since run {run} stopped, so a new run takes it as it is"
             ));
@@ -137,17 +137,17 @@ impl Pilot {
     }
 
     /// Whether all files are gone, as after `rm -r *` or a cleaner of old files. Reading that as an edit would commit the deletion of the project.
-    fn is_emptied(&self, flight: &Flight) -> Result<bool> {
-        if flight.open_worktree(&Snapshots::new(&self.repo)).has_visible_files() {
+    fn is_emptied(&self, build: &BuildState) -> Result<bool> {
+        if build.open_worktree(&Snapshots::new(&self.repo)).has_visible_files() {
             return Ok(false);
         }
-        let Some(tip) = branches::tip(&self.repo, &flight.local_branch())? else { return Ok(false) };
+        let Some(tip) = branches::tip(&self.repo, &build.local_branch())? else { return Ok(false) };
         let is_lost = |entry: &listing::Entry| {
             !entry.path.as_str().starts_with('.')
-                && flight.worktree.join(entry.path.to_path()).symlink_metadata().is_err()
+                && build.worktree.join(entry.path.to_path()).symlink_metadata().is_err()
         };
         let is_on_branch =
-            flight.link() == Link::Broken || flight.require_worktree_on_branch(&self.repo).is_ok();
+            build.link() == Link::Broken || build.require_worktree_on_branch(&self.repo).is_ok();
         Ok(is_on_branch && listing::tree(&self.repo, &tip, &[])?.iter().any(is_lost))
     }
 
@@ -158,10 +158,11 @@ impl Pilot {
 
 /// Makes the record of each spec again whose worktree outlived it, as when the git folder's `stagekeep` was
 /// deleted. Its evidence is gone, so the branch is checked and reviewed again. Gives those specs.
-pub fn recover_flights(repo: &Repo) -> Result<Vec<SpecId>> {
+pub fn recover_builds(repo: &Repo) -> Result<Vec<SpecId>> {
     let mut recovered = Vec::new();
-    for (spec, root, git_dir) in Flight::orphans(repo)? {
-        let (Some(_lease), Some(branch)) = (Flight::lease(repo, &spec)?, branches::current(repo, &git_dir)?)
+    for (spec, root, git_dir) in BuildState::orphans(repo)? {
+        let (Some(_lease), Some(branch)) =
+            (BuildState::lease(repo, &spec)?, branches::current(repo, &git_dir)?)
         else {
             continue;
         };
@@ -172,7 +173,7 @@ pub fn recover_flights(repo: &Repo) -> Result<Vec<SpecId>> {
                 spec_files.push((entry.path, objects.read(&blob)?));
             }
         }
-        if spec_files.is_empty() || Flight::load(repo, &spec)?.is_some() {
+        if spec_files.is_empty() || BuildState::load(repo, &spec)?.is_some() {
             continue;
         }
         let forge = Config::read(crate::config::Source::new(repo, None)?)?.forge;
@@ -181,11 +182,11 @@ pub fn recover_flights(repo: &Repo) -> Result<Vec<SpecId>> {
             .map(|base| history::fork_point(repo, &base, &tip))
             .transpose()?
             .flatten();
-        let mut flight = Flight::new(spec.clone(), branch, base, root, fork.unwrap_or(tip));
-        flight.git_dir = Some(git_dir);
-        flight.has_baseline = true;
-        put_copy(repo, &flight, &spec_files)?;
-        flight.save(repo)?;
+        let mut build = BuildState::new(spec.clone(), branch, base, root, fork.unwrap_or(tip));
+        build.git_dir = Some(git_dir);
+        build.has_baseline = true;
+        put_copy(repo, &build, &spec_files)?;
+        build.save(repo)?;
         recovered.push(spec);
     }
     Ok(recovered)

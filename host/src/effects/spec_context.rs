@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use super::{Bar, ChangeSet, Classifier, Effects, Span, base_of, pull_of};
+use super::{ChangeSet, Classifier, Effects, RequiredEvidence, Span, base_of, pull_of};
 use crate::base::{Digest, Error, Result};
 use crate::evidence::{Receipt, Subject};
 use crate::forge::{Consent, Forge, Lease, PullRequest};
 use crate::gate::{Gate, Ledger, Mode};
 use crate::repo::ObjectId;
-use crate::store::{Flight, Spec, SpecId, Store};
+use crate::store::{BuildState, Spec, SpecId, Store};
 use crate::view::Tree;
 
 /// None of this is journaled: it is this invocation's.
 #[derive(Clone)]
-pub struct Binding {
+pub struct SpecContext {
     pub spec: SpecId,
     pub forge: Arc<dyn Forge>,
     pub consent: Consent,
@@ -27,21 +27,21 @@ pub fn worktree_names(spec: &SpecId) -> (String, String) {
 }
 
 impl Effects {
-    pub fn binding(&self) -> Result<&Binding> {
-        self.binding
+    pub fn spec_context(&self) -> Result<&SpecContext> {
+        self.spec_context
             .as_ref()
             .ok_or_else(|| Error::input("this run builds no spec, so it has no branch or pull request"))
     }
 
-    pub fn flight(&self) -> Result<Flight> {
-        let spec = &self.binding()?.spec;
-        Flight::load(self.repo(), spec)?
+    pub fn build(&self) -> Result<BuildState> {
+        let spec = &self.spec_context()?.spec;
+        BuildState::load(self.repo(), spec)?
             .ok_or_else(|| Error::input(format!("{spec} is no longer being built")))
     }
 
     /// `None` in a run that has none.
     pub fn spec(&self) -> Result<Option<Spec>> {
-        let id = self.binding.as_ref().map(|binding| &binding.spec).or(self.about.as_ref());
+        let id = self.spec_context.as_ref().map(|spec_context| &spec_context.spec).or(self.about.as_ref());
         id.map_or(Ok(None), |id| Store::new(self.repo()).spec(id))
     }
 
@@ -62,19 +62,19 @@ impl Effects {
             return Ok(Err("the tree has changes that are not committed".into()));
         }
         let (basis, subject, ledger) = (self.basis(tree)?, self.subject(tree)?, self.ledger()?);
-        let bar = Bar::of(&self.config, basis)?;
+        let required = RequiredEvidence::of(&self.config, basis)?;
         // On the gated route, the person's own look stands for a review.
         let is_verified =
             ledger.is_gated() && ledger.has_opened(Gate::Verify, &subject, basis, &self.config.gates);
-        Ok(bar
-            .receipts(self.repo(), &subject)
-            .or_else(|why| if is_verified { bar.check_receipts(self.repo(), &subject) } else { Err(why) }))
+        Ok(required.receipts(self.repo(), &subject).or_else(|why| {
+            if is_verified { required.check_receipts(self.repo(), &subject) } else { Err(why) }
+        }))
     }
 
     pub(super) fn ledger(&self) -> Result<Ledger> {
-        self.binding
+        self.spec_context
             .as_ref()
-            .map_or(Ok(Ledger::default()), |binding| Ledger::load(self.repo(), &binding.spec))
+            .map_or(Ok(Ledger::default()), |spec_context| Ledger::load(self.repo(), &spec_context.spec))
     }
 
     /// Whether any change could break a rule.
@@ -100,11 +100,11 @@ impl Effects {
     }
 
     pub fn base(&self) -> Result<Option<ObjectId>> {
-        base_of(self.repo(), &*self.binding()?.forge, &self.flight()?)
+        base_of(self.repo(), &*self.spec_context()?.forge, &self.build()?)
     }
 
     pub(super) fn pull(&self) -> Result<Option<PullRequest>> {
-        pull_of(self.repo(), &*self.binding()?.forge, &self.flight()?)
+        pull_of(self.repo(), &*self.spec_context()?.forge, &self.build()?)
     }
 
     pub fn change_set(&self, tree: &Tree) -> Result<ChangeSet> {
@@ -124,12 +124,12 @@ impl Effects {
         self.classify(|classifier| classifier.basis(self.base()?.as_ref(), head_of(tree)?))
     }
 
-    pub fn bar(&self, tree: &Tree) -> Result<Bar> {
-        Bar::of(&self.config, self.basis(tree)?)
+    pub fn required(&self, tree: &Tree) -> Result<RequiredEvidence> {
+        RequiredEvidence::of(&self.config, self.basis(tree)?)
     }
 
     pub fn classify<T>(&self, with: impl FnOnce(Classifier<'_>) -> Result<T>) -> Result<T> {
-        let spec = if self.binding.is_some() { self.spec()? } else { None };
+        let spec = if self.spec_context.is_some() { self.spec()? } else { None };
         with(Classifier { repo: self.repo(), config: &self.config, spec: spec.as_ref() })
     }
 }

@@ -16,7 +16,7 @@ use crate::repo::{ObjectId, Repo, RepoPath, Snapshots, Worktree, branches, opera
 const FORMAT: u32 = 1;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Flight {
+pub struct BuildState {
     pub format: u32,
     pub spec: SpecId,
     /// `false` for a pull request that `land` took up, which has only a made-up id.
@@ -73,7 +73,7 @@ pub struct Reviewed {
     pub unseen: Vec<RepoPath>,
 }
 
-impl Flight {
+impl BuildState {
     pub fn new(spec: SpecId, branch: String, base: String, worktree: PathBuf, checkpoint: ObjectId) -> Self {
         Self {
             format: FORMAT,
@@ -158,17 +158,17 @@ impl Flight {
         if repo.git_dir == repo.common_dir {
             return Ok(repo.clone());
         }
-        let Some(flight) = Self::all(repo)?.into_iter().find(|flight| flight.worktree == repo.root) else {
+        let Some(build) = Self::all(repo)?.into_iter().find(|build| build.worktree == repo.root) else {
             return Ok(repo.clone());
         };
         let main = repo.common_dir.parent().map(ToOwned::to_owned);
-        let mut found = flight.checkout.into_iter().chain(main).filter_map(|root| Repo::discover(&root).ok());
+        let mut found = build.checkout.into_iter().chain(main).filter_map(|root| Repo::discover(&root).ok());
         found
             .find(|checkout| checkout.common_dir == repo.common_dir && checkout.root != repo.root)
             .ok_or_else(|| {
                 Error::input(format!(
                     "this is the worktree of {}, and the checkout that it came from is gone",
-                    flight.spec
+                    build.spec
                 ))
                 .hint("run it from another checkout of the repository")
             })
@@ -197,12 +197,12 @@ impl Flight {
     pub fn load(repo: &Repo, spec: &SpecId) -> Result<Option<Self>> {
         let remedy = "remove that file: the spec's branch holds its work";
         let path = folder(repo, spec).join("flight.json");
-        let Some(mut flight) = files::read_versioned::<Self>(&path, FORMAT, remedy)? else { return Ok(None) };
+        let Some(mut build) = files::read_versioned::<Self>(&path, FORMAT, remedy)? else { return Ok(None) };
         // The repository may have been moved or copied since, and the old path is then not ours to touch.
-        if let Some(git_dir) = &mut flight.git_dir {
+        if let Some(git_dir) = &mut build.git_dir {
             *git_dir = repo.common_dir.join("worktrees").join(git_dir.file_name().unwrap_or_default());
         }
-        Ok(Some(flight))
+        Ok(Some(build))
     }
 
     pub fn all(repo: &Repo) -> Result<Vec<Self>> {
@@ -218,10 +218,10 @@ impl Flight {
 
     /// The caller holds the spec's lease.
     pub fn update(repo: &Repo, spec: &SpecId, change: impl FnOnce(&mut Self)) -> Result<()> {
-        let Some(mut flight) = Self::load(repo, spec)? else { return Ok(()) };
-        let before = Digest::of_json(&flight);
-        change(&mut flight);
-        if Digest::of_json(&flight) == before { Ok(()) } else { flight.save(repo) }
+        let Some(mut build) = Self::load(repo, spec)? else { return Ok(()) };
+        let before = Digest::of_json(&build);
+        change(&mut build);
+        if Digest::of_json(&build) == before { Ok(()) } else { build.save(repo) }
     }
 
     pub fn forget(&self, repo: &Repo) -> Result<()> {

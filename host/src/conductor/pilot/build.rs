@@ -10,7 +10,7 @@ use crate::gate::Ledger;
 use crate::journal::runs;
 use crate::repo::commit::{self, Draft};
 use crate::repo::{Listing, ObjectId, Repo, RepoPath, Snapshots, Worktree, branches, history, listing};
-use crate::store::{Flight, Shelf, Spec, SpecId, Store, belongs_to};
+use crate::store::{BuildState, FlowDir, Spec, SpecId, Store, belongs_to};
 
 type Files = Vec<(RepoPath, Option<Vec<u8>>)>;
 
@@ -18,8 +18,8 @@ impl Pilot {
     /// Each part looks before it acts, so a take-off that was cut off is finished by the next.
     pub(super) fn take_off(&self, spec: &Spec) -> Result<()> {
         let (repo, snapshots) = (&self.repo, Snapshots::new(&self.repo));
-        if let Some(flight) = spec.in_flight().filter(|flight| flight.git_dir.is_some()) {
-            return self.check_out(flight.clone(), &snapshots);
+        if let Some(build) = spec.open_build().filter(|build| build.git_dir.is_some()) {
+            return self.check_out(build.clone(), &snapshots);
         }
         let (branch, base_name) = (spec.branch(), self.forge.default_branch()?);
         branches::check_name(&branch)
@@ -57,7 +57,7 @@ impl Pilot {
         let adopted = self.furthest(existing)?.filter(has_own_work);
         let parent = adopted.clone().or(base.clone());
 
-        let files = self.store.shelf(spec)?.files_of(&spec.id)?;
+        let files = self.store.flow_dir(spec)?.files_of(&spec.id)?;
         let uncommitted = uncommitted(repo, &snapshots, &spec.id, &files)?;
         let stored =
             parent.as_ref().map(|parent| listing::tree(repo, parent, &[])).transpose()?.unwrap_or_default();
@@ -99,18 +99,18 @@ impl Pilot {
             .map(|(tip, base)| history::fork_point(repo, tip, base))
             .transpose()?
             .flatten();
-        let mut flight = spec.flight.clone().unwrap_or_else(|| {
-            let mut flight =
-                Flight::new(spec.id.clone(), branch, base_name, root, fork.unwrap_or(first.clone()));
-            self.inherit(&mut flight);
-            flight
+        let mut build = spec.build.clone().unwrap_or_else(|| {
+            let mut build =
+                BuildState::new(spec.id.clone(), branch, base_name, root, fork.unwrap_or(first.clone()));
+            self.inherit(&mut build);
+            build
         });
-        flight.has_baseline |= adopted.is_some() && spec.flight.is_none();
+        build.has_baseline |= adopted.is_some() && spec.build.is_none();
         if adopted.is_none() {
-            flight.built_on = base;
+            build.built_on = base;
         }
-        put_copy(repo, &flight, &files)?;
-        flight.save(repo)?;
+        put_copy(repo, &build, &files)?;
+        build.save(repo)?;
         if let Some(local) =
             local.as_ref().filter(|local| !history::is_ancestor(repo, local, &first).unwrap_or(false))
         {
@@ -118,22 +118,22 @@ impl Pilot {
             commit::set_ref(repo, &name, local)?;
             self.note(&format!(
                 "another worker has begun {}; what `{}` had here is kept at {name}",
-                spec.id, flight.branch
+                spec.id, build.branch
             ));
         }
-        commit::move_branch(repo, &flight.branch, local.as_ref(), &first)?;
+        commit::move_branch(repo, &build.branch, local.as_ref(), &first)?;
         move_out_of_checkout(repo, &snapshots, &uncommitted)?;
-        self.check_out(flight, &snapshots)
+        self.check_out(build, &snapshots)
     }
 
     /// A pull request that no spec of ours is behind gets a branch of our own, since the person may have its own checked out.
-    pub(super) fn take_up(&self, pull: &PullRequest) -> Result<Flight> {
+    pub(super) fn take_up(&self, pull: &PullRequest) -> Result<BuildState> {
         let id = SpecId::of_pull(pull.number);
         let snapshots = Snapshots::new(&self.repo);
-        let flight = match Flight::load(&self.repo, &id)? {
-            Some(flight) if flight.has_worktree() => return Ok(flight),
-            Some(flight) => flight,
-            None => Flight::new(
+        let build = match BuildState::load(&self.repo, &id)? {
+            Some(build) if build.has_worktree() => return Ok(build),
+            Some(build) => build,
+            None => BuildState::new(
                 id.clone(),
                 pull.branch.clone(),
                 pull.base.clone(),
@@ -143,19 +143,19 @@ impl Pilot {
             .for_pull(pull.number),
         };
         self.forge.fetch_head(pull)?;
-        if branches::tip(&self.repo, &flight.local_branch())?.is_none() {
-            commit::move_branch(&self.repo, &flight.local_branch(), None, &pull.head)?;
+        if branches::tip(&self.repo, &build.local_branch())?.is_none() {
+            commit::move_branch(&self.repo, &build.local_branch(), None, &pull.head)?;
         }
-        self.check_out(flight, &snapshots)?;
-        Flight::load(&self.repo, &id)?.ok_or_else(|| Error::failed(format!("{id} has vanished")))
+        self.check_out(build, &snapshots)?;
+        BuildState::load(&self.repo, &id)?.ok_or_else(|| Error::failed(format!("{id} has vanished")))
     }
 
     /// Refuses an edit to the checkout's idle copy of the spec. Puts the spec back in a worktree that has
     /// lost it, as to a `git reset`, and says whether it had to.
-    pub(super) fn reclaim_spec(&self, spec: &Spec, flight: &Flight) -> Result<bool> {
+    pub(super) fn reclaim_spec(&self, spec: &Spec, build: &BuildState) -> Result<bool> {
         let (repo, snapshots) = (&self.repo, Snapshots::new(&self.repo));
         let committed = committed_store(repo)?;
-        for (path, bytes) in Shelf::open(&repo.root)?.files_of(&spec.id)? {
+        for (path, bytes) in FlowDir::open(&repo.root)?.files_of(&spec.id)? {
             let original = committed
                 .find(&path)
                 .and_then(|entry| entry.blob.as_ref())
@@ -167,22 +167,25 @@ impl Pilot {
                 ))
                 .hint(format!(
                     "make that edit in {}, and undo it here",
-                    flight.worktree.join(path.to_path()).display()
+                    build.worktree.join(path.to_path()).display()
                 )));
             }
         }
-        let mut shelf = self.store.shelf(spec)?;
-        let is_lost = shelf.root != flight.worktree;
+        let mut flow_dir = self.store.flow_dir(spec)?;
+        let is_lost = flow_dir.root != build.worktree;
         if is_lost {
-            let mut worktree = Shelf::open(&flight.worktree)?;
-            shelf.files_of(&spec.id)?.iter().try_for_each(|(path, bytes)| worktree.put(path, Some(bytes)))?;
+            let mut worktree = FlowDir::open(&build.worktree)?;
+            flow_dir
+                .files_of(&spec.id)?
+                .iter()
+                .try_for_each(|(path, bytes)| worktree.put(path, Some(bytes)))?;
         }
         Ok(is_lost)
     }
 
     /// Brings in commits that someone added to the pull request, and says whether there were any.
-    pub(super) fn follow(&self, flight: &Flight, pull: &PullRequest) -> Result<bool> {
-        let (repo, branch) = (&self.repo, flight.local_branch());
+    pub(super) fn follow(&self, build: &BuildState, pull: &PullRequest) -> Result<bool> {
+        let (repo, branch) = (&self.repo, build.local_branch());
         let tip = history::commit(repo, &format!("refs/heads/{branch}"))?;
         if tip == pull.head {
             return Ok(false);
@@ -192,7 +195,7 @@ impl Pilot {
             return Ok(false);
         }
         let snapshots = Snapshots::new(repo);
-        if flight.has_spec && !history::is_ancestor(repo, &tip, &pull.head)? {
+        if build.has_spec && !history::is_ancestor(repo, &tip, &pull.head)? {
             return Err(Error::needs_person(format!(
                 "the head of {} moved to {}, which doesn't hold our commits",
                 pull.url,
@@ -200,18 +203,18 @@ impl Pilot {
             ))
             .hint(format!(
                 "bring the two together in {}; stagekeep never forces a push",
-                flight.worktree.display()
+                build.worktree.display()
             )));
         }
-        self.note_all(teardown::remove_worktree(&snapshots, flight, Some(&pull.head))?.notes());
+        self.note_all(teardown::remove_worktree(&snapshots, build, Some(&pull.head))?.notes());
         commit::move_branch(repo, &branch, Some(&tip), &pull.head)?;
-        self.check_out(flight.clone(), &snapshots).map(|()| true)
+        self.check_out(build.clone(), &snapshots).map(|()| true)
     }
 
-    pub(super) fn fork_point(&self, flight: &Flight) -> Result<Option<ObjectId>> {
+    pub(super) fn fork_point(&self, build: &BuildState) -> Result<Option<ObjectId>> {
         let (base, tip) = (
-            branches::last_seen(&self.repo, &flight.base, self.forge.is_hosted())?,
-            branches::tip(&self.repo, &flight.local_branch())?,
+            branches::last_seen(&self.repo, &build.base, self.forge.is_hosted())?,
+            branches::tip(&self.repo, &build.local_branch())?,
         );
         Ok(base
             .zip(tip)
@@ -221,42 +224,42 @@ impl Pilot {
     }
 
     pub(super) fn arrive_if_merged(&self, Position { spec, pull, .. }: &Position) -> Result<()> {
-        match (spec.in_flight(), pull) {
-            (Some(flight), Some(pull)) if pull.merge_commit.is_some() => self.arrive(flight, pull),
+        match (spec.open_build(), pull) {
+            (Some(build), Some(pull)) if pull.merge_commit.is_some() => self.arrive(build, pull),
             _ => Ok(()),
         }
     }
 
     /// The flight's record stays until the checkout has the merge, so that the spec is not built again meanwhile.
-    pub(super) fn arrive(&self, flight: &Flight, pull: &PullRequest) -> Result<()> {
+    pub(super) fn arrive(&self, build: &BuildState, pull: &PullRequest) -> Result<()> {
         let repo = &self.repo;
-        if flight.has_spec && flight.has_worktree() {
-            put_copy(repo, flight, &Shelf::open(&flight.worktree)?.files_of(&flight.spec)?)?;
+        if build.has_spec && build.has_worktree() {
+            put_copy(repo, build, &FlowDir::open(&build.worktree)?.files_of(&build.spec)?)?;
         }
-        self.note_all(teardown::remove_all(repo, flight, Some(&pull.head))?.notes());
-        Flight { merged: pull.merge_commit.clone(), ..flight.clone() }.save(repo)?;
-        match self.store.spec(&flight.spec)?.filter(|spec| spec.flight.is_some()) {
+        self.note_all(teardown::remove_all(repo, build, Some(&pull.head))?.notes());
+        BuildState { merged: pull.merge_commit.clone(), ..build.clone() }.save(repo)?;
+        match self.store.spec(&build.spec)?.filter(|spec| spec.build.is_some()) {
             Some(spec) => self.store.set(&spec, serde_json::json!({"status": "done"})),
-            None => flight.forget(repo),
+            None => build.forget(repo),
         }
     }
 }
 
 /// Ends a flight, and puts the spec back in the checkout as it was. Gives where the work went.
 pub fn abort(repo: &Repo, id: &SpecId) -> Result<Leftovers> {
-    if Flight::load(repo, id)?.is_none_or(|flight| flight.merged.is_some()) {
-        let _lease = Flight::lease(repo, id)?;
+    if BuildState::load(repo, id)?.is_none_or(|build| build.merged.is_some()) {
+        let _lease = BuildState::lease(repo, id)?;
         return Ledger::archive(repo, id)?
             .map(|_| Leftovers::default())
             .ok_or_else(|| Error::input(format!("{id} is not being built")));
     }
     let from_runs = cancel_runs(repo, id)?;
-    let _lease = Flight::lease(repo, id)?
+    let _lease = BuildState::lease(repo, id)?
         .ok_or_else(|| Error::needs_person(format!("{id} is held by a live run; try again")))?;
     // The run that was stopped may have changed it.
-    let flight = Flight::load(repo, id)?.filter(|flight| flight.merged.is_none());
+    let build = BuildState::load(repo, id)?.filter(|build| build.merged.is_none());
     let mut leftovers =
-        give_up(repo, &flight.ok_or_else(|| Error::input(format!("{id} has just been merged")))?)?;
+        give_up(repo, &build.ok_or_else(|| Error::input(format!("{id} has just been merged")))?)?;
     leftovers.refs.extend(from_runs);
     Ledger::archive(repo, id)?;
     // Or the next unattended run would start it again.
@@ -275,21 +278,21 @@ pub(super) fn cancel_runs(repo: &Repo, spec: &SpecId) -> Result<Vec<String>> {
 }
 
 /// The caller holds the spec's lease.
-pub(super) fn give_up(repo: &Repo, flight: &Flight) -> Result<Leftovers> {
+pub(super) fn give_up(repo: &Repo, build: &BuildState) -> Result<Leftovers> {
     let snapshots = Snapshots::new(repo);
     let local = forge::local(repo, &Default::default());
-    local.find(&flight.branch)?.filter(PullRequest::is_open).map_or(Ok(()), |pull| local.close(&pull))?;
+    local.find(&build.branch)?.filter(PullRequest::is_open).map_or(Ok(()), |pull| local.close(&pull))?;
 
-    let mut checkout = Shelf::open(&repo.root)?;
-    let edited_since = uncommitted(repo, &snapshots, &flight.spec, &checkout.files_of(&flight.spec)?)?;
-    let before = Shelf::open(&flight.copy(repo))?.files_of(&flight.spec)?;
-    for (path, bytes) in uncommitted(repo, &snapshots, &flight.spec, &before)? {
+    let mut checkout = FlowDir::open(&repo.root)?;
+    let edited_since = uncommitted(repo, &snapshots, &build.spec, &checkout.files_of(&build.spec)?)?;
+    let before = FlowDir::open(&build.copy(repo))?.files_of(&build.spec)?;
+    for (path, bytes) in uncommitted(repo, &snapshots, &build.spec, &before)? {
         if edited_since.iter().all(|(edited, _)| *edited != path) {
             checkout.put(&path, bytes.as_deref())?;
         }
     }
-    let kept = teardown::remove_all(repo, flight, None)?;
-    flight.forget(repo)?;
+    let kept = teardown::remove_all(repo, build, None)?;
+    build.forget(repo)?;
     Ok(kept)
 }
 
@@ -326,7 +329,7 @@ fn committed_store(repo: &Repo) -> Result<Listing> {
 
 /// They are on the branch now. Left here, they would be in the way of the `git pull` that brings them back.
 fn move_out_of_checkout(repo: &Repo, snapshots: &Snapshots, moved: &Files) -> Result<()> {
-    let (mut checkout, committed) = (Shelf::open(&repo.root)?, committed_store(repo)?);
+    let (mut checkout, committed) = (FlowDir::open(&repo.root)?, committed_store(repo)?);
     for (path, bytes) in moved {
         if checkout.bytes(path)? == *bytes {
             let original = committed

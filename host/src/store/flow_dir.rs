@@ -17,7 +17,7 @@ pub const MAX_FILE_BYTES: u64 = 2 * bytesize::MIB;
 
 /// No link is followed, or a commit could have any file of the user's read out as a spec.
 #[derive(Clone)]
-pub struct Shelf {
+pub struct FlowDir {
     pub root: PathBuf,
     folder: Folder,
 }
@@ -26,7 +26,7 @@ pub fn in_store(rest: &str) -> RepoPath {
     RepoPath::root().join(&format!(".flow/{rest}"))
 }
 
-impl Shelf {
+impl FlowDir {
     pub fn open(root: &Path) -> Result<Self> {
         Ok(Self { root: root.to_owned(), folder: Folder::open(root)? })
     }
