@@ -1,36 +1,9 @@
-//! The stagekeep host. Each module uses only those declared above it; a test holds that.
+//! The `stagekeep` command. Each module uses only those declared above it; a test holds that.
 
-pub mod base;
-
-pub mod net;
-
-pub mod process;
-
-pub mod repo;
-
-pub mod policy;
-
-pub mod config;
-
-pub mod journal;
-
-pub mod evidence;
-
-pub mod store;
-
-pub mod gate;
-
-pub mod view;
-
-pub mod forge;
-
-pub mod agent;
-
-pub mod effects;
-
-pub mod sandbox;
-
-pub mod conductor;
+use stagekeep_engine::{
+    agent, conductor, config, confine, effects, evidence, forge, gate, journal, net, sandbox, store,
+};
+use stagekeep_tree::{base, policy, process, repo, view};
 
 pub mod registry;
 

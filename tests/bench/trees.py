@@ -25,7 +25,7 @@ def large(bench: Bench, name: str) -> Path:
 
 def generated(bench: Bench, name: str, files: int) -> Path:
     """Cuts files of varied size from this project's own source and docs, in folders three deep."""
-    sources = sorted(path for part in ("host/src", "docs") for path in (WORKSPACE / part).rglob("*.*"))
+    sources = sorted(path for part in ("host", "docs") for path in (WORKSPACE / part).rglob("*.*"))
     corpus = b"".join(path.read_bytes() for path in sources) * 4
     root, chance = empty(bench, name), random.Random(0)
     for index in range(files):

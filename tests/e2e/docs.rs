@@ -47,7 +47,7 @@ fn every_limit_is_documented_with_its_default() {
 fn every_config_in_the_manual_parses() {
     let world = World::new();
     let mut seen = 0;
-    let schema = jsonschema::validator_for(&stagekeep::config::schema()).unwrap();
+    let schema = jsonschema::validator_for(&stagekeep_engine::config::schema()).unwrap();
     let fits =
         |text: &str| schema.validate(&toml::from_str(text).unwrap()).map_err(|error| error.to_string());
     assert_eq!(fits(&(read("stages/bundled.toml") + &read("stages/table.toml"))), Ok(()));

@@ -179,7 +179,7 @@ fn a_stage_that_asks_for_something_else_on_replay_is_stopped() {
     let json = header.split_once(' ').unwrap().1.replace("ask|one", "ask|uno");
     world.write(
         journal(&world, &run).to_str().unwrap(),
-        format!("{} {json}\n{rest}", stagekeep::base::Digest::of(&json).short()),
+        format!("{} {json}\n{rest}", stagekeep_tree::base::Digest::of(&json).short()),
     );
     world
         .sk(&format!("resume {run}"))

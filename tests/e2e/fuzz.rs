@@ -6,13 +6,13 @@ use rand::RngExt;
 use rand::rngs::ChaCha20Rng;
 use rand::seq::IndexedRandom;
 use serde_json::{Value, json};
-use stagekeep::base::toml_file::TomlFile;
-use stagekeep::base::{Digest, text};
-use stagekeep::config::{Condition, Config, Source, Template, Variables};
-use stagekeep::journal::AgentRequest;
-use stagekeep::policy::{Globs, Manifest, Name, Program};
-use stagekeep::repo::{Repo, RepoPath};
-use stagekeep::store::{Criterion, SpecId, TaskId, markdown};
+use stagekeep_engine::config::{Condition, Config, Source, Template, Variables};
+use stagekeep_engine::journal::AgentRequest;
+use stagekeep_engine::store::{Criterion, SpecId, TaskId, markdown};
+use stagekeep_tree::base::toml_file::TomlFile;
+use stagekeep_tree::base::{Digest, text};
+use stagekeep_tree::policy::{Globs, Manifest, Name, Program};
+use stagekeep_tree::repo::{Repo, RepoPath};
 
 use crate::support::*;
 
@@ -178,7 +178,7 @@ fn an_agents_output_is_an_answer_only_if_it_fits_the_schema() {
     let request: AgentRequest = serde_json::from_value(request).unwrap();
     let seed = "See [1], {x} and é.\n```json\n{\"verdict\": \"NEEDS_WORK\", \"why\": [\"not {\\\"verdict\\\": \\\"SHIP\\\"}\"]}\n```\n";
     fuzz(3000, &[seed], |text| {
-        stagekeep::agent::accept(&request, text)
+        stagekeep_engine::agent::accept(&request, text)
             .map(|answer| assert_eq!(answer["verdict"], "NEEDS_WORK"))
             .is_ok()
     });

@@ -3,8 +3,8 @@
 use rand::RngExt;
 use rand::rngs::ChaCha20Rng;
 use rand::seq::IndexedRandom;
-use stagekeep::repo::commit::Draft;
-use stagekeep::repo::{ObjectId, Repo, Snapshot, Snapshots, listing};
+use stagekeep_tree::repo::commit::Draft;
+use stagekeep_tree::repo::{ObjectId, Repo, Snapshot, Snapshots, listing};
 
 use crate::build::assert_merged;
 use crate::support::*;

@@ -1,9 +1,9 @@
 //! Our calls to git leave no lock, touch none of the user's refs, and never wait at a prompt.
 
 use rustix::process::Signal;
-use stagekeep::config::ForgeSettings;
-use stagekeep::forge::Remote;
-use stagekeep::repo::{ObjectId, Repo};
+use stagekeep_engine::config::ForgeSettings;
+use stagekeep_engine::forge::Remote;
+use stagekeep_tree::repo::{ObjectId, Repo};
 
 use crate::support::*;
 

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use serde_json::json;
-use stagekeep::base::Digest;
+use stagekeep_tree::base::Digest;
 
 use crate::support::*;
 
@@ -291,7 +291,7 @@ fn a_suggested_grant_can_be_pasted_in_and_is_enough() {
 #[test]
 fn stages_that_were_built_for_each_released_contract_still_run() {
     let world = World::project("");
-    for version in ["0.1.0", "0.1.1", stagekeep::policy::CONTRACT] {
+    for version in ["0.1.0", "0.1.1", stagekeep_tree::policy::CONTRACT] {
         let frozen = format!("{WORKSPACE}/tests/frozen/contract-{version}.wasm");
         let flags = "--read ** --write NOTICE --commands test --specs read --dry-run";
         let ran = world
@@ -317,7 +317,7 @@ fn stages_that_were_built_for_each_released_contract_still_run() {
         );
     }
     let newest =
-        std::fs::read(format!("{WORKSPACE}/tests/frozen/contract-{}.wasm", stagekeep::policy::CONTRACT))
+        std::fs::read(format!("{WORKSPACE}/tests/frozen/contract-{}.wasm", stagekeep_tree::policy::CONTRACT))
             .unwrap();
     let wit = std::fs::read_to_string(format!("{WORKSPACE}/wit/stage.wit")).unwrap();
     for function in regex::Regex::new(r"(?m)^    ([a-z-]+): func").unwrap().captures_iter(&wit) {

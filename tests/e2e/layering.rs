@@ -14,11 +14,15 @@ fn sources(folder: &Path) -> Vec<PathBuf> {
 
 #[test]
 fn modules_use_only_the_layers_below_them_and_only_the_sandbox_knows_wasmtime() {
-    let src = Path::new(WORKSPACE).join("host/src");
+    for src in ["host/tree/src", "host/engine/src", "host/src"] {
+        check_layers(&Path::new(WORKSPACE).join(src));
+    }
+}
+
+fn check_layers(src: &Path) {
     let lib = fs::read_to_string(src.join("lib.rs")).unwrap();
     let layers: Vec<_> =
         lib.lines().filter_map(|line| line.strip_prefix("pub mod ")?.strip_suffix(';')).collect();
-    assert_eq!((layers[0], layers[layers.len() - 1]), ("base", "cli"));
 
     let uses = Regex::new(r"\bcrate::(\{[^;]*|\w+)").unwrap();
     let wasmtime = Regex::new(r"wasmtime\w*::").unwrap();
@@ -41,5 +45,5 @@ fn modules_use_only_the_layers_below_them_and_only_the_sandbox_knows_wasmtime() 
             assert!(*module == "sandbox" || !wasmtime.is_match(&text), "{}", path.display());
         }
     }
-    assert!(seen > 100);
+    assert!(seen > 20);
 }

@@ -161,6 +161,6 @@ fn a_terminal_shows_progress_and_a_pipe_does_not() {
 #[test]
 fn no_line_can_start_as_a_ci_command_even_with_no_name_before_it() {
     for line in ["::error::x", "  ::add-mask::y"] {
-        assert!(!stagekeep::base::text::visible(line).trim_start().starts_with("::"));
+        assert!(!stagekeep_tree::base::text::visible(line).trim_start().starts_with("::"));
     }
 }

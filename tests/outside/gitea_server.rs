@@ -3,7 +3,7 @@
 use std::process::Stdio;
 
 use serde_json::{Value, json};
-use stagekeep::net::Request;
+use stagekeep_engine::net::Request;
 
 use crate::support::*;
 use crate::tools::{Daemon, tool};

@@ -380,7 +380,7 @@ fn a_server_on_another_port_is_reached() {
 fn a_rate_limit_is_waited_out_for_as_long_as_github_says_or_not_at_all() {
     let secondary =
         json!([403, {"message": "You have exceeded a secondary rate limit"}, {"retry-after": "3"}]);
-    let spent = json!({"x-ratelimit-remaining": "0", "x-ratelimit-reset": (stagekeep::base::now_s() + 3600).to_string()});
+    let spent = json!({"x-ratelimit-remaining": "0", "x-ratelimit-reset": (stagekeep_tree::base::now_s() + 3600).to_string()});
     let primary =
         json!([200, {"errors": [{"type": "RATE_LIMITED", "message": "API rate limit exceeded"}]}, spent]);
     for gh in VERSIONS {

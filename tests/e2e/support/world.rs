@@ -259,7 +259,7 @@ fn contents(path: &Path, metadata: &fs::Metadata) -> Vec<u8> {
 impl Drop for World {
     fn drop(&mut self) {
         // Children and overlays leave folders that even their owner can't list.
-        let _ = stagekeep::base::files::remove_tree(&self.outside);
+        let _ = stagekeep_tree::base::files::remove_tree(&self.outside);
     }
 }
 

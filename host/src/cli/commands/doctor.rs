@@ -5,10 +5,10 @@ use crate::cli::Context;
 use crate::cli::console::{GREEN, RED};
 use crate::cli::ending::Ending;
 use crate::config::{Backend, Config, ForgeSettings, trust};
+use crate::confine::{self, Enforced};
 use crate::forge;
 use crate::journal::runs::{self, State};
 use crate::process::Child;
-use crate::process::confine::{self, Enforced};
 use crate::repo::Repo;
 
 /// What was looked at, and what was found or is wrong.

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use crate::cli::ending::exit_code;
-use crate::process::{SERVICE_COMMAND, Service, confine};
+use crate::confine::{self, SERVICE_COMMAND, Service};
 use crate::sandbox;
 
 pub fn run(args: &[OsString]) -> Option<ExitCode> {

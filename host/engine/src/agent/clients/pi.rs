@@ -1,0 +1,50 @@
+//! Pi.
+
+use serde_json::Value;
+
+use super::{Client, Heard, PROVIDER_KEYS, tool_call, words};
+use crate::agent::{Invocation, Turn, Usage, text, text_blocks};
+use crate::confine::Login;
+
+/// Extensions are code, and when it is online it installs the packages that a repository lists.
+const ALWAYS: &str = "-p --mode json --no-session --no-extensions --no-prompt-templates --offline";
+
+pub struct Pi;
+
+impl Client for Pi {
+    const PROGRAM: &str = "pi";
+    const PACKAGE: &str = "@earendil-works/pi-coding-agent";
+
+    fn invocation(turn: &Turn<'_>) -> Invocation {
+        let tools = ["--tools", "read,grep,find,ls"].into_iter().filter(|_| !turn.request.edits);
+        let settings = ["settings.json", "models.json", "bin"];
+        Invocation {
+            argv: words(ALWAYS.split(' ').chain(tools)),
+            stdin: turn.prompt(false),
+            env: words(PROVIDER_KEYS.into_iter().chain(["PI_TELEMETRY=0"])),
+            login: Login::default().folder(".pi/agent", "PI_CODING_AGENT_DIR", "", &["auth.json"], &settings),
+            ..Invocation::default()
+        }
+    }
+
+    fn hear(_: &Turn<'_>, event: &Value, heard: &mut Heard) -> Option<String> {
+        let message = &event["message"];
+        match text(&event["type"]) {
+            "tool_execution_start" => Some(tool_call(&event["toolName"], &event["args"])),
+            "auto_retry_start" => Some(format!("retrying after {}", text(&event["errorMessage"]))),
+            "message_end" if message["role"] == "assistant" => {
+                let usage = &message["usage"];
+                let input = ["/input", "/cacheRead", "/cacheWrite"];
+                heard.usage.add(Usage::read(usage, &input, &["/output"], &usage["cost"]["total"]));
+                heard.ending = match (text(&message["stopReason"]), text(&message["errorMessage"])) {
+                    ("toolUse", _) => None,
+                    ("stop", _) => Some(Ok(text_blocks(&message["content"]))),
+                    (reason, "") => Some(Err(format!("the model stopped with `{reason}`"))),
+                    (_, error) => Some(Err(error.into())),
+                };
+                None
+            }
+            _ => None,
+        }
+    }
+}

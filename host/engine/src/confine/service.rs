@@ -1,0 +1,126 @@
+//! A confined command that outlives the call that started it. A process of ours watches over it, and ends
+//! it when its folder's `wanted` file goes, so no process id is ever stored.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::{Error, IoContext, Result, files, interrupt};
+use crate::confine::{self, Enforced, Job, Policy};
+use crate::process::{Child, Tail};
+
+/// The hidden subcommand that [`Service::watch_over_stdin`] answers.
+pub const SERVICE_COMMAND: &str = "service";
+const LOG_BYTES: usize = 16 * 1024;
+
+pub struct Service(pub PathBuf);
+
+#[derive(Serialize, Deserialize)]
+struct Orders {
+    folder: PathBuf,
+    enforced: Enforced,
+    policy: Policy,
+    job: Job,
+    /// Values to keep out of its log.
+    secrets: Vec<String>,
+}
+
+impl Service {
+    /// `label` is the caller's own note of what runs.
+    pub fn start(
+        &self,
+        label: &str,
+        enforced: Enforced,
+        policy: Policy,
+        job: Job,
+        secrets: Vec<String>,
+    ) -> Result<()> {
+        self.stop()?;
+        files::write_whole(&self.0.join("wanted"), label.as_bytes())?;
+        // By stdin, since the job's variables may be secrets.
+        let orders = serde_json::json!(Orders { folder: self.0.clone(), enforced, policy, job, secrets });
+        let this = std::env::current_exe().or_cannot("find", "stagekeep")?;
+        Child::new(this)
+            .args([SERVICE_COMMAND])
+            .current_dir(Path::new("/"))
+            .stdin(orders.to_string())
+            .detach()?;
+        self.wait_until("start", || self.is_running() || self.exit_code().is_some())
+    }
+
+    pub fn stop(&self) -> Result<()> {
+        files::remove_tree(&self.0.join("wanted"))?;
+        self.wait_until("stop", || !self.is_running())?;
+        files::remove_tree(&self.0)
+    }
+
+    pub fn label(&self) -> Option<String> {
+        std::fs::read_to_string(self.0.join("wanted")).ok()
+    }
+
+    pub fn is_running(&self) -> bool {
+        files::is_locked(&self.0.join("lock"))
+    }
+
+    pub fn exit_code(&self) -> Option<i32> {
+        std::fs::read_to_string(self.0.join("exit")).ok()?.parse().ok()
+    }
+
+    /// The end of its output.
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.0.join("log")).unwrap_or_default()
+    }
+
+    fn wait_until(&self, verb: &str, is_so: impl Fn() -> bool) -> Result<()> {
+        let started = Instant::now();
+        while !is_so() {
+            if started.elapsed() > Duration::from_secs(30) {
+                return Err(Error::failed(format!("the server of {} did not {verb}", self.0.display())));
+            }
+            interrupt::sleep(interrupt::POLL)?;
+        }
+        Ok(())
+    }
+
+    pub fn watch_over_stdin() -> Result<u8> {
+        let mut bytes = Vec::new();
+        std::io::stdin().read_to_end(&mut bytes).or_cannot("read", "stdin")?;
+        let Orders { folder, enforced, policy, job, secrets } =
+            serde_json::from_slice(&bytes).map_err(|error| Error::input(error.to_string()))?;
+        let _lock = files::wait_for_lock(&folder.join("lock"))?;
+        let wanted = folder.join("wanted");
+        let tail = std::sync::Mutex::new(Tail::new(LOG_BYTES));
+        let write_log = |last: &mut String| {
+            let text = secrets
+                .iter()
+                .fold(crate::base::lock(&tail).text(), |text, secret| text.replace(secret, "[secret]"));
+            if text != *last && wanted.exists() {
+                let _ = files::write_cache(&folder.join("log"), text.as_bytes());
+                *last = text;
+            }
+        };
+        let ending = std::thread::scope(|scope| {
+            let server = scope.spawn(|| {
+                confine::run(&enforced, &policy, job, |_, bytes| crate::base::lock(&tail).push(bytes))
+            });
+            let mut last = String::new();
+            while !server.is_finished() {
+                write_log(&mut last);
+                if !wanted.exists() {
+                    interrupt::raise();
+                }
+                std::thread::sleep(Duration::from_millis(100));
+            }
+            server.join().unwrap_or_else(|_| Err(Error::failed("stagekeep crashed; this is a bug")))
+        });
+        ending.as_ref().err().inspect(|error| crate::base::lock(&tail).push(error.to_string().as_bytes()));
+        write_log(&mut String::new());
+        if wanted.exists() {
+            let code = ending.ok().and_then(|ending| ending.code()).unwrap_or(1);
+            files::write_cache(&folder.join("exit"), code.to_string().as_bytes())?;
+        }
+        Ok(0)
+    }
+}

@@ -1,0 +1,163 @@
+//! Holds what a command or an agent did in its worktree to the rules and limits of its stage's own writes.
+
+use std::collections::{BTreeSet, HashSet};
+
+use bytesize::ByteSize;
+
+use crate::base::text::count;
+use crate::base::{Error, Result};
+use crate::config::Stage;
+use crate::policy::{Access, Breach, Denial, Limit, Refusal, Right};
+use crate::repo::listing::Entry;
+use crate::repo::{Difference, Found, Listing, RepoPath, Snapshot};
+use crate::view::{ODD_NAME, Touch, Tree, has_odd_name, vet_paths};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Child {
+    /// New files outside the grant are its litter, such as coverage reports, and are dropped.
+    Command,
+    /// With `on_a_branch`, it may touch a protected place that a broad glob covers, because the person
+    /// is asked before that is published or committed.
+    Agent { on_a_branch: bool },
+}
+
+/// Edits that break a limit, as their sizes alone show.
+pub struct Excess {
+    limit: Limit,
+    needed: u64,
+    /// The largest file that was left unread.
+    largest: Entry,
+}
+
+/// The files of a worktree that must not be read: a command's litter, and as many of the largest as it takes
+/// for the rest to be within the stage's limits.
+pub fn too_much_to_read(
+    before: &Listing,
+    on_disk: &[Entry],
+    stage: &Stage,
+    child: Child,
+) -> HashSet<RepoPath> {
+    let (stray, mut resized): (Vec<_>, Vec<_>) =
+        resized(before, on_disk).partition(|(entry, _)| is_stray(before, entry, stage, child));
+    resized.sort_by_key(|&(_, bytes)| bytes);
+    let mut room = stage.limits.get(Limit::Written);
+    let fits = |&&(_, bytes): &&(&Entry, u64)| room.checked_sub(bytes).map(|left| room = left).is_some();
+    let within = resized.iter().take(stage.limits.get(Limit::Files) as usize).take_while(fits).count();
+    stray.iter().chain(&resized[within..]).map(|(entry, _)| entry.path.clone()).collect()
+}
+
+impl Excess {
+    pub fn among(before: &Listing, found: &Found, stage: &Stage, child: Child) -> Option<Self> {
+        let unread = found.unread.iter().filter(|entry| !is_stray(before, entry, stage, child));
+        let largest = unread.max_by_key(|entry| entry.stat.size)?.clone();
+        let all = resized(before, &found.unread).chain(resized(before, &found.snapshot.files));
+        let (files, bytes) =
+            all.fold((0, 0u64), |(files, sum), (_, bytes)| (files + 1, sum.saturating_add(bytes)));
+        Some(if files > stage.limits.get(Limit::Files) {
+            Self { limit: Limit::Files, needed: files, largest }
+        } else {
+            Self { limit: Limit::Written, needed: bytes, largest }
+        })
+    }
+
+    pub fn to_error(&self, stage: &Stage) -> Error {
+        let Entry { path, stat, .. } = &self.largest;
+        let size = format!("`{path}` has {}", ByteSize(stat.size));
+        if stat.size > Found::MAX_FILE_BYTES {
+            let most = ByteSize(Found::MAX_FILE_BYTES);
+            return Error::new(
+                crate::base::ErrorKind::Limit,
+                format!("{size}, and no file of the tree may have over {most}"),
+            )
+            .hint("if the work needs it, have git ignore it");
+        }
+        let error =
+            Breach(self.limit).to_error_needing(self.needed, &stage.name, &stage.limits, stage.origin);
+        match self.limit {
+            Limit::Files => {
+                error.detail(format!("{} changed, such as `{path}`", count(self.needed as usize, "file")))
+            }
+            _ => error.detail(size),
+        }
+    }
+}
+
+/// The files that are new or have another size, each with its old and new bytes together.
+fn resized<'a>(before: &'a Listing, now: &'a [Entry]) -> impl Iterator<Item = (&'a Entry, u64)> {
+    now.iter().filter_map(|entry| {
+        let old = before.find(&entry.path).map(|old| old.stat.size);
+        (old != Some(entry.stat.size)).then(|| (entry, entry.stat.size.saturating_add(old.unwrap_or(0))))
+    })
+}
+
+fn is_stray(before: &Listing, entry: &Entry, stage: &Stage, child: Child) -> bool {
+    child == Child::Command
+        && before.find(&entry.path).is_none()
+        && !stage.access.allows(Right::Write, &entry.path)
+}
+
+/// The snapshot that the stage goes on with, or why it may not.
+pub fn hold_to_grant(
+    before: &Tree,
+    found: &Found,
+    access: &Access,
+    child: Child,
+) -> Result<std::result::Result<Snapshot, Denial>> {
+    let never = |why: &'static str| Err(Refusal::Never(why.into()));
+    if let Some(nested) = found.nested.first().filter(|_| child != Child::Command) {
+        let why = Refusal::Never("it made another repository in the tree".into());
+        return Ok(Err(Denial::new(Right::Write, &format!("{nested}/.git"), why)));
+    }
+    let differences = before.snapshot()?.files.differences(&found.snapshot.files);
+    let mut stray = BTreeSet::new();
+    for Difference { path, old, new } in &differences {
+        let is_executable =
+            |entry: &Option<Entry>| entry.as_ref().is_some_and(|entry| entry.stat.is_executable());
+        let check = |right| match access.check(right, path) {
+            Err(Refusal::NotNamed(_))
+                if child == (Child::Agent { on_a_branch: true })
+                    && right.of(&access.granted).covers(path.as_str()) =>
+            {
+                Ok(())
+            }
+            other => other,
+        };
+        let writing = match () {
+            () if old.iter().chain(new).any(|entry| entry.stat.is_link()) => {
+                never("it is a symlink, and stages change no links")
+            }
+            () if old.is_none() && path.folders().chain([path.clone()]).any(|part| has_odd_name(&part)) => {
+                never(ODD_NAME)
+            }
+            () if found.nested.iter().any(|nested| path.is_within(nested)) && old.is_none() => {
+                never("it is in another repository")
+            }
+            () => check(Right::Write),
+        };
+        let mut refused = writing.map_err(|refusal| (Right::Write, refusal));
+        if new.is_some() && is_executable(old) != is_executable(new) {
+            refused = refused.and(check(Right::Executable).map_err(|refusal| (Right::Executable, refusal)));
+        }
+        match refused {
+            Ok(()) => {}
+            Err(_) if child == Child::Command && old.is_none() => _ = stray.insert(path),
+            Err((right, refusal)) => return Ok(Err(Denial::new(right, path.as_str(), refusal))),
+        }
+    }
+    let touches =
+        differences.iter().filter(|difference| !stray.contains(&difference.path)).map(|difference| Touch {
+            path: &difference.path,
+            is_new: difference.old.is_none(),
+            is_removed: difference.new.is_none(),
+            // The worktree's own rules have left out what git ignores there.
+            is_unlisted: false,
+        });
+    if let Some(denial) = vet_paths(before, access, &touches.collect::<Vec<_>>())? {
+        return Ok(Err(denial));
+    }
+    if stray.is_empty() {
+        return Ok(Ok(found.snapshot.clone()));
+    }
+    let kept = found.snapshot.files.iter().filter(|entry| !stray.contains(&entry.path));
+    before.snapshots.of_stored(kept.cloned().collect(), Vec::new()).map(Ok)
+}

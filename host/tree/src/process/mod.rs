@@ -1,0 +1,7 @@
+//! The one way to start a child. Clippy bans `Command::new` everywhere else.
+
+mod child;
+mod tail;
+
+pub use child::{Child, Conversation, Ending, Output, Stream};
+pub use tail::Tail;
