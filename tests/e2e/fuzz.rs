@@ -165,7 +165,7 @@ fn conditions_templates_and_markdown() {
     let seed = "# T\n## Acceptance Criteria\n- **R1:** `size` <= 10.5\n<!-- a -->\n```\n## No\n```\n## Open Questions\n- Why?\n";
     fuzz(2000, &[seed], |text| {
         markdown::with_section(text, "Open Questions", &markdown::contained(text));
-        markdown::outside_comments(text).count();
+        markdown::without_comments(text);
         assert!(!text::visible(text).contains(['\n', '\r', '\u{1b}', '\u{202e}']));
         Criterion::all_in(text, &config).is_ok_and(|criteria| !criteria.is_empty())
     });

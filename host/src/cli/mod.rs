@@ -1,6 +1,7 @@
 //! Arguments in; text, JSON and an exit code out.
 
 mod attended_ending;
+mod choices;
 mod clients;
 mod commands;
 mod console;

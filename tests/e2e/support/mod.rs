@@ -5,6 +5,7 @@ mod guests;
 mod outcome;
 mod project;
 mod server;
+mod transcript;
 mod web;
 mod world;
 
@@ -15,6 +16,7 @@ pub use guests::{example, plain, probe, with_manifest};
 pub use outcome::Ran;
 pub use project::{GOOD_WORK, MERGE, SHIP, SPEC};
 pub use server::{Server, free_port};
+pub use transcript::Transcript;
 pub use web::{Heard, Reply, Web};
 pub use world::{World, wait_until};
 

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::shapes::Short;
+use crate::base::shell;
 use crate::policy::{Globs, Limit, Name};
 use crate::repo::RepoPath;
 
@@ -82,18 +83,16 @@ impl Command {
             _ => false,
         };
         // Only a program or the script that it is given: a file that a check reads is what it is there to check.
-        let steps = self
-            .run
-            .split(['&', '|', ';', '\n'])
-            .map(|step| step.split_whitespace().filter(|word| !word.starts_with('-') && !word.contains('=')));
-        let runs = |mut words: std::iter::Peekable<_>| {
-            let program: &str = words.next().unwrap_or_default();
+        let runs = |words: &Vec<String>| {
+            let words = words.iter().map(String::as_str);
+            let mut words = words.filter(|word| !word.starts_with('-') && !word.contains('=')).peekable();
+            let program = words.next().unwrap_or_default();
             let is_interpreter = ["sh", "bash", "node", "python", "python3", "ruby", "perl", "uv", "poetry"]
                 .contains(&program.rsplit('/').next().unwrap_or_default());
             words.next_if_eq(&"run");
             decides(program) || (is_interpreter && words.next().is_some_and(decides))
         };
-        self.pinned.covers(path.as_str()) || steps.map(Iterator::peekable).any(runs)
+        self.pinned.covers(path.as_str()) || shell::commands_with_nested(&self.run).iter().any(runs)
     }
 
     pub fn permissions(&self) -> ChildPermissions {

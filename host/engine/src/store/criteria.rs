@@ -84,7 +84,7 @@ impl Criterion {
             .filter(|(heading, _)| heading.to_lowercase().starts_with("acceptance"));
         let mut texts: Vec<String> = Vec::new();
         for (_, range) in sections {
-            let uncommented: String = markdown::outside_comments(&body[range]).collect();
+            let uncommented = markdown::without_comments(&body[range]);
             let mut is_in_bullet = false;
             for line in uncommented.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "))
             {

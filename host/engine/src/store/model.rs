@@ -5,9 +5,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::{BuildState, SpecId, TaskId};
 use crate::repo::RepoPath;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[value(rename_all = "snake_case")]
 pub enum TaskStatus {
     #[default]
     Todo,

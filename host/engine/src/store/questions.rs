@@ -51,9 +51,7 @@ fn marked(text: &str) -> Vec<Marked<'_>> {
     let opens_line = |&(at, _): &(usize, &str)| {
         text[..at].trim_end_matches([' ', '\t', '-', '*']).chars().next_back().is_none_or(|c| c == '\n')
     };
-    let section =
-        markdown::sections(text).into_iter().find(|(heading, _)| heading.eq_ignore_ascii_case(HEADING));
-    let range = section.map_or(0..0, |(_, range)| range);
+    let range = markdown::section_range(text, HEADING).unwrap_or_default();
     text.match_indices("<!--")
         .filter(|(at, _)| range.contains(at))
         .filter(opens_line)

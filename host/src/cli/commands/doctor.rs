@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, shell};
 use crate::cli::Context;
 use crate::cli::console::{GREEN, RED};
 use crate::cli::ending::Ending;
@@ -87,11 +87,9 @@ fn project(repo: &Repo) -> Vec<Finding> {
     )];
     for (name, command) in &config.commands {
         // Only a plain first word can be judged without a shell.
-        let program = command
-            .run
-            .split_whitespace()
-            .next()
-            .filter(|word| word.chars().all(|c| c.is_ascii_alphanumeric() || c == '-'));
+        let first = shell::commands(&command.run).into_iter().flatten().next();
+        let program =
+            first.as_deref().filter(|word| word.chars().all(|c| c.is_ascii_alphanumeric() || c == '-'));
         let is_builtin = |word: &str| {
             ["cd", "exec", "exit", "export", "for", "if", "set", "while", "case", "trap"].contains(&word)
         };

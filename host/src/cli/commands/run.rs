@@ -1,6 +1,7 @@
 use super::flags::{self, ConfigRef, LaunchFlags, key_and_value};
 use crate::base::text::suggest;
 use crate::base::{Error, Result, interrupt};
+use crate::cli::choices::one_of;
 use crate::cli::ending::Ending;
 use crate::cli::{Context, steps};
 use crate::conductor::{Job, Plan, Writes};
@@ -24,13 +25,13 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     commands: Vec<String>,
     /// Let it ask an agent, or have one edit
-    #[arg(long, value_name = "RIGHT", value_enum)]
+    #[arg(long, value_name = "RIGHT", value_parser = one_of(&AgentRight::ALL, AgentRight::as_str))]
     allow_agent: Option<AgentRight>,
     /// Let it read specs, or also draft them
-    #[arg(long, value_name = "RIGHT", value_enum)]
+    #[arg(long, value_name = "RIGHT", value_parser = one_of(&SpecsRight::ALL, SpecsRight::as_str))]
     specs: Option<SpecsRight>,
     /// Let it do this at the forge
-    #[arg(long, value_name = "VERB", value_enum)]
+    #[arg(long, value_name = "VERB", value_parser = one_of(&ForgeVerb::ALL, ForgeVerb::as_str))]
     forge: Vec<ForgeVerb>,
     /// Let it send requests to this origin, such as https://example.com
     #[arg(long, value_name = "ORIGIN")]

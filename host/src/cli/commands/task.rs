@@ -3,6 +3,7 @@ use serde_json::json;
 use super::spec::for_editing;
 use crate::base::Result;
 use crate::cli::Context;
+use crate::cli::choices::one_of;
 use crate::cli::ending::Ending;
 use crate::store::{Done, NewTask, Store, Task, TaskStatus};
 
@@ -27,7 +28,7 @@ pub enum Command {
     List {
         /// Only this spec's
         spec: Option<String>,
-        #[arg(long, value_enum)]
+        #[arg(long, value_parser = one_of(&TaskStatus::ALL, TaskStatus::as_str))]
         status: Option<TaskStatus>,
     },
     /// Show a task

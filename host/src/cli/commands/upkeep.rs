@@ -1,6 +1,7 @@
 //! What `doctor` finds that time has left behind: worktrees, and a config that no longer fits its project.
 
 use super::doctor::Finding;
+use crate::base::shell;
 use crate::base::text::shell_word;
 use crate::base::{Error, Result, files};
 use crate::conductor::pilot::ask_again;
@@ -67,11 +68,11 @@ pub fn drift(repo: &Repo, config: &Config) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (name, command) in &config.commands {
         // Only the first step, since a later one may run what an earlier one made.
-        let words: Vec<_> =
-            command.run.split(['&', '|', ';', '\n']).next().unwrap_or_default().split_whitespace().collect();
+        let first = shell::commands(&command.run).into_iter().next().unwrap_or_default();
+        let words: Vec<_> = first.iter().map(String::as_str).collect();
         let is_lost = |file: &str| {
             let is_source = [".sh", ".py", ".js", ".mjs", ".cjs"].iter().any(|end| file.ends_with(end))
-                && !file.contains(['$', '*', '"', '\'']);
+                && !file.contains(['$', '*']);
             is_source
                 && !repo.root.join(file).exists()
                 && repo

@@ -5,6 +5,7 @@ mod error;
 pub mod files;
 pub mod interrupt;
 pub mod json;
+pub mod shell;
 pub mod text;
 pub mod toml_file;
 pub mod user_dirs;

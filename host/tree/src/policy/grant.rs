@@ -24,9 +24,7 @@ pub struct Grant {
 }
 
 /// Each includes those before it.
-#[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum, JsonSchema,
-)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[schemars(inline)]
 pub enum AgentRight {
@@ -35,9 +33,7 @@ pub enum AgentRight {
     Edit,
 }
 
-#[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum, JsonSchema,
-)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[schemars(inline)]
 pub enum SpecsRight {
@@ -46,7 +42,7 @@ pub enum SpecsRight {
     Write,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[schemars(inline)]
 pub enum ForgeVerb {
@@ -58,7 +54,34 @@ pub enum ForgeVerb {
     Release,
 }
 
+impl AgentRight {
+    pub const ALL: [Self; 3] = [Self::None, Self::Ask, Self::Edit];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::Ask => "ask",
+            Self::Edit => "edit",
+        }
+    }
+}
+
+impl SpecsRight {
+    pub const ALL: [Self; 3] = [Self::None, Self::Read, Self::Write];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::Read => "read",
+            Self::Write => "write",
+        }
+    }
+}
+
 impl ForgeVerb {
+    pub const ALL: [Self; 6] =
+        [Self::Read, Self::Push, Self::Open, Self::Comment, Self::Merge, Self::Release];
+
     pub fn as_str(self) -> &'static str {
         self.words().0
     }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
+use semver::Version;
 use serde::{Deserialize, Serialize};
 use wasmparser::{BinaryReaderError, Chunk, Encoding, Parser, Payload};
 
@@ -195,25 +196,54 @@ fn survey(bytes: &[u8]) -> Result<Survey, BinaryReaderError> {
     Ok(survey)
 }
 
-/// Says which side to upgrade, where the linker would only say that something is missing.
+/// Refuses an import of a version that we don't implement, and says which side to upgrade. The linker would only
+/// say that something is missing.
 fn check_version(import: &str) -> Result<()> {
     let Some((interface, version)) = import.split_once('@') else { return Ok(()) };
-    let numbers = |version: &str| -> Vec<u64> {
-        version.split(['.', '-']).map_while(|part| part.parse().ok()).collect()
-    };
-    let (theirs, ours) = (numbers(version), numbers(CONTRACT));
+    // A malformed version is reported when the component is compiled.
+    let Ok(theirs) = Version::parse(version) else { return Ok(()) };
     if interface.starts_with("stagekeep:stage/") {
+        let ours = Version::parse(CONTRACT).expect("it is a constant");
         let built_for =
             format!("it was built for contract {version}, and this stagekeep implements {CONTRACT}");
-        if theirs > ours {
+        if theirs.cmp_precedence(&ours).is_gt() {
             return Err(Error::input(built_for).hint("upgrade stagekeep"));
         }
-        if theirs.get(..2) != ours.get(..2) {
+        if (theirs.major, theirs.minor) != (ours.major, ours.minor) {
             return Err(Error::input(built_for).hint("upgrade the stage, or rebuild it with the current SDK"));
         }
-    } else if interface.starts_with("wasi:") && theirs.get(..2) != Some(&[0, 2]) {
+    } else if interface.starts_with("wasi:") && (theirs.major, theirs.minor) != (0, 2) {
         return Err(Error::input(format!("it imports `{import}`, and stagekeep implements WASI 0.2"))
             .hint("rebuild the stage for `wasm32-wasip2`"));
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn advice(import: &str) -> String {
+        check_version(import).err().map(|error| error.hints.concat()).unwrap_or_default()
+    }
+
+    #[test]
+    fn every_contract_of_this_minor_version_up_to_ours_is_accepted() {
+        for version in ["0.1.0", CONTRACT, &format!("{CONTRACT}+local")] {
+            assert_eq!(advice(&format!("stagekeep:stage/repo@{version}")), "", "{version}");
+        }
+    }
+
+    #[test]
+    fn the_older_side_is_told_to_upgrade() {
+        assert_eq!(advice("stagekeep:stage/repo@0.1.100"), "upgrade stagekeep");
+        assert_eq!(advice("stagekeep:stage/repo@1.0.0"), "upgrade stagekeep");
+        assert!(advice("stagekeep:stage/repo@0.0.9").starts_with("upgrade the stage"));
+    }
+
+    #[test]
+    fn any_wasi_0_2_is_accepted_and_no_other() {
+        assert_eq!(advice("wasi:cli/stdout@0.2.12"), "");
+        assert!(advice("wasi:cli/stdout@0.3.0-rc-2025-09-16").starts_with("rebuild the stage"));
+    }
 }

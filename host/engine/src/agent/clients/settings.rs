@@ -19,8 +19,9 @@ pub fn filtered(path: &Path) -> Result<String> {
         strip(&mut settings);
         return toml::to_string(&settings).map_err(|error| bad(&error));
     }
-    let mut settings: Value =
-        json5::from_str(if text.trim().is_empty() { "{}" } else { &text }).map_err(|error| bad(&error))?;
+    let settings: Option<Value> =
+        jsonc_parser::parse_to_serde_value(&text, &Default::default()).map_err(|error| bad(&error))?;
+    let mut settings = settings.unwrap_or(serde_json::json!({}));
     strip(&mut settings);
     Ok(settings.to_string())
 }
