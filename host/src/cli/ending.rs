@@ -8,9 +8,10 @@ use super::console::{Console, Format};
 use super::sarif;
 use crate::base::text::{clip, is_deceptive};
 use crate::base::{Error, ErrorKind, interrupt};
+use crate::conductor::RunReport;
 use crate::conductor::guide::Attended;
 use crate::conductor::pilot::{GateEnd, GateReport, LandReport, LandVerdict, PilotReport, PilotVerdict};
-use crate::conductor::{Job, Launch, RunReport};
+use crate::conductor::pilot::{Job, Launch};
 use crate::journal::{Question, Wait};
 
 const MAX_REASON: usize = 400;

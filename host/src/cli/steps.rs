@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::console::{CYAN, Console, DIM, GREEN, RED, YELLOW};
 use crate::base::text::count;
-use crate::conductor::{Job, Launch, RunReport, StepReport, Watcher};
+use crate::conductor::pilot::{Job, Launch};
+use crate::conductor::{RunReport, StepReport, Watcher};
 use crate::effects::Ui;
 use crate::journal::Question;
 use crate::policy::Name;

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use super::script::Script;
 use super::{Case, Project};
 use crate::base::{Error, IoContext, Result, files};
-use crate::conductor::{self, Job, Launch, Plan, Resumed, RunReport, StepReport, Watcher, Writes};
+use crate::conductor::pilot::{self, Job, Launch, Resumed};
+use crate::conductor::{Plan, RunReport, StepReport, Watcher, Writes};
 use crate::config::{Config, Overrides, Source, Variables};
 use crate::process::Child;
 use crate::repo::{Repo, Worktree};
@@ -67,9 +68,10 @@ impl Case {
             channel: None,
             about,
         };
-        let mut report = Plan::new(repo, config.into(), launch)?.start(watcher.clone());
+        let mut report = Plan::new(repo, config.into(), launch.request(None, None)?)?
+            .start(serde_json::json!(launch), watcher.clone());
         while let Some((run, wait)) = report.run.as_ref().zip(report.wait.as_ref()) {
-            report = match conductor::resume(repo, run, Some(script.reply_to(wait)?), |_| watcher.clone())? {
+            report = match pilot::resume(repo, run, Some(script.reply_to(wait)?), |_| watcher.clone())? {
                 Resumed::Ran(ran) => ran.1,
                 _ => unreachable!("it was started as `run`"),
             };

@@ -1,7 +1,5 @@
 //! Bringing the base into a spec's branch.
 
-use serde_json::Value;
-
 use super::{Run, StepReport};
 use crate::base::{Error, Result, now_s};
 use crate::config::Step;
@@ -21,7 +19,7 @@ impl Run {
             if !forge.is_hosted() {
                 run.bring_shared_files(&build, base.as_ref())?;
             }
-            run.merge_in(&step.name, &build, base.filter(|_| !forge.is_hosted() || run.is_behind()))
+            run.merge_in(&step.name, &build, base.filter(|_| !forge.is_hosted() || run.is_behind))
         })?;
         // A hosted pull request's head must not move for the sake of bookkeeping, or its CI starts again.
         if outcome.status.is_ok() && !self.effects().spec_context()?.forge.is_hosted() {
@@ -36,10 +34,6 @@ impl Run {
             self.tree = self.tree.since(fork)?;
         }
         Ok(outcome)
-    }
-
-    pub(super) fn is_behind(&self) -> bool {
-        self.variables.0.get("behind") == Some(&Value::Bool(true))
     }
 
     /// What failed may have been mended on the base since. With an agent at work, a conflict is left for the landing.

@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use super::{Run, StepReport};
+use super::{Milestone, Run, SpecBranch, StepReport};
 use crate::base::{Error, Result};
-use crate::config::{Route, Step};
+use crate::config::{Role, Route, Step};
 use crate::effects::{self, IMPLEMENTER};
 use crate::evidence::{Claim, Receipt};
 use crate::policy::Name;
@@ -15,17 +15,11 @@ use crate::store::{BuildState, Done, FlowDir, Reviewed, Store, TaskId, TaskStatu
 
 pub const QA_CLAIM: &str = "the qa route passed";
 
-/// The hops of the gated route in which no agent works.
-pub(super) fn is_hands_on(hop: &str) -> bool {
-    matches!(hop, "by-hand" | "gate-verify" | "gate-release" | "publish")
-}
-
 type StoreFiles = Vec<(RepoPath, Option<Vec<u8>>)>;
 
 impl Run {
-    pub(super) fn hop(&mut self, name: &str, route: &Route, checkpoint: &ObjectId) -> Result<Outcome> {
+    pub(super) fn hop(&mut self, branch: &SpecBranch, route: &Route) -> Result<Outcome> {
         self.make_durable()?;
-        self.is_hands_on = is_hands_on(name);
         let build = self.effects().build()?;
         let (snapshots, worktree) = (self.tree.snapshots.clone(), self.worktree()?);
         let mut effects = self.effects();
@@ -43,25 +37,30 @@ impl Run {
             worktree.expect(&found.snapshot.id).map(|()| (found.snapshot.id, head))
         })?;
         drop(effects);
-        self.tree = self.tree.stored(id, Some(head))?.since(Some(checkpoint.clone()))?;
+        self.tree = self.tree.stored(id, Some(head))?.since(Some(branch.review_base.clone()))?;
         self.branch = Some(build.local_branch());
 
-        if matches!(name, "work" | "gate-verify") && self.is_behind() {
+        if branch.merges_base_first {
             self.take_in_base(&build)?;
         }
         let outcome = self.route(route)?;
-        let last_of = |stage: &str| {
-            self.reports.iter().rfind(|report| report.stage.as_str() == stage && report.digest.is_some())
-        };
-        if outcome.status.is_ok() && last_of(name).is_some_and(|report| report.status == Status::Pass) {
+        let Some(milestone) = branch.records else { return Ok(outcome) };
+        let stage = self.config.stage_for(match milestone {
+            Milestone::PlanApproved => Role::PlanReviewer,
+            Milestone::QaPassed => Role::Qa,
+        });
+        let last = self.reports.iter().rfind(|report| report.stage == stage && report.digest.is_some());
+        if outcome.status.is_ok() && last.is_some_and(|report| report.status == Status::Pass) {
             let effects = self.effects();
-            match (name, effects.spec()?) {
-                ("plan-review", Some(spec)) => {
+            match (milestone, effects.spec()?) {
+                (Milestone::PlanApproved, Some(spec)) => {
                     Store::new(effects.repo()).set(&spec, json!({"plan_review_status": "ship"}))?
                 }
-                ("qa", _) => Receipt::new(effects.subject(&self.tree)?, Claim::Holds(QA_CLAIM.into()))
-                    .file(effects.repo())?,
-                _ => {}
+                (Milestone::PlanApproved, None) => {}
+                (Milestone::QaPassed, _) => {
+                    Receipt::new(effects.subject(&self.tree)?, Claim::Holds(QA_CLAIM.into()))
+                        .file(effects.repo())?
+                }
             }
         }
         Ok(outcome)

@@ -8,7 +8,6 @@ mod changes;
 mod clean_files;
 mod criteria_proof;
 mod durable;
-pub mod errand;
 mod gate_steps;
 pub mod guide;
 mod history_scan;
@@ -18,9 +17,10 @@ mod keeps;
 mod overtaken;
 pub mod pilot;
 mod plan;
-mod pool;
+pub mod pool;
 mod prove;
 mod report;
+mod request;
 mod resume;
 mod review;
 mod settle;
@@ -29,12 +29,16 @@ mod verdict;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use self::pilot::Hop;
-pub use plan::{Job, Launch, Plan};
+pub use change_proofs::Proposal;
+pub use hop::QA_CLAIM;
+pub use interpreter::LAST_FAILURE;
+pub use overtaken::is_overtaken;
+pub use plan::Plan;
 pub use report::{Changed, StepReport};
-pub use resume::{Reply, Resumed, cancel, resume};
-use serde::{Deserialize, Serialize};
-pub use verdict::{RunReport, Verdict};
+pub use request::{Editor, Milestone, RunRequest, SpecBranch, Steps, Target, Writes};
+pub use resume::{Reply, cancel, record_reply, saved_setting};
+use serde::Serialize;
+pub use verdict::{CriteriaReport, RunReport, Verdict};
 
 use crate::base::{Digest, Result, lock};
 use crate::config::{Config, Stage, Variables};
@@ -44,17 +48,6 @@ use crate::repo::ObjectId;
 use crate::sandbox::{Compiled, Listener, Outcome};
 use crate::store::SpecId;
 use crate::view::{Source, Tree};
-
-/// What becomes of the changes that a stage makes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Writes {
-    /// Each changed file is a finding.
-    Findings,
-    Land,
-    /// They are shown as a diff.
-    Preview,
-}
 
 /// Hears about a run as it goes.
 #[derive(Clone)]
@@ -105,6 +98,7 @@ struct Run {
     is_hands_on: bool,
     /// The hop began under `--claim`. A replay takes the same steps, however it was resumed.
     is_under_claim: bool,
+    is_behind: bool,
     /// It is only explaining, so it may leave no trace.
     is_dry: bool,
     watcher: Watcher,

@@ -1,13 +1,13 @@
 //! Whether a person has worked on a spec since one of its runs stopped. That run is about the tree as it was, and
 //! must not undo what they did.
 
-use super::hop::is_hands_on;
+use super::Editor;
 use crate::base::Result;
 use crate::journal::{Record, RunId, Wait, runs};
 use crate::repo::{Repo, Snapshots, branches};
 use crate::store::BuildState;
 
-pub(super) fn is_overtaken(repo: &Repo, run: &RunId, build: &BuildState) -> Result<bool> {
+pub fn is_overtaken(repo: &Repo, run: &RunId, build: &BuildState, edits_by: Editor) -> Result<bool> {
     if build.require_worktree_on_branch(repo).is_err() {
         return Ok(true);
     }
@@ -25,8 +25,7 @@ pub(super) fn is_overtaken(repo: &Repo, run: &RunId, build: &BuildState) -> Resu
     }
     let worktree = build.open_worktree(&Snapshots::new(repo));
     let found = worktree.observe()?;
-    let title = runs::summary(repo, run.clone()).header.map(|header| header.title).unwrap_or_default();
-    let has_no_agent = title.split(' ').next().is_some_and(is_hands_on);
+    let has_no_agent = edits_by == Editor::Person;
     Ok(worktree.was_edited_by_hand(&found) || (has_no_agent && worktree.is_unexpected(&found.snapshot)))
 }
 

@@ -1,131 +1,36 @@
 //! From what the person asked for to a run, the same way for a new run and a resumed one.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use serde::{Deserialize, Serialize};
-
-use super::errand::{Errand, Purpose};
-use super::{Hop, Loaded, Run, RunReport, Watcher, Writes};
+use super::{Editor, Loaded, Run, RunReport, RunRequest, Steps, Target, Watcher, Writes};
 use crate::base::{Digest, Error, ErrorKind, Result};
-use crate::config::{Action, Backend, Config, Overrides, Proof, Route, Stage, Step, Variables};
-use crate::effects::{
-    self, Effects, IMPLEMENTER, REVIEWER, SpecContext, Spending, Spent, Workplace, worktree_names,
-};
+use crate::config::{Action, Config, Overrides, Proof, Role, Route, Stage, Step};
+use crate::effects::{self, Effects, Spent, Workplace, worktree_names};
 use crate::journal::{self, Header, Journal, Record, RunId, Wait, channel, runs};
 use crate::policy::Name;
 use crate::repo::Repo;
 use crate::sandbox::{Live, Outcome, Sandbox, Status};
-use crate::view::{Scope, Source, Tree};
-
-/// All that decides a run, beside its config. The journal keeps it.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Launch {
-    pub job: Job,
-    pub variables: Variables,
-    /// For every stage, over the config.
-    pub backend: Option<Backend>,
-    /// The MCP server to wake when an agent step parks.
-    #[serde(default)]
-    pub channel: Option<Name>,
-    /// The spec that its stages see as the run's own, in a run on no branch.
-    #[serde(default)]
-    pub about: Option<crate::store::SpecId>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Job {
-    Check {
-        only: Vec<String>,
-        scope: Scope,
-        writes: Writes,
-        #[serde(default)]
-        reuses_results: bool,
-    },
-    /// `file` is set where `stage` is a path.
-    Run {
-        stage: String,
-        file: Option<PathBuf>,
-        overrides: Overrides,
-        writes: Writes,
-    },
-    /// With `fix`, the changes end up in the checkout, and otherwise on a branch.
-    Flow {
-        route: String,
-        fix: bool,
-    },
-    /// One hop of a spec's flight.
-    Hop(Box<Hop>),
-    Errand(Box<Errand>),
-}
+use crate::view::Tree;
 
 /// A route, and all that it needs to run.
 pub struct Plan {
     pub tree: Arc<Tree>,
-    pub(super) launch: Launch,
-    spec_context: Option<SpecContext>,
-    spending: Option<Arc<Spending>>,
-    pub(super) config: Arc<Config>,
+    request: RunRequest,
+    config: Arc<Config>,
     route: Route,
     stages: Vec<Arc<Stage>>,
     loaded: Option<BTreeMap<Name, Arc<Loaded>>>,
 }
 
-impl Job {
-    pub fn tree(&self, repo: &Repo) -> Result<Arc<Tree>> {
-        let (source, scope) = match self {
-            Self::Check { scope, writes, .. } if scope.staged && *writes != Writes::Land => {
-                (Source::Index, scope.clone())
-            }
-            Self::Check { scope, .. } => (Source::Checkout, scope.clone()),
-            _ => (Source::Checkout, Scope::default()),
-        };
-        Tree::new(repo, source, scope)
-    }
-
-    fn title(&self) -> String {
-        match self {
-            Self::Check { .. } => "check".into(),
-            Self::Run { stage, .. } => format!("run {stage}"),
-            Self::Flow { route, .. } => format!("flow --route {route}"),
-            Self::Errand(errand) => {
-                errand.subject.iter().fold(errand.route.clone(), |title, spec| format!("{title} {spec}"))
-            }
-            Self::Hop(hop) => format!("{} {}", hop.name, hop.spec),
-        }
-    }
-
-    fn writes(&self) -> Writes {
-        match self {
-            Self::Check { writes, .. } | Self::Run { writes, .. } => *writes,
-            // Choosing a route is no reason to change the checkout.
-            Self::Errand(errand) if matches!(errand.purpose, Purpose::Routing | Purpose::Explaining) => {
-                Writes::Preview
-            }
-            _ => Writes::Land,
-        }
-    }
-
-    /// Only where someone attends is there a driver to fall back on.
-    fn is_attended(&self) -> bool {
-        match self {
-            Self::Hop(hop) => hop.orders.taken.is_some(),
-            Self::Errand(errand) => errand.orders.taken.is_some(),
-            _ => true,
-        }
-    }
-}
-
 impl Plan {
     /// Reads and checks every stage that the route could reach, so that a bad one is found before any runs.
-    pub fn new(repo: &Repo, config: Arc<Config>, launch: Launch) -> Result<Self> {
-        Self::on(launch.job.tree(repo)?, config, launch)
+    pub fn new(repo: &Repo, config: Arc<Config>, request: RunRequest) -> Result<Self> {
+        Self::on(request.target.tree(repo)?, config, request)
     }
 
-    /// `tree` is the job's own.
-    pub fn on(tree: Arc<Tree>, config: Arc<Config>, launch: Launch) -> Result<Self> {
+    /// `tree` is that of the request's target.
+    pub fn on(tree: Arc<Tree>, config: Arc<Config>, request: RunRequest) -> Result<Self> {
         let stage_step = |name: Name| Step::new(name.clone(), Action::Stage(name));
         let stage_or_command = |text: &String| match config.commands.get_key_value(text.as_str()) {
             Some((name, _)) if config.stage_name(text).is_err() => {
@@ -134,26 +39,23 @@ impl Plan {
             _ => config.stage_name(text).map(stage_step),
         };
         let mut stages = Vec::new();
-        let route = match &launch.job {
-            Job::Check { only, .. } if only.is_empty() => config.route("check")?.clone(),
-            Job::Check { only, .. } => {
-                Route::of(only.iter().map(stage_or_command).collect::<Result<Vec<_>>>()?)
+        if request.target.spec_branch().is_some() {
+            // A branch's evidence depends on these, whichever stages this run has.
+            for role in [Role::Implementer, Role::Reviewer, Role::SecretScanner] {
+                stages.push(config.stage(&config.stage_for(role), &Overrides::default())?);
             }
-            Job::Flow { route, .. } => config.route(route)?.clone(),
-            Job::Errand(errand) => config.route(&errand.route)?.clone(),
-            Job::Hop(hop) => {
-                // What a branch has earned depends on these, whichever stages this hop runs.
-                for name in [IMPLEMENTER, REVIEWER, super::history_scan::SCANNER] {
-                    stages.push(config.stage(&Name::from_any(name), &Overrides::default())?);
-                }
-                config.route(hop.route.as_ref().unwrap_or(&hop.name))?.clone()
-            }
-            Job::Run { stage, file, overrides, .. } => {
-                stages.push(match file {
+        }
+        let route = match &request.steps {
+            Steps::Route(route) => config.route(route)?.clone(),
+            Steps::Named(names) => Route::of(names.iter().map(stage_or_command).collect::<Result<Vec<_>>>()?),
+            Steps::Stage { stage, file, overrides } => {
+                let stage = match file {
                     Some(path) => config.file_stage(path, stage, overrides)?,
                     None => config.stage(&config.stage_name(stage)?, overrides)?,
-                });
-                Route::of([stage_step(stages[0].name.clone())])
+                };
+                let route = Route::of([stage_step(stage.name.clone())]);
+                stages.push(stage);
+                route
             }
         };
         for name in config.steps_under(&route).into_iter().filter_map(|step| step.action.stage()) {
@@ -164,31 +66,11 @@ impl Plan {
         Ok(Self {
             tree,
             loaded: None,
-            launch,
-            spec_context: None,
-            spending: None,
+            request,
             config,
             route,
             stages: stages.into_iter().map(Arc::new).collect(),
         })
-    }
-
-    /// The plan that a journal was started with, in the checkout where it began if that is still there.
-    pub(super) fn of_journal(repo: &Repo, journal: &Journal) -> Result<Self> {
-        let header = &journal.header;
-        let launch = serde_json::from_value(header.launch.clone()).map_err(|error| {
-            Error::input(format!("cannot tell what run {} was doing: {error}", header.id))
-                .hint("upgrade stagekeep")
-        })?;
-        let checkout = Repo::discover(&header.checkout)
-            .ok()
-            .filter(|found| found.common_dir == repo.common_dir && found.root == header.checkout);
-        let checkout = checkout.unwrap_or_else(|| repo.clone());
-        Self::new(
-            &checkout,
-            Config::read(crate::config::Source::saved(&checkout, header.config.clone()))?.into(),
-            launch,
-        )
     }
 
     /// Does now what `start` would begin with.
@@ -196,45 +78,41 @@ impl Plan {
         Ok(Self { loaded: Some(load(&self.stages, &self.tree, watcher, false)?), ..self })
     }
 
-    pub(super) fn bound_to(self, spec_context: SpecContext) -> Self {
-        Self { spec_context: Some(spec_context), ..self }
-    }
-
-    pub(super) fn spending(self, spending: &Arc<Spending>) -> Self {
-        Self { spending: Some(spending.clone()), ..self }
-    }
-
-    /// A run that stops short still reports the steps that finished.
-    pub fn start(self, watcher: Watcher) -> RunReport {
+    /// A run that stops short still reports the steps that finished. `launch` is kept in the journal's header, for
+    /// the caller to make the same request from when it resumes the run.
+    pub fn start(self, launch: serde_json::Value, watcher: Watcher) -> RunReport {
         let header = Header {
             format: journal::FORMAT,
             id: RunId::new(),
-            title: self.launch.job.title(),
-            spec: self.spec_context.as_ref().map(|spec_context| spec_context.spec.to_string()),
+            title: self.request.title.clone(),
+            spec: self.request.target.spec_branch().map(|branch| branch.context.spec.to_string()),
             checkout: self.tree.repo.root.clone(),
             seed: Digest::of(rand::random::<[u8; 32]>()),
             config: self.config.saved(self.stages.iter().map(|stage| &**stage)),
-            launch: serde_json::json!(self.launch),
+            launch,
         };
         let journal = Journal::new(&self.tree.repo, header);
         self.carry_on(journal, watcher)
     }
 
-    pub(super) fn carry_on(self, journal: Journal, watcher: Watcher) -> RunReport {
-        let Self { tree, launch, spec_context, spending, config, route, stages, loaded } = self;
-        let errand = if let Job::Errand(errand) = &launch.job { Some(errand) } else { None };
-        let is_dry = errand.is_some_and(|errand| errand.purpose == Purpose::Explaining);
+    /// Replays what `journal` holds, and goes on from there.
+    pub fn carry_on(self, journal: Journal, watcher: Watcher) -> RunReport {
+        let Self { tree, request, config, route, stages, loaded } = self;
+        let RunRequest { target, mut variables, .. } = request;
+        let is_dry = target.is_dry();
+        let spec_context = target.spec_branch().map(|branch| branch.context.clone());
         let stages = match loaded.map_or_else(|| load(&stages, &tree, &watcher, is_dry), Ok) {
             Ok(stages) => stages,
             Err(error) => return RunReport::stopped(error),
         };
         let mut effects = Effects::new(journal, config.clone(), tree.snapshots.clone(), watcher.ui.clone());
-        (effects.forced_backend, effects.default_backend) =
-            (launch.backend, launch.job.is_attended().then_some(Backend::Driver));
-        (effects.spending, effects.about) = (spending, launch.about);
+        effects.forced_backend = request.backend;
+        effects.is_attended = request.is_attended;
+        effects.spending = request.spending;
+        effects.about = request.about;
         // The next invocation starts these afresh, with the config as it is then.
-        let starts_afresh = spec_context.is_some() || !launch.job.is_attended();
-        let is_check = matches!(launch.job, Job::Check { .. });
+        let starts_afresh = spec_context.is_some() || !request.is_attended;
+        let is_check = matches!(target, Target::Check { .. });
         if is_check {
             // It stays, so that the next check finds its build and its dependencies.
             effects.bench =
@@ -247,8 +125,7 @@ impl Plan {
             effects.spec_context = spec_context;
         }
         let is_own_selection = tree.scope.selected.is_none();
-        let writes = launch.job.writes();
-        let mut variables = launch.variables;
+        let writes = target.writes();
         variables.0.entry(super::interpreter::LAST_FAILURE).or_insert("".into());
         let checks = config.checks().map(|name| format!("{}\n", config.commands[name].run));
         variables.0.entry("check_commands").or_insert(checks.collect::<String>().into());
@@ -271,9 +148,10 @@ impl Plan {
             writes,
             // pre-commit may call once for each part of a long list of files.
             reruns_proofs: is_check && is_own_selection,
-            reuses_results: matches!(launch.job, Job::Check { reuses_results: true, .. }),
-            is_hands_on: false,
-            is_under_claim: matches!(&launch.job, Job::Hop(hop) if hop.orders.claim.is_some()),
+            reuses_results: matches!(target, Target::Check { reuses_results: true, .. }),
+            is_hands_on: target.spec_branch().is_some_and(|branch| branch.edits_by == Editor::Person),
+            is_under_claim: target.spec_branch().is_some_and(|branch| branch.shares_progress),
+            is_behind: target.spec_branch().is_some_and(|branch| branch.is_behind),
             is_dry,
             watcher,
             variables,
@@ -281,12 +159,11 @@ impl Plan {
             steps_taken,
         };
 
-        let outcome = match launch.job {
-            Job::Flow { fix, .. } => run.flow(&route, fix, None),
-            Job::Errand(errand) => run.errand(&errand, &route),
-            Job::Hop(hop) => run.hop(&hop.name, &route, &hop.checkpoint),
-            Job::Check { .. } => run.route(&route).and_then(|outcome| run.unless_stale(outcome)),
-            Job::Run { .. } => run.route(&route),
+        let outcome = match &target {
+            Target::Snapshot { at, fix } => run.flow(&route, *fix, at.as_ref()),
+            Target::SpecBranch(branch) => run.hop(branch, &route),
+            Target::Check { .. } => run.route(&route).and_then(|outcome| run.unless_stale(outcome)),
+            Target::Checkout { .. } => run.route(&route),
         };
         let fixed_staged = run.tree.scope.staged && run.reports.iter().any(|step| step.landed);
         let outcome = outcome.map(|outcome| match outcome.status.is_ok() && fixed_staged {
@@ -296,7 +173,7 @@ impl Plan {
         });
         let (repo, note) = (run.tree.repo.clone(), run.watcher.ui.note.clone());
         let report = run.finish(outcome, starts_afresh);
-        if let (Some(id), Some(run), Some(Wait::Agent { .. })) = (&launch.channel, &report.run, &report.wait)
+        if let (Some(id), Some(run), Some(Wait::Agent { .. })) = (&request.channel, &report.run, &report.wait)
             && !channel::post(&repo, id, run)
         {
             note(&format!(

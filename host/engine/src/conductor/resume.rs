@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use super::errand::Errand;
+use super::Editor;
 use super::overtaken::is_overtaken;
-use super::{Hop, Job, Launch, Plan, RunReport, Watcher};
 use crate::agent;
 use crate::base::{Error, Result, interrupt};
-use crate::config::Variables;
-use crate::effects::{self, Spent, restore_store};
+use crate::config::{Config, Source};
+use crate::effects::{self, restore_store};
 use crate::gate::signature;
 use crate::journal::{Journal, Question, Record, ResultType, RunId, Wait, runs};
 use crate::repo::{Repo, Snapshots, branches};
@@ -20,46 +19,21 @@ pub enum Reply {
     Person(String),
 }
 
-pub enum Resumed {
-    Ran(Box<(Launch, RunReport)>),
-    /// The answer is recorded. The pilot goes on with the run, and then with the hops after it.
-    Hop(Box<Hop>, Repo),
-    /// The same for an errand, with its variables.
-    Errand(Box<Errand>, Variables, Repo),
+/// The checkout where a run began, if that is still there, and the config that the run began with.
+pub fn saved_setting(repo: &Repo, journal: &Journal) -> Result<(Repo, Arc<Config>)> {
+    let header = &journal.header;
+    let checkout = Repo::discover(&header.checkout)
+        .ok()
+        .filter(|found| found.common_dir == repo.common_dir && found.root == header.checkout)
+        .unwrap_or_else(|| repo.clone());
+    let config = Config::read(Source::saved(&checkout, header.config.clone()))?;
+    Ok((checkout, config.into()))
 }
 
-/// `watcher` is given the run's launch, which says how it is to be shown.
-pub fn resume(
-    repo: &Repo,
-    id: &RunId,
-    reply: Option<Reply>,
-    watcher: impl FnOnce(&Launch) -> Watcher,
-) -> Result<Resumed> {
-    let mut journal = Journal::open(repo, id)?;
-    if let Some((status, reason)) = journal.ended() {
-        return Err(Error::input(format!("run {id} has ended, so nothing was changed"))
-            .detail(format!("{status}: {reason}"))
-            .next(format!("stagekeep log {id}")));
-    }
-    let plan = Plan::of_journal(repo, &journal)?;
-    if let Some(reply) = reply {
-        let answered = accept(&journal, reply, &plan.config.gates.operators)?;
-        journal.append(answered)?;
-    }
-    let (mut launch, watcher) = (plan.launch.clone(), watcher(&plan.launch));
-    match &mut launch.job {
-        Job::Hop(hop) => hop.orders.spent = Spent::at_park(repo, id),
-        Job::Errand(errand) => errand.orders.spent = Spent::at_park(repo, id),
-        _ => {}
-    }
-    if journal.was_torn {
-        (watcher.ui.note)("the journal's last write had been cut off; the run goes on from the one before");
-    }
-    Ok(match launch.job {
-        Job::Hop(hop) => Resumed::Hop(hop, plan.tree.repo.clone()),
-        Job::Errand(errand) => Resumed::Errand(errand, launch.variables, plan.tree.repo.clone()),
-        _ => Resumed::Ran((launch, plan.carry_on(journal, watcher)).into()),
-    })
+/// Checks `reply` against what the run waits for, and adds it to the journal.
+pub fn record_reply(journal: &mut Journal, reply: Reply, config: &Config) -> Result<()> {
+    let answered = accept(journal, reply, &config.gates.operators)?;
+    journal.append(answered)
 }
 
 fn accept(journal: &Journal, reply: Reply, operators: &[String]) -> Result<Record> {
@@ -111,7 +85,7 @@ fn accept(journal: &Journal, reply: Reply, operators: &[String]) -> Result<Recor
 }
 
 /// Stops the run if it is live, and ends it. Gives the refs under which its work is kept.
-pub fn cancel(repo: &Repo, id: &RunId) -> Result<Vec<String>> {
+pub fn cancel(repo: &Repo, id: &RunId, edits_by: Editor) -> Result<Vec<String>> {
     runs::stop(repo, id)?;
     let journal = Journal::open(repo, id).ok();
     if let Some((status, _)) = journal.as_ref().and_then(Journal::ended) {
@@ -133,7 +107,7 @@ pub fn cancel(repo: &Repo, id: &RunId) -> Result<Vec<String>> {
     let build =
         spec.and_then(|spec| BuildState::load(repo, &spec).ok().flatten()).filter(BuildState::has_worktree);
     if let Some((build, position)) = build.zip(position.as_ref())
-        && undo_unfinished_step(&snapshots, id, &build, position, &mut kept).is_err()
+        && undo_unfinished_step(&snapshots, id, &build, position, edits_by, &mut kept).is_err()
     {
         // A child may have left it in a state that we can't read. The next run makes it again from the branch.
         interrupt::check()?;
@@ -156,10 +130,11 @@ fn undo_unfinished_step(
     run: &RunId,
     build: &BuildState,
     position: &runs::Position,
+    edits_by: Editor,
     kept: &mut Vec<String>,
 ) -> Result<()> {
     let worktree = build.open_worktree(snapshots);
-    if !is_overtaken(&snapshots.repo, run, build)? {
+    if !is_overtaken(&snapshots.repo, run, build, edits_by)? {
         let (found, finished) = (worktree.observe()?, snapshots.load(&position.finished)?);
         if worktree.is_unexpected(&found.snapshot) {
             let why = "It was in the worktree when the run was cancelled.";

@@ -1,11 +1,12 @@
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::StepReport;
 use super::settle::NO_FILES;
 use crate::base::text::count;
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Digest, Error, ErrorKind, Result};
 use crate::journal::{RunId, Wait};
 use crate::sandbox::{Outcome, Status};
+use crate::store::goal::Reading;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
@@ -34,6 +35,15 @@ pub struct RunReport {
     pub kept: Vec<String>,
 }
 
+/// What the proof `criteria` found.
+pub struct CriteriaReport {
+    pub status: Status,
+    pub reason: String,
+    /// The hash of the goal's text when the criteria were read from it.
+    pub goal: Digest,
+    pub readings: Vec<Reading>,
+}
+
 impl Verdict {
     pub fn as_str(self) -> &'static str {
         match self {
@@ -49,7 +59,8 @@ impl RunReport {
         Self::new(Err(error), Vec::new())
     }
 
-    pub(super) fn of_nothing() -> Self {
+    /// A pass in which no step ran.
+    pub fn of_nothing() -> Self {
         Self::new(Ok(Outcome::new(Status::Pass, "")), Vec::new())
     }
 
@@ -130,6 +141,41 @@ impl RunReport {
     /// The steps whose results count.
     pub fn current(&self) -> impl Iterator<Item = &StepReport> {
         self.steps.iter().filter(|step| !step.superseded)
+    }
+
+    /// What went wrong in the run, in words for the agent that is to fix it.
+    pub fn failures(&self) -> String {
+        super::report::failures(&self.steps)
+    }
+
+    /// Whether the run ended at a gate that waits for an answer.
+    pub fn is_at_gate(&self) -> bool {
+        self.steps.last().is_some_and(|step| {
+            step.status == Status::NeedsHuman && step.digest.is_none() && step.results.0.contains_key("gate")
+        })
+    }
+
+    /// Whether the run ended at the proof `changed`.
+    pub fn changed_nothing(&self) -> bool {
+        self.steps.last().is_some_and(|step| step.step.as_str() == "changed")
+    }
+
+    /// What the last proof `criteria` found, if the run had one.
+    pub fn criteria(&self) -> Option<CriteriaReport> {
+        self.steps.iter().rev().filter(|step| step.digest.is_none()).find_map(|step| {
+            Some(CriteriaReport {
+                status: step.status,
+                reason: step.reason.clone(),
+                goal: Digest::deserialize(step.results.0.get("goal")?).ok()?,
+                readings: Vec::deserialize(step.results.0.get(super::criteria_proof::READINGS)?).ok()?,
+            })
+        })
+    }
+
+    /// The branch on which the last commit step put the work.
+    pub fn branch(&self) -> Option<String> {
+        let of_host = self.current().filter(|step| step.digest.is_none());
+        of_host.filter_map(|step| step.results.0.get("branch")?.as_str()).last().map(String::from)
     }
 
     pub fn finding_count(&self) -> usize {

@@ -6,7 +6,7 @@ use super::Effects;
 use super::launcher::AgentLauncher;
 use crate::agent::{self, Usage};
 use crate::base::{Error, ErrorKind, Result, files};
-use crate::config::Backend;
+use crate::config::{Backend, Config};
 use crate::journal::{AgentRequest, Key, Question, Record, RunId, Wait};
 use crate::policy::{Access, CONFIG_PATH, Name};
 
@@ -45,13 +45,32 @@ pub fn parked_error(run: &RunId, wait: &Wait) -> Error {
     }
 }
 
+/// The back end that answers `stage`: the forced one, or the configured one, or the driver where someone attends.
+/// `None` if the stage needs an agent and has none.
+pub fn choose_backend(
+    config: &Config,
+    stage: &Name,
+    forced: Option<Backend>,
+    is_attended: bool,
+) -> Option<Backend> {
+    let asks_no_agent =
+        || config.unchecked_stage(stage).is_ok_and(|stage| stage.access.granted.agent.is_none());
+    forced
+        .or(config.agents.for_stage(stage).backend)
+        .or_else(|| (is_attended || asks_no_agent()).then_some(Backend::Driver))
+}
+
+/// The error for when [`choose_backend`] finds none. `needed_by` is a stage or a spec, in words.
+pub fn no_backend_error(needed_by: impl std::fmt::Display) -> Error {
+    Error::needs_person(format!("no agent is configured, and {needed_by} needs one")).hint(format!(
+        "set `backend` under [agent] in {CONFIG_PATH}, or pass `--agent driver` to answer the steps yourself"
+    ))
+}
+
 impl Effects {
     pub fn backend_for(&self, stage: &Name) -> Result<Backend> {
-        let configured = self.config.agents.for_stage(stage).backend;
-        self.forced_backend.or(configured).or(self.default_backend).ok_or_else(|| {
-            Error::needs_person(format!("no agent is configured, and stage `{stage}` needs one"))
-                .hint(format!("set `backend` under [agent] in {CONFIG_PATH}, or pass `--agent driver` to answer the steps yourself"))
-        })
+        choose_backend(&self.config, stage, self.forced_backend, self.is_attended)
+            .ok_or_else(|| no_backend_error(format!("stage `{stage}`")))
     }
 
     pub(super) fn ask_agent(&mut self, key: Key, call: &AgentCall<'_>) -> Result<Reply> {

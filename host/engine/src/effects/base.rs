@@ -11,6 +11,14 @@ pub fn base_of(repo: &Repo, forge: &dyn Forge, build: &BuildState) -> Result<Opt
     branches::last_seen(repo, &build.base, forge.is_hosted())
 }
 
+/// The commit at which the spec's branch left its base. `None` if either branch is gone, or they share no commit.
+pub fn fork_point_of(repo: &Repo, forge: &dyn Forge, build: &BuildState) -> Result<Option<ObjectId>> {
+    match (base_of(repo, forge, build)?, branches::tip(repo, &build.local_branch())?) {
+        (Some(base), Some(tip)) => history::fork_point(repo, &base, &tip),
+        _ => Ok(None),
+    }
+}
+
 /// Refuses a `head` that would bring back a commit which was dropped from the base, as by a reset, an amend or a
 /// rebase. People drop a commit to be rid of it, often because it holds a secret.
 pub fn refuse_dropped_commits(

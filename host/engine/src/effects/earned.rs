@@ -3,6 +3,7 @@
 use crate::base::{Digest, Result};
 use crate::config::Config;
 use crate::evidence::{Claim, CommandText, Receipt, Subject};
+use crate::gate::{Gate, Ledger};
 use crate::policy::{AgentRight, Capability, Name, Right};
 use crate::repo::{Repo, RepoPath};
 
@@ -10,6 +11,34 @@ use crate::repo::{Repo, RepoPath};
 pub const REVIEWER: &str = "review";
 /// The stage whose agent writes the code.
 pub const IMPLEMENTER: &str = "implement";
+
+/// Whether a tree has all the receipts that it needs.
+pub enum Evidence {
+    /// The checks' receipts and then, unless a gate stands for it, the review's.
+    Complete(Vec<Receipt>),
+    /// The first thing that the tree lacks, in words.
+    Missing(String),
+}
+
+/// The receipts that show `subject` to have passed its checks and its review. On the gated route, the person's
+/// yes to `Verified?` stands for the review. `basis` is [`super::Classifier::basis`].
+pub fn verified_receipts(
+    repo: &Repo,
+    config: &Config,
+    subject: &Subject,
+    basis: Digest,
+    ledger: &Ledger,
+) -> Result<Evidence> {
+    let required = RequiredEvidence::of(config, basis)?;
+    let mut receipts = required.receipts(repo, subject);
+    if receipts.is_err()
+        && ledger.is_gated()
+        && ledger.has_opened(Gate::Verify, subject, basis, &config.gates)
+    {
+        receipts = required.check_receipts(repo, subject);
+    }
+    Ok(receipts.map_or_else(Evidence::Missing, Evidence::Complete))
+}
 
 /// The receipts that a tree needs before it counts as done.
 pub struct RequiredEvidence {

@@ -30,13 +30,13 @@ mod workshop;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-pub use asking::{AgentCall, parked_error};
-pub use base::{base_of, refuse_dropped_commits};
+pub use asking::{AgentCall, choose_backend, no_backend_error, parked_error};
+pub use base::{base_of, fork_point_of, refuse_dropped_commits};
 pub use change_set::{ChangeSet, Classifier, Span, as_commit};
 pub use ci_wait::pull_of;
 pub use commands::Ran;
 pub use dev::{dev_worktree, stop_dev};
-pub use earned::{IMPLEMENTER, REVIEWER, RequiredEvidence};
+pub use earned::{Evidence, IMPLEMENTER, REVIEWER, RequiredEvidence, verified_receipts};
 pub use http_calls::{HttpRequest, HttpResponse};
 pub use review::{OpenReview, ReviewScope};
 use serde::Serialize;
@@ -46,7 +46,7 @@ pub use spec_calls::SpecText;
 pub use spec_context::{SpecContext, worktree_names};
 pub use spending::{Spending, Spent};
 pub use store_guard::restore_store;
-pub use workshop::{changed_by_hand, clear_away, keep};
+pub use workshop::{changed_by_hand, clear_away, keep, kept_ref};
 
 use crate::base::{Digest, Error, Result};
 use crate::config::{Backend, Config};
@@ -64,8 +64,7 @@ pub struct Effects {
     pub ui: Ui,
     /// For every stage, over the config.
     pub forced_backend: Option<Backend>,
-    /// For a stage that the config gives none.
-    pub default_backend: Option<Backend>,
+    pub is_attended: bool,
     pub worktree: Workplace,
     /// The one where proofs run. No agent works there, so none can rig what git ignores.
     pub bench: String,
@@ -121,7 +120,7 @@ impl Effects {
             config,
             ui,
             forced_backend: None,
-            default_backend: None,
+            is_attended: false,
             spec_context: None,
             about: None,
             spending: None,

@@ -6,7 +6,7 @@ use super::{ChangeSet, Classifier, Effects, RequiredEvidence, Span, base_of, pul
 use crate::base::{Digest, Error, Result};
 use crate::evidence::{Receipt, Subject};
 use crate::forge::{Consent, Forge, Lease, PullRequest};
-use crate::gate::{Gate, Ledger, Mode};
+use crate::gate::{Ledger, Mode};
 use crate::repo::ObjectId;
 use crate::store::{BuildState, Spec, SpecId, Store};
 use crate::view::Tree;
@@ -62,13 +62,10 @@ impl Effects {
             return Ok(Err("the tree has changes that are not committed".into()));
         }
         let (basis, subject, ledger) = (self.basis(tree)?, self.subject(tree)?, self.ledger()?);
-        let required = RequiredEvidence::of(&self.config, basis)?;
-        // On the gated route, the person's own look stands for a review.
-        let is_verified =
-            ledger.is_gated() && ledger.has_opened(Gate::Verify, &subject, basis, &self.config.gates);
-        Ok(required.receipts(self.repo(), &subject).or_else(|why| {
-            if is_verified { required.check_receipts(self.repo(), &subject) } else { Err(why) }
-        }))
+        Ok(match super::verified_receipts(self.repo(), &self.config, &subject, basis, &ledger)? {
+            super::Evidence::Complete(receipts) => Ok(receipts),
+            super::Evidence::Missing(why) => Err(why),
+        })
     }
 
     pub(super) fn ledger(&self) -> Result<Ledger> {

@@ -13,6 +13,15 @@ pub(super) fn pins(run: &RunId) -> String {
     format!("refs/stagekeep/runs/{run}")
 }
 
+/// A new name for a ref that keeps work of `owner`, which is a spec or a run.
+pub fn kept_ref(owner: &str) -> String {
+    named_kept_ref(owner, RunId::new().as_str())
+}
+
+pub(super) fn named_kept_ref(owner: &str, name: &str) -> String {
+    format!("refs/stagekeep/kept/{owner}/{name}")
+}
+
 /// Commits `work` under a ref of its own, and gives the ref's name.
 pub fn keep(
     snapshots: &Snapshots,
@@ -24,7 +33,7 @@ pub fn keep(
     let message = format!("Work kept from run {run}\n\n{why}\n");
     let draft =
         Draft { parent: head, snapshot: work, since: None, store: &[], message: &message, time: now_s() };
-    let name = format!("refs/stagekeep/kept/{run}/{}", work.id.short());
+    let name = named_kept_ref(run.as_str(), &work.id.short());
     let target = snapshots.commit_to_keep(&draft)?.or(head.cloned()).unwrap_or(work.id.clone());
     commit::set_ref(&snapshots.repo, &name, &target).map(|()| name)
 }

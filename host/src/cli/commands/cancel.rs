@@ -15,7 +15,7 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<Ending> {
     let repo = context.repo()?;
     let id = runs::find(&repo, &args.run)?;
-    let kept = conductor::cancel(&repo, &id)?;
+    let kept = conductor::cancel(&repo, &id, conductor::pilot::editor_of(&repo, &id))?;
     context.console.line(format!("cancelled run {id}"));
     kept.iter().for_each(|name| context.console.line(format!("its work is kept at {name}")));
     Ok(Ending::success(json!({"run": id, "kept": kept})))

@@ -10,7 +10,8 @@ use crate::base::{Error, Result, interrupt, user_dirs};
 use crate::cli::console::Format;
 use crate::cli::ending::Ending;
 use crate::cli::{Context, steps};
-use crate::conductor::{Job, Plan, Writes};
+use crate::conductor::pilot::Job;
+use crate::conductor::{Plan, Writes};
 use crate::repo::{ObjectId, Repo, RepoPath, history};
 use crate::view::{Scope, Tree};
 
@@ -87,11 +88,12 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
         writes,
         reuses_results: !args.no_cache,
     });
-    let (tree, watcher) = (launch.job.tree(&repo)?, steps::watcher(console, Some(&launch)));
+    let request = launch.request(None, None)?;
+    let (tree, watcher) = (request.target.tree(&repo)?, steps::watcher(console, Some(&launch)));
     // Git lists the files while the stages load.
     let plan = std::thread::scope(|scope| {
         scope.spawn(|| tree.scoped().is_ok());
-        Plan::on(tree.clone(), args.config.to_run(&repo)?.into(), launch.clone())?.loaded(&watcher)
+        Plan::on(tree.clone(), args.config.to_run(&repo)?.into(), request)?.loaded(&watcher)
     })?;
     if tree.scope.staged && writes == Writes::Land {
         refuse_unstaged_edits(&tree)?;
@@ -107,7 +109,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     };
     console.line(format!("checking {} in {}", count(files, which), repo.root.display()));
 
-    let report = plan.start(watcher);
+    let report = plan.start(serde_json::json!(launch), watcher);
     if args.suggest_grant {
         steps::suggest_grants(&context.console, &report);
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::base::Result;
 use crate::cli::Context;
 use crate::conductor::pilot::Orders;
-use crate::conductor::{Job, Launch};
+use crate::conductor::pilot::{Job, Launch};
 use crate::config::{Backend, Config, Source, Variables};
 use crate::forge::Consent;
 use crate::policy::Name;

@@ -8,9 +8,10 @@ use crate::base::{Error, Result, interrupt};
 use crate::cli::ending::Ending;
 use crate::cli::tower::Board;
 use crate::cli::{Context, steps};
+use crate::conductor::Plan;
 use crate::conductor::guide::{Explanation, Guide};
+use crate::conductor::pilot::Job;
 use crate::conductor::pilot::{Orders, Pilot};
-use crate::conductor::{Job, Plan};
 use crate::config::Budget;
 use crate::repo::Repo;
 
@@ -129,8 +130,8 @@ fn attended(args: Args, orders: Orders, repo: &Repo, context: &Context) -> Resul
         if chosen.row.about.is_empty() || chosen.is_the_projects {
             interrupt::catch_signals()?;
             let launch = args.launch.launch(Job::Flow { route, fix: args.fix });
-            let report =
-                Plan::new(repo, config.into(), launch.clone())?.start(steps::watcher(console, Some(&launch)));
+            let report = Plan::new(repo, config.into(), launch.request(None, None)?)?
+                .start(serde_json::json!(launch), steps::watcher(console, Some(&launch)));
             return Ok(Ending::of_run(&launch, report, console));
         }
     }

@@ -2,9 +2,9 @@ use super::flags::Until;
 use crate::base::{Result, interrupt};
 use crate::cli::ending::{Ending, LastLine};
 use crate::cli::{Context, steps};
+use crate::conductor::Reply;
 use crate::conductor::guide::{Attended, Guide};
-use crate::conductor::pilot::{Orders, Pilot};
-use crate::conductor::{self, Reply, Resumed};
+use crate::conductor::pilot::{self, Orders, Pilot, Resumed};
 use crate::journal::runs;
 use crate::repo::Repo;
 
@@ -29,7 +29,7 @@ pub fn go_on(context: &Context, run: &str, until: &Until, reply: Option<Reply>) 
     let repo = context.recovered_repo()?;
     let id = runs::find(&repo, run)?;
     let console = &context.console;
-    Ok(match conductor::resume(&repo, &id, reply, |launch| steps::watcher(console, Some(launch)))? {
+    Ok(match pilot::resume(&repo, &id, reply, |launch| steps::watcher(console, Some(launch)))? {
         Resumed::Ran(ran) => {
             let (launch, report) = *ran;
             Ending::of_run(&launch, report, console)

@@ -13,7 +13,7 @@ pub use stop::{Attended, Explanation};
 
 use self::found::Found;
 use super::change_proofs::Proposal;
-use super::errand::{Errand, Purpose};
+use super::pilot::errand::{Errand, Purpose};
 use super::pilot::{Orders, Pilot};
 use super::{RunReport, Watcher};
 use crate::base::text::{clip, shell_word};

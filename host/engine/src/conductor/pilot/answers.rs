@@ -123,7 +123,7 @@ impl Pilot {
             );
         }
         if let Some(run) = self.unfinished_run(id)? {
-            crate::conductor::cancel(&self.repo, &run)?
+            crate::conductor::cancel(&self.repo, &run, super::editor_of(&self.repo, &run))?
                 .iter()
                 .for_each(|name| self.note(&format!("unfinished work is kept at {name}")));
         }

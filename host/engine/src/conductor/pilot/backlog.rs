@@ -4,7 +4,7 @@ use super::{Pilot, PilotVerdict, Stop};
 use crate::base::Result;
 use crate::base::text::clip;
 use crate::conductor::RunReport;
-use crate::conductor::errand::{Errand, Purpose};
+use crate::conductor::pilot::errand::{Errand, Purpose};
 use crate::config::Variables;
 use crate::repo::ObjectId;
 use crate::store::{Spec, SpecId};

@@ -212,15 +212,7 @@ impl Pilot {
     }
 
     pub(super) fn fork_point(&self, build: &BuildState) -> Result<Option<ObjectId>> {
-        let (base, tip) = (
-            branches::last_seen(&self.repo, &build.base, self.forge.is_hosted())?,
-            branches::tip(&self.repo, &build.local_branch())?,
-        );
-        Ok(base
-            .zip(tip)
-            .map(|(base, tip)| history::fork_point(&self.repo, &base, &tip))
-            .transpose()?
-            .flatten())
+        crate::effects::fork_point_of(&self.repo, &*self.forge, build)
     }
 
     pub(super) fn arrive_if_merged(&self, Position { spec, pull, .. }: &Position) -> Result<()> {
@@ -272,7 +264,7 @@ pub fn abort(repo: &Repo, id: &SpecId) -> Result<Leftovers> {
 pub(super) fn cancel_runs(repo: &Repo, spec: &SpecId) -> Result<Vec<String>> {
     let mut kept = Vec::new();
     for run in runs::unfinished(repo)?.into_iter().filter(|run| run.builds(spec.as_str())) {
-        kept.extend(crate::conductor::cancel(repo, &run.id)?);
+        kept.extend(crate::conductor::cancel(repo, &run.id, super::editor_of(repo, &run.id))?);
     }
     Ok(kept)
 }

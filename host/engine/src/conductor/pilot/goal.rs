@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{Pilot, PilotReport, PilotVerdict, Stop};
 use crate::base::{Digest, Error, Result};
 use crate::conductor::criteria_proof::READINGS;
-use crate::conductor::errand::Purpose;
+use crate::conductor::pilot::errand::Purpose;
 use crate::conductor::{RunReport, StepReport};
 use crate::config::Variables;
 use crate::repo::ObjectId;

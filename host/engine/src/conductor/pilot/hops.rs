@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use super::{GateEnd, Hop, Next, Pilot, PilotVerdict, Position, STRIKES, Stop, WHOLE_SPEC};
+use super::{GateEnd, Hop, Job, Launch, Next, Pilot, PilotVerdict, Position, STRIKES, Stop, WHOLE_SPEC};
 use crate::base::{Error, Result, files};
-use crate::conductor::{Job, Plan, RunReport};
+use crate::conductor::{Plan, RunReport, saved_setting};
 use crate::effects::IMPLEMENTER;
 use crate::forge::Consent;
 use crate::gate::{self};
@@ -148,26 +148,24 @@ impl Pilot {
         variables.set("spec", build.spec.as_str());
         variables.set(crate::conductor::interpreter::LAST_FAILURE, build.last_failure.as_str());
         let launch = self.orders.clone().launch(Job::Hop(hop.clone().into()), variables);
-        let report = Plan::new(&self.repo, self.config.clone(), launch)?
-            .bound_to(self.spec_context(&hop.spec))
-            .spending(&self.spending)
-            .start(self.watcher.clone());
+        let request = launch.request(Some(self.spec_context(&hop.spec)), Some(self.spending.clone()))?;
+        let report =
+            Plan::new(&self.repo, self.config.clone(), request)?.start(json!(launch), self.watcher.clone());
         Ok((hop, report))
     }
 
     pub(super) fn resume_hop(&self, run: &RunId) -> Result<(Hop, RunReport)> {
         let journal = Journal::open(&self.repo, run)?;
-        let plan = Plan::of_journal(&self.repo, &journal)?;
-        let Job::Hop(hop) = plan.launch.job.clone() else {
+        let launch = Launch::of(&journal)?;
+        let (checkout, config) = saved_setting(&self.repo, &journal)?;
+        let Job::Hop(hop) = launch.job.clone() else {
             return Err(Error::failed(format!("run {run} is no hop of a spec")));
         };
         if let Some(build) = BuildState::load(&self.repo, &hop.spec)? {
             self.require_workable(&build)?;
         }
-        let report = plan
-            .bound_to(self.spec_context(&hop.spec))
-            .spending(&self.spending)
-            .carry_on(journal, self.watcher.clone());
+        let request = launch.request(Some(self.spec_context(&hop.spec)), Some(self.spending.clone()))?;
+        let report = Plan::new(&checkout, config, request)?.carry_on(journal, self.watcher.clone());
         Ok((*hop, report))
     }
 

@@ -7,11 +7,13 @@ mod build;
 mod claiming;
 mod drain;
 mod each_gate;
+pub mod errand;
 mod gated;
 mod gated_hops;
 mod goal;
 mod hops;
 mod landing;
+mod launch;
 mod position;
 mod report;
 mod select;
@@ -24,13 +26,14 @@ pub use answers::{Yes, ask_again};
 pub use build::abort;
 pub use drain::Tower;
 pub use gated::{GateEnd, GateReport, Says, Skew, tools};
+pub use launch::{Job, Launch, Resumed, editor_of, resume};
 pub use report::{LandReport, LandVerdict, PilotReport, PilotVerdict};
 use serde::{Deserialize, Serialize};
 pub use worktree::recover_builds;
 
 use self::position::{Marks, Next, Position};
 use self::report::Stop;
-use super::{Job, Launch, RunReport, Watcher};
+use super::{RunReport, Watcher};
 use crate::base::{Error, ErrorKind, Result};
 use crate::config::{Backend, Budget, Config, Variables};
 use crate::effects::{SpecContext, Spending, Spent};
@@ -284,13 +287,8 @@ impl Pilot {
     }
 
     fn backend_of(&self, stage: &str) -> Option<Backend> {
-        let name = Name::from_any(stage);
-        let needs_none =
-            self.config.unchecked_stage(&name).is_ok_and(|stage| stage.access.granted.agent.is_none());
-        self.orders
-            .backend
-            .or(self.config.agents.for_stage(&name).backend)
-            .or((needs_none || self.orders.taken.is_some()).then_some(Backend::Driver))
+        let is_attended = self.orders.taken.is_some();
+        crate::effects::choose_backend(&self.config, &Name::from_any(stage), self.orders.backend, is_attended)
     }
 
     fn spec_context(&self, spec: &SpecId) -> SpecContext {

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use crate::base::text::some_of;
 use crate::base::{Error, Result, files, interrupt, now_s};
 use crate::effects::{stop_dev, worktree_names};
-use crate::journal::RunId;
 use crate::repo::commit::{self, Draft};
 use crate::repo::link::{self, Link};
 use crate::repo::{
@@ -58,7 +57,7 @@ impl Leftovers {
 }
 
 pub(super) fn kept_name(spec: &SpecId) -> String {
-    format!("refs/stagekeep/kept/{spec}/{}", RunId::new())
+    crate::effects::kept_ref(spec.as_str())
 }
 
 /// Removes the flight's worktrees and its branch. `delivered` is a commit whose history needs no keeping.

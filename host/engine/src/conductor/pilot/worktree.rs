@@ -126,11 +126,11 @@ impl Pilot {
         if build.has_worktree() {
             build.require_worktree_on_branch(&self.repo)?;
         }
-        if is_overtaken(&self.repo, &run, build)? {
+        if is_overtaken(&self.repo, &run, build, super::editor_of(&self.repo, &run))? {
             self.note(&format!(
                 "the worktree has changed since run {run} stopped, so a new run takes it as it is"
             ));
-            let kept = crate::conductor::cancel(&self.repo, &run)?;
+            let kept = crate::conductor::cancel(&self.repo, &run, super::editor_of(&self.repo, &run))?;
             self.note_all(kept.iter().map(|name| format!("unfinished work is kept at {name}")).collect());
         }
         Ok(())

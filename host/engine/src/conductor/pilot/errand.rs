@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::pilot::Orders;
-use super::{Job, Launch, Plan, Run, RunReport, Watcher};
+use super::{Job, Launch, Orders};
 use crate::base::Result;
-use crate::config::{Config, Route, Variables};
+use crate::conductor::{Plan, RunReport, Watcher, saved_setting};
+use crate::config::{Config, Variables};
 use crate::effects::Spending;
 use crate::journal::{Journal, RunId, runs};
 use crate::repo::{ObjectId, Repo};
-use crate::sandbox::Outcome;
 use crate::store::SpecId;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -38,7 +37,7 @@ pub enum Purpose {
 }
 
 impl Errand {
-    pub(super) fn start(
+    pub fn start(
         self,
         repo: &Repo,
         config: &Arc<Config>,
@@ -52,25 +51,24 @@ impl Errand {
             about: self.subject.clone(),
             ..self.orders.clone().launch(Job::Errand(self.into()), variables)
         };
-        Ok(Plan::new(repo, config.clone(), launch)?.spending(spending).start(watcher.clone()))
+        let request = launch.request(None, Some(spending.clone()))?;
+        Ok(Plan::new(repo, config.clone(), request)?.start(serde_json::json!(launch), watcher.clone()))
     }
 
-    pub(super) fn resume(
+    pub fn resume(
         repo: &Repo,
         run: &RunId,
         spending: &Arc<Spending>,
         watcher: &Watcher,
     ) -> Result<RunReport> {
         let journal = Journal::open(repo, run)?;
-        Ok(Plan::of_journal(repo, &journal)?.spending(spending).carry_on(journal, watcher.clone()))
+        let request = Launch::of(&journal)?.request(None, Some(spending.clone()))?;
+        let (checkout, config) = saved_setting(repo, &journal)?;
+        Ok(Plan::new(&checkout, config, request)?.carry_on(journal, watcher.clone()))
     }
 
     /// The one for `purpose` about `subject` that has not ended.
-    pub(super) fn unfinished(
-        repo: &Repo,
-        purpose: Purpose,
-        subject: &SpecId,
-    ) -> Result<Option<(RunId, Self)>> {
+    pub fn unfinished(repo: &Repo, purpose: Purpose, subject: &SpecId) -> Result<Option<(RunId, Self)>> {
         let errand = |run: runs::Summary| match Launch::deserialize(run.header?.launch).ok()?.job {
             Job::Errand(errand) if errand.purpose == purpose && errand.subject.as_ref() == Some(subject) => {
                 Some((run.id, *errand))
@@ -78,14 +76,5 @@ impl Errand {
             _ => None,
         };
         Ok(runs::unfinished(repo)?.into_iter().find_map(errand))
-    }
-}
-
-impl Run {
-    pub(super) fn errand(&mut self, errand: &Errand, route: &Route) -> Result<Outcome> {
-        match errand.purpose {
-            Purpose::Routing | Purpose::Explaining => self.route(route),
-            _ => self.flow(route, errand.orders.fix, errand.at.as_ref()),
-        }
     }
 }
