@@ -9,6 +9,8 @@ pub mod confine;
 
 pub mod config;
 
+pub mod sandbox;
+
 pub mod journal;
 
 pub mod evidence;
@@ -22,7 +24,5 @@ pub mod forge;
 pub mod agent;
 
 pub mod effects;
-
-pub mod sandbox;
 
 pub mod conductor;

@@ -271,7 +271,7 @@ pub fn exit_code(kind: ErrorKind) -> u8 {
         ErrorKind::Input => 2,
         ErrorKind::NeedsPerson => 3,
         ErrorKind::NeedsAgent => 4,
-        ErrorKind::Interrupted => 128 + interrupt::signal().unwrap_or(2),
+        ErrorKind::Interrupted => interrupt::exit_code(),
     }
 }
 

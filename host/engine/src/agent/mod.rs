@@ -70,7 +70,7 @@ struct Turn<'a> {
 }
 
 /// The answer as the agent wrote it, or why there is none.
-type Said = std::result::Result<String, String>;
+type StageOutput = std::result::Result<String, String>;
 
 /// The outer error is the host's. The inner one is the agent's, for the stage to handle.
 pub fn converse(

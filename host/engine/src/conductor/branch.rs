@@ -213,7 +213,7 @@ impl Run {
         let land = || -> Result<usize> {
             let changes = start.changes_to(self.tree.snapshot()?, &Meter::new(Limits::default()));
             let changes = changes.map_err(|_| Error::failed("the changes are too large to land at once"))?;
-            if let Some(denial) = view::vet(&*checkout.again()?, &Access::default(), &changes)? {
+            if let Some(denial) = view::validate_changes(&*checkout.again()?, &Access::default(), &changes)? {
                 return Err(Error::failed(format!("`{}` can't be written in the checkout", denial.path)));
             }
             view::apply(&checkout.repo, &changes).map(|()| changes.len())

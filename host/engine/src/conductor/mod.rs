@@ -17,7 +17,6 @@ mod keeps;
 mod overtaken;
 pub mod pilot;
 mod plan;
-pub mod pool;
 mod prove;
 mod report;
 mod request;
@@ -45,7 +44,8 @@ use crate::config::{Config, Stage, Variables};
 use crate::effects::{Effects, Span, Ui};
 use crate::policy::Name;
 use crate::repo::ObjectId;
-use crate::sandbox::{Compiled, Listener, Outcome};
+pub use crate::sandbox::pool;
+use crate::sandbox::{Listener, LoadedStage, Outcome};
 use crate::store::SpecId;
 use crate::view::{Source, Tree};
 
@@ -66,7 +66,7 @@ impl Watcher {
 
 struct Loaded {
     stage: Arc<Stage>,
-    compiled: Compiled,
+    compiled: LoadedStage,
 }
 
 struct Run {

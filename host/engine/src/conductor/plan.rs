@@ -10,7 +10,7 @@ use crate::effects::{self, Effects, Spent, Workplace, worktree_names};
 use crate::journal::{self, Header, Journal, Record, RunId, Wait, channel, runs};
 use crate::policy::Name;
 use crate::repo::Repo;
-use crate::sandbox::{Live, Outcome, Sandbox, Status};
+use crate::sandbox::{self, Outcome, Status};
 use crate::view::Tree;
 
 /// A route, and all that it needs to run.
@@ -97,6 +97,7 @@ impl Plan {
 
     /// Replays what `journal` holds, and goes on from there.
     pub fn carry_on(self, journal: Journal, watcher: Watcher) -> RunReport {
+        let _cancellable = journal.cancel_token().enter();
         let Self { tree, request, config, route, stages, loaded } = self;
         let RunRequest { target, mut variables, .. } = request;
         let is_dry = target.is_dry();
@@ -245,11 +246,9 @@ fn load(
     watcher: &Watcher,
     is_dry: bool,
 ) -> Result<BTreeMap<Name, Arc<Loaded>>> {
-    let sandbox = Sandbox::new(&tree.repo.root, !is_dry)?;
+    let sandbox = sandbox::open(&tree.repo.root, !is_dry)?;
     let load = |stage: &Arc<Stage>| {
-        let compiled =
-            sandbox.load(stage, || (watcher.live)(&stage.name, Live::Compiling(stage.program.size)))?;
-        (watcher.live)(&stage.name, Live::Compiled);
+        let compiled = sandbox::load(&sandbox, stage, &watcher.live)?;
         Ok((stage.name.clone(), Arc::new(Loaded { stage: stage.clone(), compiled })))
     };
     stages.iter().map(load).collect()

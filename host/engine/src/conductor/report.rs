@@ -7,7 +7,7 @@ use crate::config::{Backend, Variables};
 use crate::evidence::Receipt;
 use crate::policy::{Name, Used};
 use crate::repo::{ObjectId, RepoPath};
-use crate::sandbox::{Outcome, Said, Severity, Status};
+use crate::sandbox::{Outcome, Severity, StageOutput, Status};
 use crate::store::SpecId;
 use crate::view::ChangeKind;
 
@@ -27,7 +27,7 @@ pub struct StepReport {
     #[serde(default)]
     pub cached: usize,
     #[serde(flatten)]
-    pub said: Said,
+    pub said: StageOutput,
     /// Denials, broken limits and crashes.
     pub errors: Vec<Error>,
     pub changes: Vec<Changed>,

@@ -3,114 +3,72 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use serde_json::Value;
-
-use super::batch::{Part, Task};
 use super::{Changed, Run, StepReport, Writes};
 use crate::base::Result;
-use crate::base::text::count;
-use crate::config::Stage;
-use crate::policy::{Globs, Right, Used};
+use crate::config::Variables;
+use crate::policy::{Globs, Name, Right, Used};
 use crate::repo::RepoPath;
-use crate::sandbox::{Fault, Finding, Outcome, Severity, Status};
+use crate::sandbox::{Finding, InstanceResult, Invocation, Severity};
 use crate::view::{self, Change, ChangeKind, Content, Tree};
-
-/// The reason of a stage that was not started.
-pub(super) const NO_FILES: &str = "no files in scope";
 
 impl Run {
     /// `made` is the snapshot that has the changes, where the stage ran on snapshots and there is one.
     pub(super) fn settle(
         &mut self,
-        task: Task,
-        parts: Vec<Part>,
+        step: &Name,
+        invocation: Invocation,
+        results: Vec<InstanceResult>,
         made: Option<Arc<Tree>>,
     ) -> Result<StepReport> {
-        let stage = task.stage();
-        let mut outcome = match task.passed_over {
-            0 => Outcome::new(Status::Skipped, if parts.is_empty() { NO_FILES } else { "" }),
-            _ => Outcome::new(Status::Pass, ""),
-        };
-        let (mut changes, mut denials, mut faults) = (Vec::new(), Vec::new(), Vec::new());
-        let elapsed = parts.iter().map(|part| part.elapsed).max().unwrap_or_default();
-        let vanished: usize = parts.iter().map(|part| part.vanished.len()).sum();
-        let used = self.used_by(stage, &parts)?;
-        for part in parts {
-            changes.extend(part.changes);
-            denials.extend(part.denials);
-            match part.outcome {
-                Ok(theirs) => merge(&mut outcome, theirs),
-                Err(Fault::Breach(breach)) => {
-                    faults.push(breach.to_error(&stage.name, &stage.limits, stage.origin))
-                }
-                Err(Fault::Other(error)) => faults.push(error),
-                Err(Fault::Stop(error)) => return Err(error),
-                Err(Fault::NeedsJournal) => unreachable!("the stage is started again with a journal"),
-            }
-        }
-        if outcome.status != Status::Pass || !denials.is_empty() || !faults.is_empty() {
-            changes.clear();
-        }
-        if made.is_none() || !self.is_on_snapshots() {
-            let refused = view::vet(&self.tree, &stage.access, &changes)?;
-            denials.extend(refused.map(|denial| denial.to_error(&stage.name, &stage.access, stage.origin)));
-        }
+        let stage = invocation.stage().clone();
+        let used = self.used_by(&invocation, &results)?;
+        let is_validated = made.is_some() && self.is_on_snapshots();
+        let mut combined = invocation.combine(results, (!is_validated).then_some(&self.tree))?;
 
-        let mut errors = denials.clone();
-        // A stage that was denied usually gives up because of it, which adds nothing.
-        errors.extend(
-            faults
-                .into_iter()
-                .filter(|fault| denials.is_empty() || fault.kind == crate::base::ErrorKind::Limit),
-        );
-        errors.dedup();
         let mut diff = None;
-        if errors.is_empty() {
+        if combined.errors.is_empty() {
             match self.writes {
                 Writes::Findings => {
-                    changes.iter().for_each(|change| task.transcript.add_finding(would_change(change)))
+                    for change in &combined.changes {
+                        invocation.transcript().add_finding(would_change(change));
+                    }
                 }
-                Writes::Preview => diff = Some(changes.iter().map(view::unified_diff).collect()),
-                Writes::Land => errors.extend(self.land(&changes, made).err()),
+                Writes::Preview => diff = Some(combined.changes.iter().map(view::unified_diff).collect()),
+                Writes::Land => combined.errors.extend(self.land(&combined.changes, made).err()),
             }
         }
-        if let Some(error) = errors.pop() {
-            outcome = Outcome::new(Status::Error, errors.first().unwrap_or(&error).message.clone());
+        if let Some(error) = combined.errors.pop() {
             let tried_to_write =
                 stage.access.holds(Right::Write) || error.message.contains(" may not write ");
             let is_untouched = tried_to_write && !error.message.starts_with(view::HALF_APPLIED);
-            errors.push(if is_untouched { error.detail("nothing was changed") } else { error });
-            changes.clear();
+            combined.errors.push(if is_untouched { error.detail("nothing was changed") } else { error });
         }
 
-        let said = task.transcript.take();
-        if said.error_count > 0 && outcome.status <= Status::Fail {
-            if outcome.status.is_ok() || outcome.reason.is_empty() {
-                outcome.reason = count(said.finding_count, "finding");
-            }
-            outcome.status = Status::Fail;
-        }
+        let cached = invocation.known_clean;
+        let report = invocation.finish(combined);
         Ok(StepReport {
-            stage: stage.name.clone(),
+            stage: stage.name,
             digest: Some(stage.program.digest),
-            results: outcome.results,
+            results: Variables(report.outcome.results),
             used: Some(used),
-            files: task.files.len() - vanished + task.passed_over,
-            cached: task.passed_over,
-            said,
-            errors,
-            landed: self.writes == Writes::Land && !changes.is_empty(),
-            changes: changes
+            files: report.files,
+            cached,
+            said: report.output,
+            errors: report.errors,
+            landed: self.writes == Writes::Land && !report.changes.is_empty(),
+            changes: report
+                .changes
                 .iter()
                 .map(|change| Changed { path: change.path.clone(), kind: change.kind() })
                 .collect(),
             diff,
-            milliseconds: elapsed.as_millis() as u64,
-            ..StepReport::of_host(task.step.clone(), outcome.status, outcome.reason)
+            milliseconds: report.elapsed.as_millis() as u64,
+            ..StepReport::of_host(step.clone(), report.outcome.status, report.outcome.reason)
         })
     }
 
-    fn used_by(&self, stage: &Stage, parts: &[Part]) -> Result<Used> {
+    fn used_by(&self, invocation: &Invocation, parts: &[InstanceResult]) -> Result<Used> {
+        let stage = invocation.stage();
         let (access, changes) = (&stage.access, || parts.iter().flat_map(|part| &part.changes));
         if stage.program.is_per_file() {
             return Ok(Used { granted: access.granted.clone(), needed: access.granted.clone() });
@@ -142,26 +100,6 @@ impl Run {
             _ => view::apply(&self.tree.repo, changes).and_then(|()| self.tree.again())?,
         };
         Ok(())
-    }
-}
-
-/// Adds one instance's outcome to the stage's: the worst status, lists joined and numbers summed.
-fn merge(whole: &mut Outcome, part: Outcome) {
-    if part.status > whole.status || (part.status == whole.status && whole.reason.is_empty()) {
-        (whole.status, whole.reason) = (part.status, part.reason);
-    }
-    for (name, value) in part.results.0 {
-        match (whole.results.0.entry(name).or_insert(Value::Null), value) {
-            (Value::Array(all), Value::Array(more)) => all.extend(more),
-            (Value::Number(sum), Value::Number(more)) => {
-                let whole_number =
-                    sum.as_i64().zip(more.as_i64()).and_then(|(sum, more)| sum.checked_add(more));
-                let any_number = || serde_json::Number::from_f64(sum.as_f64()? + more.as_f64()?);
-                *sum = whole_number.map(Into::into).or_else(any_number).unwrap_or(more);
-            }
-            (first @ Value::Null, value) => *first = value,
-            _ => {}
-        }
     }
 }
 

@@ -1,10 +1,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::StepReport;
-use super::settle::NO_FILES;
 use crate::base::text::count;
 use crate::base::{Digest, Error, ErrorKind, Result};
 use crate::journal::{RunId, Wait};
+use crate::sandbox::NO_FILES;
 use crate::sandbox::{Outcome, Status};
 use crate::store::goal::Reading;
 

@@ -18,7 +18,7 @@ const CONTEXT: &str = "context";
 
 pub struct Stage {
     pub name: Name,
-    pub program: Program,
+    pub program: Arc<Program>,
     /// The path of its file. `None` for bytes that ship with stagekeep.
     pub source: Option<String>,
     pub access: Arc<Access>,
@@ -244,7 +244,18 @@ impl Stage {
         let requested = program.manifest.as_ref().map(|manifest| manifest.requests.clone());
         let (source, limits, config, context, args, pass_files) = Default::default();
         let access = Arc::new(Access { granted, requested });
-        Self { name, program, source, access, limits, config, context, args, pass_files, origin }
+        Self {
+            name,
+            program: Arc::new(program),
+            source,
+            access,
+            limits,
+            config,
+            context,
+            args,
+            pass_files,
+            origin,
+        }
     }
 
     fn finish(mut self, overrides: &Overrides, table: Option<&Located<StageShape>>) -> Result<Self> {

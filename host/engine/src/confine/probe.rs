@@ -1,13 +1,13 @@
 //! Tries the walls on decoy files before anything relies on them.
 
 use std::fs;
-use std::sync::OnceLock;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Job, Policy, bubblewrap};
-use crate::base::{Error, ErrorKind, IoContext, Result, files, user_dirs};
+use crate::base::{Error, ErrorKind, IoContext, Result, files, interrupt, lock, user_dirs};
 
 const SCRIPT: &str = r#"echo x > open || exit 1
 if (echo x > guarded) 2>/dev/null || (read -r _ < "$1") 2>/dev/null; then echo "it let a decoy file be reached" >&2; exit 1; fi"#;
@@ -52,18 +52,15 @@ impl Enforced {
     }
 }
 
-/// The confinement that works on this machine, or what to install. It is tried once in each process.
+/// Finds the confinement that works on this machine, or says what to install. Each process tries only once.
 pub fn probe() -> Result<Enforced> {
-    static FOUND: OnceLock<Result<Enforced>> = OnceLock::new();
-    let find = || {
-        if cfg!(target_os = "macos") {
-            return attempt(Enforced::Seatbelt);
-        }
-        bubblewrap::find()?;
-        attempt(Enforced::Bubblewrap { has_overlays: true })
-            .or_else(|_| attempt(Enforced::Bubblewrap { has_overlays: false }))
-    };
-    FOUND.get_or_init(find).clone().map_err(|error| match error.kind {
+    static FOUND: Mutex<Option<Result<Enforced>>> = Mutex::new(None);
+    let mut remembered = lock(&FOUND);
+    let found = remembered.clone().unwrap_or_else(find_confinement);
+    // A try that was cut short says nothing about the machine, and other runs of this process still need an answer.
+    interrupt::check()?;
+    *remembered = Some(found.clone());
+    found.map_err(|error| match error.kind {
         ErrorKind::Interrupted => error,
         _ => (error.details.iter())
             .fold(Error::needs_person(format!("commands and agents can't be confined here, so none was run: {error}")), Error::detail)
@@ -71,6 +68,15 @@ pub fn probe() -> Result<Enforced> {
             .hint("in a container, it needs user namespaces, which Docker's default profile blocks")
             .hint("or, to run this project's commands with all your own rights, `stagekeep trust --unconfined`"),
     })
+}
+
+fn find_confinement() -> Result<Enforced> {
+    if cfg!(target_os = "macos") {
+        return attempt(Enforced::Seatbelt);
+    }
+    bubblewrap::find()?;
+    attempt(Enforced::Bubblewrap { has_overlays: true })
+        .or_else(|_| attempt(Enforced::Bubblewrap { has_overlays: false }))
 }
 
 fn attempt(enforced: Enforced) -> Result<Enforced> {

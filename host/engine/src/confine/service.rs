@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::{Error, IoContext, Result, files, interrupt};
+use crate::base::{CancelToken, Error, IoContext, Result, files, interrupt};
 use crate::confine::{self, Enforced, Job, Policy};
 use crate::process::{Child, Tail};
 
@@ -101,15 +101,17 @@ impl Service {
                 *last = text;
             }
         };
+        let stop = CancelToken::new();
         let ending = std::thread::scope(|scope| {
             let server = scope.spawn(|| {
+                let _cancellable = stop.enter();
                 confine::run(&enforced, &policy, job, |_, bytes| crate::base::lock(&tail).push(bytes))
             });
             let mut last = String::new();
             while !server.is_finished() {
                 write_log(&mut last);
                 if !wanted.exists() {
-                    interrupt::raise();
+                    stop.cancel();
                 }
                 std::thread::sleep(Duration::from_millis(100));
             }

@@ -10,7 +10,7 @@ use crate::config::Stage;
 use crate::policy::{Access, Breach, Denial, Limit, Refusal, Right};
 use crate::repo::listing::Entry;
 use crate::repo::{Difference, Found, Listing, RepoPath, Snapshot};
-use crate::view::{ODD_NAME, Touch, Tree, has_odd_name, vet_paths};
+use crate::view::{ODD_NAME, Touch, Tree, has_odd_name, validate_paths};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Child {
@@ -152,7 +152,7 @@ pub fn hold_to_grant(
             // The worktree's own rules have left out what git ignores there.
             is_unlisted: false,
         });
-    if let Some(denial) = vet_paths(before, access, &touches.collect::<Vec<_>>())? {
+    if let Some(denial) = validate_paths(before, access, &touches.collect::<Vec<_>>())? {
         return Ok(Err(denial));
     }
     if stray.is_empty() {

@@ -81,7 +81,7 @@ impl Session {
 
     fn require_own_branch(&mut self, view: &mut View, verb: ForgeVerb) -> Answer<()> {
         self.require(Capability::Forge(verb))?;
-        Self::flush(view, &self.stage)?;
+        view.flush()?;
         let is_bound = lock(&self.effects).spec_context.is_some();
         if is_bound && self.on_a_branch {
             Ok(())

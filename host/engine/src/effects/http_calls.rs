@@ -7,30 +7,8 @@ use super::{Refused, Session};
 use crate::base::{Digest, Error, ErrorKind, lock};
 use crate::net::{self, Origin};
 use crate::policy::Capability;
+use crate::sandbox::contract::HttpRequest;
 use crate::view::View;
-
-const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
-/// These would steer the request elsewhere, break its framing, or hide an echoed secret in compression.
-const HOST_HEADERS: [&str; 9] = [
-    "host",
-    "content-length",
-    "transfer-encoding",
-    "connection",
-    "upgrade",
-    "te",
-    "expect",
-    "accept-encoding",
-    "proxy-authorization",
-];
-const MAX_HEAD_BYTES: usize = 64 * 1024;
-
-pub struct HttpRequest {
-    pub method: String,
-    pub url: String,
-    pub headers: Vec<(String, String)>,
-    pub secrets: Vec<String>,
-    pub body: Vec<u8>,
-}
 
 #[derive(Serialize, Deserialize)]
 pub struct HttpResponse {
@@ -38,29 +16,6 @@ pub struct HttpResponse {
     pub headers: Vec<(String, String)>,
     #[serde(with = "hex")]
     pub body: Vec<u8>,
-}
-
-impl HttpRequest {
-    /// Where it goes, if it is one that a stage may make at all.
-    pub fn origin(&self) -> Result<Origin, String> {
-        let head: usize = self.headers.iter().map(|(name, value)| name.len() + value.len() + 4).sum();
-        if head + self.url.len() > MAX_HEAD_BYTES
-            || self.body.len() as u64 > net::MAX_BODY_BYTES
-            || self.secrets.len() > 16
-        {
-            return Err(
-                "a request has at most 64 KiB of URL and headers, 8 MiB of body, and 16 secrets".into()
-            );
-        }
-        if !METHODS.contains(&self.method.as_str()) {
-            return Err(format!("the method is one of {}", METHODS.join(", ")));
-        }
-        match self.headers.iter().find(|(name, _)| HOST_HEADERS.contains(&name.to_ascii_lowercase().as_str()))
-        {
-            Some((name, _)) => Err(format!("only the host sets the `{name}` header")),
-            None => Origin::of(&self.url),
-        }
-    }
 }
 
 impl Session {

@@ -1,7 +1,6 @@
-//! One stage's effects: each is authorised, put on top of the stage's own writes, and journaled with the
-//! tree and the time that follow it.
+//! The effects of one run of one stage. Each effect works on the tree as the stage has left it, and is journaled
+//! together with the tree and the time that follow it, so that a replay sees the same.
 
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use serde::de::DeserializeOwned;
@@ -13,52 +12,33 @@ use super::{AgentCall, Effects, Ran};
 use crate::agent::Usage;
 use crate::base::{Digest, Error, ErrorKind, Result, lock, now_ns};
 use crate::config::{Backend, Stage};
-use crate::journal::{AgentRequest, Key, Question};
-use crate::policy::{
-    AgentRight, Breach, CONFIG_PATH, Capability, Denial, Grant, Limit, Meter, Name, Refusal, Right,
-};
+use crate::journal::{AgentRequest, Key, Question, ResultType};
+use crate::policy::{CONFIG_PATH, Capability, Denial, Limit, Meter, Name, Refusal, Right};
 use crate::repo::ObjectId;
+use crate::sandbox::{AgentPrompt, RecordedClock, Refused};
 use crate::store::SpecId;
-use crate::view::{self, Tree, View, ViewError};
+use crate::view::{Tree, View};
 
+const MAX_ARGUMENT_BYTES: usize = 100_000;
+
+/// Carries out the calls of one stage, through the run's journal. `capabilities.rs` offers it to the sandbox.
 pub struct Session {
     pub effects: Arc<Mutex<Effects>>,
     pub stage: Arc<Stage>,
     pub step: Name,
     pub meter: Arc<Meter>,
-    pub time: Arc<StageTime>,
+    pub clock: Arc<RecordedClock>,
+    /// Decides the stage's random numbers.
     pub seed: Digest,
-    /// Its changes go to a branch, not to the user's checkout.
+    /// Whether the stage's changes go to a branch. Otherwise they go to the user's checkout.
     pub on_a_branch: bool,
-    /// Those that are not about a path of the stage's own. The view has the rest.
-    pub denials: Vec<Error>,
-    /// The refs of what children did that was undone.
+    /// The git refs that keep edits of commands and agents that were undone.
     pub kept: Vec<String>,
+    /// The back end that answered each of the stage's prompts.
     pub backends: Vec<Backend>,
     pub usage: Usage,
-    /// The capabilities that it has called on.
-    pub used: Grant,
+    /// The specs that the stage has drafted.
     pub drafted: Vec<SpecId>,
-}
-
-/// A replayed stage has to see the same clock. So its clock moves only when it is read, when it sleeps,
-/// and to the recorded end of each effect.
-#[derive(Debug, Default)]
-pub struct StageTime {
-    now_ns: AtomicI64,
-    is_replaying: AtomicBool,
-}
-
-/// Why an effect gave the stage no result.
-#[derive(Debug)]
-pub enum Refused {
-    /// It has been recorded, and the stage will end in error.
-    Denied,
-    Invalid(String),
-    Failed(String),
-    Breach(Breach),
-    /// The run stops here, to be resumed: it parked, or the host itself failed.
-    Stop(Error),
 }
 
 /// What the journal holds for one effect of a stage's.
@@ -79,30 +59,15 @@ pub(super) struct After {
 
 #[derive(Serialize, Deserialize)]
 struct Answered {
-    answer: std::result::Result<Value, String>,
+    answer: Result<Value, String>,
     backend: Backend,
     usage: Usage,
     request: AgentRequest,
 }
 
-impl StageTime {
-    /// Each reading is a microsecond later, so that a loop that waits on the clock ends.
-    pub fn read(&self) -> i64 {
-        self.now_ns.fetch_add(1000, Ordering::Relaxed)
-    }
-
-    pub fn advance_to(&self, time_ns: i64) {
-        self.now_ns.fetch_max(time_ns, Ordering::Relaxed);
-    }
-
-    /// The stage is going over old ground, so its sleeps and its output can be skipped.
-    pub fn is_replaying(&self) -> bool {
-        self.is_replaying.load(Ordering::Relaxed)
-    }
-}
-
 impl Session {
-    /// Pins `tree` as the stage's first effect, and gives the snapshot that the stage is to see.
+    /// Journals a snapshot of `tree` as the stage's first effect. Gives the session, and the snapshot that the stage is
+    /// to see, which in a replay is the recorded one.
     pub fn begin(
         effects: Arc<Mutex<Effects>>,
         stage: Arc<Stage>,
@@ -119,42 +84,26 @@ impl Session {
                 run.note_position(tree.id()?, tree.head()?, true)?;
                 Ok((tree.id()?.clone(), tree.head()?.cloned(), now_ns()))
             })?;
-        let is_replaying = was_begun && run.journal.has_intent(run.next_key());
-        let time = Arc::new(StageTime { now_ns: time_ns.into(), is_replaying: is_replaying.into() });
+        let clock = Arc::new(RecordedClock::new(time_ns));
+        clock.set_replaying(was_begun && run.journal.has_intent(run.next_key()));
         drop(run);
-        let (on_a_branch, denials, kept, backends, usage, used, drafted) = Default::default();
-        Ok((
-            Self {
-                effects,
-                stage,
-                step,
-                meter,
-                time,
-                seed,
-                on_a_branch,
-                denials,
-                kept,
-                backends,
-                usage,
-                used,
-                drafted,
-            },
-            tree.stored(id, head)?,
-        ))
+        let session = Self {
+            effects,
+            stage,
+            step,
+            meter,
+            clock,
+            seed,
+            on_a_branch: false,
+            kept: Vec::new(),
+            backends: Vec::new(),
+            usage: Usage::default(),
+            drafted: Vec::new(),
+        };
+        Ok((session, tree.stored(id, head)?))
     }
 
-    pub fn command_names(&self) -> Vec<String> {
-        let names = lock(&self.effects).config.commands.keys().map(Name::to_string).collect::<Vec<_>>();
-        names.into_iter().filter(|name| self.stage.access.has(Capability::Command(name))).collect()
-    }
-
-    pub fn run_command(
-        &mut self,
-        view: &mut View,
-        name: &str,
-        args: &[String],
-    ) -> std::result::Result<Ran, Refused> {
-        self.require(Capability::Command(name))?;
+    pub fn run_command(&mut self, view: &mut View, name: &str, args: &[String]) -> Result<Ran, Refused> {
         let config = lock(&self.effects).config.clone();
         let (name, command) = config.command(name).map_err(|error| Refused::Invalid(error.to_string()))?;
         if !args.is_empty() && !command.args {
@@ -164,7 +113,7 @@ impl Session {
             ));
         }
         if args.iter().any(|arg| arg.contains('\0'))
-            || args.iter().map(|arg| arg.len() + 8).sum::<usize>() > 100_000
+            || args.iter().map(|arg| arg.len() + 8).sum::<usize>() > MAX_ARGUMENT_BYTES
         {
             return Err(Refused::Invalid("arguments hold no NUL, and at most 100,000 bytes".into()));
         }
@@ -179,13 +128,18 @@ impl Session {
         })
     }
 
-    /// `request.step` gets a suffix if the run has had a step of that name.
-    pub fn ask_agent(
-        &mut self,
-        view: &mut View,
-        request: AgentRequest,
-    ) -> std::result::Result<Value, Refused> {
-        self.require(Capability::Agent(if request.edits { AgentRight::Edit } else { AgentRight::Ask }))?;
+    /// Puts a prompt to an agent. If the run has had an agent step of the same name, the name gets a number.
+    pub fn ask_agent(&mut self, view: &mut View, prompt: AgentPrompt) -> Result<Value, Refused> {
+        let request = AgentRequest {
+            run: lock(&self.effects).journal.header.id.clone(),
+            step: prompt.name.unwrap_or_else(|| self.step.clone()),
+            stage: self.stage.name.clone(),
+            prompt: prompt.text,
+            context: prompt.context,
+            result_type: if prompt.wants_json { ResultType::Json } else { ResultType::Text },
+            schema: prompt.schema,
+            edits: prompt.edits,
+        };
         self.meter
             .charge(Limit::Written, (request.prompt.len() + request.context.to_string().len()) as u64)?;
         let (stage, step, child) =
@@ -238,12 +192,7 @@ impl Session {
         answered.answer.map_err(|why| Refused::Failed(format!("the agent gave no answer: {why}")))
     }
 
-    pub fn ask_person(
-        &mut self,
-        view: &View,
-        text: String,
-        options: Vec<String>,
-    ) -> std::result::Result<String, Refused> {
+    pub fn ask_person(&mut self, view: &View, text: String, options: Vec<String>) -> Result<String, Refused> {
         self.admit(view)?;
         let question = Question { stage: Some(self.stage.name.clone()), text, options, gate: None };
         let answer = self.meter.excuse(|| lock(&self.effects).ask_person(&question))?;
@@ -259,7 +208,7 @@ impl Session {
         kind: &str,
         request: &impl Serialize,
         look: impl FnOnce(&mut Effects) -> Result<T>,
-    ) -> std::result::Result<T, Refused> {
+    ) -> Result<T, Refused> {
         self.admit(view)?;
         let step = self.step.clone();
         Ok(self.journaled(kind, step.as_str(), request, |run, _| Ok((look(run)?, After::default())))?.value)
@@ -272,7 +221,7 @@ impl Session {
         kind: &str,
         request: &impl Serialize,
         call: impl FnOnce(&mut Effects) -> Result<T>,
-    ) -> std::result::Result<T, Refused> {
+    ) -> Result<T, Refused> {
         let result = self.observe(view, kind, request, |run| match call(run) {
             Err(error) if error.kind == ErrorKind::Interrupted => Err(error),
             other => Ok(other.map_err(|error| error.in_one_line())),
@@ -280,41 +229,26 @@ impl Session {
         result.map_err(Refused::Failed)
     }
 
-    pub fn require(&mut self, capability: Capability<'_>) -> std::result::Result<(), Refused> {
-        self.used.add(capability);
-        self.stage
-            .access
-            .require(capability, &self.stage.name, self.stage.origin)
-            .map_err(|denial| self.deny(denial))
+    /// Checks the stage's grant. The sandbox has checked it already for the call that the stage made.
+    pub fn require(&self, capability: Capability<'_>) -> Result<(), Refused> {
+        self.stage.access.require(capability, &self.stage.name, self.stage.origin).map_err(Refused::Denied)
     }
 
-    pub fn deny(&mut self, denial: Error) -> Refused {
-        if self.denials.len() < view::MAX_DENIALS && !self.denials.contains(&denial) {
-            self.denials.push(denial);
-        }
-        Refused::Denied
+    /// Refuses a call that the grant allows and another rule forbids.
+    pub fn deny(&self, denial: Error) -> Refused {
+        Refused::Denied(denial)
     }
 
-    /// Makes the stage's own writes a part of the snapshot.
-    pub fn flush(view: &mut View, stage: &Stage) -> view::Result<Arc<Tree>> {
-        if view.has_staged_anything() {
-            let changes = view.take_changes()?;
-            if let Some(denial) = view::vet(view.tree(), &stage.access, &changes)? {
-                return Err(view.deny(denial.right, &denial.path, denial.refusal));
-            }
-            view.move_to(view.tree().with_changes(&changes)?)?;
-        }
-        Ok(view.tree().clone())
-    }
-
-    /// Nothing more is spent on a stage that is already lost.
-    fn admit(&self, view: &View) -> std::result::Result<(), Refused> {
-        if !self.denials.is_empty() || !view.denials().is_empty() {
-            return Err(Refused::Denied);
+    /// Counts one more journaled effect against the stage's limit, unless the stage has been denied a path.
+    fn admit(&self, view: &View) -> Result<(), Refused> {
+        if !view.denials().is_empty() {
+            return Err(Refused::DeniedByView);
         }
         Ok(self.meter.charge(Limit::Effects, 1)?)
     }
 
+    /// Journals an effect that sees the stage's writes and may change the tree. Moves the view to the tree that the
+    /// effect left.
     fn perform<T: Serialize + DeserializeOwned>(
         &mut self,
         view: &mut View,
@@ -322,9 +256,9 @@ impl Session {
         about: &str,
         request: &impl Serialize,
         act: impl FnOnce(&mut Effects, Key, &Tree) -> Result<(T, After)>,
-    ) -> std::result::Result<T, Refused> {
+    ) -> Result<T, Refused> {
         self.admit(view)?;
-        let tree = Self::flush(view, &self.stage)?;
+        let tree = view.flush()?;
         let Done { value, after, .. } =
             self.journaled(kind, about, &(tree.id()?, request), |run, key| act(run, key, &tree))?;
         self.kept.extend(after.kept);
@@ -350,30 +284,8 @@ impl Session {
             act(run, key).map(|(value, after)| Done { value, after, time_ns: now_ns() })
         };
         let done = self.meter.excuse(|| run.once(kind, about, request, act))?;
-        self.time.advance_to(done.time_ns);
-        self.time.is_replaying.store(was_done && run.journal.has_intent(run.next_key()), Ordering::Relaxed);
+        self.clock.advance_to(done.time_ns);
+        self.clock.set_replaying(was_done && run.journal.has_intent(run.next_key()));
         Ok(done)
-    }
-}
-
-impl From<Error> for Refused {
-    fn from(error: Error) -> Self {
-        Self::Stop(error)
-    }
-}
-
-impl From<Breach> for Refused {
-    fn from(breach: Breach) -> Self {
-        Self::Breach(breach)
-    }
-}
-
-impl From<ViewError> for Refused {
-    fn from(error: ViewError) -> Self {
-        match error {
-            ViewError::Breach(breach) => Self::Breach(breach),
-            ViewError::Failed(error) => Self::Stop(error),
-            _ => Self::Denied,
-        }
     }
 }

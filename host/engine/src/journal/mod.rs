@@ -15,7 +15,7 @@ pub use record::{AgentRequest, FORMAT, GateAsked, Header, Key, Line, Question, R
 pub use runs::RunId;
 use serde_json::Value;
 
-use crate::base::{Digest, Error, IoContext, Result, files, interrupt, now_ns};
+use crate::base::{CancelToken, Digest, Error, IoContext, Result, files, interrupt, now_ns};
 use crate::repo::Repo;
 
 pub struct Journal {
@@ -31,6 +31,7 @@ pub struct Journal {
     ended: Option<(String, String)>,
     /// The last write had been cut off, and was set aside.
     pub was_torn: bool,
+    cancel_token: CancelToken,
 }
 
 enum Storage {
@@ -67,8 +68,9 @@ impl Journal {
             files::write_whole(&folder.join("torn"), &bytes[contents.whole..])?;
             file.set_len(contents.whole as u64).or_cannot("repair", &path)?;
         }
-        let storage = Storage::Disk { file, _lock: watch_for_cancel(&folder, lock) };
-        let mut journal = Self { was_torn, ..Self::with(folder, *header, storage) };
+        let cancel_token = CancelToken::new();
+        let storage = Storage::Disk { file, _lock: watch_for_cancel(&folder, lock, cancel_token.clone()) };
+        let mut journal = Self { was_torn, cancel_token, ..Self::with(folder, *header, storage) };
         for record in records {
             journal.absorb(&record);
             if let Record::Done { key, request, result, .. } = record {
@@ -79,8 +81,23 @@ impl Journal {
     }
 
     fn with(folder: PathBuf, header: Header, storage: Storage) -> Self {
-        let (done, intents, parked, answers, ended, was_torn) = Default::default();
-        Self { header, folder, storage, done, intents, parked, answers, ended, was_torn }
+        Self {
+            header,
+            folder,
+            storage,
+            done: HashMap::new(),
+            intents: HashMap::new(),
+            parked: None,
+            answers: HashMap::new(),
+            ended: None,
+            was_torn: false,
+            cancel_token: CancelToken::new(),
+        }
+    }
+
+    /// The token that is cancelled when `stagekeep cancel` names this run. The thread that does the run enters it.
+    pub fn cancel_token(&self) -> &CancelToken {
+        &self.cancel_token
     }
 
     pub fn is_durable(&self) -> bool {
@@ -94,7 +111,8 @@ impl Journal {
         let path = self.folder.join(runs::JOURNAL);
         files::write_whole(&path, &lines.iter().map(file::encode).collect::<Result<Vec<_>>>()?.concat())?;
         let file = File::options().append(true).open(&path).or_cannot("open", &path)?;
-        self.storage = Storage::Disk { file, _lock: watch_for_cancel(&self.folder, lock) };
+        let lock = watch_for_cancel(&self.folder, lock, self.cancel_token.clone());
+        self.storage = Storage::Disk { file, _lock: lock };
         Ok(())
     }
 
@@ -177,15 +195,18 @@ impl Journal {
     }
 }
 
-/// `cancel` leaves a file. A signal would need our process id, which means nothing in another container.
-fn watch_for_cancel(folder: &std::path::Path, lock: File) -> Arc<File> {
-    let (lock, request) = (Arc::new(lock), folder.join(runs::CANCEL));
+/// Cancels `token` if [`runs::stop`] leaves its request in the run's folder, for as long as the returned lock is held.
+/// The request is a file, since a signal would stop every run of the process, and a process id means nothing in another
+/// container.
+fn watch_for_cancel(folder: &std::path::Path, lock: File, token: CancelToken) -> Arc<File> {
+    let request = folder.join(runs::CANCEL);
+    let lock = Arc::new(lock);
     let held = Arc::downgrade(&lock);
     let _ = std::fs::remove_file(&request);
     std::thread::spawn(move || {
         while held.strong_count() > 0 {
             if request.exists() {
-                return interrupt::raise();
+                return token.cancel();
             }
             std::thread::sleep(5 * interrupt::POLL);
         }

@@ -1,18 +1,16 @@
 //! The one HTTP client. It follows no redirect, so a header goes only to the origin that was asked.
 
-mod origin;
-
 use std::io::Read;
 use std::sync::{LazyLock, mpsc};
 use std::time::{Duration, Instant, SystemTime};
 
-pub use origin::Origin;
 use serde_json::Value;
 use ureq::http;
 use ureq::tls::{RootCerts, TlsConfig};
 
 use crate::base::text::clip;
 use crate::base::{Error, Result, interrupt};
+pub use crate::policy::HttpOrigin as Origin;
 
 pub const MAX_BODY_BYTES: u64 = 8 * bytesize::MIB;
 

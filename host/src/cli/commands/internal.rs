@@ -1,7 +1,6 @@
 //! The subcommands with which stagekeep starts itself. They are no part of its interface.
 
 use std::ffi::OsString;
-use std::path::Path;
 use std::process::ExitCode;
 
 use crate::cli::ending::exit_code;
@@ -9,10 +8,10 @@ use crate::confine::{self, SERVICE_COMMAND, Service};
 use crate::sandbox;
 
 pub fn run(args: &[OsString]) -> Option<ExitCode> {
+    if let Some(code) = sandbox::serve_as_compile_helper(args) {
+        return Some(code);
+    }
     let result = match args {
-        [command, seconds, output] if command == sandbox::COMPILE_COMMAND => {
-            sandbox::compile_stdin(seconds.to_str()?.parse().ok()?, Path::new(output)).map(|()| 0)
-        }
         [command] if command == confine::INIT_COMMAND => confine::run_init(),
         [command] if command == SERVICE_COMMAND => Service::watch_over_stdin(),
         _ => return None,

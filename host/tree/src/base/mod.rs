@@ -1,5 +1,6 @@
 //! What every other module needs, and nothing that knows about stages.
 
+mod cancel;
 mod digest;
 mod error;
 pub mod files;
@@ -12,6 +13,7 @@ pub mod user_dirs;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use cancel::{CancelToken, EnteredToken};
 pub use digest::Digest;
 pub use error::{Error, ErrorKind, IoContext, Result};
 

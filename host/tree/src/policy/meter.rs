@@ -38,11 +38,11 @@ impl Meter {
         result
     }
 
-    /// A signal ends the stage's time too. The conductor tells the two apart.
+    /// An interrupt ends the stage's time too. The caller tells the two apart with [`interrupt::check`].
     pub fn check_time(&self) -> Result<(), Breach> {
         let excused = Duration::from_nanos(self.excused_ns.load(Ordering::Relaxed));
         if self.elapsed().saturating_sub(excused) >= self.limits.time(Limit::Timeout)
-            || interrupt::signal().is_some()
+            || interrupt::is_requested()
         {
             return Err(Breach(Limit::Timeout));
         }

@@ -16,7 +16,7 @@ mod queries;
 mod reader;
 mod shared_reads;
 mod tree;
-mod vet;
+mod validate;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -30,7 +30,7 @@ pub use edits::{ODD_NAME, has_odd_name};
 pub use queries::Hit;
 pub use shared_reads::SharedReads;
 pub use tree::{Scope, Source, Tree};
-pub use vet::{Touch, vet, vet_paths};
+pub use validate::{Touch, validate_changes, validate_paths};
 
 use self::contents::Staged;
 use self::reader::Reader;
@@ -161,10 +161,6 @@ impl View {
         id.1 == self.generation
     }
 
-    pub fn has_staged_anything(&self) -> bool {
-        !self.overlay.is_empty()
-    }
-
     /// Shows `tree` from now on. The overlay has to have been taken.
     pub fn move_to(&mut self, tree: Arc<Tree>) -> base::Result<()> {
         let (denials, generation) = (std::mem::take(&mut self.denials), self.generation + 1);
@@ -172,6 +168,24 @@ impl View {
         *self =
             Self { denials, seen, generation, ..Self::whole(tree, self.access.clone(), self.meter.clone())? };
         Ok(())
+    }
+
+    /// Makes the stage's writes so far part of a snapshot, moves the view to that snapshot, and gives it. If the stage
+    /// has written nothing, gives the view's tree as it is.
+    pub fn flush(&mut self) -> Result<Arc<Tree>> {
+        if !self.overlay.is_empty() {
+            let changes = self.take_changes()?;
+            if let Some(denial) = validate_changes(&self.tree, &self.access, &changes)? {
+                return Err(self.deny(denial.right, &denial.path, denial.refusal));
+            }
+            self.move_to(self.tree.with_changes(&changes)?)?;
+        }
+        Ok(self.tree.clone())
+    }
+
+    /// Runs `wait`, and doesn't count its time towards the stage's `timeout`.
+    pub fn excuse_time<T>(&self, wait: impl FnOnce() -> T) -> T {
+        self.meter.excuse(wait)
     }
 
     pub fn take_seen(&mut self) -> Vec<RepoPath> {

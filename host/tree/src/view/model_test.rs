@@ -218,7 +218,7 @@ fn the_overlay_agrees_with_a_real_folder() {
         assert_eq!(files_in(&root, &root), untouched, "seed {seed}: the overlay wrote through");
 
         let changes = pair.view.take_changes().unwrap();
-        assert_eq!(vet(&tree, &access, &changes).unwrap(), None, "seed {seed}");
+        assert_eq!(validate_changes(&tree, &access, &changes).unwrap(), None, "seed {seed}");
         apply(&tree.repo, &changes).unwrap();
         assert_eq!(files_in(&root, &root), files_in(pair.real.path(), pair.real.path()), "seed {seed}");
         applied += changes.len();

@@ -2,6 +2,7 @@
 //! starts no git process.
 
 use std::collections::{BTreeSet, HashSet};
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
@@ -9,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::attributes::Attributes;
 use super::base_sizes::LazyBases;
 use super::{Change, Content, Reader};
-use crate::base::{Digest, Error, Result};
+use crate::base::{Digest, Error, IoContext, Result};
 use crate::policy::{Limit, Meter};
 use crate::repo::listing::{self, Entry};
 use crate::repo::{
@@ -107,6 +108,12 @@ fn once<T>(cell: &Lazy<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
 impl Tree {
     pub fn new(repo: &Repo, source: Source, scope: Scope) -> Result<Arc<Self>> {
         Self::with(Snapshots::new(repo), source, scope, crate::base::now_ns())
+    }
+
+    /// All files of the checkout that holds `folder`, as they are on disk. Files that git ignores are left out.
+    pub fn of_checkout(folder: &Path) -> Result<Arc<Self>> {
+        let repo = Repo::discover(&folder.canonicalize().or_cannot("open", folder)?)?;
+        Self::new(&repo, Source::Checkout, Scope::default())
     }
 
     fn with(snapshots: Arc<Snapshots>, source: Source, scope: Scope, made_ns: i64) -> Result<Arc<Self>> {

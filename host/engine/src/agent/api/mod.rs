@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use self::reply::Reply;
-use super::{Said, Turn, Usage, strict};
+use super::{StageOutput, Turn, Usage, strict};
 use crate::base::{Error, ErrorKind, Result, interrupt};
 use crate::config::Api;
 use crate::net::Request;
@@ -40,7 +40,7 @@ struct Failure {
     asked_wait: Option<Duration>,
 }
 
-pub fn ask(turn: &Turn<'_>, usage: &mut Usage) -> Result<Said> {
+pub fn ask(turn: &Turn<'_>, usage: &mut Usage) -> Result<StageOutput> {
     let agent = turn.agent;
     if turn.request.edits {
         let stage = &turn.request.stage;

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::stream;
-use crate::agent::{Said, Usage, text, text_blocks};
+use crate::agent::{StageOutput, Usage, text, text_blocks};
 use crate::base::text::clip;
 use crate::config::Api;
 use crate::net::Response;
@@ -50,7 +50,7 @@ impl Reply {
         Some((status.unwrap_or(200), clip(&message, 500)))
     }
 
-    pub fn answer_to(&self, prompt: &str) -> Said {
+    pub fn answer_to(&self, prompt: &str) -> StageOutput {
         // Ollama drops what doesn't fit its context, and answers as if it had read it all. Zero means "not counted".
         let (read, least) = (self.usage().input_tokens, fewest_tokens(prompt));
         if least > ALWAYS_FITS && (1..least).contains(&read) {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Client, Heard, tool_call, words};
-use crate::agent::{Invocation, Said, Turn, Usage, text};
+use crate::agent::{Invocation, StageOutput, Turn, Usage, text};
 use crate::base::now_s;
 use crate::confine::Login;
 
@@ -89,7 +89,7 @@ fn tool_schema<'a>(turn: &'a Turn<'_>) -> Option<&'a Value> {
 }
 
 /// `subtype` says "success" for most failures too.
-fn ending(turn: &Turn<'_>, result: &Value) -> Said {
+fn ending(turn: &Turn<'_>, result: &Value) -> StageOutput {
     if result["is_error"] != false {
         let errors = result["errors"].as_array().into_iter().flatten();
         let said: Vec<_> =

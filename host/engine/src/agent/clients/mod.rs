@@ -14,7 +14,7 @@ pub use opencode::OpenCode;
 pub use pi::Pi;
 use serde_json::Value;
 
-use super::{Invocation, MAX_ANSWER_BYTES, Said, Turn, Usage, text};
+use super::{Invocation, MAX_ANSWER_BYTES, StageOutput, Turn, Usage, text};
 use crate::base::{Error, Result};
 use crate::confine::Login;
 use crate::process::Child;
@@ -48,11 +48,11 @@ pub(super) struct Heard {
     /// The latest text, which may not be the last.
     draft: String,
     /// Set once the events say how the turn ended.
-    ending: Option<Said>,
+    ending: Option<StageOutput>,
     usage: Usage,
 }
 
-pub(super) fn ask<C: Client>(turn: &Turn<'_>, usage: &mut Usage) -> Result<Said> {
+pub(super) fn ask<C: Client>(turn: &Turn<'_>, usage: &mut Usage) -> Result<StageOutput> {
     let program = turn.agent.command.clone().filter(|words| !words.is_empty());
     if program.is_none() && Child::find(C::PROGRAM).is_none() {
         return Err(Error::input(format!("`{}` is not on PATH", C::PROGRAM)).hint(format!(

@@ -1,8 +1,8 @@
 use std::fmt;
 
+use http::Uri;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use ureq::http::Uri;
 
 use crate::base::text::clip;
 
@@ -10,9 +10,9 @@ use crate::base::text::clip;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(inline, with = "String")]
-pub struct Origin(String);
+pub struct HttpOrigin(String);
 
-impl Origin {
+impl HttpOrigin {
     pub fn of(url: &str) -> Result<Self, String> {
         let bad = |why: &str| format!("`{}` {why}", clip(url, 200));
         let uri: Uri = url.parse().map_err(|_| bad("is not a URL"))?;
@@ -37,7 +37,7 @@ impl Origin {
     }
 }
 
-impl std::str::FromStr for Origin {
+impl std::str::FromStr for HttpOrigin {
     type Err = String;
 
     /// A path would look like a limit, and be none.
@@ -50,7 +50,7 @@ impl std::str::FromStr for Origin {
     }
 }
 
-impl TryFrom<String> for Origin {
+impl TryFrom<String> for HttpOrigin {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
@@ -58,7 +58,7 @@ impl TryFrom<String> for Origin {
     }
 }
 
-impl fmt::Display for Origin {
+impl fmt::Display for HttpOrigin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
     }
@@ -70,9 +70,9 @@ mod tests {
 
     #[test]
     fn spellings_of_one_origin_agree_and_look_alikes_do_not() {
-        let ours: Origin = "https://api.example.com/".parse().unwrap();
+        let ours: HttpOrigin = "https://api.example.com/".parse().unwrap();
         for url in ["https://API.example.com:443/a?b", "https://api.example.com?x=@other.example"] {
-            assert_eq!(Origin::of(url).as_ref(), Ok(&ours), "{url}");
+            assert_eq!(HttpOrigin::of(url).as_ref(), Ok(&ours), "{url}");
         }
         for url in [
             "http://api.example.com",
@@ -82,8 +82,8 @@ mod tests {
             "https://api.example.com\\@other.example",
             "//api.example.com",
         ] {
-            assert_ne!(Origin::of(url).as_ref(), Ok(&ours), "{url}");
+            assert_ne!(HttpOrigin::of(url).as_ref(), Ok(&ours), "{url}");
         }
-        assert!("https://api.example.com/v1".parse::<Origin>().unwrap_err().contains("no path"));
+        assert!("https://api.example.com/v1".parse::<HttpOrigin>().unwrap_err().contains("no path"));
     }
 }

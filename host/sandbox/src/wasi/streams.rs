@@ -6,8 +6,8 @@ use bytes::Bytes;
 use wasmtime_wasi::p2::{InputStream, OutputStream, Pollable, StreamError, StreamResult};
 
 use super::filesystem::error_code;
-use crate::base::lock;
-use crate::view::{FileId, Position, View, ViewError};
+use stagekeep_tree::base::lock;
+use stagekeep_tree::view::{FileId, Position, View, ViewError};
 
 /// How much a guest is told that it may write at once. `write-zeroes` allocates up to this.
 pub const WRITE_PERMIT: usize = 1 << 20;

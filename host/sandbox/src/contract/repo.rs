@@ -1,19 +1,16 @@
 //! The contract's `repo` interface.
 
-use super::Guest;
+use super::Answer;
 use super::bindings::stagekeep::stage::repo::{Change, ChangeKind, Commit, FileInfo, Hit, Host, Tag};
-use super::bindings::stagekeep::stage::types::{self, Error};
-use crate::base::text::clip;
-use crate::policy::Right;
-use crate::repo::{RepoPath, history};
-use crate::view::{self, View, ViewError};
-
-/// An error for the guest to handle inside, a trap outside.
-pub type Answer<T> = wasmtime::Result<Result<T, Error>>;
-
-impl types::Host for Guest {}
+use super::bindings::stagekeep::stage::types::Error;
+use crate::guest::Guest;
+use stagekeep_tree::base::text::clip;
+use stagekeep_tree::policy::Right;
+use stagekeep_tree::repo::{RepoPath, history};
+use stagekeep_tree::view::{self, View, ViewError};
 
 impl Guest {
+    /// Makes `call` on the view, and words its error for the guest. `subject` is the path or glob that the guest gave.
     fn answer<T>(&self, subject: &str, call: impl FnOnce(&mut View) -> view::Result<T>) -> Answer<T> {
         let error = match call(&mut self.view()) {
             Ok(value) => return Ok(Ok(value)),
@@ -35,7 +32,8 @@ impl Guest {
         }))
     }
 
-    fn at<T>(
+    /// The same for a call on one path, which is parsed from `text`. A path that leaves the tree is denied `right`.
+    fn at_path<T>(
         &self,
         right: Right,
         text: &str,
@@ -56,7 +54,7 @@ impl Host for Guest {
     }
 
     fn stat(&mut self, path: String) -> Answer<FileInfo> {
-        self.at(Right::Read, &path, |view, path| {
+        self.at_path(Right::Read, &path, |view, path| {
             let file = view.find_file(path)?;
             let info = view.info(file);
             Ok(FileInfo { size: info.size, executable: info.executable })
@@ -64,11 +62,11 @@ impl Host for Guest {
     }
 
     fn attribute(&mut self, path: String, name: String) -> Answer<Option<String>> {
-        self.at(Right::Read, &path, |view, path| view.attribute(path, &name))
+        self.at_path(Right::Read, &path, |view, path| view.attribute(path, &name))
     }
 
     fn base_size(&mut self, path: String) -> Answer<Option<u64>> {
-        self.at(Right::Read, &path, View::base_size)
+        self.at_path(Right::Read, &path, View::base_size)
     }
 
     fn read(&mut self, path: String) -> Answer<Vec<u8>> {
@@ -76,7 +74,7 @@ impl Host for Guest {
     }
 
     fn read_at(&mut self, path: String, offset: u64, length: u32) -> Answer<Vec<u8>> {
-        self.at(Right::Read, &path, |view, path| {
+        self.at_path(Right::Read, &path, |view, path| {
             let file = view.find_file(path)?;
             view.read_at(file, offset, length.into())
         })
@@ -118,9 +116,8 @@ impl Host for Guest {
 
     fn tags(&mut self) -> Answer<Vec<Tag>> {
         let tags = match self.answer("tags", View::tags)? {
-            // Tags are no part of a snapshot, so a replay needs the ones that were seen.
-            Ok(tags) if self.session.is_some() => {
-                self.effect(None, |session, view| session.observe(view, "tags", &(), |_| Ok(tags)))?
+            Ok(tags) if self.effects.capabilities.is_some() => {
+                self.effect("repo.tags", &[], |host, view| host.tags(view, tags))?
             }
             other => other,
         };
@@ -133,21 +130,21 @@ impl Host for Guest {
     }
 
     fn write(&mut self, path: String, contents: Vec<u8>) -> Answer<()> {
-        self.at(Right::Write, &path, |view, path| view.write(path, &contents))
+        self.at_path(Right::Write, &path, |view, path| view.write(path, &contents))
     }
 
     fn rename(&mut self, from: String, to: String) -> Answer<()> {
-        self.at(Right::Write, &from, |view, from| {
+        self.at_path(Right::Write, &from, |view, from| {
             let to = view.admit(Right::Write, &to, RepoPath::parse(&to))?;
             view.rename(from, &to, true)
         })
     }
 
     fn remove(&mut self, path: String) -> Answer<()> {
-        self.at(Right::Write, &path, View::remove_file)
+        self.at_path(Right::Write, &path, View::remove_file)
     }
 
     fn set_executable(&mut self, path: String, executable: bool) -> Answer<()> {
-        self.at(Right::Executable, &path, |view, path| view.set_executable(path, executable))
+        self.at_path(Right::Executable, &path, |view, path| view.set_executable(path, executable))
     }
 }

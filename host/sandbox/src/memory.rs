@@ -1,6 +1,6 @@
 use wasmtime::ResourceLimiter;
 
-use crate::policy::{Breach, Limit};
+use stagekeep_tree::policy::{Breach, Limit};
 
 /// Each memory also reserves gigabytes of address space. Real stages have one or two.
 const MAX_MEMORIES: usize = 32;

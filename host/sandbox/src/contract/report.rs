@@ -1,25 +1,26 @@
 //! The contract's `report` interface.
 
 use super::bindings::stagekeep::stage::report::{self, Host};
-use super::{Decision, Finding, Guest, Severity};
-use crate::base::text::clip;
-use crate::repo::RepoPath;
+use crate::guest::Guest;
+use crate::{Decision, Finding, Live, Severity};
+use stagekeep_tree::base::text::clip;
+use stagekeep_tree::repo::RepoPath;
 
 const MAX_MESSAGE: usize = 8000;
 const MAX_LABEL: usize = 200;
 
 impl Host for Guest {
     fn add_finding(&mut self, finding: report::Finding) -> wasmtime::Result<()> {
-        let report::Finding { severity, rule, message, path, line, column } = finding;
+        let report::Finding { severity, rule, message, path: path_text, line, column } = finding;
         let mut message = clip(&message, MAX_MESSAGE);
-        // What is no path in the repository must not reach a tool that would open it.
-        let path = path.and_then(|text| {
-            let path = RepoPath::root().resolve(&text).ok();
-            if path.is_none() {
-                message += &format!(" (in {})", clip(&text, MAX_LABEL));
+        let mut path = None;
+        if let Some(text) = path_text {
+            match RepoPath::root().resolve(&text) {
+                Ok(resolved) => path = Some(resolved),
+                // A path outside the repository must not reach a tool that would open it.
+                Err(_) => message += &format!(" (in {})", clip(&text, MAX_LABEL)),
             }
-            path
-        });
+        }
         let line = line.filter(|&line| line > 0 && path.is_some());
         self.transcript.add_finding(Finding {
             severity: match severity {
@@ -37,7 +38,7 @@ impl Host for Guest {
     }
 
     fn progress(&mut self, message: String) -> wasmtime::Result<()> {
-        self.transcript.progress(&clip(&message, MAX_LABEL));
+        self.transcript.announce(Live::Progress(&clip(&message, MAX_LABEL)));
         Ok(())
     }
 

@@ -7,9 +7,9 @@ use bytes::Bytes;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 
-use super::Transcript;
 use super::streams::WRITE_PERMIT;
-use crate::base::lock;
+use crate::Transcript;
+use stagekeep_tree::base::lock;
 
 /// A longer line is broken here.
 const MAX_LINE: usize = 64 * 1024;

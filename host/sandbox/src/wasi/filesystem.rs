@@ -14,11 +14,11 @@ use wasmtime_wasi::p2::bindings::sync::filesystem::types::{
 };
 use wasmtime_wasi::p2::{DynInputStream, DynOutputStream, FsError, FsResult, IoError};
 
-use super::Guest;
 use super::streams::{FileReader, FileWriter};
-use crate::policy::{Refusal, Right};
-use crate::repo::RepoPath;
-use crate::view::{FileId, Info, Node, Open, Position, ViewError};
+use crate::guest::Guest;
+use stagekeep_tree::policy::{Refusal, Right};
+use stagekeep_tree::repo::RepoPath;
+use stagekeep_tree::view::{FileId, Info, Node, Open, Position, ViewError};
 
 type Fd = Resource<types::Descriptor>;
 
@@ -104,7 +104,7 @@ impl Guest {
 
     fn probe(&self, fd: &Fd, flags: PathFlags, text: &str) -> FsResult<(Node, RepoPath)> {
         // Tools look for `.git` to find the root, and in the view it really isn't there.
-        if self.folder(fd)?.resolve(text) == Err(crate::repo::BadPath::GitDir) {
+        if self.folder(fd)?.resolve(text) == Err(stagekeep_tree::repo::BadPath::GitDir) {
             return Err(ErrorCode::NoEntry.into());
         }
         let path = self.resolve(fd, text, Right::Read)?;
@@ -270,7 +270,7 @@ impl types::HostDescriptor for Guest {
 
     fn set_size(&mut self, fd: Fd, size: u64) -> FsResult<()> {
         let file = self.file(&fd, DescriptorFlags::WRITE)?;
-        Ok(self.view().resize(file, size).map_err(fs_error)?)
+        self.view().resize(file, size).map_err(fs_error)
     }
 
     fn advise(&mut self, fd: Fd, _: u64, _: u64, _: Advice) -> FsResult<()> {
@@ -351,12 +351,12 @@ impl types::HostDescriptor for Guest {
 
     fn create_directory_at(&mut self, fd: Fd, path: String) -> FsResult<()> {
         let path = self.resolve(&fd, &path, Right::Write)?;
-        Ok(self.view().create_folder(&path).map_err(fs_error)?)
+        self.view().create_folder(&path).map_err(fs_error)
     }
 
     fn remove_directory_at(&mut self, fd: Fd, path: String) -> FsResult<()> {
         let path = self.resolve(&fd, &path, Right::Write)?;
-        Ok(self.view().remove_folder(&path).map_err(fs_error)?)
+        self.view().remove_folder(&path).map_err(fs_error)
     }
 
     fn unlink_file_at(&mut self, fd: Fd, text: String) -> FsResult<()> {
@@ -364,7 +364,7 @@ impl types::HostDescriptor for Guest {
         if ends_as_folder(&text) {
             self.view().probe(&path).map_err(fs_error)?;
         }
-        Ok(self.view().remove_file(&path).map_err(fs_error)?)
+        self.view().remove_file(&path).map_err(fs_error)
     }
 
     fn rename_at(&mut self, from_fd: Fd, from: String, to_fd: Fd, to_text: String) -> FsResult<()> {
@@ -373,7 +373,7 @@ impl types::HostDescriptor for Guest {
         if ends_as_folder(&to_text) && matches!(self.view().find(&from), Some(Node::File(_))) {
             return Err(ErrorCode::NotDirectory.into());
         }
-        Ok(self.view().rename(&from, &to, false).map_err(fs_error)?)
+        self.view().rename(&from, &to, false).map_err(fs_error)
     }
 
     fn link_at(&mut self, _: Fd, _: PathFlags, _: String, _: Fd, path: String) -> FsResult<()> {

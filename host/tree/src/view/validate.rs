@@ -17,17 +17,17 @@ pub struct Touch<'a> {
 }
 
 /// The first reason why `changes` may not land on `tree`.
-pub fn vet(tree: &Tree, access: &Access, changes: &[Change]) -> Result<Option<Denial>> {
+pub fn validate_changes(tree: &Tree, access: &Access, changes: &[Change]) -> Result<Option<Denial>> {
     let touches = changes.iter().map(|change| Touch {
         path: &change.path,
         is_new: change.before.is_none(),
         is_removed: change.after.is_none(),
         is_unlisted: change.is_unlisted,
     });
-    vet_paths(tree, access, &touches.collect::<Vec<_>>())
+    validate_paths(tree, access, &touches.collect::<Vec<_>>())
 }
 
-pub fn vet_paths(tree: &Tree, access: &Access, changes: &[Touch<'_>]) -> Result<Option<Denial>> {
+pub fn validate_paths(tree: &Tree, access: &Access, changes: &[Touch<'_>]) -> Result<Option<Denial>> {
     if changes.is_empty() {
         return Ok(None);
     }
