@@ -41,6 +41,7 @@ mod output;
 mod paths;
 mod proofs;
 mod renewing;
+mod replacing;
 mod routes;
 mod run;
 mod sarif;

@@ -10,8 +10,6 @@ use crate::repo::{ObjectId, Outgoing, RepoPath, Stat, is_in_store};
 use crate::sandbox::{Outcome, Status};
 use crate::view::Tree;
 
-pub(super) const SCANNER: &str = "secrets";
-
 impl Run {
     /// Scans the branch before a stage that could push or merge it, whatever the route has done. Gives the outcome
     /// that stops that stage.
@@ -28,7 +26,7 @@ impl Run {
 
     /// Shows the scanner every version of a file, and every message, that the branch has and its base lacks.
     pub(super) fn prove_clean_history(&mut self, step: &Name) -> Result<Outcome> {
-        let (tree, scanner) = (self.tree.clone(), Name::from_any(SCANNER));
+        let (tree, scanner) = (self.tree.clone(), self.config.stage_for(crate::config::Role::SecretScanner));
         let Some(stage) = self.stages.get(&scanner).filter(|_| self.spec.is_some()) else {
             return Err(Error::input(format!("step `{step}` is for the routes that run on a spec's branch")));
         };

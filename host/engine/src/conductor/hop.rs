@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{Milestone, Run, SpecBranch, StepReport};
 use crate::base::{Error, Result};
 use crate::config::{Role, Route, Step};
-use crate::effects::{self, IMPLEMENTER};
+use crate::effects;
 use crate::evidence::{Claim, Receipt};
 use crate::policy::Name;
 use crate::repo::listing::{self, Entry};
@@ -140,12 +140,11 @@ impl Run {
                 store
                     .flow_dir(&spec)?
                     .put_json(&in_store(&format!("evidence/{}/receipts.json", spec.id)), &evidence)?;
-                let summary = run
-                    .variables
-                    .0
-                    .get(IMPLEMENTER)
-                    .and_then(|results| results["summary"].as_str())
-                    .unwrap_or("Done.");
+                let implementer = run.config.stage_for(Role::Implementer);
+                let report =
+                    run.reports.iter().rfind(|report| report.stage == implementer && !report.superseded);
+                let summary =
+                    report.and_then(|report| report.results.0.get("summary")?.as_str()).unwrap_or("Done.");
                 let tests = run.config.checks().map(|name| run.config.commands[name].run.clone()).collect();
                 let done = Done {
                     summary: summary.into(),

@@ -8,8 +8,7 @@ use super::report::failures;
 use super::{Run, Writes};
 use crate::base::text::{clip, count};
 use crate::base::{Result, interrupt};
-use crate::config::{Action, ForEach, Route, Step, Target, Variables};
-use crate::effects::REVIEWER;
+use crate::config::{Action, ForEach, Role, Route, Step, Target, Variables};
 use crate::policy::{Name, Right};
 use crate::sandbox::{Outcome, Status};
 
@@ -152,7 +151,7 @@ impl Run {
             let stage = &self.stages[name].stage;
             let mut reads = stage.context.iter().chain(step.when.iter().flat_map(|when| when.variables()));
             if stage.has_effects()
-                || name.as_str() == REVIEWER
+                || *name == self.config.stage_for(Role::Reviewer)
                 || step.for_each.is_some()
                 || step.max_rounds.is_some()
                 || step.narrow
@@ -266,7 +265,8 @@ impl Run {
 
     /// The host prepares for a stage that reviews or that may publish, so that no route can leave that out.
     fn stage_step(&mut self, step: &Name, stage: &Name) -> Result<Outcome> {
-        let (base, is_reviewer) = (self.tree.scope.base.clone(), stage.as_str() == REVIEWER);
+        let (base, is_reviewer) =
+            (self.tree.scope.base.clone(), *stage == self.config.stage_for(Role::Reviewer));
         if !self.effects().has_taken_next_step() {
             let cursor = self.effects().begin_host_steps();
             let refusal = self.scan_before_publishing(&self.stages[stage].stage.access.clone())?;

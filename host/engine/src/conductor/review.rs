@@ -2,8 +2,8 @@
 
 use super::{Run, StepReport};
 use crate::base::{Result, text::clip};
-use crate::config::Backend;
-use crate::effects::{self, IMPLEMENTER, OpenReview, REVIEWER, ReviewScope, Span};
+use crate::config::{Backend, Role};
+use crate::effects::{self, OpenReview, ReviewScope, Span};
 use crate::evidence::{Claim, Receipt, Review};
 use crate::policy::Name;
 use crate::repo::RepoPath;
@@ -35,7 +35,7 @@ impl Run {
             self.tree = self.tree.since(scope.since.clone())?;
         }
         let tree = self.tree.stored(self.tree.id()?.clone(), self.tree.head()?.cloned())?;
-        let access = self.stages[&Name::from_any(REVIEWER)].stage.access.clone();
+        let access = self.stages[&self.config.stage_for(Role::Reviewer)].stage.access.clone();
         let mut effects = self.effects();
         let changes = effects.change_set_of(&scope.span)?;
         effects.review = Some(OpenReview::new(scope, changes, tree, access));
@@ -109,7 +109,7 @@ impl Run {
         let identity = |stage: &Name, backend: Backend| {
             self.config.agents.for_stage(stage).for_backend(backend).identity()
         };
-        let implementer = Name::from_any(IMPLEMENTER);
+        let implementer = self.config.stage_for(Role::Implementer);
         let author = effects.backend_for(&implementer).ok().map(|backend| identity(&implementer, backend));
         let reviewer = report.backends.last().map(|&backend| identity(&report.stage, backend));
         let mut receipt = Receipt::new(subject, claim);

@@ -11,6 +11,7 @@ mod gates;
 pub mod install;
 pub mod lock;
 mod proof;
+mod replacing;
 mod role;
 mod route;
 mod row;
@@ -41,8 +42,10 @@ pub use secret::{FORGE_TOKENS, Secret};
 pub use source::{Saved, Source};
 pub use stage::{Overrides, Stage};
 pub use template::Template;
+use toml::Spanned;
 pub use variables::{VarPath, Variables};
 
+use self::replacing::Replacements;
 use self::shapes::{ConfigShape, Located, StageShape};
 use crate::base::text::suggest;
 use crate::base::toml_file::TomlFile;
@@ -59,6 +62,8 @@ pub struct Config {
     limits: LimitSettings,
     stages: BTreeMap<Name, Located<StageShape>>,
     routes: BTreeMap<Name, Route>,
+    stage_replacements: Replacements,
+    route_replacements: Replacements,
     pub commands: BTreeMap<Name, Command>,
     pub agents: Agents,
     pub forge: ForgeSettings,
@@ -80,7 +85,7 @@ impl Config {
         Ok(config)
     }
 
-    /// For showing a config. Run nothing from it.
+    /// Reads a config without asking whether it is trusted, to show it or to resume a run that began with it.
     pub fn read(source: Source) -> Result<Self> {
         let file = source.config()?;
         Self::parse(source, file)
@@ -92,30 +97,32 @@ impl Config {
         if config.exists() {
             config.lock = config.source.lock()?;
         }
-        let layers = [Some(Arc::new(config.source.bundled())), config.file.clone()];
-        layers.iter().flatten().try_for_each(|layer| config.add(layer))?;
+        config.add(&Arc::new(config.source.bundled()))?;
+        if let Some(file) = config.file.clone() {
+            config.add(&file)?;
+        }
         Ok(config)
     }
 
-    /// Without even the bundled routes.
+    /// An empty config, without even the bundled routes.
     pub fn bare(source: Source) -> Self {
-        let (limits, stages, routes, commands, agents, forge, budget, secrets, gates, guards) =
-            Default::default();
         Self {
-            lock: lock::Lock::default(),
             source,
             file: None,
             trusted: None,
-            limits,
-            stages,
-            routes,
-            commands,
-            agents,
-            forge,
-            budget,
-            secrets,
-            gates,
-            guards,
+            limits: LimitSettings::default(),
+            stages: BTreeMap::new(),
+            routes: BTreeMap::new(),
+            stage_replacements: Replacements::default(),
+            route_replacements: Replacements::default(),
+            commands: BTreeMap::new(),
+            agents: Agents::default(),
+            forge: ForgeSettings::default(),
+            budget: Budget::default(),
+            gates: GateSettings::default(),
+            guards: Vec::new(),
+            secrets: BTreeMap::new(),
+            lock: lock::Lock::default(),
         }
     }
 
@@ -125,17 +132,31 @@ impl Config {
         Saved { bundled: self.source.bundled(), project: self.file.as_deref().cloned(), programs }
     }
 
+    /// Lays one file, the bundled one or the project's, over the config so far.
     fn add(&mut self, file: &Arc<TomlFile>) -> Result<()> {
         let ConfigShape { limits, commands, agent, forge, budget, gates, guard, secrets, stages, routes } =
             file.parse()?;
-        (self.gates, self.guards) = (gates, guard);
-        (self.limits, self.forge, self.budget, self.secrets) = (limits, forge, budget, secrets);
+        self.limits = limits;
+        self.forge = forge;
+        self.budget = budget;
+        self.gates = gates;
+        self.guards = guard;
+        self.secrets = secrets;
         for (name, command) in commands {
             if command.0.run.trim().is_empty() {
                 return Err(file.error(name.span(), "an empty command would pass every time"));
             }
             self.commands.insert(name.into_inner(), command.0);
         }
+        let replaces_key = |name: &Spanned<Name>, key: &Option<Spanned<Name>>| {
+            let key = key.as_ref()?;
+            let key = Located { file: file.clone(), span: key.span(), value: key.get_ref().clone() };
+            Some((name.get_ref().clone(), key))
+        };
+        let stage_keys: Vec<_> =
+            stages.iter().filter_map(|(name, it)| replaces_key(name, &it.replaces)).collect();
+        let route_keys: Vec<_> =
+            routes.iter().filter_map(|(name, it)| replaces_key(name, &it.replaces)).collect();
         for (name, shape) in stages {
             let built_in = self.stages.remove(name.get_ref()).map(|table| table.value);
             let shape = Located { file: file.clone(), span: name.span(), value: shape.over(built_in) };
@@ -149,6 +170,8 @@ impl Config {
             route.is_the_projects = self.file.as_ref().is_some_and(|own| Arc::ptr_eq(own, file));
             self.routes.insert(name.into_inner(), route);
         }
+        self.replace_stages(&stage_keys)?;
+        self.replace_routes(&route_keys)?;
         route::check_references(&self.routes, &self.stage_names(), &self.commands)
     }
 
@@ -177,18 +200,19 @@ impl Config {
         &self.routes
     }
 
-    /// The table that `flow` routes by.
+    /// The routes that are rows of the table which `flow` routes its input by.
     pub fn rows(&self) -> impl Iterator<Item = (&Name, &Route)> {
         self.routes.iter().filter(|(_, route)| !route.row.about.is_empty())
     }
 
+    /// A route that has been replaced has the steps of its replacement.
     pub fn route(&self, name: &str) -> Result<&Route> {
         let unknown =
             || Error::input(format!("there is no route `{name}`")).hints(suggest(name, self.routes.keys()));
         self.routes.get(name).ok_or_else(unknown)
     }
 
-    /// Bundled and configured, sorted.
+    /// The names of the bundled and the configured stages, sorted.
     pub fn stage_names(&self) -> Vec<Name> {
         let mut names: Vec<_> = bundled::names().chain(self.stages.keys().cloned()).collect();
         names.sort();

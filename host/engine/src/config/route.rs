@@ -22,6 +22,8 @@ pub struct Route {
     pub steps: Vec<Step>,
     /// The project's config defines or changes it.
     pub is_the_projects: bool,
+    /// It is a bundled route, to which the project gives `steps` or `extend`.
+    pub(super) is_bundled_with_own_steps: bool,
     pub row: Row,
     /// Where `builds` was written.
     builds_at: Option<Located<()>>,
@@ -102,9 +104,19 @@ impl From<Name> for Target {
 
 impl Step {
     pub fn new(name: Name, action: Action) -> Self {
-        let (when, next, on_fail, on_error, outputs, for_each, max_rounds, narrow, written) =
-            Default::default();
-        Self { name, action, when, next, on_fail, on_error, outputs, for_each, max_rounds, narrow, written }
+        Self {
+            name,
+            action,
+            when: None,
+            next: None,
+            on_fail: None,
+            on_error: None,
+            outputs: BTreeMap::new(),
+            for_each: None,
+            max_rounds: None,
+            narrow: false,
+            written: None,
+        }
     }
 
     /// `error`, as a fault of this step.
@@ -187,14 +199,22 @@ impl Route {
     }
 
     pub(super) fn build(shape: Located<RouteShape>, bundled: Option<Self>) -> Result<Self> {
-        let Located {
-            file,
-            span,
-            value:
-                RouteShape { description, keep_going, steps, extend, about, needs, matches, builds, recommend },
+        let Located { file, span, value: shape } = shape;
+        let RouteShape {
+            description,
+            keep_going,
+            steps,
+            extend,
+            about,
+            needs,
+            matches,
+            builds,
+            recommend,
+            ..
         } = shape;
         let is_bundled = bundled.is_some();
         let mut route = bundled.unwrap_or_default();
+        route.is_bundled_with_own_steps = is_bundled && (steps.is_some() || extend.is_some());
         route.description = description.unwrap_or(route.description);
         route.keep_going = keep_going.unwrap_or(route.keep_going);
         route.builds_at = builds

@@ -11,6 +11,7 @@ use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
+use super::stage::CONTEXT;
 use super::{Budget, Command, Condition, ForEach, ForgeSettings, Proof, Template, VarPath};
 use crate::base::Error;
 use crate::base::toml_file::TomlFile;
@@ -60,6 +61,9 @@ pub struct StageShape {
     #[serde(rename = "use")]
     #[schemars(with = "Option<String>")]
     pub uses: Option<Spanned<Name>>,
+    /// A stage in whose place it runs: in every route, and in that stage's role in a build. It gets none of that stage's grant.
+    #[schemars(with = "Option<String>")]
+    pub replaces: Option<Spanned<Name>>,
     /// Globs that it may read.
     pub read: Option<Globs>,
     /// Globs that it may create, change or remove. This doesn't imply `read`.
@@ -92,19 +96,15 @@ pub struct StageShape {
 }
 
 impl StageShape {
-    /// The project's table on top of the built-in one. A replacement gets the built-in settings, such as
-    /// the variables that it may see, and none of the grant.
+    /// The project's table on top of the built-in one of the same name.
     pub fn over(mut self, built_in: Option<Self>) -> Self {
         let Some(built_in) = built_in else { return self };
-        let is_replaced = self.source.is_some() || self.uses.is_some();
-        for (key, value) in
-            built_in.config.into_iter().filter(|(key, _)| !is_replaced || key.get_ref() == "context")
-        {
-            self.config.entry(Spanned::new(0..0, key.into_inner())).or_insert(value);
-        }
-        self.limits.0 = built_in.limits.0.into_iter().chain(self.limits.0).collect();
-        if is_replaced {
+        self.inherit_from_replaced(&built_in);
+        if self.source.is_some() || self.uses.is_some() {
             return self;
+        }
+        for (key, value) in built_in.config {
+            self.config.entry(Spanned::new(0..0, key.into_inner())).or_insert(value);
         }
         Self {
             uses: built_in.uses,
@@ -118,6 +118,16 @@ impl StageShape {
             ..self
         }
     }
+
+    /// Takes the limits and the `context` of the stage that this one replaces, where it sets none itself. Other
+    /// settings are for that stage's own program, and no grant is ever inherited.
+    pub fn inherit_from_replaced(&mut self, replaced: &Self) {
+        if let Some(context) = replaced.config.get(CONTEXT) {
+            self.config.entry(Spanned::new(0..0, CONTEXT.into())).or_insert(context.clone());
+        }
+        let own = std::mem::take(&mut self.limits.0);
+        self.limits.0 = replaced.limits.0.clone().into_iter().chain(own).collect();
+    }
 }
 
 #[derive(Deserialize, Default, JsonSchema)]
@@ -126,6 +136,9 @@ impl StageShape {
 pub struct RouteShape {
     /// What it does.
     pub description: Option<String>,
+    /// A route in whose place it runs, wherever that one is named.
+    #[schemars(with = "Option<String>")]
+    pub replaces: Option<Spanned<Name>>,
     /// Goes on after a step that fails.
     pub keep_going: Option<bool>,
     /// The input that it is for, in words. This makes it a row of the route table.

@@ -14,7 +14,7 @@ use crate::base::{Error, Result};
 use crate::policy::{Access, Globs, Grant, LimitSettings, Limits, Name, Origin, Program};
 
 /// The config key that lists the variables a stage may see. The host keeps it.
-const CONTEXT: &str = "context";
+pub(super) const CONTEXT: &str = "context";
 
 pub struct Stage {
     pub name: Name,

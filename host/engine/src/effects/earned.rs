@@ -1,16 +1,11 @@
 //! What a branch has earned, judged from receipts, and never from what a stage says.
 
 use crate::base::{Digest, Result};
-use crate::config::Config;
+use crate::config::{Config, Role};
 use crate::evidence::{Claim, CommandText, Receipt, Subject};
 use crate::gate::{Gate, Ledger};
-use crate::policy::{AgentRight, Capability, Name, Right};
+use crate::policy::{AgentRight, Capability, Right};
 use crate::repo::{Repo, RepoPath};
-
-/// The stage whose pass is a review, if it can't edit.
-pub const REVIEWER: &str = "review";
-/// The stage whose agent writes the code.
-pub const IMPLEMENTER: &str = "implement";
 
 /// Whether a tree has all the receipts that it needs.
 pub enum Evidence {
@@ -51,12 +46,12 @@ pub struct RequiredEvidence {
 impl RequiredEvidence {
     /// `basis` is [`super::Classifier::basis`].
     pub fn of(config: &Config, basis: Digest) -> Result<Self> {
-        let name = Name::from_any(REVIEWER);
+        let name = config.stage_for(Role::Reviewer);
         let reviewer = config.unchecked_stage(&name)?;
         let can_edit =
             reviewer.access.holds(Right::Write) || reviewer.access.has(Capability::Agent(AgentRight::Edit));
         let review_terms = if can_edit {
-            Err("the `review` stage can edit, so its pass is no review".into())
+            Err(format!("the `{name}` stage can edit, so its pass is no review"))
         } else {
             let stage = (reviewer.program.digest, &reviewer.access.granted, &reviewer.config, &reviewer.args);
             Ok(Digest::of_json(&(stage, config.agents.for_stage(&name), basis)))

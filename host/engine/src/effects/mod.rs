@@ -37,7 +37,7 @@ pub use change_set::{ChangeSet, Classifier, Span, as_commit};
 pub use ci_wait::pull_of;
 pub use commands::Ran;
 pub use dev::{dev_worktree, stop_dev};
-pub use earned::{Evidence, IMPLEMENTER, REVIEWER, RequiredEvidence, verified_receipts};
+pub use earned::{Evidence, RequiredEvidence, verified_receipts};
 pub use review::{OpenReview, ReviewScope};
 use serde::Serialize;
 use serde::de::DeserializeOwned;

@@ -205,7 +205,7 @@ impl Effects {
                 .config
                 .programs
                 .iter()
-                .filter(|(name, _)| name.as_str() == "make-pr")
+                .filter(|(name, _)| **name == self.config.stage_for(crate::config::Role::PullOpener))
                 .map(|(name, digest)| (name.clone(), *digest)),
         );
         Ok(pull_body::compose(

@@ -7,8 +7,7 @@ use crate::base::{Error, Result};
 use crate::cli::Context;
 use crate::cli::clients::{self, Client};
 use crate::cli::ending::Ending;
-use crate::config::{Backend, Config, Source, edit};
-use crate::effects::REVIEWER;
+use crate::config::{Backend, Config, Role, Source, edit};
 use crate::policy::CONFIG_PATH;
 use crate::process::Child;
 
@@ -29,7 +28,8 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     let (repo, console) = (context.repo()?, &context.console);
     let config = Config::read(Source::new(&repo, None)?)?;
     let host = args.client.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default();
-    let chosen = config.agents.by_stage.get(REVIEWER).and_then(|agent| agent.backend);
+    let stage = config.stage_for(Role::Reviewer);
+    let chosen = config.agents.by_stage.get(&stage).and_then(|agent| agent.backend);
     let reviewer = args.reviewer.or(chosen).map_or_else(|| ask_for_reviewer(&host, args.yes, context), Ok)?;
     if !config.exists() {
         init::write_config(
@@ -42,7 +42,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     let installed = clients::install(&repo, args.client)?;
     if chosen != Some(reviewer) {
         edit::apply(&repo, None, |config, _| {
-            let settings = edit::table(config, &["agent", REVIEWER])?;
+            let settings = edit::table(config, &["agent", stage.as_str()])?;
             // What was set there was for another program.
             settings.clear();
             settings.insert("backend", toml_edit::value(reviewer.name()));

@@ -145,6 +145,9 @@ fn summary(config: &Config) -> Result<Vec<String>> {
         let stage = config.stage(name, &Overrides::default())?;
         let digest = stage.source.as_ref().map(|_| format!(", {}", stage.program.digest)).unwrap_or_default();
         lines.push(format!("stage `{name}` ({}{digest})", describe::origin(&stage)));
+        if let Some(replaced) = config.stage_replaced_by(name) {
+            lines.push(format!("  replaces stage `{replaced}`, in every route and in any role that it has"));
+        }
         lines.extend(describe::powers(&stage).into_iter().map(|line| format!("  {line}")));
         if !config
             .routes()
@@ -161,6 +164,9 @@ fn summary(config: &Config) -> Result<Vec<String>> {
     let own = config.routes().iter().filter(|(_, route)| route.is_the_projects);
     for (name, route) in own {
         lines.push(format!("route `{name}` runs {}", describe::route(route)));
+        if let Some(replaced) = config.route_replaced_by(name) {
+            lines.push(format!("  replaces route `{replaced}`"));
+        }
         lines.extend(describe::row(&route.row).into_iter().map(|line| format!("  {line}")));
     }
     if lines.is_empty() {

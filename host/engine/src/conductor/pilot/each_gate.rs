@@ -7,7 +7,6 @@ use serde_json::json;
 use super::{Pilot, teardown};
 use crate::base::text::{clip, count};
 use crate::base::{Error, Result};
-use crate::effects::IMPLEMENTER;
 use crate::forge::Mergeable;
 use crate::gate::{Gate, Ledger, Mode};
 use crate::repo::{ObjectId, listing};
@@ -60,7 +59,9 @@ impl Pilot {
     pub(super) fn implement(&mut self, id: &SpecId) -> Ended {
         let is_new = !self.spec_now(id)?.open_build().is_some_and(BuildState::has_worktree);
         let (spec, ledger) = (self.airborne(id)?, self.ledger(id)?);
-        if ledger.is_by_hand || self.backend_of(IMPLEMENTER).is_none() {
+        if ledger.is_by_hand
+            || self.backend_of(self.config.stage_for(crate::config::Role::Implementer).as_str()).is_none()
+        {
             return if is_new { self.gated_hop(id, "by-hand", json!({})) } else { Ok(None) };
         }
         if spec.tasks.is_empty() {

@@ -5,7 +5,6 @@ use serde_json::json;
 use super::{GateEnd, Hop, Job, Launch, Next, Pilot, PilotVerdict, Position, STRIKES, Stop, WHOLE_SPEC};
 use crate::base::{Error, Result, files};
 use crate::conductor::{Plan, RunReport, saved_setting};
-use crate::effects::IMPLEMENTER;
 use crate::forge::Consent;
 use crate::gate::{self};
 use crate::journal::{Journal, RunId};
@@ -57,7 +56,8 @@ impl Pilot {
     pub(super) fn begin_hop(&mut self, name: &str, position: Position) -> Result<Option<(Hop, RunReport)>> {
         let Position { spec, pull, marks } = position;
         if !matches!(name, "make-pr" | "land") {
-            self.require_agent(if name == "work" { IMPLEMENTER } else { name }, &spec.id)?;
+            let implementer = self.config.stage_for(crate::config::Role::Implementer);
+            self.require_agent(if name == "work" { implementer.as_str() } else { name }, &spec.id)?;
         }
         let Some(build) = spec.open_build().filter(|build| build.has_worktree()) else {
             return self.take_off(&spec).map(|()| None);

@@ -6,7 +6,7 @@ use super::report::trouble_of;
 use super::{Hop, LandReport, LandVerdict, Marks, Pilot, PilotVerdict, Position, Stop};
 use crate::base::{Error, ErrorKind, Result};
 use crate::conductor::RunReport;
-use crate::effects::{IMPLEMENTER, pull_of};
+use crate::effects::pull_of;
 use crate::forge::{Consent, Mergeable, Obstacle, PullRequest};
 use crate::sandbox::Status;
 use crate::store::{BuildState, SpecId};
@@ -106,7 +106,7 @@ impl Pilot {
             "behind": pull.mergeable == Mergeable::Behind,
             "patient": !self.orders.tick && self.orders.pull.is_none(),
             "may_merge": self.consent != Consent::None,
-            "can_fix": !pull.is_from_fork && self.backend_of(IMPLEMENTER).is_some(),
+            "can_fix": !pull.is_from_fork && self.backend_of(self.config.stage_for(crate::config::Role::Implementer).as_str()).is_some(),
             "fixes": build.fixes,
             "handed": [],
         });
@@ -153,7 +153,10 @@ impl Pilot {
             .ok_or_else(|| Error::failed(format!("{} has vanished", hop.spec)))?;
         let pull = pull_of(&self.repo, &*self.forge, &build)?
             .ok_or_else(|| Error::failed("the forge no longer shows the pull request"))?;
-        let has_mended = run.steps.iter().any(|step| step.stage.as_str() == IMPLEMENTER && step.landed);
+        let has_mended = run
+            .steps
+            .iter()
+            .any(|step| step.stage == self.config.stage_for(crate::config::Role::Implementer) && step.landed);
         let has_pushed_a_fix = has_mended && hop.before.pull_head.as_deref() != Some(pull.head.as_str());
         BuildState::update(&self.repo, &hop.spec, |build| build.fixes += u32::from(has_mended))?;
         let fixing = if hop.before.had_threads { LandVerdict::Resolving } else { LandVerdict::FixingCi };
