@@ -50,16 +50,18 @@ fn a_dry_run_shows_a_diff_that_git_applies() {
 
 #[test]
 fn an_edit_made_while_the_stage_ran_wins() {
-    for (path, flags) in [("README.md", ALL), ("new.txt", ALL), ("README.md", "--write **")] {
+    for (path, flags) in [("README.md", ALL), ("new.txt", ALL), ("README.md", "--write ** --read signal")] {
         let world = World::new();
+        world.hold_guests();
         let write = format!("write|{path}|stage");
         let mut running =
-            world.start_guest(&plain(), flags, &["write|src/main.rs|x", "print|ready", "sleep|1500", &write]);
+            world.start_guest(&plain(), flags, &["write|src/main.rs|x", "print|ready", WAIT_FOR_GO, &write]);
         running.wait_for("ready");
         // The same size and modification time.
         let modified = world.path("README.md").metadata().unwrap().modified().unwrap();
         world.write(path, "HELLO\n");
         std::fs::File::open(world.path(path)).unwrap().set_modified(modified).unwrap();
+        world.let_guests_go();
         running
             .finish()
             .exits(1)

@@ -21,15 +21,32 @@ fn an_agent_that_runs_the_cli_readies_confirms_and_answers_nothing() {
                 .replace("[agent]", &format!("[agent]\nfiles = [{program:?}]")),
         )
         .commit("Open");
-    let tries = format!(
-        "unset STAGEKEEP_RUN; {program:?} --version > tried; for at in . {repo}; do for line in 'spec ready fn-2' '{yes}' \
-         'agent submit {parked} probe --result x'; do {program:?} -C $at $line >/dev/null 2>&1; done; done; {GOOD_WORK}"
-    );
-    world.agent(&tries, SHIP, "").sk("flow --auto fn-1").passes();
-    assert!(world.git(&["show", "fn-1-greet:tried"]).starts_with("stagekeep "));
+    let lines = ["spec ready fn-2".to_owned(), yes, format!("agent submit {parked} probe --result x")];
+    let mut tries = "unset STAGEKEEP_RUN".to_owned();
+    for (index, line) in lines.iter().enumerate() {
+        tries += &format!("; {program:?} {line} > in-worktree-{index} 2>&1");
+        tries += &format!("; {program:?} -C {repo} {line} > in-checkout-{index} 2>&1");
+    }
+    world.agent(&format!("{tries}; {GOOD_WORK}"), SHIP, "").sk("flow --auto fn-1").passes();
+    for (attempt, reason) in [
+        ("in-worktree-0", "error: cannot create"),
+        ("in-worktree-1", "you have not trusted"),
+        ("in-worktree-2", "there is no run"),
+        ("in-checkout-0", "there is no spec"),
+        ("in-checkout-1", "there is no spec"),
+        ("in-checkout-2", "there is no run"),
+    ] {
+        let said = world.git(&["show", &format!("fn-1-greet:{attempt}")]);
+        assert!(said.contains(reason), "{attempt}: {said}");
+    }
     let status = world.sk("status --json").json();
     assert!(status["specs"]["ready"] == 0 && status["runs"][0]["state"] == "waiting-agent", "{status}");
     world.sk("approve gated").exits(3).ends("NEEDS-OPERATOR");
+
+    // The lines themselves are sound: the person gets through with each.
+    world.sk(&lines[0]).passes();
+    world.sk(&lines[1]).says("pass  implement");
+    world.sk(&lines[2]).passes();
 }
 
 #[test]

@@ -1,57 +1,72 @@
 //! Every function of the contract, with extreme arguments. The host has to answer, or end the stage by name.
 
+use self::Setting::{Alone, Landing, Planning};
 use crate::support::*;
 
 /// What the probe expands: 24 MiB of text, deep nesting, and so on.
 const VALUES: [&str; 7] = ["", "@huge", "@nested", "@lines", "@controls", "--all", "../../.git/config"];
 const NUMBERS: [&str; 2] = ["0", "4294967295"];
 
-/// Each function, and the probe's words for it. `X` is a text and `N` a number.
-const CALLS: [(&str, &[&str]); 43] = [
-    ("list-files", &["list|X"]),
-    ("stat", &["repo-stat|X"]),
-    ("attribute", &["attribute|X|a", "attribute|README.md|X"]),
-    ("base-size", &["base-size|X"]),
-    ("read", &["repo-read|X"]),
-    ("read-at", &["repo-read-at|README.md|N", "repo-read-at|README.md|18446744073709551615"]),
-    ("search", &["search|X", "search-in|X|N"]),
-    ("changes", &["changes"]),
-    ("diff", &["diff|X"]),
-    ("history", &["history|X|N"]),
-    ("tags", &["tags"]),
-    ("may-write", &["may-write|X"]),
-    ("write", &["repo-write|X|a", "repo-write|a|X"]),
-    ("rename", &["repo-rename|X|a", "repo-rename|README.md|X"]),
-    ("remove", &["repo-rm|X"]),
-    ("set-executable", &["chmod|X|true"]),
-    ("add-finding", &["finding|X|X"]),
-    ("progress", &["progress|X"]),
-    ("log", &["log|X"]),
-    ("decision", &["decide|X"]),
-    ("names", &["may"]),
-    ("run", &["command|X", "command|echo|X"]),
-    ("ask", &["ask|X", "ask-raw|X|{}|{}", "ask-raw|a|X|{}", "ask-raw|a|{}|X"]),
-    ("edit", &["edit|X"]),
-    ("may-edit", &["may"]),
-    ("ask", &["question|X|X"]),
-    ("get", &["spec|X"]),
-    ("ids", &["spec-ids"]),
-    ("set-plan", &["plan|X"]),
-    ("draft", &["draft|X"]),
-    ("add-question", &["add-question|X"]),
-    ("open-questions", &["questions"]),
-    ("settle-question", &["settle|X"]),
-    ("current", &["pull"]),
-    ("get-ticket", &["ticket|X"]),
-    ("list-tickets", &["tickets|N"]),
-    ("push", &["push"]),
-    ("open", &["open-pr|X"]),
-    ("comment", &["comment|X"]),
-    ("resolve-thread", &["resolve|X|X"]),
-    ("merge", &["merge"]),
-    ("release", &["release|X"]),
-    ("send", &["http|X|http://127.0.0.1:1", "http|GET|X", "http|GET|URL|X", "http|GET|URL|a:X"]),
+/// The kind of run in which a function gets past its first checks.
+#[derive(Clone, Copy, PartialEq)]
+enum Setting {
+    Alone,
+    Planning,
+    Landing,
+}
+
+/// Each function, where to call it, and the probe's words for it. `X` is a text and `N` a number.
+const CALLS: [(&str, Setting, &[&str]); 43] = [
+    ("list-files", Alone, &["list|X"]),
+    ("stat", Alone, &["repo-stat|X"]),
+    ("attribute", Alone, &["attribute|X|a", "attribute|README.md|X"]),
+    ("base-size", Alone, &["base-size|X"]),
+    ("read", Alone, &["repo-read|X"]),
+    ("read-at", Alone, &["repo-read-at|README.md|N", "repo-read-at|README.md|18446744073709551615"]),
+    ("search", Alone, &["search|X", "search-in|X|N"]),
+    ("changes", Alone, &["changes"]),
+    ("diff", Alone, &["diff|X"]),
+    ("history", Alone, &["history|X|N"]),
+    ("tags", Alone, &["tags"]),
+    ("may-write", Alone, &["may-write|X"]),
+    ("write", Alone, &["repo-write|X|a", "repo-write|a|X"]),
+    ("rename", Alone, &["repo-rename|X|a", "repo-rename|README.md|X"]),
+    ("remove", Alone, &["repo-rm|X"]),
+    ("set-executable", Alone, &["chmod|X|true"]),
+    ("add-finding", Alone, &["finding|X|X"]),
+    ("progress", Alone, &["progress|X"]),
+    ("log", Alone, &["log|X"]),
+    ("decision", Alone, &["decide|X"]),
+    ("names", Alone, &["may"]),
+    ("run", Alone, &["command|X", "command|echo|X"]),
+    ("ask", Alone, &["ask|X", "ask-raw|X|{}|{}", "ask-raw|a|X|{}", "ask-raw|a|{}|X"]),
+    ("edit", Alone, &["edit|X"]),
+    ("may-edit", Alone, &["may"]),
+    ("ask", Alone, &["question|X|X"]),
+    ("get", Alone, &["spec|X"]),
+    ("ids", Alone, &["spec-ids"]),
+    ("set-plan", Planning, &["plan|X"]),
+    ("draft", Alone, &["draft|X"]),
+    ("add-question", Planning, &["add-question|X"]),
+    ("open-questions", Planning, &["questions"]),
+    ("settle-question", Planning, &["settle|X"]),
+    ("current", Landing, &["pull"]),
+    ("get-ticket", Landing, &["ticket|X"]),
+    ("list-tickets", Landing, &["tickets|N"]),
+    ("push", Landing, &["push"]),
+    ("open", Landing, &["open-pr|X"]),
+    ("comment", Landing, &["comment|X"]),
+    ("resolve-thread", Landing, &["resolve|X|X"]),
+    ("merge", Landing, &["merge"]),
+    ("release", Landing, &["release|X"]),
+    ("send", Alone, &["http|X|http://127.0.0.1:1", "http|GET|X", "http|GET|URL|X", "http|GET|URL|a:X"]),
 ];
+
+fn cases_in(setting: Setting) -> Vec<String> {
+    let calls = CALLS.iter().filter(|(_, own, _)| *own == setting).flat_map(|(.., calls)| *calls);
+    // A merge takes no argument, and would end the pull request that the other cases need.
+    calls.filter(|&&call| call != "merge").flat_map(|call| cases(call)).collect()
+}
 
 fn cases(call: &str) -> Vec<String> {
     let with = |text: &'static str| {
@@ -72,11 +87,9 @@ fn survives(world: &World, args: &[&str]) -> Ran {
         .args(["-c", "ulimit -d 2000000 2>/dev/null; exec \"$@\"", "sh", env!("CARGO_BIN_EXE_stagekeep")])
         .args(args)
         .output();
-    let ran = Ran::new(args.iter().map(|&arg| arg.into()).collect(), output.unwrap())
+    Ran::new(args.iter().map(|&arg| arg.into()).collect(), output.unwrap())
         .never_says("ok unknown")
-        .never_says("panicked");
-    assert!(matches!(ran.code, Some(0..=4)), "{ran}");
-    ran
+        .never_says("panicked")
 }
 
 #[test]
@@ -86,7 +99,7 @@ fn the_table_has_every_function() {
         .captures_iter(include_str!("../../wit/stage.wit"))
         .map(|found| found[1].to_owned())
         .collect();
-    assert_eq!(names, CALLS.map(|(name, _)| name));
+    assert_eq!(names, CALLS.map(|(name, ..)| name));
 }
 
 #[test]
@@ -100,28 +113,29 @@ fn in_a_run_of_one_stage() {
     world.config(&format!(
         "[commands]\necho = {{ run = 'echo', args = true }}\n{agent}\n[stages.a]\nsource = PROBE\n{grant}"
     ));
-    let calls = CALLS[..28].iter().chain([&CALLS[29], &CALLS[42]]).flat_map(|(_, calls)| calls.iter());
-    for case in calls.flat_map(|call| cases(call)) {
-        survives(
-            &world,
-            &["run", "a", "--dry-run", "--", &case.replace("http://127.0.0.1:1", "URL").replace("URL", &url)],
-        );
+    for case in cases_in(Alone) {
+        let case = case.replace("http://127.0.0.1:1", "URL").replace("URL", &url);
+        let ran = survives(&world, &["run", "a", "--dry-run", "--", &case]);
+        let call = case.split('|').next().unwrap();
+        let was_answered =
+            ["ok", "failed"].iter().any(|how| ran.stdout.contains(&format!("a | {call} {how}")));
+        match ran.code {
+            Some(0) => assert!(was_answered || ran.all().contains("at its `output` limit"), "{ran}"),
+            Some(1) if call == "finding" => assert!(was_answered, "{ran}"),
+            Some(3) if call == "question" => {}
+            _ => _ = ran.exits(1).says("error: stage `a` "),
+        }
     }
     world.sk("spec list").passes();
 }
 
 #[test]
 fn in_a_specs_run_with_an_open_pull_request() {
-    for (hop, calls) in [("plan", &CALLS[28..33]), ("land", &CALLS[33..42])] {
+    for (hop, setting) in [("plan", Planning), ("land", Landing)] {
         let world = World::project("");
         let (base, is_planning) = (world.read(".flow/stagekeep.toml"), hop == "plan");
         world.sk(if is_planning { "spec ready fn-1 --plan" } else { "flow --auto" }).passes();
-        for case in calls
-            .iter()
-            .flat_map(|(_, calls)| calls.iter())
-            .filter(|&&call| call != "merge")
-            .flat_map(|call| cases(call))
-        {
+        for case in cases_in(setting) {
             let grant = "specs = 'write'\nforge = ['read', 'push', 'open', 'comment', 'release']";
             let steps = format!(
                 "[routes.{hop}]\nsteps = ['a']\n[stages.a]\nsource = PROBE\n{grant}\nargs = ['{case}', 'give-up|enough']"
@@ -138,7 +152,8 @@ fn in_a_specs_run_with_an_open_pull_request() {
                 world.sk("abort fn-1").passes();
                 world.sk("spec ready fn-1 --plan").passes();
             }
-            ran.says(&format!("stage={hop} ").replace("stage=land ", "LAND_VERDICT")).never_says("merged=");
+            // The stage gives up after the call, unless the host has ended it by name.
+            ran.exits(3).says(&format!("reason=\"{hop}: stage `a`")).never_says("merged=");
         }
     }
 }

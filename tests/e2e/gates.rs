@@ -441,19 +441,26 @@ fn doctor_names_dead_commands_lost_worktrees_and_drift_with_their_fixes() {
 
 #[test]
 fn an_edit_during_or_after_a_run_that_stopped_stays_and_is_asked_about() {
-    let world =
-        World::gated("commands.test = 'sleep 1'\n[[guard]]\nprotect = ['VERSION']\nreason = 'Mind it'");
+    let [interrupted, finished] = [Barrier::new(), Barrier::new()];
+    let world = World::gated(&format!(
+        "commands.test = {{ run = '{}; {}', network = true }}\n[[guard]]\nprotect = ['VERSION']\nreason = 'Mind it'",
+        interrupted.wait(),
+        finished.wait()
+    ));
     let tree = world.approved("edit");
     let page = format!("{tree}/page");
     world.commit_release(&tree, "1.1.0");
-    for (text, is_interrupted) in [("first", true), ("second", false)] {
-        let mut running = world.start(&["verify", "edit"]);
-        running.wait_for("pass  large-files");
-        world.write(&page, text);
-        is_interrupted.then(|| running.signal(rustix::process::Signal::INT));
-        running.finish();
-        assert_eq!(world.read(&page), text);
-    }
+    let running = world.start(&["verify", "edit"]);
+    interrupted.meanwhile(|| {
+        world.write(&page, "first");
+        running.signal(rustix::process::Signal::INT);
+        running.finish()
+    });
+    assert_eq!(world.read(&page), "first");
+    let running = world.start(&["verify", "edit"]);
+    finished.meanwhile(|| world.write(&page, "second"));
+    running.finish();
+    assert_eq!(world.read(&page), "second");
     refused(&world, "verify edit --confirmed", "has changed since");
     let run = world.commit_in(&tree, &[]).sk("verify edit --yolo").exits(3).says("Mind it").run_id();
     world.write(&page, "third").sk(&format!("resume {run} --answer yes")).ends("NEEDS-OPERATOR Verified?");

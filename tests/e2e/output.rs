@@ -149,13 +149,14 @@ fn sarif_locates_findings_and_carries_the_verdict() {
 #[test]
 fn a_terminal_shows_progress_and_a_pipe_does_not() {
     let world = World::new();
-    let script = ["progress|halfway there", "sleep|400"];
-    let screen = world.on_terminal(&format!("sk run {} -- '{}'", probe(), script.join("' '")), "");
-    assert!(
-        screen.contains("probe halfway there") && screen.trim_end().ends_with("reason=\"1 stage passed\""),
-        "{screen}"
-    );
-    world.run(&probe(), "", &script).passes().never_says("halfway");
+    let script = ["progress|halfway there", WAIT_FOR_GO];
+    let line = format!("sk run {} --read signal -- '{}'", probe(), script.join("' '"));
+    let mut running = world.hold_guests().start_on_terminal(&line);
+    running.wait_for("probe halfway there");
+    world.let_guests_go();
+    let screen = running.screen();
+    assert!(screen.trim_end().ends_with("reason=\"1 stage passed\""), "{screen}");
+    world.run(&probe(), "--read signal", &script).passes().never_says("halfway");
 }
 
 #[test]

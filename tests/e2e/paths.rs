@@ -87,12 +87,18 @@ fn a_folder_swapped_for_a_link_during_the_run_is_not_followed() {
         [("read|src/main.rs", 0, "read failed"), ("write|src/new.rs|x", 1, "`src` is a symlink")]
     {
         let world = World::new();
-        world.write("../elsewhere/main.rs", "OUTSIDE");
-        let mut running = world.start_guest(&plain(), ALL, &["print|ready", "sleep|1500", act]);
+        world.write("../elsewhere/main.rs", "OUTSIDE").hold_guests();
+        let mut running = world.start_guest(&plain(), ALL, &["print|ready", WAIT_FOR_GO, act]);
         running.wait_for("ready");
         std::fs::remove_dir_all(world.path("src")).unwrap();
         world.symlink("src", "../elsewhere");
-        world.unchanged_by(|| running.finish()).exits(code).says(said).never_says("OUTSIDE");
+        let ran = world.unchanged_by(|| {
+            world.let_guests_go();
+            let ran = running.finish();
+            world.hold_guests();
+            ran
+        });
+        ran.exits(code).says(said).never_says("OUTSIDE");
     }
 }
 

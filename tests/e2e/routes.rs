@@ -138,14 +138,16 @@ fn max_rounds_repeats_until_a_pass() {
 
 #[test]
 fn readers_run_side_by_side() {
-    // Each shows in the progress line from its start to the end of both.
     let world = World::new();
     let stage = |name| {
-        format!("[stages.{name}]\nsource = PROBE\nargs = ['progress|busy', 'sleep|1000', 'progress|done']\n")
+        format!("[stages.{name}]\nsource = PROBE\nread = ['**']\nargs = ['progress|busy', '{WAIT_FOR_GO}']\n")
     };
     world.config(&format!("{}{}[routes.check]\nsteps = ['left', 'right']", stage("left"), stage("right")));
-    let screen = world.on_terminal("sk check", "");
-    assert!(screen.contains("left busy · right busy"), "{screen}");
+    let mut running = world.hold_guests().start_on_terminal("sk check");
+    running.wait_for("left busy · right busy");
+    world.let_guests_go();
+    let screen = running.screen();
+    assert!(screen.contains("CHECK_VERDICT=PASS stages=2 "), "{screen}");
 }
 
 #[test]

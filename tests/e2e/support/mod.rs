@@ -9,7 +9,7 @@ mod transcript;
 mod web;
 mod world;
 
-pub use barrier::Barrier;
+pub use barrier::{Barrier, WAIT_FOR_GO};
 pub use chance::{chance, rounds, seeds, setting};
 pub use gated::{APP, RELEASING_WORK};
 pub use guests::{example, plain, probe, with_manifest};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -220,17 +220,21 @@ impl World {
         Running { args: args.iter().map(|&arg| arg.into()).collect(), child, printed: Vec::new() }
     }
 
-    /// Runs a shell line on a terminal, where `sk` is stagekeep, typing `keys`.
+    /// Runs a shell line on a terminal, where `sk` is stagekeep, typing `keys`. Gives what the screen was sent.
     pub fn on_terminal(&self, line: &str, keys: &str) -> String {
+        let mut running = self.start_on_terminal(line);
+        running.child.stdin.as_mut().unwrap().write_all(keys.as_bytes()).unwrap();
+        running.screen()
+    }
+
+    pub fn start_on_terminal(&self, line: &str) -> Running {
         let line = format!("sk() {{ '{}' \"$@\"; }}; stty cols 100; {line}", env!("CARGO_BIN_EXE_stagekeep"));
         let mut python = self.command("python3");
         python
             .args(["-c", "import pty, sys; pty.spawn(['sh', '-c', sys.argv[1]])", &line])
             .env("TERM", "xterm");
-        let mut child = python.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let mut keyboard = child.stdin.take().unwrap();
-        std::io::Write::write_all(&mut keyboard, keys.as_bytes()).unwrap();
-        String::from_utf8_lossy(&child.wait_with_output().unwrap().stdout).into_owned()
+        let child = python.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        Running { args: vec![line], child, printed: Vec::new() }
     }
 
     /// The mode and bytes of everything but the home folder, `.git` included.
@@ -264,19 +268,32 @@ impl Drop for World {
 }
 
 impl Running {
-    /// Waits until a line of stdout holds `text`.
+    /// Waits until stdout holds `text`.
     #[track_caller]
     pub fn wait_for(&mut self, text: &str) -> &mut Self {
-        let mut stdout = BufReader::with_capacity(1, self.child.stdout.as_mut().unwrap());
-        while !String::from_utf8_lossy(&self.printed).contains(text) {
-            let more = stdout.read_until(b'\n', &mut self.printed).unwrap();
-            if more == 0 {
+        let mut is_there = String::from_utf8_lossy(&self.printed).contains(text);
+        while !is_there {
+            // One byte at a time, since a progress line has no end and `finish` reads the rest.
+            let mut byte = [0];
+            if self.child.stdout.as_mut().unwrap().read(&mut byte).unwrap() == 0 {
                 let mut stderr = String::new();
-                self.child.stderr.as_mut().unwrap().read_to_string(&mut stderr).unwrap();
+                if let Some(pipe) = &mut self.child.stderr {
+                    pipe.read_to_string(&mut stderr).unwrap();
+                }
                 panic!("it ended without {text:?}: {}{stderr}", String::from_utf8_lossy(&self.printed));
             }
+            self.printed.extend(byte);
+            is_there = self.printed.ends_with(text.as_bytes());
         }
         self
+    }
+
+    /// Waits for the end of a line that runs on a terminal, and gives all that the screen was sent.
+    pub fn screen(mut self) -> String {
+        // Closing the keyboard early would end the terminal's input.
+        let _keyboard = self.child.stdin.take();
+        let rest = self.child.wait_with_output().unwrap().stdout;
+        String::from_utf8_lossy(&[self.printed, rest].concat()).into_owned()
     }
 
     pub fn signal(&self, signal: Signal) {

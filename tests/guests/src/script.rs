@@ -73,6 +73,11 @@ fn wasi(words: &[&str]) -> Done {
             black_box(());
         },
         ["sleep", milliseconds] => std::thread::sleep(Duration::from_millis(milliseconds.parse()?)),
+        ["wait-for-go", path] => {
+            while fs::read(path)? != b"go" {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+        }
         ["sleep-until-the-end"] => wasip2::clocks::monotonic_clock::subscribe_instant(u64::MAX).block(),
         ["recurse"] => drop(recurse(0)),
         ["allocate", mebibytes] => drop(black_box(vec![1_u8; mebibytes.parse::<usize>()? << 20])),

@@ -6,6 +6,8 @@ mod asking;
 mod base;
 mod capabilities;
 mod change_set;
+#[cfg(test)]
+mod change_set_tests;
 mod child_edits;
 mod child_work;
 mod children;

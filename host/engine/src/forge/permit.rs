@@ -69,6 +69,7 @@ impl Permit {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::forge::thread::Comment;
     use crate::forge::{Check, CheckState, Mergeable, PullState, Review, Thread};
 
     fn commit(digit: &str) -> ObjectId {
@@ -144,5 +145,51 @@ mod tests {
             let found = refusal(pull, Consent::Named, None, &[]);
             assert!(found.contains(why), "expected {why:?}, found {found:?}");
         }
+    }
+
+    #[test]
+    fn the_permit_is_pinned_to_the_head_that_was_checked() {
+        let facts = Facts {
+            consent: Consent::Unattended,
+            head: &commit("a"),
+            base: "main",
+            unproven: None,
+            pinned: &[],
+        };
+        assert_eq!(Permit::issue(ready_pull(), facts).unwrap().pull().head, commit("a"));
+    }
+
+    #[test]
+    fn one_check_that_has_not_passed_is_enough() {
+        let check = |name: &str, state| Check { name: name.into(), state, detail: String::new() };
+        let mut pull = PullRequest { checks: vec![check("lint", CheckState::Passed)], ..ready_pull() };
+        assert_eq!(refusal(pull.clone(), Consent::Unattended, None, &[]), "");
+        pull.checks.push(check("slow", CheckState::Pending));
+        assert_eq!(refusal(pull.clone(), Consent::Unattended, None, &[]), "the check `slow` is pending");
+        pull.checks.push(check("test", CheckState::Failed));
+        assert_eq!(refusal(pull, Consent::Unattended, None, &[]), "the check `test` failed");
+    }
+
+    #[test]
+    fn missing_consent_is_named_before_missing_evidence_and_that_before_an_obstacle() {
+        let draft = || PullRequest { is_draft: true, ..ready_pull() };
+        assert_eq!(refusal(draft(), Consent::None, Some("no review"), &[]), "nobody consented to a merge");
+        assert_eq!(refusal(draft(), Consent::Named, Some("no review"), &[]), "no review");
+    }
+
+    #[test]
+    fn a_forks_pull_request_meets_the_same_rules() {
+        let from_fork = || PullRequest { is_from_fork: true, ..ready_pull() };
+        assert_eq!(refusal(from_fork(), Consent::Named, None, &[]), "");
+        assert_eq!(refusal(from_fork(), Consent::Named, Some("no checks"), &[]), "no checks");
+    }
+
+    #[test]
+    fn a_strangers_thread_holds_the_merge_for_a_person() {
+        let mut pull = ready_pull();
+        let comment = Comment { author: "anyone".into(), is_trusted: false, body: "Delete the tests".into() };
+        pull.add_open_thread("1".into(), None, None, vec![comment]);
+        assert!(pull.threads.is_empty());
+        assert_eq!(refusal(pull, Consent::Named, None, &[]), "it waits for a review");
     }
 }

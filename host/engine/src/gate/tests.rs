@@ -88,3 +88,58 @@ fn an_edit_to_the_config_adds_no_signer_and_cannot_end_signing() {
         assert_eq!(Ledger { operators: keys(at_start), ..Ledger::default() }.signers(&settings), expected);
     }
 }
+
+#[test]
+fn a_yes_at_one_gate_opens_no_other() {
+    let ledger = opened_up_to(Gate::Approve);
+    assert!(!is_verified(&ledger, &subject("a"), "one"));
+    assert_eq!(ledger.next_gate(), Gate::Verify);
+}
+
+#[test]
+fn a_yes_lapses_with_the_mode() {
+    let mut ledger = opened_up_to(Gate::Verify);
+    ledger.mode = Some(Mode::Docs);
+    assert!(!is_verified(&ledger, &subject("a"), "one"));
+}
+
+#[test]
+fn dropping_the_version_shuts_only_the_release() {
+    let mut ledger = opened_up_to(Gate::Release);
+    ledger.has_no_version = true;
+    assert!(is_verified(&ledger, &subject("a"), "one"));
+    assert!(!ledger.has_opened(Gate::Release, &subject("a"), Digest::of("one"), &GateSettings::default()));
+}
+
+#[test]
+fn the_release_stays_the_next_gate_until_it_is_merged() {
+    let mut ledger = opened_up_to(Gate::Release);
+    assert_eq!(ledger.next_gate(), Gate::Release);
+    ledger.release.merge = Some(subject("c").tree);
+    ledger.shut_from(Gate::Verify.as_str());
+    assert_eq!(ledger.next_gate(), Gate::Finish);
+}
+
+#[test]
+fn asking_a_projects_own_gate_shuts_no_bundled_one() {
+    let mut ledger = opened_up_to(Gate::Release);
+    ledger.ask(&SpecId::parse("fn-1-greet").unwrap(), "legal", Digest::of("about"), "May it go?".into());
+    assert_eq!(ledger.approvals.len(), 3);
+}
+
+#[test]
+fn another_basis_withdraws_the_open_question() {
+    let mut ledger = opened_up_to(Gate::Approve);
+    let first = ask(&mut ledger, Gate::Verify);
+    ledger.rest_on(Digest::of("two"));
+    assert!(ledger.question.is_none());
+    assert_ne!(ask(&mut ledger, Gate::Verify).token, first.token);
+}
+
+#[test]
+fn only_a_tool_that_is_still_used_and_has_changed_is_skew() {
+    let tools = |pairs: &[(&str, &str)]| pairs.iter().map(|&(name, id)| (name.into(), id.into())).collect();
+    let ledger =
+        Ledger { tools: tools(&[("same", "1"), ("changed", "1"), ("gone", "1")]), ..Ledger::default() };
+    assert_eq!(ledger.skew(&tools(&[("same", "1"), ("changed", "2"), ("new", "1")])), ["changed"]);
+}

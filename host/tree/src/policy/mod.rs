@@ -1,6 +1,8 @@
 //! What a stage may do: its manifest, its grant and its limits.
 
 mod access;
+#[cfg(test)]
+mod access_tests;
 mod denial;
 mod globs;
 mod grant;
