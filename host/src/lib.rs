@@ -5,6 +5,8 @@ use stagekeep_engine::{
 };
 use stagekeep_tree::{base, policy, process, repo, view};
 
+pub mod bundle;
+
 pub mod registry;
 
 pub mod workbench;

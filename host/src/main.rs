@@ -1,3 +1,4 @@
 fn main() -> std::process::ExitCode {
+    stagekeep::bundle::provide();
     stagekeep::cli::main()
 }

@@ -140,6 +140,7 @@ fn manifests_stages_and_configs() {
         Program::inspect(bytes.to_vec().into()).is_ok()
     });
     let world = World::empty();
+    stagekeep::bundle::provide();
     let source = Source::new(&Repo::discover(&world.repo).unwrap(), None).unwrap();
     let seed = "[limits]\ntimeout = '5m'\nmemory = '1GiB'\n[commands]\ntest = { run = 'x', ports = [80] }\n[stages.secrets]\nexclude = ['a/']\n\
         [routes.check]\nextend = [{ stage = 'syntax', when = 'not a.b', on_fail = 'end' }, { prove = { within = ['a'] } }]\n";

@@ -2,7 +2,7 @@
 //! trusts it.
 
 mod agent;
-mod bundled;
+pub mod bundled;
 mod command;
 mod condition;
 pub mod edit;
