@@ -1,5 +1,11 @@
 //! `flow --auto --all`.
 
+use std::io::Read;
+use std::net::{TcpListener, TcpStream};
+use std::time::Duration;
+
+use rustix::process::Signal;
+
 use crate::support::*;
 
 /// Each spec adds a file of its own, which lists those that were there before.
@@ -72,4 +78,76 @@ fn a_spec_with_no_text_is_named_and_the_others_are_built() {
     std::fs::remove_file(world.path(".flow/specs/fn-2-part-2.md")).unwrap();
     let ran = world.sk("flow --auto --all").exits(3).says("is missing");
     assert_eq!(verdicts(&ran), ["ADVANCED spec=fn-3-part-3", "NEEDS_HUMAN spec=fn-2-part-2"]);
+}
+
+#[test]
+fn cancel_stops_one_job_with_its_agent_and_the_others_go_on() {
+    let world = with_parts(3);
+    let silent = SilentServer::start();
+    let barrier = Barrier::new();
+    let waits =
+        format!("case $request in *'Part 2'*) {} ;; *'Part 3'*) {} ;; esac", silent.call(), barrier.wait());
+    world.agent(&format!("{waits}; {OWN_FILE}"), SHIP, "");
+    let running = world.start(&["flow", "--auto", "--all", "--jobs=2"]);
+    barrier.meanwhile(|| {
+        let agent = silent.wait_for_caller();
+        let runs = world.sk("runs --json").json();
+        let is_part_2 = |run: &&serde_json::Value| {
+            run["state"] == "running" && run["title"].as_str().unwrap().ends_with("fn-2-part-2")
+        };
+        let run = runs["runs"].as_array().unwrap().iter().find(is_part_2).unwrap();
+        world.sk(&format!("cancel {}", run["run"].as_str().unwrap())).passes();
+        SilentServer::wait_for_hang_up(agent);
+    });
+    let ran = running.finish().exits(3).says("the run was cancelled");
+    assert_eq!(
+        verdicts(&ran),
+        ["ADVANCED spec=fn-3-part-3", "ADVANCED spec=fn-4-part-4", "NEEDS_HUMAN spec=fn-2-part-2"]
+    );
+}
+
+#[test]
+fn a_signal_stops_every_job() {
+    let world = with_parts(3);
+    let silent = SilentServer::start();
+    world.agent(&format!("{}; {OWN_FILE}", silent.call()), SHIP, "");
+    let running = world.start(&["flow", "--auto", "--all", "--jobs=2"]);
+    let agents = [silent.wait_for_caller(), silent.wait_for_caller()];
+    running.signal(Signal::TERM);
+    let ran = running.finish().exits(143).says("interrupted by SIGTERM");
+    assert_eq!(verdicts(&ran), ["NEEDS_HUMAN spec=fn-2-part-2", "NEEDS_HUMAN spec=fn-3-part-3"]);
+    for agent in agents {
+        SilentServer::wait_for_hang_up(agent);
+    }
+}
+
+/// Never answers, so a caller hangs up only when it is killed.
+struct SilentServer(TcpListener);
+
+impl SilentServer {
+    fn start() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        Self(listener)
+    }
+
+    /// A shell command that calls the server.
+    fn call(&self) -> String {
+        format!("curl -s http://{}", self.0.local_addr().unwrap())
+    }
+
+    fn wait_for_caller(&self) -> TcpStream {
+        let mut caller = None;
+        wait_until("an agent has called", || {
+            caller = self.0.accept().ok();
+            caller.is_some()
+        });
+        caller.unwrap().0
+    }
+
+    fn wait_for_hang_up(mut caller: TcpStream) {
+        caller.set_nonblocking(false).unwrap();
+        caller.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+        caller.read_to_end(&mut Vec::new()).expect("the agent's child is still running");
+    }
 }

@@ -51,10 +51,13 @@ pub use recorded_clock::RecordedClock;
 pub use report::{Combined, Report};
 pub use run::RunOptions;
 pub use stage::Stage;
-pub use stagekeep_tree::base::{CancelToken, Error, ErrorKind, Result};
-pub use stagekeep_tree::policy::{Globs, Grant, HttpOrigin, Limit, Limits, Name, Program};
-pub use stagekeep_tree::repo::Repo;
-pub use stagekeep_tree::view::{Change, Scope, Source, Tree, View, apply};
+pub use stagekeep_tree::base::{CancelToken, Digest, Error, ErrorKind, Result};
+pub use stagekeep_tree::policy::{
+    Access, AgentRight, ForgeVerb, Globs, Grant, HttpOrigin, Limit, LimitSettings, Limits, Name, Origin,
+    Program, SpecsRight,
+};
+pub use stagekeep_tree::repo::{Repo, RepoPath};
+pub use stagekeep_tree::view::{Change, ChangeKind, Content, Scope, Source, Tree, View, apply};
 pub use transcript::{Decision, Listener, Live, StageOutput, Transcript};
 
 /// The stack size for a thread that runs stages: the stage's own stack, and room for the host's calls on top.

@@ -77,6 +77,15 @@ impl LoadedStage {
     pub fn stage(&self) -> &Stage {
         &self.stage
     }
+
+    /// The same compiled code under another name, grant, limits or arguments. `stage` has to have the same program.
+    pub fn with_stage(&self, stage: Stage) -> Result<Self> {
+        if stage.program.digest != self.stage.program.digest {
+            let message = format!("stage `{}` has another program than `{}`", stage.name, self.stage.name);
+            return Err(Error::input(message));
+        }
+        Ok(Self { stage: Arc::new(stage), linked: self.linked.clone() })
+    }
 }
 
 fn link(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
