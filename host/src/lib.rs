@@ -9,7 +9,7 @@ pub mod bundle;
 
 pub mod registry;
 
-pub mod workbench;
+pub mod authoring;
 
 pub mod mcp;
 

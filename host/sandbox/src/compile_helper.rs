@@ -10,7 +10,7 @@ use rustix::process::{Resource, Rlimit, setrlimit};
 use stagekeep_tree::base::text::clip;
 use stagekeep_tree::base::{Error, ErrorKind, IoContext, Result};
 use stagekeep_tree::policy::{Breach, Limit};
-use stagekeep_tree::process::{Child, Ending};
+use stagekeep_tree::process::{Child, ChildEnding};
 
 use crate::{Stage, compile};
 
@@ -28,7 +28,7 @@ pub fn compile_with(helper: &Path, stage: &Stage, output: &Path) -> Result<()> {
     let child = Child::new(helper).args([SUBCOMMAND, &(timeout.as_secs() + 1).to_string()]).args([output]);
     let ended = child.env_clear().stdin(stage.program.bytes()?).timeout(timeout).output()?;
     let name = &stage.name;
-    if ended.ending == Ending::TimedOut {
+    if ended.ending == ChildEnding::TimedOut {
         return Err(Breach(Limit::CompileTime).to_error(name, &stage.limits, stage.origin));
     }
     let complaint = clip(ended.stderr.trim(), 1000);

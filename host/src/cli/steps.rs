@@ -59,7 +59,7 @@ fn ui(console: &Console) -> Ui {
     Ui {
         progress: Arc::new(move |step, activity| for_progress.activity(step, activity)),
         note: Arc::new(move |text| for_notes.note(text)),
-        stand_in: None,
+        mock_effects: None,
         ask: console.is_attended().then(|| Arc::new(ask) as _),
     }
 }

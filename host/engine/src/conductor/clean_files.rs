@@ -80,7 +80,7 @@ impl CleanFiles {
         }
         named.extend(report.changes.iter().map(|change| &change.path).chain(unsure));
         let clean = checked.iter().filter(|entry| {
-            !named.contains(&entry.path) && files::had_settled(entry.stat.stamp.changed_ns, tree.made_ns)
+            !named.contains(&entry.path) && files::is_stable(entry.stat.stamp.changed_ns, tree.made_ns)
         });
         self.kept.extend(clean.map(mark));
         self.kept.sort_unstable();

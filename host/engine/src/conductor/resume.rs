@@ -129,7 +129,7 @@ fn undo_unfinished_step(
     snapshots: &Arc<Snapshots>,
     run: &RunId,
     build: &BuildState,
-    position: &runs::Position,
+    position: &runs::RunPosition,
     edits_by: Editor,
     kept: &mut Vec<String>,
 ) -> Result<()> {

@@ -7,12 +7,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::login::remove_links;
-use super::{INIT_COMMAND, Launch, Policy, toolchains};
+use super::{INIT_COMMAND, InitLaunch, Policy, toolchains};
 use crate::base::{Error, Result, files};
 use crate::process::Child;
 
 /// Without the second pair, root could mount a read-only path writable again.
-const WALLS: &str =
+const ISOLATION_FLAGS: &str =
     "--unshare-all --unshare-user --disable-userns --cap-drop ALL --die-with-parent --new-session --as-pid-1";
 const INIT: &str = "/run/stagekeep/init";
 const HOME_IF_NONE: &str = "/home/stagekeep";
@@ -27,9 +27,10 @@ impl Arguments {
     }
 }
 
-pub fn launch(policy: &Policy, this: &Path, has_overlays: bool) -> Result<Launch> {
-    let mut args =
-        Arguments(WALLS.split(' ').chain(policy.network.then_some("--share-net")).map(Into::into).collect());
+pub fn launch(policy: &Policy, this: &Path, has_overlays: bool) -> Result<InitLaunch> {
+    let mut args = Arguments(
+        ISOLATION_FLAGS.split(' ').chain(policy.network.then_some("--share-net")).map(Into::into).collect(),
+    );
     let home = toolchains::home().unwrap_or_else(|| HOME_IF_NONE.into());
     let private_home = policy.private.join("home");
     let [proc, dev, temp] = ["/proc", "/dev", "/tmp"].map(Path::new);
@@ -93,7 +94,7 @@ pub fn launch(policy: &Policy, this: &Path, has_overlays: bool) -> Result<Launch
     let mut env = toolchains::environment(&policy.checkout);
     env.insert("HOME".into(), home.to_string_lossy().into_owned());
     let writable = [home, dev.into(), temp.into(), proc.into()].into_iter();
-    Ok(Launch {
+    Ok(InitLaunch {
         child: Child::new(find()?).args(args.0).args(["--", INIT, INIT_COMMAND]),
         env,
         writable: Some(writable.chain(policy.tree_is_writable.then(|| policy.tree.clone())).collect()),

@@ -11,7 +11,7 @@ use std::thread;
 
 use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, wait};
 
-use super::{Orders, Relay, channel};
+use super::{InitRequest, Relay, channel};
 use crate::base::{IoContext, Result};
 
 /// The hidden subcommand that [`run_init`] answers.
@@ -24,24 +24,25 @@ pub fn run_init() -> Result<u8> {
 
 fn supervise() -> io::Result<u8> {
     let host = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let (orders, listeners): (Orders, _) = channel::receive(&host)?;
-    harden(orders.writable.as_deref())?;
+    let (request, listeners): (InitRequest, _) = channel::receive(&host)?;
+    harden(request.writable.as_deref())?;
 
     let (mut ports, mut inside) = (Vec::new(), Vec::new());
-    for &port in &orders.host_ports {
+    for &port in &request.host_ports {
         inside.push(TcpListener::bind((IpAddr::from(Ipv4Addr::LOCALHOST), port))?);
         inside.extend(TcpListener::bind((IpAddr::from(Ipv6Addr::LOCALHOST), port)));
         ports.resize(inside.len(), port);
     }
     channel::send(&host, &ports, &inside)?;
     drop(inside);
-    let relays = listeners.into_iter().zip(orders.ports).map(|(listener, port)| Relay::start(listener, port));
+    let relays =
+        listeners.into_iter().zip(request.ports).map(|(listener, port)| Relay::start(listener, port));
     let _relays: Vec<_> = relays.collect::<io::Result<_>>()?;
 
-    let (program, args) = orders.job.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    let (program, args) = request.job.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     #[expect(clippy::disallowed_methods)]
     let mut command = Command::new(program);
-    command.args(args).env_clear().envs(&orders.job.env).current_dir(&orders.folder).process_group(0);
+    command.args(args).env_clear().envs(&request.job.env).current_dir(&request.folder).process_group(0);
     let mut job = match command.stdin(Stdio::piped()).spawn() {
         Ok(job) => job,
         Err(error) => {
@@ -50,7 +51,7 @@ fn supervise() -> io::Result<u8> {
         }
     };
     let (group, stdin) = (Pid::from_child(&job), job.stdin.take());
-    thread::spawn(move || stdin.map(|mut stdin| stdin.write_all(orders.job.stdin.as_bytes())));
+    thread::spawn(move || stdin.map(|mut stdin| stdin.write_all(request.job.stdin.as_bytes())));
     thread::spawn(move || {
         let _ = (&host).read(&mut [0]);
         let _ = kill_process_group(group, Signal::KILL);

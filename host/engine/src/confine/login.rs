@@ -66,7 +66,7 @@ impl Login {
         Ok(())
     }
 
-    pub(super) fn furnish(&self, private_home: &Path) -> Result<()> {
+    pub(super) fn set_up_home(&self, private_home: &Path) -> Result<()> {
         self.clear(private_home)?;
         self.copies
             .iter()

@@ -27,7 +27,7 @@ pub use toolchains::{environment as base_environment, readable as toolchain_path
 
 use self::relay::Relay;
 use crate::base::{Error, IoContext, Result, files};
-use crate::process::{Child, Ending, Stream};
+use crate::process::{Child, ChildEnding, Stream};
 pub use service::{SERVICE_COMMAND, Service};
 
 /// What a child may reach, beside the system's own folders and the programs on the user's PATH.
@@ -53,7 +53,7 @@ pub struct Policy {
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Job {
+pub struct ConfinedCommand {
     pub argv: Vec<String>,
     /// On top of the few harmless variables that every child gets.
     pub env: BTreeMap<String, String>,
@@ -63,8 +63,8 @@ pub struct Job {
 
 /// What the init is told.
 #[derive(Serialize, Deserialize)]
-struct Orders {
-    job: Job,
+struct InitRequest {
+    job: ConfinedCommand,
     folder: PathBuf,
     /// `None` where Landlock is not to be applied.
     writable: Option<Vec<PathBuf>>,
@@ -73,7 +73,7 @@ struct Orders {
 }
 
 /// How one platform starts the init.
-struct Launch {
+struct InitLaunch {
     child: Child,
     env: BTreeMap<String, String>,
     writable: Option<Vec<PathBuf>>,
@@ -83,17 +83,17 @@ struct Launch {
 pub fn run(
     enforced: &Enforced,
     policy: &Policy,
-    mut job: Job,
+    mut job: ConfinedCommand,
     sink: impl FnMut(Stream, &[u8]),
-) -> Result<Ending> {
+) -> Result<ChildEnding> {
     let temp = policy.private.join("tmp");
     files::remove_tree(&temp)?;
     [&temp, &policy.private.join("home")]
         .into_iter()
         .try_for_each(|folder| files::create_private_dir(folder))?;
-    policy.login.furnish(&policy.private.join("home"))?;
+    policy.login.set_up_home(&policy.private.join("home"))?;
     let this = std::env::current_exe().or_cannot("find", "stagekeep")?;
-    let Launch { child, mut env, writable, has_own_loopback } = match enforced {
+    let InitLaunch { child, mut env, writable, has_own_loopback } = match enforced {
         Enforced::Bubblewrap { has_overlays, .. } => bubblewrap::launch(policy, &this, *has_overlays)?,
         Enforced::Seatbelt => seatbelt::launch(policy, &this)?,
         Enforced::Nothing => {
@@ -105,7 +105,7 @@ pub fn run(
                     .iter()
                     .filter_map(|&name| Some((name.into(), std::env::var(name).ok()?))),
             );
-            Launch {
+            InitLaunch {
                 child: Child::new(this).args([INIT_COMMAND]),
                 env,
                 writable: None,
@@ -123,16 +123,16 @@ pub fn run(
             .map_err(|error| Error::failed(format!("cannot open port {port} for the command: {error}")))
     };
     let listeners: Vec<_> = ports.iter().map(listen).collect::<Result<_>>()?;
-    let orders = Orders { job, folder: policy.tree.clone(), writable, host_ports, ports };
+    let request = InitRequest { job, folder: policy.tree.clone(), writable, host_ports, ports };
 
     let (ours, theirs) = UnixStream::pair().or_cannot("make", "a socket pair")?;
     let (ending, relays) = std::thread::scope(|scope| {
         let greeting = scope.spawn(|| -> std::io::Result<Vec<Relay>> {
-            channel::send(&ours, &orders, &listeners)?;
+            channel::send(&ours, &request, &listeners)?;
             let (ports, listeners): (Vec<u16>, _) = channel::receive(&ours)?;
             // The ports come from inside, so they count only if we gave them out.
             let allowed =
-                listeners.into_iter().zip(ports).filter(|(_, port)| orders.host_ports.contains(port));
+                listeners.into_iter().zip(ports).filter(|(_, port)| request.host_ports.contains(port));
             allowed.map(|(listener, port)| Relay::start(listener, port)).collect()
         });
         let ending = child.env_clear().stdin_from(theirs.into()).timeout(timeout).stream(sink);
@@ -141,7 +141,7 @@ pub fn run(
     });
     policy.login.clear(&policy.private.join("home"))?;
     match (ending?, relays) {
-        (ending, Ok(Ok(_))) | (ending @ Ending::TimedOut, _) => Ok(ending),
+        (ending, Ok(Ok(_))) | (ending @ ChildEnding::TimedOut, _) => Ok(ending),
         _ => Err(Error::failed("the sandbox for the command did not start").hint("run `stagekeep doctor`")),
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Job, Policy, bubblewrap};
+use super::{ConfinedCommand, Policy, bubblewrap};
 use crate::base::{Error, ErrorKind, IoContext, Result, files, interrupt, lock, user_dirs};
 
 const SCRIPT: &str = r#"echo x > open || exit 1
@@ -109,7 +109,7 @@ fn attempt_in(enforced: Enforced, scratch: &std::path::Path) -> Result<Enforced>
     let ending = super::run(
         &enforced,
         &policy,
-        Job { argv, timeout: Duration::from_secs(60), ..Job::default() },
+        ConfinedCommand { argv, timeout: Duration::from_secs(60), ..ConfinedCommand::default() },
         |_, bytes| said.extend_from_slice(bytes),
     );
     match ending {

@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{INIT_COMMAND, Launch, Policy, toolchains};
+use super::{INIT_COMMAND, InitLaunch, Policy, toolchains};
 use crate::base::{IoContext, Result, files, user_dirs};
 use crate::process::Child;
 
@@ -32,7 +32,7 @@ const NETWORK: &str = r#"(allow system-socket)
 (allow mach-lookup (global-name "com.apple.trustd.agent") (global-name "com.apple.SystemConfiguration.configd"))
 "#;
 
-pub fn launch(policy: &Policy, this: &Path) -> Result<Launch> {
+pub fn launch(policy: &Policy, this: &Path) -> Result<InitLaunch> {
     let mut env = toolchains::environment(&policy.checkout);
     for (name, folder) in [("HOME", "home"), ("TMPDIR", "tmp")] {
         env.insert(name.into(), policy.private.join(folder).to_string_lossy().into_owned());
@@ -53,7 +53,7 @@ pub fn launch(policy: &Policy, this: &Path) -> Result<Launch> {
         .args(parameters)
         .args([this])
         .args([INIT_COMMAND]);
-    Ok(Launch { child, env, writable: None, has_own_loopback: false })
+    Ok(InitLaunch { child, env, writable: None, has_own_loopback: false })
 }
 
 /// The last rule that matches wins.

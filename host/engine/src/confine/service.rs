@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use crate::base::{CancelToken, Error, IoContext, Result, files, interrupt};
-use crate::confine::{self, Enforced, Job, Policy};
+use crate::confine::{self, ConfinedCommand, Enforced, Policy};
 use crate::process::{Child, Tail};
 
 /// The hidden subcommand that [`Service::watch_over_stdin`] answers.
@@ -18,11 +18,11 @@ const LOG_BYTES: usize = 16 * 1024;
 pub struct Service(pub PathBuf);
 
 #[derive(Serialize, Deserialize)]
-struct Orders {
+struct ServiceRequest {
     folder: PathBuf,
     enforced: Enforced,
     policy: Policy,
-    job: Job,
+    job: ConfinedCommand,
     /// Values to keep out of its log.
     secrets: Vec<String>,
 }
@@ -34,18 +34,19 @@ impl Service {
         label: &str,
         enforced: Enforced,
         policy: Policy,
-        job: Job,
+        job: ConfinedCommand,
         secrets: Vec<String>,
     ) -> Result<()> {
         self.stop()?;
         files::write_whole(&self.0.join("wanted"), label.as_bytes())?;
         // By stdin, since the job's variables may be secrets.
-        let orders = serde_json::json!(Orders { folder: self.0.clone(), enforced, policy, job, secrets });
+        let request =
+            serde_json::json!(ServiceRequest { folder: self.0.clone(), enforced, policy, job, secrets });
         let this = std::env::current_exe().or_cannot("find", "stagekeep")?;
         Child::new(this)
             .args([SERVICE_COMMAND])
             .current_dir(Path::new("/"))
-            .stdin(orders.to_string())
+            .stdin(request.to_string())
             .detach()?;
         self.wait_until("start", || self.is_running() || self.exit_code().is_some())
     }
@@ -87,7 +88,7 @@ impl Service {
     pub fn watch_over_stdin() -> Result<u8> {
         let mut bytes = Vec::new();
         std::io::stdin().read_to_end(&mut bytes).or_cannot("read", "stdin")?;
-        let Orders { folder, enforced, policy, job, secrets } =
+        let ServiceRequest { folder, enforced, policy, job, secrets } =
             serde_json::from_slice(&bytes).map_err(|error| Error::input(error.to_string()))?;
         let _lock = files::wait_for_lock(&folder.join("lock"))?;
         let wanted = folder.join("wanted");

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use super::Effects;
 use crate::base::{Error, IoContext, Result, user_dirs};
 use crate::config::{ChildPermissions, trust};
-use crate::confine::{self, Enforced, Job, Login, Policy};
-use crate::process::{Ending, Stream};
+use crate::confine::{self, ConfinedCommand, Enforced, Login, Policy};
+use crate::process::{ChildEnding, Stream};
 use crate::repo::{Folder, RepoPath, Stat, Worktree};
 use crate::view::Tree;
 
@@ -31,7 +31,7 @@ impl Effects {
         if trust::is_unconfined(self.repo()) { Ok(Enforced::Nothing) } else { confine::probe() }
     }
 
-    pub(super) fn launch(&self, launch: Launch<'_>, sink: impl FnMut(Stream, &[u8])) -> Result<Ending> {
+    pub(super) fn launch(&self, launch: Launch<'_>, sink: impl FnMut(Stream, &[u8])) -> Result<ChildEnding> {
         let (policy, job, stand_ins) = self.prepare(launch)?;
         let ending = confine::run(&self.confinement()?, &policy, job, sink);
         let mut folder = Folder::open(&policy.tree)?;
@@ -40,7 +40,7 @@ impl Effects {
     }
 
     /// Also gives the mount points that it made in the tree.
-    pub(super) fn prepare(&self, launch: Launch<'_>) -> Result<(Policy, Job, Vec<RepoPath>)> {
+    pub(super) fn prepare(&self, launch: Launch<'_>) -> Result<(Policy, ConfinedCommand, Vec<RepoPath>)> {
         let Launch { worktree, tree, permissions, argv, stdin, login } = launch;
         let enforced = self.confinement()?;
         let mut policy = Policy {
@@ -79,7 +79,7 @@ impl Effects {
 
         let mut env = tool_settings(&policy, enforced);
         env.extend(variables(permissions).map(|(name, value, _)| (name, value)));
-        Ok((policy, Job { argv, env, stdin, timeout: permissions.timeout }, stand_ins))
+        Ok((policy, ConfinedCommand { argv, env, stdin, timeout: permissions.timeout }, stand_ins))
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::ci_triggers::{self, Change};
 use crate::base::{Result, now_s};
 use crate::forge::{Check, CheckState, Forge, PullRequest, Remote};
-use crate::policy::{CiFile, Place};
+use crate::policy::{CiFile, ProtectedPath};
 use crate::repo::listing::{self, Entry};
 use crate::repo::{ObjectId, Objects, Repo, history};
 use crate::store::BuildState;
@@ -80,7 +80,7 @@ fn reason_to_wait(
 }
 
 fn ci_files(repo: &Repo, commit: &ObjectId) -> Result<Vec<(Entry, CiFile)>> {
-    let with_kind = |file: Entry| Place::ci_file(file.path.as_str()).map(|kind| (file, kind));
+    let with_kind = |file: Entry| ProtectedPath::ci_file(file.path.as_str()).map(|kind| (file, kind));
     Ok(listing::tree(repo, commit, &[])?.into_iter().filter_map(with_kind).collect())
 }
 

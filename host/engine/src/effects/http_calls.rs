@@ -58,12 +58,10 @@ impl Session {
             if is_unsafe_to_repeat(&request) {
                 run.journal.intend_once(key, "http", step.as_str())?;
             }
-            if let Some(stand_in) = &run.ui.stand_in {
-                return stand_in.send(&request).map(|net::Response { status, headers, body }| HttpResponse {
-                    status,
-                    headers,
-                    body,
-                });
+            if let Some(mock_effects) = &run.ui.mock_effects {
+                return mock_effects
+                    .send(&request)
+                    .map(|net::Response { status, headers, body }| HttpResponse { status, headers, body });
             }
             let values = secrets.iter().map(|(_, secret)| secret.value()).collect::<Result<Vec<_>, _>>()?;
             let add = |request: net::Request,

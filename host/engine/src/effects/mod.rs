@@ -104,11 +104,11 @@ pub struct Ui {
     pub note: Arc<dyn Fn(&str) + Send + Sync>,
     /// `None` with nobody at a terminal.
     pub ask: Option<Asker>,
-    pub stand_in: Option<Arc<dyn StandIn>>,
+    pub mock_effects: Option<Arc<dyn MockEffects>>,
 }
 
 /// Answers a stage's commands and requests in place of the world, for `stage test`. No proof goes by it.
-pub trait StandIn: Send + Sync {
+pub trait MockEffects: Send + Sync {
     fn run(&self, name: &Name, args: &[String]) -> Result<Ran>;
     fn send(&self, request: &crate::net::Request) -> Result<crate::net::Response>;
 }

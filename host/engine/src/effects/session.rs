@@ -119,8 +119,8 @@ impl Session {
         }
         let stage = self.stage.clone();
         self.perform(view, "command", name.as_str(), &args, |run, _, tree| {
-            if let Some(stand_in) = &run.ui.stand_in {
-                return Ok((stand_in.run(name, args)?, After::default()));
+            if let Some(mock_effects) = &run.ui.mock_effects {
+                return Ok((mock_effects.run(name, args)?, After::default()));
             }
             let worktree = run.worktree_holding(tree)?;
             let ran = run.run_command(&worktree, tree, name, super::commands::Manner::With(args))?;

@@ -156,7 +156,7 @@ pub fn summary(repo: &Repo, id: RunId) -> Summary {
 
 /// The snapshots that a run began with, had after its last finished step, and has now.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Position {
+pub struct RunPosition {
     pub start: ObjectId,
     pub finished: ObjectId,
     pub tree: ObjectId,
@@ -166,7 +166,7 @@ pub struct Position {
     pub moving_from: Option<ObjectId>,
 }
 
-pub fn position(repo: &Repo, id: &RunId) -> Option<Position> {
+pub fn position(repo: &Repo, id: &RunId) -> Option<RunPosition> {
     serde_json::from_slice(&std::fs::read(folder(repo, id).join(POSITION)).ok()?).ok()
 }
 
@@ -181,7 +181,7 @@ pub fn set_position(
     let start = old.as_ref().map_or(tree, |old| &old.start).clone();
     let finished = old.as_ref().filter(|_| !is_between_steps).map_or(tree, |old| &old.finished).clone();
     let moving_from = old.as_ref().and_then(|old| old.head.clone()).filter(|old| Some(old) != head);
-    let new = Position { start, finished, tree: tree.clone(), head: head.cloned(), moving_from };
+    let new = RunPosition { start, finished, tree: tree.clone(), head: head.cloned(), moving_from };
     if old.as_ref() == Some(&new) {
         Ok(())
     } else {

@@ -18,7 +18,7 @@ use super::streams::{FileReader, FileWriter};
 use crate::guest::Guest;
 use stagekeep_tree::policy::{Refusal, Right};
 use stagekeep_tree::repo::RepoPath;
-use stagekeep_tree::view::{FileId, Info, Node, Open, Position, ViewError};
+use stagekeep_tree::view::{FileId, Info, Node, Open, ViewError, WritePosition};
 
 type Fd = Resource<types::Descriptor>;
 
@@ -147,7 +147,7 @@ impl Guest {
         }
     }
 
-    fn writer(&mut self, fd: &Fd, position: Position) -> FsResult<Resource<DynOutputStream>> {
+    fn writer(&mut self, fd: &Fd, position: WritePosition) -> FsResult<Resource<DynOutputStream>> {
         let file = self.file(fd, DescriptorFlags::WRITE)?;
         Ok(self.table.push(
             Box::new(FileWriter { view: self.shared_view.clone(), file, position }) as DynOutputStream
@@ -248,11 +248,11 @@ impl types::HostDescriptor for Guest {
     }
 
     fn write_via_stream(&mut self, fd: Fd, offset: u64) -> FsResult<Resource<DynOutputStream>> {
-        self.writer(&fd, Position::At(offset))
+        self.writer(&fd, WritePosition::At(offset))
     }
 
     fn append_via_stream(&mut self, fd: Fd) -> FsResult<Resource<DynOutputStream>> {
-        self.writer(&fd, Position::End)
+        self.writer(&fd, WritePosition::End)
     }
 
     fn read(&mut self, fd: Fd, length: u64, offset: u64) -> FsResult<(Vec<u8>, bool)> {
@@ -264,7 +264,7 @@ impl types::HostDescriptor for Guest {
 
     fn write(&mut self, fd: Fd, bytes: Vec<u8>, offset: u64) -> FsResult<u64> {
         let file = self.file(&fd, DescriptorFlags::WRITE)?;
-        self.view().write_at(file, Position::At(offset), &bytes).map_err(fs_error)?;
+        self.view().write_at(file, WritePosition::At(offset), &bytes).map_err(fs_error)?;
         Ok(bytes.len() as u64)
     }
 

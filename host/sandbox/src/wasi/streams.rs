@@ -7,7 +7,7 @@ use wasmtime_wasi::p2::{InputStream, OutputStream, Pollable, StreamError, Stream
 
 use super::filesystem::error_code;
 use stagekeep_tree::base::lock;
-use stagekeep_tree::view::{FileId, Position, View, ViewError};
+use stagekeep_tree::view::{FileId, View, ViewError, WritePosition};
 
 /// How much a guest is told that it may write at once. `write-zeroes` allocates up to this.
 pub const WRITE_PERMIT: usize = 1 << 20;
@@ -22,7 +22,7 @@ pub struct FileReader {
 pub struct FileWriter {
     pub view: Arc<Mutex<View>>,
     pub file: FileId,
-    pub position: Position,
+    pub position: WritePosition,
 }
 
 fn stream_error(error: ViewError) -> StreamError {
@@ -45,7 +45,7 @@ impl InputStream for FileReader {
 impl OutputStream for FileWriter {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
         lock(&self.view).write_at(self.file, self.position, &bytes).map_err(stream_error)?;
-        if let Position::At(offset) = &mut self.position {
+        if let WritePosition::At(offset) = &mut self.position {
             *offset += bytes.len() as u64;
         }
         Ok(())

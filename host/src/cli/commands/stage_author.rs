@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
+use crate::authoring::{Case, Language, Project};
 use crate::base::text::{count, shell_word, suggest};
 use crate::base::{Error, Result, files, interrupt};
 use crate::cli::console::{GREEN, RED, YELLOW};
 use crate::cli::ending::Ending;
 use crate::cli::{Context, steps};
 use crate::policy::Name;
-use crate::workbench::{Case, Language, Project};
 
 #[derive(clap::Args)]
 pub struct NewArgs {
@@ -75,28 +75,28 @@ pub fn test(args: TestArgs, context: &Context) -> Result<Ending> {
     let (mut cases, mut failed) = (Vec::new(), Vec::new());
     for name in all.iter().filter(|name| args.cases.is_empty() || args.cases.contains(name)) {
         let case = Case::load(&project, name)?;
-        let played = case.play(&project, &steps::watcher(console, None).quiet())?;
-        let difference = case.expected()?.map(|expected| played.difference_from(&expected));
-        let (style, word) = match (&played.trouble, &difference) {
+        let result = case.run(&project, &steps::watcher(console, None).quiet())?;
+        let difference = case.expected()?.map(|expected| result.difference_from(&expected));
+        let (style, word) = match (&result.error, &difference) {
             (None, Some(lines)) if lines.is_empty() => (GREEN, "pass"),
-            (None, _) if args.update => files::write_whole(&case.expected_path(), played.account.as_bytes())
+            (None, _) if args.update => files::write_whole(&case.expected_path(), result.summary.as_bytes())
                 .map(|()| (YELLOW, "wrote"))?,
             _ => (RED, "FAIL"),
         };
         console.labelled(style, &format!("{word:5} "), name);
         if word != "pass" {
-            let shown = difference.clone().unwrap_or_else(|| played.difference_from(""));
+            let shown = difference.clone().unwrap_or_else(|| result.difference_from(""));
             shown
                 .iter()
-                .filter(|_| played.trouble.is_none())
+                .filter(|_| result.error.is_none())
                 .for_each(|line| console.line(format!("  {line}")));
         }
         if word == "FAIL" {
-            played.output.iter().for_each(|line| console.quoted(&project.name, line));
-            played.trouble.iter().for_each(|error| console.error(error));
-            failed.push((name, played.trouble.is_none()));
+            result.output.iter().for_each(|line| console.quoted(&project.name, line));
+            result.error.iter().for_each(|error| console.error(error));
+            failed.push((name, result.error.is_none()));
         }
-        cases.push(json!({"case": name, "result": word.to_lowercase(), "account": played.account, "difference": difference, "output": played.output, "error": played.trouble}));
+        cases.push(json!({"case": name, "result": word.to_lowercase(), "account": result.summary, "difference": difference, "output": result.output, "error": result.error}));
     }
     let ending = match failed.iter().find(|(_, only_differs)| *only_differs) {
         _ if failed.is_empty() => Ending::default(),

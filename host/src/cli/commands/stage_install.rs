@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::flags::ConfigRef;
 use super::trust::consent;
+use crate::authoring::Project;
 use crate::base::text::{shell_word, suggest};
 use crate::base::{Error, IoContext, Result, interrupt, user_dirs};
 use crate::cli::Context;
@@ -16,7 +17,6 @@ use crate::config::{Config, Source, edit, install};
 use crate::policy::{CONFIG_PATH, Grant, Name, Program};
 use crate::registry::{self, Reference};
 use crate::repo::{Folder, Repo, RepoPath};
-use crate::workbench::Project;
 
 #[derive(clap::Args)]
 pub struct AddArgs {

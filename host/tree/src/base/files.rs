@@ -108,7 +108,7 @@ pub fn read_versioned<T: serde::de::DeserializeOwned>(
 }
 
 /// A file that changed within a tick of the file system's clock before `time_ns` could change again unseen.
-pub fn had_settled(changed_ns: i64, time_ns: i64) -> bool {
+pub fn is_stable(changed_ns: i64, time_ns: i64) -> bool {
     const SECOND: i64 = 1_000_000_000;
     changed_ns < time_ns - if changed_ns % SECOND == 0 { 2 * SECOND } else { SECOND / 50 }
 }

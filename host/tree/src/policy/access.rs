@@ -1,4 +1,4 @@
-use super::{Capability, Globs, Grant, Name, Origin, Place, Refusal};
+use super::{Capability, Globs, Grant, Name, Origin, ProtectedPath, Refusal};
 use crate::base::{Error, ErrorKind, Result};
 use crate::repo::{Listing, RepoPath};
 
@@ -40,7 +40,8 @@ pub struct Access {
 impl Access {
     pub fn check(&self, right: Right, path: &RepoPath) -> Result<(), Refusal> {
         let text = path.as_str();
-        if right != Right::Read && Place::fold(text.split('/').next().unwrap_or_default()) == ".flow" {
+        if right != Right::Read && ProtectedPath::fold(text.split('/').next().unwrap_or_default()) == ".flow"
+        {
             return Err(Refusal::Never("only stagekeep itself writes `.flow/`".into()));
         }
         if self.requested.as_ref().is_some_and(|requested| !right.of(requested).covers(text)) {
@@ -51,7 +52,7 @@ impl Access {
             return Err(Refusal::Excluded);
         }
         if let Some(place) =
-            Place::all_in(text, right == Right::Read).find(|place| !granted.names(place, text))
+            ProtectedPath::all_in(text, right == Right::Read).find(|place| !granted.names(place, text))
         {
             return Err(Refusal::NotNamed(match place.is_secret {
                 true => "it likely holds a secret",

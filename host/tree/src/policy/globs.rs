@@ -5,7 +5,7 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Place;
+use super::ProtectedPath;
 use crate::base::text::clip;
 
 /// Stands for every place that likely holds a secret.
@@ -105,7 +105,7 @@ impl Globs {
     }
 
     pub fn covers(&self, path: &str) -> bool {
-        let is_secret = || self.0.secrets && Place::all_in(path, true).next().is_some();
+        let is_secret = || self.0.secrets && ProtectedPath::all_in(path, true).next().is_some();
         (self.0.everything || self.0.include.is_match(path) || is_secret()) && !self.excludes(path)
     }
 
@@ -114,7 +114,7 @@ impl Globs {
     }
 
     /// Whether a glob that matches `path` spells out `place`.
-    pub(super) fn names(&self, place: &Place, path: &str) -> bool {
+    pub(super) fn names(&self, place: &ProtectedPath, path: &str) -> bool {
         (place.is_secret && self.0.secrets) || self.matching(path).any(|glob| place.is_named_by(glob))
     }
 

@@ -28,7 +28,7 @@ pub use limits::{Breach, Limit, LimitSettings, Limits};
 pub use manifest::Manifest;
 pub use meter::Meter;
 pub use name::Name;
-pub use places::{CiFile, Place};
+pub use places::{CiFile, ProtectedPath};
 pub use program::{CONTRACT, MAX_PROGRAM_BYTES, Program, Shape};
 pub use protection::{Protection, instructs_agents};
 pub use schema::Schema;

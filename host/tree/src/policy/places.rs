@@ -4,7 +4,7 @@ use unicode_normalization::UnicodeNormalization;
 
 /// Something in a path that calls for a grant that names it.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct ProtectedPath {
     mark: Mark,
     /// Reading it needs naming too, not only writing.
     pub is_secret: bool,
@@ -29,21 +29,21 @@ enum Mark {
     Folder(&'static str),
 }
 
-const fn secret(mark: Mark) -> Place {
-    Place { mark, is_secret: true, ci: None }
+const fn secret(mark: Mark) -> ProtectedPath {
+    ProtectedPath { mark, is_secret: true, ci: None }
 }
 
-const fn runs_later(mark: Mark) -> Place {
-    Place { mark, is_secret: false, ci: None }
+const fn runs_later(mark: Mark) -> ProtectedPath {
+    ProtectedPath { mark, is_secret: false, ci: None }
 }
 
-const fn ci(kind: CiFile, mark: Mark) -> Place {
-    Place { mark, is_secret: false, ci: Some(kind) }
+const fn ci(kind: CiFile, mark: Mark) -> ProtectedPath {
+    ProtectedPath { mark, is_secret: false, ci: Some(kind) }
 }
 
 use Mark::{File, FilePrefix, FileSuffix, Folder};
 
-pub(super) const SECRETS: &[Place] = &[
+pub(super) const SECRETS: &[ProtectedPath] = &[
     secret(FilePrefix(".env")),
     secret(FileSuffix(".env")),
     secret(FileSuffix(".pem")),
@@ -68,7 +68,7 @@ pub(super) const SECRETS: &[Place] = &[
     secret(Folder(".gnupg")),
 ];
 
-const RUN_LATER: &[Place] = &[
+const RUN_LATER: &[ProtectedPath] = &[
     // CI
     ci(CiFile::Workflow, Folder(".github/workflows")),
     ci(CiFile::Workflow, Folder(".gitea/workflows")),
@@ -118,7 +118,7 @@ const RUN_LATER: &[Place] = &[
     runs_later(Folder(".zed")),
 ];
 
-impl Place {
+impl ProtectedPath {
     /// The places that `path` lies in, under any letter case. With `secrets_only`, just those.
     pub(super) fn all_in(path: &str, secrets_only: bool) -> impl Iterator<Item = &'static Self> {
         let folded = Self::fold(path);

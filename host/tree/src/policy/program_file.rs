@@ -28,7 +28,7 @@ impl Stamp {
     /// `None` for a small file, and for one so new that another edit could still get the same change time.
     pub fn of(path: &Path) -> Option<Self> {
         let file = path.metadata().ok().filter(|file| file.is_file() && file.len() >= WORTH_A_NOTE)?;
-        let has_settled = files::had_settled(file.ctime() * 1_000_000_000 + file.ctime_nsec(), now_ns());
+        let has_settled = files::is_stable(file.ctime() * 1_000_000_000 + file.ctime_nsec(), now_ns());
         has_settled.then(|| {
             Self(
                 file.dev(),

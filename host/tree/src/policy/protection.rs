@@ -1,6 +1,6 @@
 //! The paths that a branch changes only with a person's yes, whatever any stage is granted.
 
-use super::Place;
+use super::ProtectedPath;
 
 /// Coding agents load these by name, in any folder, and obey them.
 const INSTRUCTION_FILES: [&str; 8] = [
@@ -31,17 +31,17 @@ pub enum Protection {
     /// In `.flow/`.
     Store,
     /// One of the places that a grant has to name.
-    Place,
+    ProtectedPath,
     Instructions,
     Submodule,
 }
 
 impl Protection {
     pub fn of(path: &str) -> Option<Self> {
-        if Place::fold(path).split('/').next() == Some(".flow") {
+        if ProtectedPath::fold(path).split('/').next() == Some(".flow") {
             Some(Self::Store)
-        } else if Place::all_in(path, false).next().is_some() {
-            Some(Self::Place)
+        } else if ProtectedPath::all_in(path, false).next().is_some() {
+            Some(Self::ProtectedPath)
         } else {
             instructs_agents(path).then_some(Self::Instructions)
         }
@@ -51,7 +51,7 @@ impl Protection {
     pub fn in_words(self) -> &'static str {
         match self {
             Self::Store => "stagekeep reads as its settings or as another spec",
-            Self::Place => "may hold secrets or run later outside the sandbox",
+            Self::ProtectedPath => "may hold secrets or run later outside the sandbox",
             Self::Instructions => "agents take as instructions",
             Self::Submodule => "would bring in a submodule's commits that no reviewer sees",
         }
@@ -60,7 +60,7 @@ impl Protection {
 
 /// The bundled stages also hand the root's `CONTRIBUTING.md` to agents as the project's rules.
 pub fn instructs_agents(path: &str) -> bool {
-    let folded = format!("/{}", Place::fold(path));
+    let folded = format!("/{}", ProtectedPath::fold(path));
     folded == "/contributing.md"
         || INSTRUCTION_FILES.contains(&folded.rsplit('/').next().unwrap_or_default())
         || INSTRUCTION_FOLDERS.iter().any(|folder| folded.contains(folder))
@@ -75,8 +75,8 @@ mod tests {
         for (path, expected) in [
             (".flow/stagekeep.toml", Some(Protection::Store)),
             (".FLOW/memory/a.md", Some(Protection::Store)),
-            ("web/.npmrc", Some(Protection::Place)),
-            (".github/workflows/ci.yml", Some(Protection::Place)),
+            ("web/.npmrc", Some(Protection::ProtectedPath)),
+            (".github/workflows/ci.yml", Some(Protection::ProtectedPath)),
             ("crates/a/Agents.md", Some(Protection::Instructions)),
             (".agents/skills/x/SKILL.md", Some(Protection::Instructions)),
             ("CONTRIBUTING.md", Some(Protection::Instructions)),

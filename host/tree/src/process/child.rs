@@ -36,18 +36,18 @@ pub enum Stream {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Ending {
+pub enum ChildEnding {
     Exited(ExitStatus),
     TimedOut,
 }
 
 pub struct Output {
-    pub ending: Ending,
+    pub ending: ChildEnding,
     pub stdout: Vec<u8>,
     pub stderr: String,
 }
 
-impl Ending {
+impl ChildEnding {
     pub fn code(self) -> Option<i32> {
         match self {
             Self::Exited(status) => status.code(),
@@ -149,7 +149,7 @@ impl Child {
     }
 
     /// Runs it to its end, handing over its output as it comes.
-    pub fn stream(mut self, mut sink: impl FnMut(Stream, &[u8])) -> Result<Ending> {
+    pub fn stream(mut self, mut sink: impl FnMut(Stream, &[u8])) -> Result<ChildEnding> {
         let deadline = self.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         let mut group = self.spawn()?;
         let program = self.command.get_program().display();
@@ -181,11 +181,11 @@ impl Child {
                 break;
             }
         }
-        group.0.wait().map(Ending::Exited).map_err(lost)
+        group.0.wait().map(ChildEnding::Exited).map_err(lost)
     }
 
     /// What `stream` gives if the program is not to be waited for any longer.
-    fn reason_to_stop(&self, state: State, deadline: Option<Instant>) -> Option<Result<Ending>> {
+    fn reason_to_stop(&self, state: State, deadline: Option<Instant>) -> Option<Result<ChildEnding>> {
         if self.is_interruptible
             && let Err(error) = interrupt::check()
         {
@@ -201,7 +201,7 @@ impl Child {
         }
         let is_unwanted = self.is_unwanted.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed));
         let is_late = deadline.is_some_and(|deadline| Instant::now() >= deadline);
-        (is_unwanted || is_late).then_some(Ok(Ending::TimedOut))
+        (is_unwanted || is_late).then_some(Ok(ChildEnding::TimedOut))
     }
 
     /// Starts it, gives it its stdin, and leaves it to run after we end.

@@ -3,5 +3,5 @@
 mod child;
 mod tail;
 
-pub use child::{Child, Conversation, Ending, Output, Stream};
+pub use child::{Child, ChildEnding, Conversation, Output, Stream};
 pub use tail::Tail;

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Repo, RepoPath};
 use crate::base::{Error, Result};
-use crate::process::{Child, Conversation, Ending};
+use crate::process::{Child, ChildEnding, Conversation};
 
 /// Each of these would let the repository's contents start a program.
 const SETTINGS: [&str; 5] = [
@@ -165,7 +165,7 @@ impl Git {
         match output.ending.code() {
             Some(0) => Ok((true, output.stdout)),
             Some(1) if may_be_no => Ok((false, output.stdout)),
-            None if output.ending == Ending::TimedOut => {
+            None if output.ending == ChildEnding::TimedOut => {
                 Err(Error::failed(format!("`git {}` took too long, and was stopped", self.subcommand))
                     .quote("git | ", &output.stderr))
             }

@@ -31,7 +31,7 @@ impl Stamps {
     }
 
     pub fn update(&self, hashed: &[(Entry, ObjectId)]) -> Result<()> {
-        let is_settled = |stamp: &Stamp| files::had_settled(stamp.changed_ns, self.read_ns);
+        let is_settled = |stamp: &Stamp| files::is_stable(stamp.changed_ns, self.read_ns);
         let record = |(entry, id): &(Entry, ObjectId)| {
             (entry.path.clone(), (entry.stat.size, Some(entry.stat.stamp).filter(is_settled), id.clone()))
         };

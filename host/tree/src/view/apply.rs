@@ -18,7 +18,7 @@ const FORMAT: u32 = 1;
 pub const HALF_APPLIED: &str = "some changes are in place and could not be undone";
 
 #[derive(Serialize, Deserialize)]
-struct Plan<'a> {
+struct ApplyPlan<'a> {
     format: u32,
     changes: Cow<'a, [Change]>,
 }
@@ -41,7 +41,7 @@ pub fn apply(repo: &Repo, changes: &[Change]) -> Result<()> {
     }
     let changes = &left[..];
 
-    files::write_json(&plan_path(repo), &Plan { format: FORMAT, changes: changes.into() })?;
+    files::write_json(&plan_path(repo), &ApplyPlan { format: FORMAT, changes: changes.into() })?;
     // Removals go first, as a file may give way to a folder or to its own name in another case.
     let (removals, writes): (Vec<_>, Vec<_>) = changes.iter().partition(|change| change.after.is_none());
     let applied = removals.into_iter().chain(writes).try_for_each(|change| {
@@ -72,7 +72,7 @@ fn plan_path(repo: &Repo) -> PathBuf {
 fn undo_abandoned(repo: &Repo) -> Result<bool> {
     let path = plan_path(repo);
     let Some(bytes) = files::read_within(&path, u64::MAX)? else { return Ok(false) };
-    let plan = serde_json::from_slice::<Plan<'_>>(&bytes)
+    let plan = serde_json::from_slice::<ApplyPlan<'_>>(&bytes)
         .ok()
         .filter(|plan| plan.format == FORMAT)
         .ok_or_else(|| {

@@ -24,7 +24,7 @@ impl Staged {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub enum Position {
+pub enum WritePosition {
     At(u64),
     End,
 }
@@ -71,15 +71,15 @@ impl View {
         }
     }
 
-    pub fn write_at(&mut self, id: FileId, position: Position, data: &[u8]) -> Result<()> {
+    pub fn write_at(&mut self, id: FileId, position: WritePosition, data: &[u8]) -> Result<()> {
         self.require_current(id)?;
         if data.is_empty() {
             return Ok(());
         }
         let size = self.load(id, u64::MAX)?.len() as u64;
         let offset = match position {
-            Position::End => size,
-            Position::At(offset) => {
+            WritePosition::End => size,
+            WritePosition::At(offset) => {
                 self.stop_appending(id);
                 offset
             }

@@ -1,7 +1,7 @@
 //! Opening, making, moving and removing, with POSIX's answers. Nothing here touches the disk.
 
 use super::contents::Staged;
-use super::{FileId, Node, Position, Result, Slot, Source, View, ViewError};
+use super::{FileId, Node, Result, Slot, Source, View, ViewError, WritePosition};
 use crate::base::text::is_deceptive;
 use crate::policy::{Limit, Refusal, Right};
 use crate::repo::{PENDING, RepoPath};
@@ -62,7 +62,7 @@ impl View {
             None => self.create(path, how, true)?,
             Some(_) => self.open(path, how).and_then(|_| self.find_file(path))?,
         };
-        self.write_at(id, Position::End, bytes)
+        self.write_at(id, WritePosition::End, bytes)
     }
 
     pub fn set_executable(&mut self, path: &RepoPath, executable: bool) -> Result<()> {

@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 pub use apply::{HALF_APPLIED, apply, recover};
 pub use changes::{Change, ChangeKind, Content};
-pub use contents::{Info, Position};
+pub use contents::{Info, WritePosition};
 pub use diff::unified_diff;
 pub use edits::Open;
 pub use edits::{ODD_NAME, has_odd_name};

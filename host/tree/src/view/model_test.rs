@@ -147,9 +147,9 @@ impl Pair {
         let at = self.random.random_range(0..12);
         let data: Vec<u8> = (0..self.random.random_range(0..6)).map(|_| self.random.random()).collect();
         let (ours, theirs) = match self.random.random_range(0..3) {
-            0 => (self.view.write_at(*id, Position::At(at), &data), file.write_all_at(&data, at)),
+            0 => (self.view.write_at(*id, WritePosition::At(at), &data), file.write_all_at(&data, at)),
             1 => (
-                self.view.write_at(*id, Position::End, &data),
+                self.view.write_at(*id, WritePosition::End, &data),
                 file.write_all_at(&data, file.metadata().unwrap().len()),
             ),
             _ => (self.view.resize(*id, at), file.set_len(at)),

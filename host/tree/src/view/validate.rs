@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{Change, Source, Tree};
 use crate::base::{IoContext, Result, user_dirs};
-use crate::policy::{Access, Denial, Place, Refusal, Right};
+use crate::policy::{Access, Denial, ProtectedPath, Refusal, Right};
 use crate::repo::{Folder, RepoPath, Stat, listing, submodules};
 
 /// A path that changes. No rule here needs its bytes.
@@ -122,10 +122,11 @@ impl Disk<'_> {
         for (folder, names) in added {
             let mut present = self.names(&folder)?;
             present.retain(|name| !removed.contains(&folder.join(name)));
-            let mut folded: HashMap<_, _> = present.iter().map(|name| (Place::fold(name), name)).collect();
+            let mut folded: HashMap<_, _> =
+                present.iter().map(|name| (ProtectedPath::fold(name), name)).collect();
             let present: BTreeSet<_> = present.iter().collect();
             for (name, &path) in names.iter().filter(|(name, _)| !present.contains(name)) {
-                if let Some(twin) = folded.insert(Place::fold(name), name) {
+                if let Some(twin) = folded.insert(ProtectedPath::fold(name), name) {
                     let why = format!("on macOS and Windows, `{name}` and `{twin}` are the same name");
                     return Ok(Some((path.clone(), why)));
                 }

@@ -2,7 +2,7 @@
 
 mod case;
 mod embedded;
-mod play;
+mod run_case;
 mod script;
 mod toolchain;
 

@@ -15,22 +15,22 @@ use crate::repo::{Repo, Worktree};
 use crate::sandbox::Status;
 use crate::store::Store;
 
-pub struct Played {
+pub struct CaseResult {
     /// What happened, as `expected.txt` has it.
-    pub account: String,
+    pub summary: String,
     pub output: Vec<String>,
     /// What no `expected.txt` can excuse.
-    pub trouble: Option<Error>,
+    pub error: Option<Error>,
 }
 
 impl Case {
-    pub fn play(&self, project: &Project, watcher: &Watcher) -> Result<Played> {
+    pub fn run(&self, project: &Project, watcher: &Watcher) -> Result<CaseResult> {
         let scratch = tempfile::tempdir().or_cannot("write to", std::env::temp_dir())?;
         let repo = self.make_repo(&scratch.path().canonicalize().or_cannot("open", scratch.path())?)?;
         let script = Arc::new(Script::new(&self.settings));
         let mut watcher = watcher.clone();
-        (watcher.ui.ask, watcher.ui.stand_in) = (None, Some(script.clone() as _));
-        let ran = self.run(project, &repo, &script, &watcher);
+        (watcher.ui.ask, watcher.ui.mock_effects) = (None, Some(script.clone() as _));
+        let ran = self.run_to_end(project, &repo, &script, &watcher);
         files::remove_tree(&Worktree::parent(&repo)?)?;
         crate::base::interrupt::check()?;
 
@@ -44,12 +44,18 @@ impl Case {
         let crash = crash.map(|error| {
             error.hint("if the case is meant to end in error, set `errs = true` in its case.toml")
         });
-        let (account, output) =
-            step.map(|step| (account(&step, calls), step.said.output)).unwrap_or_default();
-        Ok(Played { account, output, trouble: error.or(crash).or(departure) })
+        let (summary, output) =
+            step.map(|step| (summary(&step, calls), step.said.output)).unwrap_or_default();
+        Ok(CaseResult { summary, output, error: error.or(crash).or(departure) })
     }
 
-    fn run(&self, project: &Project, repo: &Repo, script: &Script, watcher: &Watcher) -> Result<RunReport> {
+    fn run_to_end(
+        &self,
+        project: &Project,
+        repo: &Repo,
+        script: &Script,
+        watcher: &Watcher,
+    ) -> Result<RunReport> {
         let config = Config::parse(Source::new(repo, None)?, Some(self.config(project)?))?;
         let writes = if self.settings.check { Writes::Findings } else { Writes::Preview };
         let job =
@@ -118,7 +124,7 @@ impl Case {
     }
 }
 
-fn account(step: &StepReport, mut lines: Vec<String>) -> String {
+fn summary(step: &StepReport, mut lines: Vec<String>) -> String {
     lines.insert(
         0,
         format!("{}{}{}", step.status.as_str(), if step.reason.is_empty() { "" } else { ": " }, step.reason),
@@ -136,11 +142,11 @@ fn account(step: &StepReport, mut lines: Vec<String>) -> String {
     lines.iter().map(|line| format!("{}\n", line.replace('\r', "\\r").trim_end())).collect()
 }
 
-impl Played {
+impl CaseResult {
     /// Each line after `-` if it was expected, and after `+` if it happened.
     pub fn difference_from(&self, expected: &str) -> Vec<String> {
-        let [expected, account] =
-            [expected, &self.account].map(|text| text.trim().lines().map(str::trim_end).collect::<Vec<_>>());
-        crate::base::text::changed_lines(&expected, &account)
+        let [expected, summary] =
+            [expected, &self.summary].map(|text| text.trim().lines().map(str::trim_end).collect::<Vec<_>>());
+        crate::base::text::changed_lines(&expected, &summary)
     }
 }

@@ -11,7 +11,7 @@ use super::case::Settings;
 use crate::base::text::clip;
 use crate::base::{Error, IoContext, Result, lock};
 use crate::conductor::Reply;
-use crate::effects::{Ran, StandIn};
+use crate::effects::{MockEffects, Ran};
 use crate::journal::{AgentRequest, Wait};
 use crate::net::{Request, Response};
 use crate::policy::Name;
@@ -141,7 +141,7 @@ impl Left {
     }
 }
 
-impl StandIn for Script {
+impl MockEffects for Script {
     fn run(&self, name: &Name, args: &[String]) -> Result<Ran> {
         let mut left = lock(&self.0);
         left.calls
