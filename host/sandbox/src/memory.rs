@@ -1,12 +1,15 @@
+//! Enforces the `memory` limit.
+
 use wasmtime::ResourceLimiter;
 
 use stagekeep_tree::policy::{Breach, Limit};
 
-/// Each memory also reserves gigabytes of address space. Real stages have one or two.
+/// Each memory reserves gigabytes of address space, whatever its size. Real stages have one or two.
 const MAX_MEMORIES: usize = 32;
 const MAX_INSTANCES_OR_TABLES: usize = 1000;
 
-/// Wasmtime's own limit is for each memory. This one is for all memories and tables together.
+/// The bytes that an instance may still allocate, for all its memories and tables together. Wasmtime's own limit
+/// applies to each memory separately.
 pub struct MemoryTotal {
     left: u64,
 }
@@ -25,7 +28,8 @@ impl MemoryTotal {
         self.left += bytes;
     }
 
-    /// Ends the stage instead of failing the allocation, so that the error can name the limit.
+    /// Decides whether a memory or table may grow. Past the limit it traps, and doesn't just fail the allocation, so
+    /// that the error can name the limit.
     fn grow(
         &mut self,
         current: usize,

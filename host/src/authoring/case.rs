@@ -1,4 +1,4 @@
-//! A test case: its folder, its `case.toml`, and the project that it stands for.
+//! A test case of a stage: its folder, its `case.toml`, and the config that it is run with.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -21,23 +21,26 @@ pub struct Case {
     pub(super) settings: Settings,
 }
 
+/// The keys of `case.toml`.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Settings {
-    /// As under `check` without `--fix`.
+    /// Whether the stage runs as under `check` without `--fix`.
     pub check: bool,
-    /// The stage is meant to end in error.
+    /// Whether the stage is meant to end in error.
     pub errs: bool,
     pub args: Vec<String>,
     pub config: toml::Table,
     pub vars: BTreeMap<String, Value>,
-    /// Keys of the stage's table, over a grant of all that it requests.
+    /// Keys of the stage's table in the config. By default the stage is granted all that it requests.
     pub grant: toml::Table,
     pub secrets: toml::Table,
+    /// The spec that the run is about.
     pub spec: Option<String>,
     pub agent: Vec<AgentTurn>,
     pub command: Vec<CommandTurn>,
     pub http: Vec<HttpTurn>,
+    /// The person's answers, in order.
     pub person: Vec<String>,
 }
 
@@ -59,7 +62,7 @@ impl Case {
             .transpose()
     }
 
-    /// The config of a project that has added the stage.
+    /// The config of a project that has added the stage, with the case's grant and settings.
     pub(super) fn config(&self, project: &Project) -> Result<TomlFile> {
         let settings = &self.settings;
         let mut grant: Grant = project.manifest.requests.clone();
@@ -82,9 +85,9 @@ impl Case {
             grant.settings().into_iter().map(|(key, value)| (key.into(), value)).collect();
         stage.extend(settings.grant.iter().map(|(key, value)| (key.clone(), json!(value))));
         let mut config = json!(settings.config);
-        config
-            .as_object_mut()
-            .map(|config| config.entry("context").or_insert(json!(settings.vars.keys().collect::<Vec<_>>())));
+        if let Some(config) = config.as_object_mut() {
+            config.entry("context").or_insert(json!(settings.vars.keys().collect::<Vec<_>>()));
+        }
         stage.extend(
             [("source", json!(project.output())), ("args", json!(settings.args)), ("config", config)]
                 .map(|(key, value)| (key.into(), value)),

@@ -1,4 +1,4 @@
-//! The SDKs and the templates, which this binary carries.
+//! Writes out the SDKs and the project templates, which are embedded in this binary.
 
 use std::path::Path;
 
@@ -8,9 +8,10 @@ use super::Language;
 use crate::base::{IoContext, Result, files};
 use crate::policy::Name;
 
-/// In a stage's folder. Git ignores it, and each build brings it up to date.
+/// The folder in a stage's project that holds the SDK and the WIT. Git ignores it, and each build brings it up to date.
 pub const GENERATED: &str = ".stagekeep";
 
+// Cargo notices an edit to any of these files, but not a new file. After adding one, touch this file.
 static TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../sdk/templates");
 static WIT: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../wit");
 static RUST: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../sdk/rust");
@@ -22,10 +23,9 @@ pub fn write_template(folder: &Path, name: &Name, language: Language) -> Result<
         let own = [language.as_str(), "all"]
             .into_iter()
             .find_map(|part| path.strip_prefix(part)?.strip_prefix('/'));
-        own.map_or(Ok(()), |own| {
-            put(&folder.join(own.trim_end_matches(".in")), &text.replace("STAGE_NAME", name.as_str()))
-                .map(drop)
-        })?;
+        if let Some(own) = own {
+            put(&folder.join(own.trim_end_matches(".in")), &text.replace("STAGE_NAME", name.as_str()))?;
+        }
     }
     Ok(())
 }
@@ -42,9 +42,14 @@ pub fn write_sdk(folder: &Path, language: Language) -> Result<()> {
         }
     }
     let sdk = root.join("sdk").join(language.as_str());
-    texts([&RUST, &PYTHON, &JS][language as usize])
-        .into_iter()
-        .try_for_each(|(path, text)| put(&sdk.join(path), text).map(drop))?;
+    let embedded = match language {
+        Language::Rust => &RUST,
+        Language::Python => &PYTHON,
+        Language::Js => &JS,
+    };
+    for (path, text) in texts(embedded) {
+        put(&sdk.join(path), text)?;
+    }
     put(&root.join(".gitignore"), "*\n").map(drop)
 }
 
@@ -53,7 +58,8 @@ fn texts(folder: &'static Dir<'_>) -> Vec<(&'static str, &'static str)> {
     own.chain(folder.dirs().flat_map(texts)).collect()
 }
 
-/// Says whether it changed. A file that is the same keeps its time, or Cargo would build it again.
+/// Writes `text` to `path` unless the file has that text already, and says whether it wrote. A new modification time
+/// would make Cargo build the file again.
 pub fn put(path: &Path, text: &str) -> Result<bool> {
     let is_new = std::fs::read(path).ok().as_deref() != Some(text.as_bytes());
     if is_new {

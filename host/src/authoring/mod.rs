@@ -1,4 +1,5 @@
-//! A stage's own folder: making one, building it and testing it, with nothing but this binary and a toolchain.
+//! `stage new`, `stage build` and `stage test`: creates, builds and tests a stage's project. An author needs only this
+//! binary and the toolchain of the stage's language.
 
 mod case;
 mod embedded;
@@ -16,9 +17,10 @@ use crate::base::{Error, Result, files};
 use crate::policy::{Manifest, Name};
 
 const MANIFEST: &str = "stage.toml";
-/// What a build or an installer fills, and what is only for testing.
-const NO_SOURCES: [&str; 4] = ["tests", "target", "node_modules", "__pycache__"];
+/// Folders whose files are not sources of the stage: tests, and what a build or an installer fills.
+const NOT_SOURCES: [&str; 4] = ["tests", "target", "node_modules", "__pycache__"];
 
+/// The folder in which a stage is written.
 pub struct Project {
     pub folder: PathBuf,
     pub name: Name,
@@ -40,7 +42,7 @@ impl Project {
         embedded::write_sdk(folder, language).map(|()| project)
     }
 
-    /// The one whose folder holds `start`.
+    /// The project whose folder holds `start`.
     pub fn around(start: &Path) -> Result<Self> {
         let folder = start.ancestors().find(|folder| folder.join(MANIFEST).is_file());
         let folder = folder.ok_or_else(|| {
@@ -56,11 +58,13 @@ impl Project {
         Ok(Self { folder: folder.to_owned(), name: manifest.name.clone(), language, manifest })
     }
 
+    /// The path of the built stage.
     pub fn output(&self) -> PathBuf {
         self.folder.join(format!("{}.wasm", self.name))
     }
 
-    /// Whether a source, or this program with its SDK, is newer than the build. Cargo knows best for itself.
+    /// Whether the stage has to be built again: a source file, or this binary with its SDK, is newer than the built
+    /// stage. A Rust stage always counts as stale, since Cargo finds out by itself.
     pub fn is_stale(&self) -> bool {
         let changed = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
         let built = changed(&self.output());
@@ -68,6 +72,7 @@ impl Project {
         self.language == Language::Rust || built.is_none() || newest_source(&self.folder).max(own) > built
     }
 
+    /// The names of the test cases.
     pub fn cases(&self) -> Result<Vec<String>> {
         let tests = self.folder.join("tests");
         Ok(files::names_in(&tests)?
@@ -80,7 +85,7 @@ impl Project {
 fn newest_source(folder: &Path) -> Option<SystemTime> {
     let is_source = |entry: &std::fs::DirEntry| {
         entry.file_name().to_str().is_some_and(|name| {
-            !name.starts_with('.') && !name.ends_with(".wasm") && !NO_SOURCES.contains(&name)
+            !name.starts_with('.') && !name.ends_with(".wasm") && !NOT_SOURCES.contains(&name)
         })
     };
     let time = |entry: std::fs::DirEntry| {

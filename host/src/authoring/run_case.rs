@@ -1,5 +1,5 @@
-//! Running a case on the real host, in a repository made for it. Each agent step and question parks the run, so the
-//! stage is also replayed as it would be after a crash.
+//! Runs a test case on the real engine, in a repository that is made for the case. Each agent step and each question
+//! parks the run, so the case also tests that the stage can be replayed.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -16,10 +16,11 @@ use crate::sandbox::Status;
 use crate::store::Store;
 
 pub struct CaseResult {
-    /// What happened, as `expected.txt` has it.
+    /// What happened, in the form of `expected.txt`.
     pub summary: String,
+    /// The lines that the stage printed.
     pub output: Vec<String>,
-    /// What no `expected.txt` can excuse.
+    /// An error that fails the case, whatever `expected.txt` says.
     pub error: Option<Error>,
 }
 
@@ -29,24 +30,25 @@ impl Case {
         let repo = self.make_repo(&scratch.path().canonicalize().or_cannot("open", scratch.path())?)?;
         let script = Arc::new(Script::new(&self.settings));
         let mut watcher = watcher.clone();
-        (watcher.ui.ask, watcher.ui.mock_effects) = (None, Some(script.clone() as _));
+        watcher.ui.ask = None;
+        watcher.ui.mock_effects = Some(script.clone());
         let ran = self.run_to_end(project, &repo, &script, &watcher);
         files::remove_tree(&Worktree::parent(&repo)?)?;
         crate::base::interrupt::check()?;
 
-        let (calls, departure) = script.finish();
+        let (calls, unscripted_call) = script.finish();
         let (step, error) =
             ran.map_or_else(|error| (None, Some(error)), |mut run| (run.steps.pop(), run.error));
-        let crash = step
-            .as_ref()
-            .filter(|step| step.status == Status::Error && !self.settings.errs)
-            .and_then(|step| step.errors.first().cloned());
+        let crash = match &step {
+            Some(step) if step.status == Status::Error && !self.settings.errs => step.errors.first().cloned(),
+            _ => None,
+        };
         let crash = crash.map(|error| {
             error.hint("if the case is meant to end in error, set `errs = true` in its case.toml")
         });
         let (summary, output) =
             step.map(|step| (summary(&step, calls), step.said.output)).unwrap_or_default();
-        Ok(CaseResult { summary, output, error: error.or(crash).or(departure) })
+        Ok(CaseResult { summary, output, error: error.or(crash).or(unscripted_call) })
     }
 
     fn run_to_end(
@@ -85,7 +87,8 @@ impl Case {
         Ok(report)
     }
 
-    /// `tree/` is committed, and `edits/` is laid over it. Ids and times are the same on every machine.
+    /// Makes the case's repository: the files of `tree/` are committed, and those of `edits/` are copied over them. The
+    /// commit's id and time are the same on every machine.
     fn make_repo(&self, root: &Path) -> Result<Repo> {
         let run = |tool: Child| {
             let output = tool.current_dir(root).output()?;
@@ -104,9 +107,11 @@ impl Case {
                 .args(line.split(' ')))
         };
         let copy = |part: &str| {
-            Some(self.folder.join(part))
-                .filter(|from| from.exists())
-                .map_or(Ok(()), |from| run(Child::new("cp").args(["-RP"]).args([from.join(".")]).args(["."])))
+            let from = self.folder.join(part);
+            if !from.exists() {
+                return Ok(());
+            }
+            run(Child::new("cp").args(["-RP"]).args([from.join(".")]).args(["."]))
         };
         copy("tree")?;
         let settings = [
@@ -116,7 +121,9 @@ impl Case {
             "core.excludesFile /dev/null",
         ];
         git("init --quiet --template= --initial-branch=main")?;
-        settings.into_iter().try_for_each(|setting| git(&format!("config {setting}")))?;
+        for setting in settings {
+            git(&format!("config {setting}"))?;
+        }
         git("add --all")?;
         git("commit --quiet --allow-empty --message=Start")?;
         copy("edits")?;
@@ -124,6 +131,7 @@ impl Case {
     }
 }
 
+/// The text that is compared with `expected.txt`. `lines` describes the calls that the stage made.
 fn summary(step: &StepReport, mut lines: Vec<String>) -> String {
     lines.insert(
         0,
@@ -138,12 +146,13 @@ fn summary(step: &StepReport, mut lines: Vec<String>) -> String {
             .map(|decision| format!("decision {}: {}", decision.choice, decision.reason)),
     );
     lines.extend(step.diff.iter().flat_map(|diff| diff.split_terminator('\n')).map(String::from));
-    // The file has to survive an editor and git's line ends, and still tell them apart.
+    // Spells out carriage returns and drops trailing spaces, so that neither an editor nor git's line endings change
+    // the file's meaning.
     lines.iter().map(|line| format!("{}\n", line.replace('\r', "\\r").trim_end())).collect()
 }
 
 impl CaseResult {
-    /// Each line after `-` if it was expected, and after `+` if it happened.
+    /// The lines that differ, with `-` before an expected line and `+` before an actual one.
     pub fn difference_from(&self, expected: &str) -> Vec<String> {
         let [expected, summary] =
             [expected, &self.summary].map(|text| text.trim().lines().map(str::trim_end).collect::<Vec<_>>());

@@ -1,4 +1,5 @@
-//! A case's scripted answers. Each kind is given out in the order in which it is written.
+//! Answers a stage's calls from its test case. The answers of each kind are given out in the order in which `case.toml`
+//! has them.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::Path;
@@ -23,7 +24,7 @@ pub struct AgentTurn {
     prompt_has: Option<String>,
     answer: Option<Value>,
     error: Option<String>,
-    /// Files that it writes.
+    /// The files that the agent writes, each with its text.
     #[serde(default)]
     edits: BTreeMap<String, String>,
 }
@@ -48,16 +49,18 @@ pub struct HttpTurn {
     body: Option<Value>,
 }
 
-pub struct Script(Mutex<Left>);
+pub struct Script(Mutex<ScriptState>);
 
-struct Left {
+/// The answers that have not been used yet, and the calls so far.
+struct ScriptState {
     agent: VecDeque<AgentTurn>,
     command: VecDeque<CommandTurn>,
     http: VecDeque<HttpTurn>,
     person: VecDeque<String>,
     calls: Vec<String>,
-    /// The stage may catch an error of a call, and must not hide this one.
-    departure: Option<Error>,
+    /// The last call that the case had no answer for. It is kept here, since the stage may ignore the error that it
+    /// got.
+    unscripted_call: Option<Error>,
 }
 
 fn text_of(value: &Value) -> String {
@@ -66,23 +69,24 @@ fn text_of(value: &Value) -> String {
 
 impl Script {
     pub fn new(settings: &Settings) -> Self {
-        let (agent, command, http, person) = (
-            settings.agent.clone().into(),
-            settings.command.clone().into(),
-            settings.http.clone().into(),
-            settings.person.clone().into(),
-        );
-        Self(Mutex::new(Left { agent, command, http, person, calls: Vec::new(), departure: None }))
+        Self(Mutex::new(ScriptState {
+            agent: settings.agent.clone().into(),
+            command: settings.command.clone().into(),
+            http: settings.http.clone().into(),
+            person: settings.person.clone().into(),
+            calls: Vec::new(),
+            unscripted_call: None,
+        }))
     }
 
     pub fn reply_to(&self, wait: &Wait) -> Result<Reply> {
-        let mut left = lock(&self.0);
+        let mut state = lock(&self.0);
         match wait {
-            Wait::Agent { request, folder } => left.as_agent(request, folder),
+            Wait::Agent { request, folder } => state.answer_as_agent(request, folder),
             Wait::Person(question) => {
-                left.calls.push(format!("asked the person: {}", question.text));
-                left.person.pop_front().map(Reply::Person).ok_or_else(|| {
-                    left.depart(
+                state.calls.push(format!("asked the person: {}", question.text));
+                state.person.pop_front().map(Reply::Person).ok_or_else(|| {
+                    state.note_unscripted(
                         format!("asked the person \"{}\"", question.text),
                         "an answer to `person = [...]`",
                     )
@@ -91,25 +95,26 @@ impl Script {
         }
     }
 
-    /// What the stage called, and how it left the script, if it did.
+    /// Gives the calls that the stage made, and an error if a call had no answer or an answer was not used.
     pub fn finish(&self) -> (Vec<String>, Option<Error>) {
-        let left = lock(&self.0);
+        let state = lock(&self.0);
         let unused = [
-            ("[[agent]]", left.agent.len()),
-            ("[[command]]", left.command.len()),
-            ("[[http]]", left.http.len()),
-            ("`person`", left.person.len()),
+            ("[[agent]]", state.agent.len()),
+            ("[[command]]", state.command.len()),
+            ("[[http]]", state.http.len()),
+            ("`person`", state.person.len()),
         ];
         let unused = unused.into_iter().find(|(_, count)| *count > 0).map(|(kind, count)| {
             Error::failed(format!("the stage ended with {count} of the case's {kind} answers unused"))
         });
-        (left.calls.clone(), left.departure.clone().or(unused))
+        (state.calls.clone(), state.unscripted_call.clone().or(unused))
     }
 }
 
-impl Left {
-    fn depart(&mut self, what: String, missing: &str) -> Error {
-        self.departure
+impl ScriptState {
+    /// Records that the stage made a call that the case has no answer for, and gives the error.
+    fn note_unscripted(&mut self, what: String, missing: &str) -> Error {
+        self.unscripted_call
             .insert(
                 Error::failed(format!("the stage {what}, which the case has no answer for at that point"))
                     .hint(format!("add {missing} in case.toml")),
@@ -117,7 +122,7 @@ impl Left {
             .clone()
     }
 
-    fn as_agent(&mut self, request: &AgentRequest, folder: &Path) -> Result<Reply> {
+    fn answer_as_agent(&mut self, request: &AgentRequest, folder: &Path) -> Result<Reply> {
         self.calls.push(format!(
             "{} an agent: step {}",
             if request.edits { "had edits made by" } else { "asked" },
@@ -127,8 +132,11 @@ impl Left {
             .agent
             .pop_front_if(|turn| turn.prompt_has.as_ref().is_none_or(|part| request.prompt.contains(part)));
         let turn = turn.ok_or_else(|| {
-            self.depart("put a step to an agent".into(), "an [[agent]] table, or correct its `prompt_has`,")
-                .quote("prompt | ", &clip(&request.prompt, 4000))
+            self.note_unscripted(
+                "put a step to an agent".into(),
+                "an [[agent]] table, or correct its `prompt_has`,",
+            )
+            .quote("prompt | ", &clip(&request.prompt, 4000))
         })?;
         for (path, text) in &turn.edits {
             let inside =
@@ -143,13 +151,14 @@ impl Left {
 
 impl MockEffects for Script {
     fn run(&self, name: &Name, args: &[String]) -> Result<Ran> {
-        let mut left = lock(&self.0);
-        left.calls
+        let mut state = lock(&self.0);
+        state
+            .calls
             .push(format!("ran {name}{}", args.iter().map(|arg| format!(" {arg:?}")).collect::<String>()));
-        let turn = left
+        let turn = state
             .command
             .pop_front_if(|turn| turn.name == name.as_str())
-            .ok_or_else(|| left.depart(format!("ran `{name}`"), "a [[command]] table"))?;
+            .ok_or_else(|| state.note_unscripted(format!("ran `{name}`"), "a [[command]] table"))?;
         Ok(Ran {
             command: name.clone(),
             exit_code: Some(turn.exit_code),
@@ -160,17 +169,16 @@ impl MockEffects for Script {
     }
 
     fn send(&self, request: &Request) -> Result<Response> {
-        let mut left = lock(&self.0);
-        left.calls.push(format!(
+        let mut state = lock(&self.0);
+        state.calls.push(format!(
             "sent {} {} {}",
             request.method,
             request.url,
             String::from_utf8_lossy(&request.body)
         ));
-        let turn = left
-            .http
-            .pop_front_if(|turn| turn.url == request.url)
-            .ok_or_else(|| left.depart(format!("sent a request to {}", request.url), "an [[http]] table"))?;
+        let turn = state.http.pop_front_if(|turn| turn.url == request.url).ok_or_else(|| {
+            state.note_unscripted(format!("sent a request to {}", request.url), "an [[http]] table")
+        })?;
         let headers = turn.headers.into_iter().map(|(name, value)| (name.to_lowercase(), value)).collect();
         Ok(Response {
             status: turn.status.unwrap_or(200),

@@ -1,4 +1,4 @@
-//! Building a stage with its language's own tools. They are the author's, and run unconfined.
+//! Builds a stage with the tools of its language. The tools are the author's own, so they run unconfined.
 
 use std::path::{Path, PathBuf};
 
@@ -26,11 +26,19 @@ impl Language {
     pub const ALL: [Self; 3] = [Self::Rust, Self::Python, Self::Js];
 
     pub fn as_str(self) -> &'static str {
-        ["rust", "python", "js"][self as usize]
+        match self {
+            Self::Rust => "rust",
+            Self::Python => "python",
+            Self::Js => "js",
+        }
     }
 
     pub fn main_files(self) -> &'static [&'static str] {
-        [&["src/lib.rs"][..], &["main.py"], &["main.js", "main.ts"]][self as usize]
+        match self {
+            Self::Rust => &["src/lib.rs"],
+            Self::Python => &["main.py"],
+            Self::Js => &["main.js", "main.ts"],
+        }
     }
 
     pub(super) fn main_in(self, folder: &Path) -> Option<&'static str> {
@@ -39,7 +47,7 @@ impl Language {
 }
 
 impl Project {
-    /// What is missing, and the command that installs it when run in the stage's folder.
+    /// The name of a tool that is missing, and the command that installs it when run in the stage's folder.
     pub fn missing_tool(&self) -> Option<(&'static str, &'static str)> {
         let has_target = || {
             let printed = Child::new("rustc")
@@ -78,7 +86,7 @@ impl Project {
         }
     }
 
-    /// `show` gets each line that the tools print.
+    /// Builds the stage, and writes it to [`Self::output`]. `show` gets each line that the tools print.
     pub fn build(&self, show: &mut dyn FnMut(&str)) -> Result<Program> {
         embedded::write_sdk(&self.folder, self.language)?;
         if self.language == Language::Js && !self.folder.join("package.json").exists() {
@@ -139,7 +147,8 @@ impl Project {
     }
 
     fn build_python(&self, output: &Path, show: &mut dyn FnMut(&str)) -> Result<()> {
-        let (types, environment) = (format!("{GENERATED}/types"), self.folder.join(".venv"));
+        let types = format!("{GENERATED}/types");
+        let environment = self.folder.join(".venv");
         let tool = || {
             let tool = Child::new(self.componentize_py().unwrap_or_default()).args([
                 "--quiet",
@@ -148,7 +157,7 @@ impl Project {
                 "-w",
                 "stage",
             ]);
-            // Packages that are installed there can be imported.
+            // Lets the stage import the packages of the project's virtual environment.
             if environment.exists() { tool.env("VIRTUAL_ENV", &environment) } else { tool }
         };
         if !self.folder.join(&types).exists() {
@@ -177,11 +186,15 @@ impl Project {
             .or_else(|| Child::find("componentize-py"))
     }
 
-    /// Gives its stdout.
+    /// Runs a tool in the stage's folder, hands each line of its stderr to `show`, and gives its stdout.
     fn run(&self, tool: Child, show: &mut dyn FnMut(&str)) -> Result<String> {
-        let (mut stdout, mut pending) = (Vec::new(), Vec::new());
+        let mut stdout = Vec::new();
+        let mut pending = Vec::new();
         let ending = tool.current_dir(&self.folder).stream(|stream, bytes| {
-            if stream == Stream::Stdout { &mut stdout } else { &mut pending }.extend_from_slice(bytes);
+            match stream {
+                Stream::Stdout => stdout.extend_from_slice(bytes),
+                Stream::Stderr => pending.extend_from_slice(bytes),
+            }
             let whole: Vec<_> =
                 pending.drain(..memchr::memrchr(b'\n', &pending).map_or(0, |end| end + 1)).collect();
             String::from_utf8_lossy(&whole).lines().for_each(&mut *show);

@@ -1,4 +1,4 @@
-//! Requests for large things, which follow redirects.
+//! HTTP requests for stages, which may be large and may be redirected.
 
 use std::time::Duration;
 
@@ -8,6 +8,7 @@ use crate::policy::MAX_PROGRAM_BYTES;
 
 const MAX_REDIRECTS: usize = 10;
 
+/// The body at `url`.
 pub fn whole(url: &str) -> Result<Vec<u8>> {
     let response = send(Request::new("GET", url))?;
     if response.is_success() {
@@ -17,9 +18,11 @@ pub fn whole(url: &str) -> Result<Vec<u8>> {
     }
 }
 
-/// Credentials go to the first origin only, and nothing goes in the clear but to this machine.
+/// Sends a request, and follows the redirects of a GET. Credentials go only to the first origin. Plain HTTP is allowed
+/// only on this machine's loopback.
 pub fn send(mut request: Request) -> Result<Response> {
-    (request.timeout, request.max_body) = (Duration::from_secs(600), MAX_PROGRAM_BYTES);
+    request.timeout = Duration::from_secs(600);
+    request.max_body = MAX_PROGRAM_BYTES;
     let first = Origin::of(&request.url).map_err(Error::input)?;
     for _ in 0..MAX_REDIRECTS {
         let origin = Origin::of(&request.url).map_err(Error::input)?;
@@ -31,19 +34,18 @@ pub fn send(mut request: Request) -> Result<Response> {
         }
         request.headers.retain(|(name, _)| origin == first || name != "authorization");
         let mut response = request.clone().send()?;
-        // Or whoever a redirect leads to could name the server that gets the password.
+        // Drops a login challenge from another origin, which could otherwise name the server that gets the password.
         response.headers.retain(|(name, _)| origin == first || name != "www-authenticate");
-        match response
-            .header("location")
-            .filter(|_| request.method == "GET" && matches!(response.status, 301..=303 | 307 | 308))
-        {
-            Some(location) => request.url = resolve(&request.url, location)?,
-            None => return Ok(response),
+        let is_redirect = request.method == "GET" && matches!(response.status, 301..=303 | 307 | 308);
+        match response.header("location") {
+            Some(location) if is_redirect => request.url = resolve(&request.url, location)?,
+            _ => return Ok(response),
         }
     }
     Err(Error::failed(format!("{first} redirects more than {MAX_REDIRECTS} times")))
 }
 
+/// The URL that `location` names, which may be relative to `base`.
 pub fn resolve(base: &str, location: &str) -> Result<String> {
     let joined = url::Url::parse(base).and_then(|base| base.join(location));
     joined

@@ -1,4 +1,4 @@
-//! Answering a registry's challenge with Docker's or Podman's credentials.
+//! Logs in to a registry with Docker's or Podman's credentials.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -10,14 +10,15 @@ use super::oci::DOCKER_HUB;
 use crate::base::{Error, Result};
 use crate::net::Request;
 
-/// The value of the `authorization` header.
+/// Answers a `www-authenticate` challenge, and gives the value for the `authorization` header.
 pub fn answer(challenge: &str, host: &str, scope: &str) -> Result<String> {
     let in_dockers_config = if host == DOCKER_HUB { "https://index.docker.io/v1/" } else { host };
     let found = docker_credential::get_credential(in_dockers_config)
         .or_else(|missing| docker_credential::get_podman_credential(host).map_err(|_| missing));
-    let (credential, trouble) = match found {
+    let (credential, why_no_credential) = match found {
         Ok(credential) => (Some(credential), None),
-        // A helper that has nothing for this host fails too, and a public stage needs no login.
+        // This is no error yet: a credential helper also fails if it has nothing for this host, and a public stage
+        // needs no login.
         Err(Missing::HelperFailure { helper, .. }) => {
             (None, Some(format!("Docker's credential helper `{helper}` gave none")))
         }
@@ -25,7 +26,7 @@ pub fn answer(challenge: &str, host: &str, scope: &str) -> Result<String> {
     };
     let refused = |why: String| {
         Error::failed(format!("{host} {why}"))
-            .hints(trouble.clone())
+            .hints(why_no_credential.clone())
             .hint(format!("run `docker login {host}` or `podman login {host}`"))
     };
     let basic = match &credential {
@@ -62,13 +63,16 @@ pub fn answer(challenge: &str, host: &str, scope: &str) -> Result<String> {
                 "GET",
                 format!("{realm}{}{}", if realm.contains('?') { '&' } else { '?' }, form.finish()),
             );
-            basic.into_iter().fold(request, |request, basic| request.header("authorization", basic))
+            match basic {
+                Some(basic) => request.header("authorization", basic),
+                None => request,
+            }
         }
     };
     let response = download::send(request)?;
     let reply: Value = serde_json::from_slice(&response.body).unwrap_or_default();
-    let token = reply["token"].as_str().or(reply["access_token"].as_str()).filter(|_| response.is_success());
-    token
-        .map(|token| format!("Bearer {token}"))
-        .ok_or_else(|| refused(format!("refused the login with status {}", response.status)))
+    match reply["token"].as_str().or(reply["access_token"].as_str()) {
+        Some(token) if response.is_success() => Ok(format!("Bearer {token}")),
+        _ => Err(refused(format!("refused the login with status {}", response.status))),
+    }
 }

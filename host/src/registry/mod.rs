@@ -1,4 +1,4 @@
-//! Where other people's stages come from, and go to. Nothing that a run does reaches this module.
+//! Downloads and publishes stages. Only the `stage` commands use this module: a run never downloads anything.
 
 mod download;
 mod login;
@@ -12,7 +12,8 @@ use crate::base::{Digest, Error, Result, files};
 use crate::config::lock::{installed_path, is_remote};
 use crate::policy::{MAX_PROGRAM_BYTES, Program};
 
-/// The stage that `source` names now or, with `pinned`, the one of that digest. A path is from `folder`.
+/// Gets the stage that `source` names, and installs it if it is remote. With `pinned`, the stage has to have that
+/// digest. A relative path starts at `folder`.
 pub fn fetch(source: &str, folder: &Path, pinned: Option<Digest>) -> Result<Program> {
     let bytes = match source.split_once("://") {
         Some(("oci", _)) => Reference::parse(source)?.pull(pinned)?,

@@ -1,4 +1,5 @@
-//! An OCI registry, with stages in the CNCF's layout for Wasm artifacts: one config, and one `application/wasm` layer.
+//! Pulls stages from an OCI registry, and pushes them. They have the CNCF's layout for Wasm artifacts: one config, and
+//! one `application/wasm` layer.
 
 use std::cell::RefCell;
 
@@ -16,6 +17,7 @@ const CONFIG: &str = "application/vnd.wasm.config.v0+json";
 const LAYER: &str = "application/wasm";
 pub(super) const DOCKER_HUB: &str = "docker.io";
 
+/// A stage in a registry, written `oci://HOST/NAME:TAG`.
 pub struct Reference {
     host: String,
     repository: String,
@@ -32,7 +34,8 @@ impl Reference {
                 .hint("write it as oci://HOST/NAME:TAG, with the name in lower case")
         })?;
         let version = parts.get(4).or(parts.get(3)).map(|version| version.as_str().into());
-        let (mut host, mut repository) = (parts[1].to_lowercase(), parts[2].to_owned());
+        let mut host = parts[1].to_lowercase();
+        let mut repository = parts[2].to_owned();
         if [DOCKER_HUB, "index.docker.io", "registry-1.docker.io"].contains(&host.as_str()) {
             host = DOCKER_HUB.into();
             if !repository.contains('/') {
@@ -42,7 +45,7 @@ impl Reference {
         Ok(Self { host, repository, version, authorization: RefCell::default() })
     }
 
-    /// With `pinned`, no tag is looked at.
+    /// Downloads the stage. With `pinned`, it downloads the bytes of that digest, whatever the tag names now.
     pub fn pull(&self, pinned: Option<Digest>) -> Result<Vec<u8>> {
         let digest = pinned.map_or_else(|| self.layer(), Ok)?;
         let response = self.send("pull", Request::new("GET", self.url(&format!("blobs/{digest}"))?))?;
@@ -50,7 +53,7 @@ impl Reference {
             return Err(Error::failed(format!("{}/{} no longer has the locked bytes, {digest}", self.host, self.repository))
                 .hint("a registry may delete what no tag names; `stagekeep stage update` shows what the tag has now"));
         }
-        let bytes = self.expect(response)?.body;
+        let bytes = self.require_success(response)?.body;
         if Digest::of(&bytes) == digest {
             Ok(bytes)
         } else {
@@ -58,17 +61,18 @@ impl Reference {
         }
     }
 
-    /// `version` is a tag or a digest. What it names may be an index of manifests.
+    /// Downloads the manifest, or the index of manifests, that a tag or a digest names.
     fn manifest(&self, version: &str) -> Result<Value> {
         let request = Request::new("GET", self.url(&format!("manifests/{version}"))?)
             .header("accept", format!("{MANIFEST}, {INDEX}"));
-        let body = self.expect(self.send("pull", request)?)?.body;
+        let body = self.require_success(self.send("pull", request)?)?.body;
         if version.starts_with("sha256:") && Digest::of(&body).to_string() != version {
             return Err(Error::failed(format!("{} sent another manifest than {version}", self.host)));
         }
         Ok(serde_json::from_slice(&body).unwrap_or_default())
     }
 
+    /// The digest of the stage's bytes.
     fn layer(&self) -> Result<Digest> {
         let version = self.version.as_deref().unwrap_or("latest");
         let mut manifest = self.manifest(version)?;
@@ -99,7 +103,8 @@ impl Reference {
         })
     }
 
-    /// Under its own tag or else the stage's version. Gives the reference by which it can be added.
+    /// Uploads the stage under the reference's tag, or else under the stage's version. Gives the reference with which
+    /// others can add the stage.
     pub fn push(&self, program: &Program) -> Result<String> {
         let version = program.manifest.as_ref().map(|manifest| manifest.version.replace('+', "_"));
         let tag = self.version.clone().or(version).unwrap_or("latest".into());
@@ -107,12 +112,12 @@ impl Reference {
         Self::parse(&pushed)?;
         let is_module = program.shape == Shape::Module;
         let config = json!({
-            // The same stage always gives the same manifest.
+            // The time is fixed, so that the same stage always gives the same manifest.
             "created": "1970-01-01T00:00:00Z", "architecture": "wasm", "os": if is_module { "wasip1" } else { "wasip2" }, "layerDigests": [program.digest],
             "component": (!is_module).then(|| json!({"exports": program.exports, "imports": program.imports})),
         });
-        let (config, mut layer) =
-            (self.upload(CONFIG, config.to_string().into())?, self.upload(LAYER, program.bytes()?.into())?);
+        let config = self.upload(CONFIG, config.to_string().into())?;
+        let mut layer = self.upload(LAYER, program.bytes()?.into())?;
         let mut manifest = json!({"schemaVersion": 2, "mediaType": MANIFEST, "config": config});
         if let Some(about) = &program.manifest {
             layer["annotations"] = json!({"org.opencontainers.image.title": format!("{}.wasm", about.name)});
@@ -121,23 +126,26 @@ impl Reference {
         manifest["layers"] = json!([layer]);
         let request =
             Request::new("PUT", self.url(&format!("manifests/{tag}"))?).header("content-type", MANIFEST);
-        self.expect(self.send("pull,push", Request { body: manifest.to_string().into(), ..request })?)
-            .map(|_| pushed)
+        self.require_success(
+            self.send("pull,push", Request { body: manifest.to_string().into(), ..request })?,
+        )
+        .map(|_| pushed)
     }
 
-    /// Gives its descriptor.
+    /// Uploads a blob, unless the registry has it already, and gives the blob's descriptor.
     fn upload(&self, media_type: &str, body: Vec<u8>) -> Result<Value> {
-        let (digest, size) = (Digest::of(&body), body.len());
+        let digest = Digest::of(&body);
+        let size = body.len();
         if !self.send("pull,push", Request::new("HEAD", self.url(&format!("blobs/{digest}"))?))?.is_success()
         {
             let start = self.url("blobs/uploads/")?;
-            let begun = self.expect(self.send("pull,push", Request::new("POST", &start))?)?;
+            let begun = self.require_success(self.send("pull,push", Request::new("POST", &start))?)?;
             let place = download::resolve(&start, begun.header("location").unwrap_or_default())?;
             let request = Request::new(
                 "PUT",
                 format!("{place}{}digest={digest}", if place.contains('?') { '&' } else { '?' }),
             );
-            self.expect(self.send(
+            self.require_success(self.send(
                 "pull,push",
                 Request { body, ..request.header("content-type", "application/octet-stream") },
             )?)?;
@@ -147,7 +155,7 @@ impl Reference {
 
     fn url(&self, rest: &str) -> Result<String> {
         let host = if self.host == DOCKER_HUB { "registry-1.docker.io" } else { &self.host };
-        // As Docker does, a registry on this machine is spoken to in the clear.
+        // As in Docker, a registry on this machine is reached by plain HTTP.
         let scheme = if download::is_loopback(&Origin::of(&format!("http://{host}")).map_err(Error::input)?) {
             "http"
         } else {
@@ -156,20 +164,17 @@ impl Reference {
         Ok(format!("{scheme}://{host}/v2/{}/{rest}", self.repository))
     }
 
+    /// Sends a request, and logs in for `actions` if the registry asks for that. No other origin gets the login.
     fn send(&self, actions: &str, request: Request) -> Result<Response> {
-        let is_ours = Origin::of(&request.url) == Origin::of(&self.url("")?);
-        let signed = || {
-            self.authorization
-                .borrow()
-                .iter()
-                .filter(|_| is_ours)
-                .fold(request.clone(), |request, value| request.header("authorization", value))
+        let is_registry = Origin::of(&request.url) == Origin::of(&self.url("")?);
+        let signed = || match &*self.authorization.borrow() {
+            Some(value) if is_registry => request.clone().header("authorization", value),
+            _ => request.clone(),
         };
         let response = download::send(signed())?;
-        let Some(challenge) =
-            response.header("www-authenticate").filter(|_| response.status == 401 && is_ours)
-        else {
-            return Ok(response);
+        let challenge = match response.header("www-authenticate") {
+            Some(challenge) if response.status == 401 && is_registry => challenge,
+            _ => return Ok(response),
         };
         self.authorization.replace(Some(login::answer(
             challenge,
@@ -179,7 +184,7 @@ impl Reference {
         download::send(signed())
     }
 
-    fn expect(&self, response: Response) -> Result<Response> {
+    fn require_success(&self, response: Response) -> Result<Response> {
         if response.is_success() {
             return Ok(response);
         }

@@ -1,5 +1,5 @@
-//! A policy as bubblewrap's arguments. The root starts empty: a read-only `/` would still let the
-//! child talk to every Unix socket on the machine.
+//! Turns a policy into bubblewrap's arguments. The child's root folder starts empty, since a read-only `/` would still
+//! let the child connect to every Unix socket on the machine.
 
 use std::ffi::OsString;
 use std::fs;
@@ -11,7 +11,8 @@ use super::{INIT_COMMAND, InitLaunch, Policy, toolchains};
 use crate::base::{Error, Result, files};
 use crate::process::Child;
 
-/// Without the second pair, root could mount a read-only path writable again.
+/// Without `--disable-userns` and `--cap-drop ALL`, a child running as root could mount a read-only path writable
+/// again.
 const ISOLATION_FLAGS: &str =
     "--unshare-all --unshare-user --disable-userns --cap-drop ALL --die-with-parent --new-session --as-pid-1";
 const INIT: &str = "/run/stagekeep/init";
@@ -27,7 +28,7 @@ impl Arguments {
     }
 }
 
-pub fn launch(policy: &Policy, this: &Path, has_overlays: bool) -> Result<InitLaunch> {
+pub fn launch(policy: &Policy, stagekeep: &Path, has_overlays: bool) -> Result<InitLaunch> {
     let mut args = Arguments(
         ISOLATION_FLAGS.split(' ').chain(policy.network.then_some("--share-net")).map(Into::into).collect(),
     );
@@ -35,7 +36,7 @@ pub fn launch(policy: &Policy, this: &Path, has_overlays: bool) -> Result<InitLa
     let private_home = policy.private.join("home");
     let [proc, dev, temp] = ["/proc", "/dev", "/tmp"].map(Path::new);
 
-    system(&mut args, policy, &home);
+    mount_system(&mut args, policy, &home);
     args.add("--proc", [proc]);
     args.add("--ro-bind", [Path::new("/proc/sys"); 2]);
     args.add("--dev", [dev]);
@@ -49,9 +50,9 @@ pub fn launch(policy: &Policy, this: &Path, has_overlays: bool) -> Result<InitLa
     let mount_points = tools.iter().chain(caches.iter().map(|(_, cache)| *cache));
     let mount_points =
         mount_points.chain(policy.read_only.iter().map(|(_, seen)| seen)).chain([&policy.tree]);
-    mount_points
-        .filter_map(|path| path.strip_prefix(&home).ok())
-        .try_for_each(|path| remove_links(&private_home, path))?;
+    for path in mount_points.filter_map(|path| path.strip_prefix(&home).ok()) {
+        remove_links(&private_home, path)?;
+    }
 
     for path in &tools {
         args.add("--ro-bind", [&**path; 2]);
@@ -59,7 +60,8 @@ pub fn launch(policy: &Policy, this: &Path, has_overlays: bool) -> Result<InitLa
     for (index, cache) in caches {
         let [upper, work] =
             ["upper", "work"].map(|part| policy.private.join(format!("layers/{index}/{part}")));
-        [&upper, &work].into_iter().try_for_each(|folder| files::create_private_dir(folder))?;
+        files::create_private_dir(&upper)?;
+        files::create_private_dir(&work)?;
         args.add("--overlay-src", [&**cache]);
         args.add("--overlay", [&*upper, &work, cache]);
     }
@@ -74,7 +76,8 @@ pub fn launch(policy: &Policy, this: &Path, has_overlays: bool) -> Result<InitLa
         args.add("--ro-bind", [&**ours, seen]);
     }
     for name in policy.login.hidden {
-        let (path, empty) = (policy.tree.join(name), policy.private.join("empty.json"));
+        let path = policy.tree.join(name);
+        let empty = policy.private.join("empty.json");
         match path.symlink_metadata() {
             Err(_) => {}
             Ok(found) if found.is_dir() => args.add("--tmpfs", [&*path]),
@@ -88,7 +91,7 @@ pub fn launch(policy: &Policy, this: &Path, has_overlays: bool) -> Result<InitLa
             .hint("make it a real file or folder, or choose another back end")),
         }
     }
-    args.add("--ro-bind", [this, Path::new(INIT)]);
+    args.add("--ro-bind", [stagekeep, Path::new(INIT)]);
     args.add("--remount-ro", [Path::new("/")]);
 
     let mut env = toolchains::environment(&policy.checkout);
@@ -102,29 +105,31 @@ pub fn launch(policy: &Policy, this: &Path, has_overlays: bool) -> Result<InitLa
     })
 }
 
-/// By its full path, since it starts with no PATH.
+/// The full path of `bwrap`, which is needed because it is started with no PATH.
 pub fn find() -> Result<PathBuf> {
     Child::find("bwrap").ok_or_else(|| Error::input("bubblewrap is not installed"))
 }
 
-fn system(args: &mut Arguments, policy: &Policy, home: &Path) {
+/// Mounts the system's folders read-only, and hides the private files among them.
+fn mount_system(args: &mut Arguments, policy: &Policy, home: &Path) {
     for path in toolchains::SYSTEM.map(Path::new) {
         match fs::read_link(path) {
             Ok(target) => args.add("--symlink", [&*target, path]),
             Err(_) => args.add("--ro-bind-try", [path; 2]),
         }
     }
-    // systemd-resolved keeps it under /run.
-    if let Some(resolver) =
-        fs::canonicalize("/etc/resolv.conf").ok().filter(|real| policy.network && !real.starts_with("/etc"))
+    // With systemd-resolved, `/etc/resolv.conf` is a link to a file under `/run`.
+    if policy.network
+        && let Ok(resolver) = fs::canonicalize("/etc/resolv.conf")
+        && !resolver.starts_with("/etc")
     {
         args.add("--ro-bind", [&*resolver; 2]);
     }
     let mut hidden = Vec::new();
     if rustix::process::geteuid().is_root() {
-        not_for_everyone(Path::new("/etc"), 3, &mut hidden);
+        find_private_files(Path::new("/etc"), 3, &mut hidden);
     }
-    // A project under /opt or /usr/src would otherwise come along with the system.
+    // A project under `/opt` or `/usr/src` would otherwise be mounted along with the system's folders.
     let users = [Some(policy.checkout.clone()), crate::base::user_dirs::state().ok()].into_iter().flatten();
     let is_exposed = |path: &PathBuf| {
         toolchains::SYSTEM.iter().any(|system| path.starts_with(system)) && !path.starts_with(home)
@@ -139,14 +144,15 @@ fn system(args: &mut Arguments, policy: &Policy, home: &Path) {
     }
 }
 
-/// Even with no capabilities, root owns the password hashes and the host's keys.
-fn not_for_everyone(folder: &Path, depth: u32, found: &mut Vec<PathBuf>) {
+/// Adds the files under `folder` that not everyone may read to `found`. A child running as root owns the password
+/// hashes and the host's keys, so it could read them even with no capabilities.
+fn find_private_files(folder: &Path, depth: u32, found: &mut Vec<PathBuf>) {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     for entry in entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink())) {
         match entry.metadata() {
             Ok(metadata) if metadata.permissions().mode() & 0o004 == 0 => found.push(entry.path()),
             Ok(metadata) if metadata.is_dir() && depth > 1 => {
-                not_for_everyone(&entry.path(), depth - 1, found)
+                find_private_files(&entry.path(), depth - 1, found)
             }
             _ => {}
         }

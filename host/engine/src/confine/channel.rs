@@ -1,4 +1,5 @@
-//! One message each way between us and the init: some listening sockets, then a line of JSON.
+//! The messages between the host and the init, one each way. A message is some listening sockets, and then a line of
+//! JSON.
 
 use std::io::{self, BufRead, BufReader, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
@@ -14,7 +15,7 @@ use rustix::net::{
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// Linux passes at most 253 at once.
+/// Linux passes at most 253 descriptors in one message.
 const MAX_SOCKETS: usize = 250;
 const MAX_MESSAGE: u64 = 256 << 20;
 

@@ -1,5 +1,5 @@
-//! The first process inside the walls. Under bubblewrap it is process 1, so when it exits the kernel
-//! kills all that the job started.
+//! The first process in a child's sandbox. Under bubblewrap it is process 1, so when it exits, the kernel kills
+//! everything that the command started.
 
 use std::io::{self, Read, Write};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener};
@@ -17,7 +17,7 @@ use crate::base::{IoContext, Result};
 /// The hidden subcommand that [`run_init`] answers.
 pub const INIT_COMMAND: &str = "confined-init";
 
-/// Gives the job's exit status, as a shell would.
+/// Runs the command that the host sends on stdin, and gives its exit status as a shell would.
 pub fn run_init() -> Result<u8> {
     supervise().or_cannot("start", "the confined command")
 }
@@ -27,7 +27,8 @@ fn supervise() -> io::Result<u8> {
     let (request, listeners): (InitRequest, _) = channel::receive(&host)?;
     harden(request.writable.as_deref())?;
 
-    let (mut ports, mut inside) = (Vec::new(), Vec::new());
+    let mut ports = Vec::new();
+    let mut inside = Vec::new();
     for &port in &request.host_ports {
         inside.push(TcpListener::bind((IpAddr::from(Ipv4Addr::LOCALHOST), port))?);
         inside.extend(TcpListener::bind((IpAddr::from(Ipv6Addr::LOCALHOST), port)));
@@ -39,26 +40,29 @@ fn supervise() -> io::Result<u8> {
         listeners.into_iter().zip(request.ports).map(|(listener, port)| Relay::start(listener, port));
     let _relays: Vec<_> = relays.collect::<io::Result<_>>()?;
 
-    let (program, args) = request.job.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    let (program, args) = request.command.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     #[expect(clippy::disallowed_methods)]
     let mut command = Command::new(program);
-    command.args(args).env_clear().envs(&request.job.env).current_dir(&request.folder).process_group(0);
-    let mut job = match command.stdin(Stdio::piped()).spawn() {
-        Ok(job) => job,
+    command.args(args).env_clear().envs(&request.command.env).current_dir(&request.folder).process_group(0);
+    let mut child = match command.stdin(Stdio::piped()).spawn() {
+        Ok(child) => child,
         Err(error) => {
             eprintln!("cannot start `{program}`: {error}");
             return Ok(127);
         }
     };
-    let (group, stdin) = (Pid::from_child(&job), job.stdin.take());
-    thread::spawn(move || stdin.map(|mut stdin| stdin.write_all(request.job.stdin.as_bytes())));
+    let group = Pid::from_child(&child);
+    let stdin = child.stdin.take();
+    if let Some(mut stdin) = stdin {
+        thread::spawn(move || stdin.write_all(request.command.stdin.as_bytes()));
+    }
     thread::spawn(move || {
         let _ = (&host).read(&mut [0]);
         let _ = kill_process_group(group, Signal::KILL);
         std::process::exit(137);
     });
 
-    // Orphans come to us too, and have to be reaped.
+    // Process 1 also inherits every orphan, and has to reap them.
     loop {
         match wait(WaitOptions::empty()) {
             Ok(Some((pid, status))) if pid == group => {
@@ -74,15 +78,15 @@ fn supervise() -> io::Result<u8> {
     }
 }
 
-/// Landlock is a second wall behind the mounts, as far as this kernel has it. It also closes Unix
-/// sockets, which a read-only mount leaves open.
+/// Applies Landlock, as far as this kernel supports it, in case the mounts leave something open. Landlock also closes
+/// Unix sockets, which a read-only mount does not.
 #[cfg(target_os = "linux")]
 fn harden(writable: Option<&[std::path::PathBuf]>) -> io::Result<()> {
     use landlock::{
         ABI, Access, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope, path_beneath_rules,
     };
 
-    // Or the job could trace us, and outlive the host.
+    // Otherwise the command could trace the init, and keep it from ending when the host does.
     rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;
     let Some(writable) = writable else { return Ok(()) };
     let abi = ABI::V9;

@@ -1,7 +1,8 @@
-//! Runs a program that nobody trusts, with only what a [`Policy`] opens.
+//! Runs an untrusted command or agent, with access to only what a [`Policy`] opens.
 //!
-//! The OS's tool builds the walls. Inside them runs an init of ours, which takes the job over a socket,
-//! starts it, and ends everything when that socket closes: that is, when we die, however we die.
+//! Bubblewrap or `sandbox-exec` sets up the sandbox, and starts stagekeep in it as the *init*. The init receives the
+//! command over a socket and starts it. When that socket closes, the init kills everything in the sandbox, so nothing
+//! outlives the host, however the host ends.
 
 mod bubblewrap;
 mod channel;
@@ -33,40 +34,41 @@ pub use service::{SERVICE_COMMAND, Service};
 /// What a child may reach, beside the system's own folders and the programs on the user's PATH.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Policy {
-    /// Its working directory.
+    /// The child's working directory.
     pub tree: PathBuf,
     pub tree_is_writable: bool,
-    /// Holds its home folder, its temp folder and its layers over the user's caches.
+    /// The folder that holds the child's home folder, its temp folder, and its overlays on the user's caches.
     pub private: PathBuf,
-    /// Each is a path of ours, and where the child sees it. Later ones cover earlier ones.
+    /// Pairs of a path on the host and the path at which the child sees it. A later pair covers an earlier one.
     pub read_only: Vec<(PathBuf, PathBuf)>,
     #[serde(skip)]
     pub login: Login,
-    /// The user's checkout. Nothing in it is opened for being on PATH.
+    /// The user's checkout. A folder in it stays closed even if it is on PATH.
     pub checkout: PathBuf,
-    /// Shares the host's network, loopback included. Otherwise it has a loopback of its own.
+    /// Whether the child shares the host's network, loopback included. Otherwise it has only a loopback of its own.
     pub network: bool,
-    /// Ports on the host's loopback that it may connect to.
+    /// Ports on the host's loopback that the child may connect to.
     pub host_ports: Vec<u16>,
-    /// Ports of its own that the host may connect to.
+    /// Ports on the child's loopback that the host may connect to.
     pub ports: Vec<u16>,
 }
 
+/// What to run in the sandbox.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct ConfinedCommand {
     pub argv: Vec<String>,
-    /// On top of the few harmless variables that every child gets.
+    /// Variables to set, beside the few harmless ones that every child gets.
     pub env: BTreeMap<String, String>,
     pub stdin: String,
     pub timeout: Duration,
 }
 
-/// What the init is told.
+/// The message from the host to the init.
 #[derive(Serialize, Deserialize)]
 struct InitRequest {
-    job: ConfinedCommand,
+    command: ConfinedCommand,
     folder: PathBuf,
-    /// `None` where Landlock is not to be applied.
+    /// The paths that Landlock leaves writable. With `None`, Landlock is not applied.
     writable: Option<Vec<PathBuf>>,
     host_ports: Vec<u16>,
     ports: Vec<u16>,
@@ -80,22 +82,22 @@ struct InitLaunch {
     has_own_loopback: bool,
 }
 
+/// Runs `command` to its end, and hands its output to `sink` as it comes.
 pub fn run(
     enforced: &Enforced,
     policy: &Policy,
-    mut job: ConfinedCommand,
+    mut command: ConfinedCommand,
     sink: impl FnMut(Stream, &[u8]),
 ) -> Result<ChildEnding> {
     let temp = policy.private.join("tmp");
     files::remove_tree(&temp)?;
-    [&temp, &policy.private.join("home")]
-        .into_iter()
-        .try_for_each(|folder| files::create_private_dir(folder))?;
+    files::create_private_dir(&temp)?;
+    files::create_private_dir(&policy.private.join("home"))?;
     policy.login.set_up_home(&policy.private.join("home"))?;
-    let this = std::env::current_exe().or_cannot("find", "stagekeep")?;
+    let stagekeep = std::env::current_exe().or_cannot("find", "stagekeep")?;
     let InitLaunch { child, mut env, writable, has_own_loopback } = match enforced {
-        Enforced::Bubblewrap { has_overlays, .. } => bubblewrap::launch(policy, &this, *has_overlays)?,
-        Enforced::Seatbelt => seatbelt::launch(policy, &this)?,
+        Enforced::Bubblewrap { has_overlays, .. } => bubblewrap::launch(policy, &stagekeep, *has_overlays)?,
+        Enforced::Seatbelt => seatbelt::launch(policy, &stagekeep)?,
         Enforced::Nothing => {
             let mut env = toolchains::environment(&policy.checkout);
             env.extend(
@@ -106,38 +108,40 @@ pub fn run(
                     .filter_map(|&name| Some((name.into(), std::env::var(name).ok()?))),
             );
             InitLaunch {
-                child: Child::new(this).args([INIT_COMMAND]),
+                child: Child::new(stagekeep).args([INIT_COMMAND]),
                 env,
                 writable: None,
                 has_own_loopback: false,
             }
         }
     };
-    env.append(&mut job.env);
-    job.env = env;
+    env.append(&mut command.env);
+    command.env = env;
 
     let relayed = |ports: &[u16]| if has_own_loopback { ports.to_vec() } else { Vec::new() };
-    let (host_ports, ports, timeout) = (relayed(&policy.host_ports), relayed(&policy.ports), job.timeout);
+    let host_ports = relayed(&policy.host_ports);
+    let ports = relayed(&policy.ports);
+    let timeout = command.timeout;
     let listen = |&port: &u16| {
         TcpListener::bind((Ipv4Addr::LOCALHOST, port))
             .map_err(|error| Error::failed(format!("cannot open port {port} for the command: {error}")))
     };
     let listeners: Vec<_> = ports.iter().map(listen).collect::<Result<_>>()?;
-    let request = InitRequest { job, folder: policy.tree.clone(), writable, host_ports, ports };
+    let request = InitRequest { command, folder: policy.tree.clone(), writable, host_ports, ports };
 
     let (ours, theirs) = UnixStream::pair().or_cannot("make", "a socket pair")?;
     let (ending, relays) = std::thread::scope(|scope| {
-        let greeting = scope.spawn(|| -> std::io::Result<Vec<Relay>> {
+        let handshake = scope.spawn(|| -> std::io::Result<Vec<Relay>> {
             channel::send(&ours, &request, &listeners)?;
             let (ports, listeners): (Vec<u16>, _) = channel::receive(&ours)?;
-            // The ports come from inside, so they count only if we gave them out.
+            // The port numbers come from inside the sandbox, so only those that the policy lists are relayed.
             let allowed =
                 listeners.into_iter().zip(ports).filter(|(_, port)| request.host_ports.contains(port));
             allowed.map(|(listener, port)| Relay::start(listener, port)).collect()
         });
         let ending = child.env_clear().stdin_from(theirs.into()).timeout(timeout).stream(sink);
         let _ = ours.shutdown(std::net::Shutdown::Both);
-        (ending, greeting.join())
+        (ending, handshake.join())
     });
     policy.login.clear(&policy.private.join("home"))?;
     match (ending?, relays) {

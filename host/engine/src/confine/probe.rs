@@ -1,4 +1,4 @@
-//! Tries the walls on decoy files before anything relies on them.
+//! Tests the confinement on decoy files, before any command relies on it.
 
 use std::fs;
 use std::sync::Mutex;
@@ -12,20 +12,21 @@ use crate::base::{Error, ErrorKind, IoContext, Result, files, interrupt, lock, u
 const SCRIPT: &str = r#"echo x > open || exit 1
 if (echo x > guarded) 2>/dev/null || (read -r _ < "$1") 2>/dev/null; then echo "it let a decoy file be reached" >&2; exit 1; fi"#;
 
+/// What confines commands and agents on this machine.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", tag = "by")]
 pub enum Enforced {
     Bubblewrap {
-        /// Children can use the user's download caches, under a layer of their own.
+        /// Whether overlay mounts work, so that children can read the user's download caches without changing them.
         has_overlays: bool,
     },
     Seatbelt,
-    /// The user opted out.
+    /// The user has chosen to run this project's commands unconfined.
     Nothing,
 }
 
 impl Enforced {
-    /// What a receipt is stamped with.
+    /// The name that receipts record.
     pub fn name(self) -> &'static str {
         match self {
             Self::Bubblewrap { .. } => "bubblewrap",
@@ -80,7 +81,7 @@ fn find_confinement() -> Result<Enforced> {
 }
 
 fn attempt(enforced: Enforced) -> Result<Enforced> {
-    // Beside the real worktrees, since whether overlays work depends on the file system.
+    // Tests in the folder that holds the real worktrees, since whether overlays work depends on the file system.
     let parent = user_dirs::state()?;
     files::create_private_dir(&parent)?;
     let scratch = tempfile::tempdir_in(&parent).or_cannot("write to", &parent)?.keep();
@@ -92,9 +93,9 @@ fn attempt(enforced: Enforced) -> Result<Enforced> {
 fn attempt_in(enforced: Enforced, scratch: &std::path::Path) -> Result<Enforced> {
     let [tree, guarded, decoy] = ["tree", "tree/guarded", "decoy"].map(|name| scratch.join(name));
     files::create_private_dir(&tree)?;
-    [&guarded, &decoy]
-        .into_iter()
-        .try_for_each(|path| fs::write(path, "decoy\n").or_cannot("write", path))?;
+    for path in [&guarded, &decoy] {
+        fs::write(path, "decoy\n").or_cannot("write", path)?;
+    }
     let read_only = vec![(guarded.clone(), guarded)];
     let policy = Policy {
         tree,
@@ -105,17 +106,17 @@ fn attempt_in(enforced: Enforced, scratch: &std::path::Path) -> Result<Enforced>
         ..Policy::default()
     };
     let argv = ["/bin/sh", "-c", SCRIPT, "probe", &decoy.to_string_lossy()].map(String::from).into();
-    let mut said = Vec::new();
+    let mut printed = Vec::new();
     let ending = super::run(
         &enforced,
         &policy,
         ConfinedCommand { argv, timeout: Duration::from_secs(60), ..ConfinedCommand::default() },
-        |_, bytes| said.extend_from_slice(bytes),
+        |_, bytes| printed.extend_from_slice(bytes),
     );
     match ending {
         Ok(ending) if ending.code() == Some(0) && policy.tree.join("open").exists() => Ok(enforced),
         Err(error) if error.kind == ErrorKind::Interrupted => Err(error),
         _ => Err(Error::failed(format!("{} failed its test", enforced.name()))
-            .quote("| ", &String::from_utf8_lossy(&said))),
+            .quote("| ", &String::from_utf8_lossy(&printed))),
     }
 }

@@ -1,5 +1,5 @@
-//! Carries one port across the wall. A socket stays in the network where it was made, so each side
-//! accepts on a listener that the other side made, and connects on its own loopback.
+//! Forwards one port between the host's loopback and a child's. A socket stays in the network in which it was made. So
+//! each side accepts connections on a listener that the other side made, and forwards them to its own loopback.
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
@@ -10,10 +10,10 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::base::interrupt;
 
-/// Each costs us two threads.
+/// Each connection needs two threads.
 const MAX_CONNECTIONS: usize = 256;
 
-/// Accepts until it is dropped.
+/// Accepts connections until it is dropped.
 pub struct Relay {
     _alive: Arc<()>,
 }
@@ -21,7 +21,9 @@ pub struct Relay {
 impl Relay {
     pub fn start(listener: TcpListener, port: u16) -> io::Result<Self> {
         let alive = Arc::new(());
-        let (owner, open) = (Arc::downgrade(&alive), Arc::new(()));
+        let owner = Arc::downgrade(&alive);
+        // Each open connection holds a clone, so the count of clones is the count of connections.
+        let open = Arc::new(());
         thread::Builder::new().spawn(move || {
             while owner.strong_count() > 0 {
                 let wait = Timespec::try_from(interrupt::POLL).ok();
@@ -31,7 +33,7 @@ impl Relay {
                     && Arc::strong_count(&open) <= MAX_CONNECTIONS
                 {
                     let counted = open.clone();
-                    let _ = thread::Builder::new().spawn(move || (carry(&client, port), counted));
+                    let _ = thread::Builder::new().spawn(move || (forward(&client, port), counted));
                 }
             }
         })?;
@@ -39,7 +41,7 @@ impl Relay {
     }
 }
 
-fn carry(client: &TcpStream, port: u16) -> io::Result<()> {
+fn forward(client: &TcpStream, port: u16) -> io::Result<()> {
     let server = TcpStream::connect(
         &[SocketAddr::from((Ipv4Addr::LOCALHOST, port)), (Ipv6Addr::LOCALHOST, port).into()][..],
     )?;

@@ -1,5 +1,5 @@
-//! A policy as a profile for macOS's `sandbox-exec`. There are no mounts there, so a child sees each
-//! path where it really is, and its loopback is the host's.
+//! Turns a policy into a profile for macOS's `sandbox-exec`. That has no mounts and no private network, so a child sees
+//! each path where it really is, and shares the host's loopback.
 
 use std::path::{Path, PathBuf};
 
@@ -32,18 +32,20 @@ const NETWORK: &str = r#"(allow system-socket)
 (allow mach-lookup (global-name "com.apple.trustd.agent") (global-name "com.apple.SystemConfiguration.configd"))
 "#;
 
-pub fn launch(policy: &Policy, this: &Path) -> Result<InitLaunch> {
+pub fn launch(policy: &Policy, stagekeep: &Path) -> Result<InitLaunch> {
     let mut env = toolchains::environment(&policy.checkout);
     for (name, folder) in [("HOME", "home"), ("TMPDIR", "tmp")] {
         env.insert(name.into(), policy.private.join(folder).to_string_lossy().into_owned());
     }
     for file in &policy.login.files {
         let link = policy.private.join("home").join(&file.in_home);
-        link.parent().map_or(Ok(()), files::create_private_dir)?;
+        if let Some(folder) = link.parent() {
+            files::create_private_dir(folder)?;
+        }
         std::os::unix::fs::symlink(&file.real, &link).or_cannot("write", link.as_path())?;
     }
-    let (profile, paths) = profile(policy, this);
-    // As parameters, so that no path is read as a part of the profile.
+    let (profile, paths) = profile(policy, stagekeep);
+    // Paths are passed as parameters, so that no path can be read as a part of the profile.
     let parameters = paths
         .iter()
         .enumerate()
@@ -51,34 +53,46 @@ pub fn launch(policy: &Policy, this: &Path) -> Result<InitLaunch> {
     let child = Child::new("/usr/bin/sandbox-exec")
         .args(["-p", &profile])
         .args(parameters)
-        .args([this])
+        .args([stagekeep])
         .args([INIT_COMMAND]);
     Ok(InitLaunch { child, env, writable: None, has_own_loopback: false })
 }
 
-/// The last rule that matches wins.
-fn profile(policy: &Policy, this: &Path) -> (String, Vec<PathBuf>) {
-    let (mut text, mut paths) = (ALWAYS.to_owned(), Vec::new());
+/// Gives the profile, and the paths that its parameters stand for. In a profile, the last rule that matches wins.
+fn profile(policy: &Policy, stagekeep: &Path) -> (String, Vec<PathBuf>) {
+    let mut text = ALWAYS.to_owned();
+    let mut paths = Vec::new();
     let mut rule = |action: &str, path: PathBuf| {
         text += &format!("({action} (subpath (param \"P{}\")))\n", paths.len());
         paths.push(path);
     };
     let system = SYSTEM.into_iter().chain(toolchains::SYSTEM).map(PathBuf::from);
-    let opened =
-        policy.read_only.iter().map(|(ours, _)| ours.clone()).chain([this.to_owned(), policy.tree.clone()]);
-    system
+    let opened = policy
+        .read_only
+        .iter()
+        .map(|(ours, _)| ours.clone())
+        .chain([stagekeep.to_owned(), policy.tree.clone()]);
+    let readable = system
         .chain(toolchains::readable(&policy.checkout))
         .chain(opened)
-        .chain(policy.login.files.iter().map(|file| file.real.clone()))
-        .for_each(|path| rule("allow file-read*", path));
+        .chain(policy.login.files.iter().map(|file| file.real.clone()));
+    for path in readable {
+        rule("allow file-read*", path);
+    }
     let own = ["home", "tmp"].map(|folder| policy.private.join(folder));
     let writable = own
         .into_iter()
         .chain(policy.login.files.iter().filter(|file| file.is_writable).map(|file| file.real.clone()))
         .chain(policy.tree_is_writable.then(|| policy.tree.clone()));
-    writable.for_each(|path| rule("allow file-read* file-write* network-bind network-outbound", path));
-    policy.read_only.iter().for_each(|(_, seen)| rule("deny file-write*", seen.clone()));
-    policy.login.hidden.iter().for_each(|name| rule("deny file-read* file-write*", policy.tree.join(name)));
+    for path in writable {
+        rule("allow file-read* file-write* network-bind network-outbound", path);
+    }
+    for (_, seen) in &policy.read_only {
+        rule("deny file-write*", seen.clone());
+    }
+    for name in policy.login.hidden {
+        rule("deny file-read* file-write*", policy.tree.join(name));
+    }
 
     if policy.network {
         text += NETWORK;

@@ -1,5 +1,5 @@
-//! A confined command that outlives the call that started it. A process of ours watches over it, and ends
-//! it when its folder's `wanted` file goes, so no process id is ever stored.
+//! A confined command, such as a dev server, that outlives the call that started it. A stagekeep process supervises the
+//! command, and ends it when the file `wanted` in the service's folder is removed. So no process id is ever stored.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -15,35 +15,37 @@ use crate::process::{Child, Tail};
 pub const SERVICE_COMMAND: &str = "service";
 const LOG_BYTES: usize = 16 * 1024;
 
+/// A service, by the folder that holds its state.
 pub struct Service(pub PathBuf);
 
+/// The message from the host to the supervising process.
 #[derive(Serialize, Deserialize)]
 struct ServiceRequest {
     folder: PathBuf,
     enforced: Enforced,
     policy: Policy,
-    job: ConfinedCommand,
-    /// Values to keep out of its log.
+    command: ConfinedCommand,
+    /// Values that are replaced in the service's log.
     secrets: Vec<String>,
 }
 
 impl Service {
-    /// `label` is the caller's own note of what runs.
+    /// Stops the service if it is running, and starts `command`. `label` is any text, which [`Self::label`] gives back.
     pub fn start(
         &self,
         label: &str,
         enforced: Enforced,
         policy: Policy,
-        job: ConfinedCommand,
+        command: ConfinedCommand,
         secrets: Vec<String>,
     ) -> Result<()> {
         self.stop()?;
         files::write_whole(&self.0.join("wanted"), label.as_bytes())?;
-        // By stdin, since the job's variables may be secrets.
+        // The request goes by stdin, since the command's variables may hold secrets.
         let request =
-            serde_json::json!(ServiceRequest { folder: self.0.clone(), enforced, policy, job, secrets });
-        let this = std::env::current_exe().or_cannot("find", "stagekeep")?;
-        Child::new(this)
+            serde_json::json!(ServiceRequest { folder: self.0.clone(), enforced, policy, command, secrets });
+        let stagekeep = std::env::current_exe().or_cannot("find", "stagekeep")?;
+        Child::new(stagekeep)
             .args([SERVICE_COMMAND])
             .current_dir(Path::new("/"))
             .stdin(request.to_string())
@@ -69,14 +71,14 @@ impl Service {
         std::fs::read_to_string(self.0.join("exit")).ok()?.parse().ok()
     }
 
-    /// The end of its output.
+    /// The last part of the command's output.
     pub fn log(&self) -> String {
         std::fs::read_to_string(self.0.join("log")).unwrap_or_default()
     }
 
-    fn wait_until(&self, verb: &str, is_so: impl Fn() -> bool) -> Result<()> {
+    fn wait_until(&self, verb: &str, has_happened: impl Fn() -> bool) -> Result<()> {
         let started = Instant::now();
-        while !is_so() {
+        while !has_happened() {
             if started.elapsed() > Duration::from_secs(30) {
                 return Err(Error::failed(format!("the server of {} did not {verb}", self.0.display())));
             }
@@ -85,10 +87,11 @@ impl Service {
         Ok(())
     }
 
+    /// The supervising process. It runs the command that stdin describes, and keeps the log and the exit code.
     pub fn watch_over_stdin() -> Result<u8> {
         let mut bytes = Vec::new();
         std::io::stdin().read_to_end(&mut bytes).or_cannot("read", "stdin")?;
-        let ServiceRequest { folder, enforced, policy, job, secrets } =
+        let ServiceRequest { folder, enforced, policy, command, secrets } =
             serde_json::from_slice(&bytes).map_err(|error| Error::input(error.to_string()))?;
         let _lock = files::wait_for_lock(&folder.join("lock"))?;
         let wanted = folder.join("wanted");
@@ -106,7 +109,7 @@ impl Service {
         let ending = std::thread::scope(|scope| {
             let server = scope.spawn(|| {
                 let _cancellable = stop.enter();
-                confine::run(&enforced, &policy, job, |_, bytes| crate::base::lock(&tail).push(bytes))
+                confine::run(&enforced, &policy, command, |_, bytes| crate::base::lock(&tail).push(bytes))
             });
             let mut last = String::new();
             while !server.is_finished() {
@@ -118,7 +121,9 @@ impl Service {
             }
             server.join().unwrap_or_else(|_| Err(Error::failed("stagekeep crashed; this is a bug")))
         });
-        ending.as_ref().err().inspect(|error| crate::base::lock(&tail).push(error.to_string().as_bytes()));
+        if let Err(error) = &ending {
+            crate::base::lock(&tail).push(error.to_string().as_bytes());
+        }
         write_log(&mut String::new());
         if wanted.exists() {
             let code = ending.ok().and_then(|ending| ending.code()).unwrap_or(1);

@@ -1,10 +1,11 @@
-//! Finds what the programs on the user's PATH need, without opening the rest of the home folder.
+//! Finds the files and variables that the programs on the user's PATH need, so that a child can use those programs
+//! without seeing the rest of the home folder.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-/// The system's own software. All of each is readable.
+/// The folders of the system's own software. A child may read all that is in them.
 pub const SYSTEM: [&str; 14] = [
     "/usr",
     "/bin",
@@ -23,7 +24,8 @@ pub const SYSTEM: [&str; 14] = [
     "/sys/devices/system/cpu",
 ];
 
-/// Version managers, whose shims reach into the whole folder: the variable that moves it, and its default.
+/// The folders of version managers, which are opened whole, since their shims need all of them. Each pair is the
+/// variable that names the folder, and the folder's default path from the home folder.
 const MANAGERS: [(&str, &str); 9] = [
     ("RUSTUP_HOME", ".rustup"),
     ("PYENV_ROOT", ".pyenv"),
@@ -36,7 +38,8 @@ const MANAGERS: [(&str, &str); 9] = [
     ("JAVA_HOME", ""),
 ];
 
-/// What lies beside a `bin` folder in an installation. The folder above may hold logins, as `~/.cargo` does.
+/// The names beside a `bin` folder that belong to an installation. The folder above `bin` is not opened whole, since it
+/// may hold logins, as `~/.cargo` does.
 const BESIDE_BIN: [&str; 12] = [
     "lib",
     "lib64",
@@ -52,7 +55,8 @@ const BESIDE_BIN: [&str; 12] = [
     "VERSION",
 ];
 
-/// Download caches. A child sees each under a layer of its own, so it can't poison the user's builds.
+/// Download caches. A child sees each through an overlay of its own, so that it can't change what the user's builds
+/// read.
 pub const CACHES: [&str; 9] = [
     ".cargo/registry",
     ".cargo/git",
@@ -65,7 +69,8 @@ pub const CACHES: [&str; 9] = [
     ".m2/repository",
 ];
 
-/// These say who and where the user is, and which certificates to believe. None is a secret.
+/// The variables that every child gets. They say who and where the user is, and which certificates to trust. None is a
+/// secret.
 const PASSED_ON: [&str; 16] = [
     "HOME",
     "USER",
@@ -89,7 +94,7 @@ pub fn home() -> Option<PathBuf> {
     env::home_dir().filter(|home| home.is_absolute() && home.parent().is_some())
 }
 
-/// The scrubbed environment.
+/// The environment that every child starts from.
 pub fn environment(checkout: &Path) -> BTreeMap<String, String> {
     let mut vars: BTreeMap<String, String> =
         PASSED_ON.into_iter().filter_map(|name| Some((name.into(), env::var(name).ok()?))).collect();
@@ -106,14 +111,14 @@ pub fn environment(checkout: &Path) -> BTreeMap<String, String> {
     vars
 }
 
-/// The files and folders to open, beyond [`SYSTEM`]. None lies in another.
+/// The files and folders that a child may read, beyond [`SYSTEM`]. None of them lies inside another.
 pub fn readable(checkout: &Path) -> Vec<PathBuf> {
     let mut found: BTreeSet<PathBuf> = managers().map(|(_, folder)| folder).collect();
     for folder in
         search_path(checkout).filter(|folder| !is_system(folder) || folder.starts_with("/usr/local"))
     {
         found.extend(installation(&folder));
-        // Installers such as pipx and npm put only links there.
+        // Installers such as pipx and npm put only links on PATH, so the links' targets are needed too.
         let links = fs::read_dir(&folder).into_iter().flatten().flatten();
         let links = links.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
         found.extend(links.flat_map(|link| behind_link(link.path())));
@@ -143,19 +148,23 @@ pub fn readable(checkout: &Path) -> Vec<PathBuf> {
 
 fn managers() -> impl Iterator<Item = (&'static str, PathBuf)> {
     MANAGERS.into_iter().filter_map(|(name, default)| {
-        let folder = env::var_os(name)
-            .map(PathBuf::from)
-            .or_else(|| Some(home().filter(|_| !default.is_empty())?.join(default)))?;
+        let folder = match env::var_os(name) {
+            Some(folder) => PathBuf::from(folder),
+            None if default.is_empty() => return None,
+            None => home()?.join(default),
+        };
         folder.is_dir().then_some((name, folder))
     })
 }
 
-/// An environment in the checkout, such as its `.venv`, would test the checkout's code and not the tree's.
+/// The folders of PATH that a child gets. Those in the checkout, such as `.venv/bin`, are left out, since they would
+/// test the checkout's code and not the worktree's.
 fn search_path(checkout: &Path) -> impl Iterator<Item = PathBuf> {
     let folders: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
     folders.into_iter().filter(move |folder| may_open(folder, checkout))
 }
 
+/// Whether `path` can be opened to a child without exposing the checkout, the whole home folder or stagekeep's state.
 fn may_open(path: &Path, checkout: &Path) -> bool {
     let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let holds = |inner: &Path| crate::base::user_dirs::is_inside(inner, &real);
@@ -171,11 +180,12 @@ fn is_system(path: &Path) -> bool {
     SYSTEM.iter().any(|system| path.starts_with(system))
 }
 
+/// The paths that the programs in `folder` need.
 fn installation(folder: &Path) -> Vec<PathBuf> {
     if let Some(modules) = folder.ancestors().filter(|above| above.ends_with("node_modules")).last() {
         return vec![modules.to_owned()];
     }
-    // `~/src` and `~/go` are the user's own, however near to `~/bin`.
+    // `~/src` and `~/go` hold the user's own work, although they lie beside `~/bin`.
     let prefix =
         folder.parent().filter(|&prefix| folder.ends_with("bin") && Some(prefix) != home().as_deref());
     let belongs = |prefix: &Path, name: &str| name != "src" || prefix.join("go.env").exists();
@@ -185,10 +195,11 @@ fn installation(folder: &Path) -> Vec<PathBuf> {
     beside.chain([folder.to_owned()]).collect()
 }
 
+/// The paths that the program behind `link` needs.
 fn behind_link(link: PathBuf) -> Vec<PathBuf> {
     let Ok(target) = link.canonicalize() else { return Vec::new() };
-    // A virtual environment's program links on to its interpreter, and both are needed.
-    let first_hop = fs::read_link(&link).ok().filter(|hop| hop.is_absolute());
+    // A link may lead into a virtual environment, and from there on to an interpreter. Both are needed.
+    let first_target = fs::read_link(&link).ok().filter(|target| target.is_absolute());
     let needs = |program: PathBuf| match program.parent() {
         Some(folder) if folder.ends_with("bin") || folder.iter().any(|name| name == "node_modules") => {
             installation(folder)
@@ -196,5 +207,5 @@ fn behind_link(link: PathBuf) -> Vec<PathBuf> {
         _ if program.is_file() => vec![program],
         _ => Vec::new(),
     };
-    first_hop.into_iter().chain([target]).flat_map(needs).collect()
+    first_target.into_iter().chain([target]).flat_map(needs).collect()
 }

@@ -10,7 +10,8 @@ use crate::repo::Repo;
 
 const LOCK: &str = ".lock";
 
-/// The server's end. It is removed when dropped.
+/// The MCP server's end of a channel. It is a folder, in which each parked run leaves a file. Dropping this removes the
+/// folder.
 pub struct Channel {
     pub id: Name,
     repo: Repo,
@@ -22,7 +23,8 @@ impl Channel {
         let id = Name::from_any(&format!("mcp-{:08x}", rand::random::<u32>()));
         let lock = files::lock_soon(&folder(repo, &id).join(LOCK))?
             .ok_or_else(|| Error::failed("another server has this channel"))?;
-        // A server that was killed leaves its folder. The age spares one that is just starting.
+        // Removes the folders of servers that were killed. A new folder is spared, since its server may not have taken
+        // the lock yet.
         for other in files::names_in(&parent(repo))?.iter().map(|name| parent(repo).join(name)) {
             let is_old = other
                 .metadata()
@@ -35,7 +37,7 @@ impl Channel {
         Ok(Self { id, repo: repo.clone(), _lock: lock })
     }
 
-    /// The runs that have parked since the last look.
+    /// Gives the runs that have parked since the last call.
     pub fn take(&self) -> Result<Vec<RunId>> {
         let folder = folder(&self.repo, &self.id);
         let posted = files::names_in(&folder)?.into_iter().filter(|name| !name.starts_with('.'));
@@ -51,7 +53,7 @@ impl Drop for Channel {
     }
 }
 
-/// Says whether a server was there to be told.
+/// Tells the server of `channel` that `run` has parked. Says whether a server was listening.
 pub fn post(repo: &Repo, channel: &Name, run: &RunId) -> bool {
     let folder = folder(repo, channel);
     files::is_locked(&folder.join(LOCK)) && files::write_cache(&folder.join(run.as_str()), b"").is_ok()

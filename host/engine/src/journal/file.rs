@@ -1,4 +1,4 @@
-//! A journal's bytes on disk.
+//! Reads and writes a journal's lines. Each line is a checksum, a space, and a [`Line`] as JSON.
 
 use std::fs::File;
 use std::io::Write;
@@ -7,11 +7,12 @@ use std::path::Path;
 use super::record::{FORMAT, Line};
 use crate::base::{Digest, Error, IoContext, Result};
 
+/// The number of hex digits in a checksum.
 const CHECKSUM: usize = 16;
 
 pub struct Contents {
     pub lines: Vec<Line>,
-    /// The length of the whole lines. What follows them is a write that was cut off.
+    /// The number of bytes in complete lines. Any bytes after those are a write that was cut off.
     pub whole: usize,
 }
 
@@ -22,8 +23,12 @@ pub fn encode(line: &Line) -> Result<Vec<u8>> {
 }
 
 pub fn decode(line: &[u8]) -> Option<Line> {
-    let (checksum, json) = (line.get(..CHECKSUM)?, line.get(CHECKSUM + 1..)?);
-    (Digest::of(json).short().as_bytes() == checksum).then(|| serde_json::from_slice(json).ok())?
+    let checksum = line.get(..CHECKSUM)?;
+    let json = line.get(CHECKSUM + 1..)?;
+    if Digest::of(json).short().as_bytes() != checksum {
+        return None;
+    }
+    serde_json::from_slice(json).ok()
 }
 
 pub fn parse(path: &Path, bytes: &[u8]) -> Result<Contents> {
@@ -66,7 +71,8 @@ pub fn append(mut file: &File, path: &Path, bytes: &[u8], sync: bool) -> Result<
     Ok(())
 }
 
-/// Lets the tests of a debug build kill us just before or just after any one write.
+/// Kills this process if this is the crash point that `STAGEKEEP_CRASH_AT` numbers. With that, tests of a debug build
+/// can crash just before or just after any write.
 fn crash_point() {
     use std::sync::atomic::{AtomicU32, Ordering};
     static PASSED: AtomicU32 = AtomicU32::new(0);

@@ -1,5 +1,5 @@
-//! The log of one run. A run is replayed from it: each step that finished gives its recorded result,
-//! and the rest happen for the first time.
+//! The log of one run, from which the run is replayed after it parks or crashes. In a replay, each step and effect that
+//! had finished gives its recorded result, and the rest happen for the first time.
 
 pub mod channel;
 mod file;
@@ -18,24 +18,27 @@ use serde_json::Value;
 use crate::base::{CancelToken, Digest, Error, IoContext, Result, files, interrupt, now_ns};
 use crate::repo::Repo;
 
+/// One run's journal, open for appending, with an index of what it holds.
 pub struct Journal {
     pub header: Header,
     folder: PathBuf,
     storage: Storage,
-    /// Only what an earlier process recorded: a live run never looks back.
+    /// The digest of the request, and the result, of each effect that had finished when the journal was opened. Later
+    /// results are not added, since a run never asks for an effect twice.
     done: HashMap<Key, (Digest, Value)>,
-    /// By kind and subject.
+    /// The keys of the effects that were begun, by their kind and subject.
     intents: HashMap<(String, String), BTreeSet<Key>>,
     parked: Option<(Key, Wait)>,
     answers: HashMap<Key, std::result::Result<Value, String>>,
+    /// The status and the reason that the run ended with.
     ended: Option<(String, String)>,
-    /// The last write had been cut off, and was set aside.
+    /// Whether the last line was incomplete when the journal was opened. Its bytes were moved to the file `torn`.
     pub was_torn: bool,
     cancel_token: CancelToken,
 }
 
 enum Storage {
-    /// Most runs have no effects, and leave nothing behind.
+    /// The journal stays in memory until the run's first effect, so that most runs leave nothing on disk.
     Memory(Vec<Line>),
     Disk {
         file: File,
@@ -44,12 +47,13 @@ enum Storage {
 }
 
 impl Journal {
+    /// The journal of a new run. Nothing is written until [`Self::make_durable`].
     pub fn new(repo: &Repo, header: Header) -> Self {
         let started = Line { time: now_ns() / 1_000_000, record: Record::Started(header.clone().into()) };
         Self::with(runs::folder(repo, &header.id), header, Storage::Memory(vec![started]))
     }
 
-    /// Takes over a run that no live process holds.
+    /// Opens a run's journal to go on with the run. Fails if a live process holds the run.
     pub fn open(repo: &Repo, id: &RunId) -> Result<Self> {
         let folder = runs::folder(repo, id);
         let lock = runs::take_lock(&folder)?.ok_or_else(|| {
@@ -72,7 +76,7 @@ impl Journal {
         let storage = Storage::Disk { file, _lock: watch_for_cancel(&folder, lock, cancel_token.clone()) };
         let mut journal = Self { was_torn, cancel_token, ..Self::with(folder, *header, storage) };
         for record in records {
-            journal.absorb(&record);
+            journal.index(&record);
             if let Record::Done { key, request, result, .. } = record {
                 journal.done.insert(key, (request, result));
             }
@@ -104,6 +108,7 @@ impl Journal {
         matches!(self.storage, Storage::Disk { .. })
     }
 
+    /// Writes the journal to disk, where every later record goes too, and takes the run's lock.
     pub fn make_durable(&mut self) -> Result<()> {
         let Storage::Memory(lines) = &self.storage else { return Ok(()) };
         let lock =
@@ -117,16 +122,16 @@ impl Journal {
     }
 
     pub fn append(&mut self, record: Record) -> Result<()> {
-        self.absorb(&record);
-        // Losing an intent to a power cut only makes the log shorter. The effect is tried again either way.
+        self.index(&record);
+        // An intent needs no sync: if a power cut loses it, the effect is tried again just as if it had been kept.
         let sync = !matches!(record, Record::Intent { .. });
         self.write(record, sync)
     }
 
-    /// Records, on the disk, that an effect which must never be repeated unasked is about to begin.
+    /// Records an intent and waits for the disk. For an effect that must not be repeated without asking the person.
     pub fn intend_once(&mut self, key: Key, kind: &str, about: &str) -> Result<()> {
         let record = Record::Intent { key, kind: kind.into(), about: about.into() };
-        self.absorb(&record);
+        self.index(&record);
         self.write(record, true)
     }
 
@@ -141,7 +146,7 @@ impl Journal {
         if self.ended.is_some() && self.is_durable() { runs::mark_ended(&self.folder) } else { Ok(()) }
     }
 
-    /// The recorded request's digest and result. Each is handed out once.
+    /// The digest of the request, and the result, that were recorded for `key`. Each is given only once.
     pub fn take_done(&mut self, key: Key) -> Option<(Digest, Value)> {
         self.done.remove(&key)
     }
@@ -160,25 +165,27 @@ impl Journal {
         self.intents.get(&(kind.into(), about.into())).map_or(0, |keys| keys.range(..key).count())
     }
 
-    /// What the run waits for, if that has no answer yet.
+    /// The key at which the run is parked, and what it waits for. `None` once that has been answered.
     pub fn waiting(&self) -> Option<&(Key, Wait)> {
         self.parked.as_ref()
     }
 
+    /// The answer that a parked run was given at `key`. An `Err` is an agent's report that it failed.
     pub fn answer(&self, key: Key) -> Option<&std::result::Result<Value, String>> {
         self.answers.get(&key)
     }
 
-    /// Its status and reason.
+    /// The status and the reason that the run ended with.
     pub fn ended(&self) -> Option<&(String, String)> {
         self.ended.as_ref()
     }
 
-    fn absorb(&mut self, record: &Record) {
+    /// Updates the index for one more record.
+    fn index(&mut self, record: &Record) {
         match record {
             Record::Started(_) => {}
             Record::Intent { key, kind, about } => {
-                // A yes to trying an effect again is used up by that try.
+                // A person's permission to try an effect again is good for one try.
                 self.answers.remove(key);
                 self.intents.entry((kind.clone(), about.clone())).or_default().insert(*key);
             }
@@ -189,7 +196,8 @@ impl Journal {
                 self.answers.insert(*key, answer.clone());
             }
             Record::Ended { status, reason } => {
-                (self.parked, self.ended) = (None, Some((status.clone(), reason.clone())))
+                self.parked = None;
+                self.ended = Some((status.clone(), reason.clone()));
             }
         }
     }

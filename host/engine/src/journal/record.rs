@@ -1,4 +1,4 @@
-//! What a journal holds. Each line is a checksum, a space and one of these as JSON.
+//! The records that a journal holds. Their field names are part of the stored format.
 
 use std::path::PathBuf;
 
@@ -24,22 +24,25 @@ pub struct Line {
 #[serde(rename_all = "kebab-case")]
 pub enum Record {
     Started(Box<Header>),
-    /// An effect is about to be tried. With no `Done` after it, it was cut off.
+    /// An effect is about to be tried. If no `Done` with its key follows, the effect was cut off.
     Intent {
         key: Key,
         kind: String,
         about: String,
     },
+    /// An effect or a step has finished. A replay has to make a request with the same digest.
     Done {
         key: Key,
         kind: String,
         request: Digest,
         result: Value,
     },
+    /// The run has stopped to wait for an agent or a person.
     Parked {
         key: Key,
         wait: Wait,
     },
+    /// The answer to the `Parked` record with this key.
     Answered {
         key: Key,
         answer: Result<Value, String>,
@@ -50,6 +53,7 @@ pub enum Record {
     },
 }
 
+/// The first record: all that is needed to start the run again.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Header {
     pub format: u32,
@@ -58,10 +62,10 @@ pub struct Header {
     pub title: String,
     pub spec: Option<String>,
     pub checkout: PathBuf,
-    /// For the stages' random numbers.
+    /// Decides the stages' random numbers, so that a replay gets the same numbers.
     pub seed: Digest,
     pub config: Saved,
-    /// The conductor's own account of what to run.
+    /// What was asked for. The journal only stores this value, and whoever starts or resumes the run reads it.
     pub launch: Value,
 }
 
@@ -77,7 +81,7 @@ pub enum Wait {
     Person(Question),
 }
 
-/// This is also what the `command` back end reads on stdin.
+/// One step that is put to an agent. The `command` back end reads this as JSON on stdin.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct AgentRequest {
     pub run: RunId,
@@ -97,6 +101,7 @@ pub enum ResultType {
     Json,
 }
 
+/// A question to the person.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Question {
     /// The stage that asks. `None` is the host itself.
@@ -107,6 +112,7 @@ pub struct Question {
     pub gate: Option<GateAsked>,
 }
 
+/// The gate whose approval a question asks for.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct GateAsked {
     pub title: String,
@@ -115,12 +121,12 @@ pub struct GateAsked {
 }
 
 impl Question {
-    /// One of the host's own.
+    /// A question from the host itself, to be answered with yes or no.
     pub fn yes_or_no(text: String) -> Self {
         Self { stage: None, text, options: vec!["yes".into(), "no".into()], gate: None }
     }
 
-    /// The answer as the stage gets it. An option may be given in any letter case.
+    /// Checks an answer, and gives it as the stage is to get it. An option may be typed in any letter case.
     pub fn accept(&self, answer: &str) -> Result<String, String> {
         let answer = answer.trim();
         match self.options.iter().find(|option| option.eq_ignore_ascii_case(answer)) {
@@ -134,11 +140,15 @@ impl Question {
     }
 }
 
-/// A stage's question always stands under its name, so it can't pass for one of the host's.
+/// Puts the stage's name before a stage's question, so that the question can't pass for one of the host's.
 impl std::fmt::Display for Question {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.stage.iter().try_for_each(|stage| write!(f, "stage `{stage}` asks: "))?;
-        self.gate.iter().try_for_each(|gate| write!(f, "{} — ", gate.title))?;
+        if let Some(stage) = &self.stage {
+            write!(f, "stage `{stage}` asks: ")?;
+        }
+        if let Some(gate) = &self.gate {
+            write!(f, "{} — ", gate.title)?;
+        }
         f.write_str(&self.text)?;
         if self.options.is_empty() { Ok(()) } else { write!(f, " [{}]", self.options.join(" / ")) }
     }

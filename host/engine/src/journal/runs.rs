@@ -1,4 +1,5 @@
-//! All of a repository's runs: finding them, their states, and pruning.
+//! Finds a repository's runs, tells their states, stops them and prunes them. Each run has a folder under the git
+//! folder.
 
 use std::fmt;
 use std::fs::File;
@@ -13,8 +14,9 @@ use crate::config::Saved;
 use crate::repo::{ObjectId, Repo};
 
 pub(super) const JOURNAL: &str = "journal";
+/// A file that asks the live run to stop.
 pub(super) const CANCEL: &str = "cancel";
-/// Spares a look into each old journal.
+/// A file that marks a run as ended, so that listing the unfinished runs doesn't read every old journal.
 const ENDED: &str = "ended";
 const LOCK: &str = "lock";
 const POSITION: &str = "position";
@@ -22,7 +24,7 @@ const POSITION: &str = "position";
 /// How long a run that has ended is kept.
 pub const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 
-/// When it started, in UTC, and four random digits. Ids sort by time.
+/// The time at which the run started, in UTC, and four random hex digits. Ids sort by time.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct RunId(String);
 
@@ -30,7 +32,7 @@ pub struct RunId(String);
 pub enum State {
     Running,
     Waiting(Wait),
-    /// It was interrupted or it crashed, and can be resumed.
+    /// The run was interrupted or crashed, and can be resumed.
     Stopped,
     Ended {
         status: String,
@@ -39,15 +41,18 @@ pub enum State {
     Unreadable(Error),
 }
 
+/// What lists show of a run.
 pub struct Summary {
     pub id: RunId,
+    /// `None` if the journal's first line can't be read.
     pub header: Option<Header>,
     pub state: State,
-    /// When it last wrote anything, in milliseconds since 1970.
+    /// When the journal's last record was written, in milliseconds since 1970.
     pub updated: i64,
 }
 
 impl Summary {
+    /// Whether the run works on the branch of this spec.
     pub fn builds(&self, spec: &str) -> bool {
         self.header.as_ref().is_some_and(|header| header.spec.as_deref() == Some(spec))
     }
@@ -98,13 +103,13 @@ pub fn folder(repo: &Repo, id: &RunId) -> PathBuf {
     parent(repo).join(&id.0)
 }
 
-/// Oldest first.
+/// The ids of all runs, oldest first.
 pub fn all(repo: &Repo) -> Result<Vec<RunId>> {
     let ids = files::names_in(&parent(repo))?.into_iter().map(RunId);
     Ok(ids.filter(|id| folder(repo, id).join(JOURNAL).exists()).collect())
 }
 
-/// Those that have not ended, oldest first.
+/// The runs that have not ended, oldest first.
 pub fn unfinished(repo: &Repo) -> Result<Vec<Summary>> {
     let ids = files::names_in(&parent(repo))?.into_iter().map(RunId);
     let open =
@@ -112,7 +117,7 @@ pub fn unfinished(repo: &Repo) -> Result<Vec<Summary>> {
     Ok(open.map(|id| summary(repo, id)).filter(|run| !matches!(run.state, State::Ended { .. })).collect())
 }
 
-/// By its id, or by a start or end of it that no other run shares.
+/// Finds a run by its id, or by a start or end of its id that no other run shares.
 pub fn find(repo: &Repo, text: &str) -> Result<RunId> {
     let mut matching = all(repo)?;
     matching.retain(|id| !text.is_empty() && (id.0.starts_with(text) || id.0.ends_with(text)));
@@ -129,17 +134,19 @@ pub fn lines(repo: &Repo, id: &RunId) -> Result<Vec<Line>> {
     Ok(file::parse(&path, &std::fs::read(&path).or_cannot("read", &path)?)?.lines)
 }
 
-/// Reads only the first and the last line.
+/// Tells a run's state. Reads the whole journal, but parses only its first and last lines.
 pub fn summary(repo: &Repo, id: RunId) -> Summary {
     let folder = folder(repo, &id);
     let bytes = std::fs::read(folder.join(JOURNAL)).unwrap_or_default();
     let mut whole = bytes[..memchr::memrchr(b'\n', &bytes).unwrap_or(0)].split(|&byte| byte == b'\n');
-    let (first, last) =
-        (whole.clone().next().and_then(file::decode), whole.next_back().and_then(file::decode));
+    let first = whole.clone().next().and_then(file::decode);
+    let last = whole.next_back().and_then(file::decode);
     let header =
         if let Some(Line { record: Record::Started(header), .. }) = first { Some(*header) } else { None };
     let updated = last.as_ref().map_or(0, |line| line.time);
-    let state = match last.filter(|_| header.is_some()).map(|line| line.record) {
+    // Without its header, the journal counts as unreadable.
+    let last_record = if header.is_some() { last.map(|line| line.record) } else { None };
+    let state = match last_record {
         Some(Record::Ended { status, reason }) => State::Ended { status, reason },
         _ if folder.join(ENDED).exists() => {
             State::Ended { status: "cancelled".into(), reason: "its journal was damaged".into() }
@@ -154,14 +161,19 @@ pub fn summary(repo: &Repo, id: RunId) -> Summary {
     Summary { id, header, state, updated }
 }
 
-/// The snapshots that a run began with, had after its last finished step, and has now.
+/// Where a run's work stands. It is kept beside the journal, so that `cancel` can save the work even if the journal is
+/// damaged.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct RunPosition {
+    /// The snapshot that the run began with.
     pub start: ObjectId,
+    /// The snapshot after the last step that finished.
     pub finished: ObjectId,
+    /// The latest snapshot.
     pub tree: ObjectId,
+    /// The commit that `tree` is based on.
     pub head: Option<ObjectId>,
-    /// Where the branch was, while it is being moved to `head`.
+    /// The commit before `head`, while the branch is being moved from there to `head`.
     #[serde(default)]
     pub moving_from: Option<ObjectId>,
 }
@@ -170,6 +182,7 @@ pub fn position(repo: &Repo, id: &RunId) -> Option<RunPosition> {
     serde_json::from_slice(&std::fs::read(folder(repo, id).join(POSITION)).ok()?).ok()
 }
 
+/// Records that the run now has the snapshot `tree`, based on `head`. With `is_between_steps`, no step is under way.
 pub fn set_position(
     repo: &Repo,
     id: &RunId,
@@ -179,7 +192,10 @@ pub fn set_position(
 ) -> Result<()> {
     let old = position(repo, id);
     let start = old.as_ref().map_or(tree, |old| &old.start).clone();
-    let finished = old.as_ref().filter(|_| !is_between_steps).map_or(tree, |old| &old.finished).clone();
+    let finished = match &old {
+        Some(old) if !is_between_steps => old.finished.clone(),
+        _ => tree.clone(),
+    };
     let moving_from = old.as_ref().and_then(|old| old.head.clone()).filter(|old| Some(old) != head);
     let new = RunPosition { start, finished, tree: tree.clone(), head: head.cloned(), moving_from };
     if old.as_ref() == Some(&new) {
@@ -189,7 +205,7 @@ pub fn set_position(
     }
 }
 
-/// Asks a live run to stop, and waits until it has.
+/// Asks a live run to stop, and waits until it has. Other runs of the same process go on.
 pub fn stop(repo: &Repo, id: &RunId) -> Result<()> {
     let folder = folder(repo, id);
     while is_locked(&folder) {
@@ -200,12 +216,13 @@ pub fn stop(repo: &Repo, id: &RunId) -> Result<()> {
     Ok(())
 }
 
-/// For a run whose journal can't take the record.
+/// Marks a run as ended without writing to its journal. For a journal that is damaged.
 pub fn give_up(repo: &Repo, id: &RunId) -> Result<()> {
     mark_ended(&folder(repo, id))
 }
 
-/// Removes the runs that ended longer ago than `age`, and gives their number.
+/// Removes the runs that ended longer ago than `age`, and the copies of stages that no run needs any more. Gives the
+/// number of runs removed.
 pub fn prune(repo: &Repo, age: Duration) -> Result<usize> {
     let is_old = |path: &Path, age| {
         path.metadata()
@@ -214,7 +231,9 @@ pub fn prune(repo: &Repo, age: Duration) -> Result<usize> {
     };
     let folders = files::names_in(&parent(repo))?.into_iter().map(|id| parent(repo).join(id));
     let old: Vec<_> = folders.filter(|folder| is_old(&folder.join(ENDED), age)).collect();
-    old.iter().try_for_each(|folder| files::remove_tree(folder))?;
+    for folder in &old {
+        files::remove_tree(folder)?;
+    }
     if !old.is_empty() {
         let headers = unfinished(repo)?.into_iter().filter_map(|run| run.header);
         let in_use: Vec<_> = headers
@@ -222,7 +241,7 @@ pub fn prune(repo: &Repo, age: Duration) -> Result<usize> {
             .map(|digest| digest.hex())
             .collect();
         for name in files::names_in(&Saved::folder(repo))?.iter().filter(|name| !in_use.contains(name)) {
-            // A run that is just starting has touched its stages, and has no journal yet.
+            // Spares recent copies, since a run that is just starting has saved its stages and has no journal yet.
             let path = Saved::folder(repo).join(name);
             if is_old(&path, Duration::from_secs(3600)) {
                 files::remove_tree(&path)?;

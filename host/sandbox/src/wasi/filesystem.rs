@@ -1,6 +1,6 @@
-//! `wasi:filesystem` over the view, in place of wasmtime-wasi's, whose preopens are all or nothing.
-//! It borrows that crate's bindings: to Wasmtime a handle is only a number in our table, so their
-//! `Descriptor` can stand for our [`Handle`].
+//! `wasi:filesystem` over the view. wasmtime-wasi's own implementation can only open a whole folder to a guest, and not
+//! some of its files. This one reuses that crate's bindings: to Wasmtime a handle is only a number in the resource
+//! table, so the bindings' `Descriptor` can stand for a [`Handle`].
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
@@ -24,14 +24,16 @@ type Fd = Resource<types::Descriptor>;
 
 const BILLION: u64 = 1_000_000_000;
 
+/// An open file or folder.
 struct Handle {
     node: Node,
-    /// Where it was opened.
+    /// The path that was opened. A later rename doesn't change it.
     path: RepoPath,
     flags: DescriptorFlags,
 }
 
-/// What is left of a folder's listing. It counts as the guest's memory while it is open.
+/// The entries of a folder that the guest has not read yet. They count as the guest's memory until the listing is
+/// closed.
 struct Entries {
     left: std::vec::IntoIter<(String, Node)>,
     held: u64,
@@ -42,7 +44,7 @@ pub fn add_to_linker(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
     preopens::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)
 }
 
-/// What the guest is told, or the trap that ends it.
+/// The error code for the guest, or the trap that ends the guest.
 pub fn error_code(error: ViewError) -> wasmtime::Result<ErrorCode> {
     Ok(match error {
         ViewError::Denied => ErrorCode::NotPermitted,
@@ -62,6 +64,7 @@ fn fs_error(error: ViewError) -> FsError {
     error_code(error).map_or_else(FsError::trap, FsError::from)
 }
 
+/// The same table entry under another type.
 fn recast<From: 'static, To: 'static>(resource: &Resource<From>) -> Resource<To> {
     if resource.owned() { Resource::new_own(resource.rep()) } else { Resource::new_borrow(resource.rep()) }
 }
@@ -91,7 +94,7 @@ impl Guest {
         }
     }
 
-    /// A trailing slash promises a folder.
+    /// The path that `text` names, from the folder `fd`. With a trailing slash, the path must not be a file.
     fn resolve(&self, fd: &Fd, text: &str, right: Right) -> FsResult<RepoPath> {
         let folder = self.folder(fd)?;
         let mut view = self.view();
@@ -103,7 +106,7 @@ impl Guest {
     }
 
     fn probe(&self, fd: &Fd, flags: PathFlags, text: &str) -> FsResult<(Node, RepoPath)> {
-        // Tools look for `.git` to find the root, and in the view it really isn't there.
+        // Tools look for `.git` to find the root. The view has no `.git`, so that is no denial.
         if self.folder(fd)?.resolve(text) == Err(stagekeep_tree::repo::BadPath::GitDir) {
             return Err(ErrorCode::NoEntry.into());
         }
@@ -171,7 +174,7 @@ fn kind(node: Node) -> DescriptorType {
     }
 }
 
-/// Stands in for an inode number, and says nothing about the real one.
+/// Takes the place of an inode number, and reveals nothing about the real one.
 fn identity(node: Node, path: &RepoPath) -> MetadataHashValue {
     let hash =
         BuildHasherDefault::<DefaultHasher>::new().hash_one((node, (node == Node::Folder).then_some(path)));
@@ -277,7 +280,7 @@ impl types::HostDescriptor for Guest {
         self.file(&fd, DescriptorFlags::empty()).map(drop)
     }
 
-    // Changes are synced when they land.
+    // There is nothing to sync, since the writes are in memory until they are applied.
     fn sync(&mut self, fd: Fd) -> FsResult<()> {
         self.handle(&fd).map(drop)
     }
@@ -368,8 +371,8 @@ impl types::HostDescriptor for Guest {
     }
 
     fn rename_at(&mut self, from_fd: Fd, from: String, to_fd: Fd, to_text: String) -> FsResult<()> {
-        let (from, to) =
-            (self.resolve(&from_fd, &from, Right::Write)?, self.resolve(&to_fd, &to_text, Right::Write)?);
+        let from = self.resolve(&from_fd, &from, Right::Write)?;
+        let to = self.resolve(&to_fd, &to_text, Right::Write)?;
         if ends_as_folder(&to_text) && matches!(self.view().find(&from), Some(Node::File(_))) {
             return Err(ErrorCode::NotDirectory.into());
         }

@@ -1,5 +1,5 @@
-//! A guest's stdout or stderr, as lines in its transcript. Past the `output` limit they are dropped,
-//! and the guest's pipe stays open.
+//! Puts a guest's stdout or stderr into its transcript, line by line. Lines past the `output` limit are dropped, and
+//! the guest's writes still succeed.
 
 use std::sync::{Arc, Mutex};
 
@@ -11,7 +11,7 @@ use super::streams::WRITE_PERMIT;
 use crate::Transcript;
 use stagekeep_tree::base::lock;
 
-/// A longer line is broken here.
+/// A line with more bytes than this is split.
 const MAX_LINE: usize = 64 * 1024;
 
 #[derive(Clone)]

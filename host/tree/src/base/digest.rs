@@ -17,6 +17,7 @@ impl Digest {
         Self(bytes)
     }
 
+    /// The digest of `value` as compact JSON. Stored digests depend on the names of the fields.
     pub fn of_json(value: &impl Serialize) -> Self {
         Self::of(serde_json::json!(value).to_string())
     }
@@ -25,7 +26,7 @@ impl Digest {
         hex::encode(self.0)
     }
 
-    /// Enough to keep the names of files and folders apart.
+    /// The first 16 hex digits, which are enough to keep the names of files and folders apart.
     pub fn short(&self) -> String {
         hex::encode(&self.0[..8])
     }

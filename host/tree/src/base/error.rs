@@ -1,3 +1,5 @@
+//! The one error type of the host.
+
 use std::path::Path;
 use std::{fmt, io};
 
@@ -5,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Whose move it is. The CLI maps this to an exit code.
+/// What kind of error it is, which decides who can do something about it. The CLI maps each kind to an exit code.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ErrorKind {
@@ -17,31 +19,35 @@ pub enum ErrorKind {
     Denied,
     /// A stage broke a limit.
     Limit,
+    /// The run can't go on without a person.
     NeedsPerson,
     /// The run is parked until the driving agent answers.
     NeedsAgent,
+    /// A signal arrived, or the run was cancelled.
     Interrupted,
 }
 
-/// An error for people: the cause, and how to fix it. Any part may quote untrusted text, which the
-/// console makes visible when it prints.
+/// An error for people, with its cause and how to fix it. Any part may quote untrusted text, so whatever prints an
+/// error has to escape it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Error(Box<Parts>);
 
+/// The fields of an [`Error`]. They are boxed, so that a `Result` stays small.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Parts {
     pub kind: ErrorKind,
     pub message: String,
-    /// One line each.
+    /// Lines that are shown below the message.
     pub details: Vec<String>,
+    /// What the person can do about the error.
     pub hints: Vec<String>,
-    /// A command that runs as printed.
+    /// The command to run next, exactly as it is printed.
     pub next: Option<String>,
 }
 
 impl Error {
-    /// How the system words it.
+    /// The operating system's message for a full disk.
     pub const DISK_FULL: &str = "No space left on device";
 
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
@@ -60,13 +66,13 @@ impl Error {
         Self::new(ErrorKind::NeedsPerson, message)
     }
 
-    /// Adds one line, whatever it holds.
+    /// Adds a detail. It is shown as one line, even if it holds line breaks.
     pub fn detail(mut self, line: impl Into<String>) -> Self {
         self.0.details.push(line.into());
         self
     }
 
-    /// Adds the lines of `text`, each after `prefix`.
+    /// Adds each line of `text` as a detail, after `prefix`.
     pub fn quote(mut self, prefix: &str, text: &str) -> Self {
         self.0.details.extend(text.lines().map(|line| format!("{prefix}{line}")));
         self
@@ -82,18 +88,19 @@ impl Error {
         self
     }
 
+    /// Sets the command to run next.
     pub fn next(mut self, command: impl Into<String>) -> Self {
         self.0.next = Some(command.into());
         self
     }
 
-    /// Whether a write failed for lack of space. Git gives no code for that, only words.
+    /// Whether a write failed for lack of space. This looks at the text, since git has no exit code for a full disk.
     pub fn is_disk_full(&self) -> bool {
         let mut lines = std::iter::once(&self.message).chain(&self.details);
         lines.any(|line| line.contains(Self::DISK_FULL) || line.contains("quota exceeded"))
     }
 
-    /// For where there is room for one string.
+    /// The message, the first details and the hints, joined into one string.
     pub fn in_one_line(&self) -> String {
         std::iter::once(&self.message)
             .chain(self.details.iter().take(5))
@@ -103,7 +110,7 @@ impl Error {
             .join("; ")
     }
 
-    /// Says what the error is about, before the message.
+    /// Puts `subject` before the message. An interrupt keeps its message, since the subject did not cause it.
     pub fn about(mut self, subject: impl fmt::Display) -> Self {
         if self.kind != ErrorKind::Interrupted {
             self.0.message = format!("{subject}: {}", self.message);

@@ -1,4 +1,5 @@
-//! The host's own files. The repository's files go through `repo::Folder`, which follows no links.
+//! Reads, writes and locks the host's own files. The repository's files go through `repo::Folder`, which follows no
+//! links.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -19,7 +20,7 @@ pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
     replace(path, bytes, File::sync_all)
 }
 
-/// The same for what can be made again, without waiting for the disk.
+/// As [`write_whole`], without waiting for the disk. For a file that can be made again if a power cut loses it.
 pub fn write_cache(path: &Path, bytes: &[u8]) -> Result<()> {
     replace(path, bytes, |_| Ok(()))
 }
@@ -36,20 +37,22 @@ fn replace(path: &Path, bytes: &[u8], sync: fn(&File) -> io::Result<()>) -> Resu
     write().or_cannot("write", path)
 }
 
-/// Removes a file or folder if it is there, even one that a child made read-only.
+/// Removes a file or folder if it exists, even if a child process made folders in it read-only.
 pub fn remove_tree(path: &Path) -> Result<()> {
-    fn unlock(folder: &Path) {
+    fn make_writable(folder: &Path) {
         let _ = fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o700));
         let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-        entries
-            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
-            .for_each(|entry| unlock(&entry.path()));
+        for entry in entries {
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                make_writable(&entry.path());
+            }
+        }
     }
     let removed = match if_present(path.symlink_metadata()).or_cannot("remove", path)? {
         None => Ok(()),
         Some(metadata) if !metadata.is_dir() => fs::remove_file(path),
         Some(_) => fs::remove_dir_all(path).or_else(|_| {
-            unlock(path);
+            make_writable(path);
             fs::remove_dir_all(path)
         }),
     };
@@ -66,8 +69,11 @@ pub fn rename(from: &Path, to: &Path) -> Result<()> {
             };
         }
         fs::create_dir(to)?;
-        fs::read_dir(from)?
-            .try_for_each(|entry| entry.and_then(|it| copy(&it.path(), &to.join(it.file_name()))))
+        for entry in fs::read_dir(from)? {
+            let entry = entry?;
+            copy(&entry.path(), &to.join(entry.file_name()))?;
+        }
+        Ok(())
     }
     match fs::rename(from, to) {
         Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
@@ -77,7 +83,7 @@ pub fn rename(from: &Path, to: &Path) -> Result<()> {
     }
 }
 
-/// The names in a folder, sorted. None if there is no such folder.
+/// The names in a folder, sorted. The list is empty if there is no such folder.
 pub fn names_in(folder: &Path) -> Result<Vec<String>> {
     let entries = if_present(fs::read_dir(folder)).or_cannot("list", folder)?.into_iter().flatten();
     let mut names: Vec<_> =
@@ -90,7 +96,8 @@ pub fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
     write_whole(path, &serde_json::to_vec_pretty(value).map_err(io::Error::from).or_cannot("write", path)?)
 }
 
-/// Reads JSON of ours whose `format` has to be this one. `None` if there is no such file.
+/// Reads a JSON file that stagekeep wrote, whose `format` field has to be `format`. `None` if there is no such file.
+/// `remedy` ends the hint for a file that can't be read.
 pub fn read_versioned<T: serde::de::DeserializeOwned>(
     path: &Path,
     format: u32,
@@ -107,13 +114,15 @@ pub fn read_versioned<T: serde::de::DeserializeOwned>(
     read_within(path, 64 * bytesize::MIB)?.map(parse).transpose()
 }
 
-/// A file that changed within a tick of the file system's clock before `time_ns` could change again unseen.
+/// Whether a file's change time lies far enough before `time_ns` that any later edit must get another change time. Two
+/// edits within one tick of the file system's clock get the same time. A time in whole seconds suggests a coarse clock.
 pub fn is_stable(changed_ns: i64, time_ns: i64) -> bool {
     const SECOND: i64 = 1_000_000_000;
-    changed_ns < time_ns - if changed_ns % SECOND == 0 { 2 * SECOND } else { SECOND / 50 }
+    let tick = if changed_ns % SECOND == 0 { 2 * SECOND } else { SECOND / 50 };
+    changed_ns < time_ns - tick
 }
 
-/// Reads a regular file of at most `limit` bytes. `None` if there is none.
+/// Reads a regular file of at most `limit` bytes. `None` if there is no such file.
 pub fn read_within(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
     let Some(metadata) = if_present(fs::metadata(path)).or_cannot("read", path)? else { return Ok(None) };
     if !metadata.is_file() {
@@ -148,7 +157,8 @@ pub fn wait_for_lock(path: &Path) -> Result<File> {
     Ok(file)
 }
 
-/// `None` if another process holds it. Those that only look at a lock hold it for an instant, so try a few times.
+/// Takes the lock at `path`, or gives `None` if another process holds it. Tries a few times, since [`is_locked`] in
+/// another process holds the lock for an instant.
 pub fn lock_soon(path: &Path) -> Result<Option<File>> {
     let file = open_lock(path)?;
     for _ in 0..5 {
@@ -160,6 +170,7 @@ pub fn lock_soon(path: &Path) -> Result<Option<File>> {
     Ok(None)
 }
 
+/// Whether any process holds the lock at `path`.
 pub fn is_locked(path: &Path) -> bool {
     File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
 }
@@ -172,7 +183,7 @@ pub fn try_lock(file: &File, path: &Path) -> Result<bool> {
     }
 }
 
-/// `None` where the path leads to nothing.
+/// Turns the error for a path that doesn't exist into `None`.
 pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {

@@ -1,10 +1,12 @@
-//! Others' JSON ends up inside journal records, which a parser reads only so deep.
+//! Parses JSON from stages and agents, with a bound on its depth. Such JSON is stored inside journal records, and the
+//! journal could not be read back if a record nested deeper than the parser allows.
 
 use serde_json::Value;
 
 const MAX_DEPTH: usize = 64;
 pub const TOO_DEEP: &str = "it nests more than 64 deep";
 
+/// Whether `value` is within the bound.
 pub fn is_shallow(value: &Value) -> bool {
     fn fits(value: &Value, room: usize) -> bool {
         match value {

@@ -1,4 +1,4 @@
-//! What every other module needs, and nothing that knows about stages.
+//! Errors, digests, files and text: what every other module needs. Nothing here knows about stages.
 
 mod cancel;
 mod digest;
@@ -17,7 +17,7 @@ pub use cancel::{CancelToken, EnteredToken};
 pub use digest::Digest;
 pub use error::{Error, ErrorKind, IoContext, Result};
 
-/// A panic on another thread already ends the run, so poisoning adds nothing.
+/// Locks `mutex`, even if it is poisoned. A panic on another thread ends the run anyway.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

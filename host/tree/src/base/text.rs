@@ -1,9 +1,9 @@
-//! Showing text that someone else wrote.
+//! Helpers for text, above all for showing text that a stage, an agent or a repository wrote.
 
 use std::borrow::Cow;
 use std::fmt::Write;
 
-/// CI runners obey these anywhere in a line: GitHub's older syntax, Azure's and TeamCity's.
+/// CI runners act on these prefixes anywhere in a line. They are GitHub's older syntax, Azure's and TeamCity's.
 const CI_COMMANDS: [&str; 3] = ["##[", "##vso[", "##teamcity["];
 
 /// Whether `c` can move the cursor, break a line, reorder text or hide in it.
@@ -14,7 +14,7 @@ pub fn is_deceptive(c: char) -> bool {
             | '\u{2060}'..='\u{2069}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}')
 }
 
-/// `text` on one line, with all that a terminal or a CI runner would act on spelled out.
+/// `text` on one line, with everything escaped that a terminal or a CI runner would act on.
 pub fn visible(text: &str) -> Cow<'_, str> {
     let shown = escape(text, |c, out| match c {
         '\t' => out.push(c),
@@ -25,7 +25,7 @@ pub fn visible(text: &str) -> Cow<'_, str> {
     if shown.trim_start().starts_with("::") { shown.replacen("::", "\\::", 1).into() } else { shown }
 }
 
-/// The same for a JSON document, by escapes that a parser undoes.
+/// As [`visible`] for a JSON document, with escapes that a JSON parser undoes.
 pub fn visible_json(json: &str) -> Cow<'_, str> {
     escape(json, |c, out| {
         for unit in c.encode_utf16(&mut [0; 2]) {
@@ -53,7 +53,7 @@ pub fn clip(text: &str, max: usize) -> String {
     if text.len() <= max { text.to_owned() } else { format!("{}…", &text[..text.floor_char_boundary(max)]) }
 }
 
-/// The lines that differ, each after `-` or `+`.
+/// The lines that differ, with `-` before an old line and `+` before a new one.
 pub fn changed_lines<S: AsRef<str> + std::hash::Hash + Ord + Clone>(old: &[S], new: &[S]) -> Vec<String> {
     let ops = similar::capture_diff_slices(similar::Algorithm::Patience, old, new);
     let changed = ops

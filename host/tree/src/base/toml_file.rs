@@ -1,4 +1,4 @@
-//! A TOML file whose errors point at the line.
+//! A TOML file whose errors show the line that is wrong.
 
 use std::ops::Range;
 
@@ -26,7 +26,8 @@ impl TomlFile {
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         toml::from_str(&self.text).map_err(|error| {
             let span = error.span().unwrap_or(0..0);
-            // Pasted from a web page or a word processor, these look just like what TOML wants.
+            // Curly quotes and no-break spaces, as pasted from a web page, look just like the characters that TOML
+            // needs.
             let lookalike = self
                 .text
                 .get(span.start..)

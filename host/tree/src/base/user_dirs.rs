@@ -7,12 +7,12 @@ use etcetera::base_strategy::Xdg;
 
 use super::{Error, Result};
 
-/// What can be made again: compiled code and children's caches.
+/// The folder for what can be made again: compiled code, and the caches of commands and agents.
 pub fn cache() -> Result<PathBuf> {
     Ok(xdg()?.cache_dir().join("stagekeep"))
 }
 
-/// What can't: trust records and worktrees.
+/// The folder for what must not be lost: trust records and worktrees.
 pub fn state() -> Result<PathBuf> {
     let xdg = xdg()?;
     Ok(xdg.state_dir().unwrap_or_else(|| xdg.data_dir()).join("stagekeep"))

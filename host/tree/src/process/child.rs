@@ -1,3 +1,5 @@
+//! Runs a child process, with its output, its timeout and interrupts handled in one loop.
+
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -14,19 +16,21 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_pro
 
 use crate::base::{Error, Result, interrupt};
 
-/// How long a program that holds locks gets to end by itself, and then to clean up after SIGTERM.
+/// How long a program that holds locks is given to end by itself, before it gets SIGTERM.
 const TIME_TO_FINISH: Duration = Duration::from_millis(500);
+/// How long the program then has until SIGKILL.
 const TIME_TO_CLEAN_UP: Duration = Duration::from_secs(5);
 
-/// A program to run in a process group of its own, which is killed when we stop waiting for it.
-/// It never inherits our stdin or stdout.
+/// A program to run in a process group of its own. The whole group is killed when the wait for the program ends. The
+/// program never inherits this process's stdin or stdout.
 pub struct Child {
     command: Command,
     stdin: Vec<u8>,
     timeout: Option<Duration>,
     is_interruptible: bool,
     holds_locks: bool,
-    is_unwanted: Option<Arc<AtomicBool>>,
+    /// See [`Self::until`].
+    stop_flag: Option<Arc<AtomicBool>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -35,6 +39,7 @@ pub enum Stream {
     Stderr,
 }
 
+/// How a child process ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ChildEnding {
     Exited(ExitStatus),
@@ -48,6 +53,7 @@ pub struct Output {
 }
 
 impl ChildEnding {
+    /// The exit code. `None` if the process was killed, by a signal or at its timeout.
     pub fn code(self) -> Option<i32> {
         match self {
             Self::Exited(status) => status.code(),
@@ -67,11 +73,11 @@ impl Child {
             timeout: None,
             is_interruptible: true,
             holds_locks: false,
-            is_unwanted: None,
+            stop_flag: None,
         }
     }
 
-    /// The program of this name on the user's PATH.
+    /// Finds the program of this name on the user's PATH. Relative folders on PATH are ignored.
     pub fn find(name: &str) -> Option<std::path::PathBuf> {
         let is_program = |path: &std::path::PathBuf| {
             path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
@@ -123,24 +129,26 @@ impl Child {
         self
     }
 
-    /// Once `flag` is set, it is ended as at its timeout.
+    /// Ends the program once `flag` is set, as if it had reached its timeout.
     pub fn until(self, flag: Arc<AtomicBool>) -> Self {
-        Self { is_unwanted: Some(flag), ..self }
+        Self { stop_flag: Some(flag), ..self }
     }
 
-    /// For a short job that must not be left half done. A signal waits for it.
+    /// Lets the program finish even after a signal or a cancel. For a short job that must not be left half done.
     pub fn uninterruptible(self) -> Self {
         Self { is_interruptible: false, ..self }
     }
 
-    /// For a program whose lock files would outlast a SIGKILL. It is asked to stop before it is killed.
+    /// Sends the program SIGTERM before SIGKILL. For a program that would otherwise leave lock files behind.
     pub fn holding_locks(self) -> Self {
         Self { holds_locks: true, ..self }
     }
 
-    /// Runs it to its end and keeps all that it printed. Only for programs that we trust to stop.
+    /// Runs the program to its end, and keeps all that it printed. Nothing bounds that, so use this only for trusted
+    /// programs.
     pub fn output(self) -> Result<Output> {
-        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        let mut stdout = Vec::new();
+        let mut stderr = Vec::new();
         let ending = self.stream(|stream, bytes| match stream {
             Stream::Stdout => stdout.extend_from_slice(bytes),
             Stream::Stderr => stderr.extend_from_slice(bytes),
@@ -148,7 +156,7 @@ impl Child {
         Ok(Output { ending, stdout, stderr: String::from_utf8_lossy(&stderr).into_owned() })
     }
 
-    /// Runs it to its end, handing over its output as it comes.
+    /// Runs the program to its end, and hands its output to `sink` as it comes.
     pub fn stream(mut self, mut sink: impl FnMut(Stream, &[u8])) -> Result<ChildEnding> {
         let deadline = self.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         let mut group = self.spawn()?;
@@ -156,7 +164,7 @@ impl Child {
         let lost = |error: io::Error| Error::failed(format!("lost contact with `{program}`: {error}"));
         let mut pipes = Pipes::take(&mut group.0, &self.stdin).map_err(lost)?;
         let mut pause = Duration::from_micros(25);
-        // The program's exit ends the wait, not the end of its output: a background job may hold the pipes.
+        // Waits for the program to exit, not for its pipes to close, since a background job may keep them open.
         loop {
             let state = group.state();
             if state == State::Exited {
@@ -175,7 +183,8 @@ impl Child {
             pipes.pump(wait, &mut sink).map_err(lost)?;
         }
         group.kill();
-        // A pipe holds at most 1 MiB. The bound is for a writer that left the group.
+        // Reads what is left in the pipes, which hold at most 1 MiB each. The loop is bounded in case a process that
+        // left the group goes on writing.
         for _ in 0..64 {
             if !pipes.pump(Duration::ZERO, &mut sink).map_err(lost)? {
                 break;
@@ -184,7 +193,7 @@ impl Child {
         group.0.wait().map(ChildEnding::Exited).map_err(lost)
     }
 
-    /// What `stream` gives if the program is not to be waited for any longer.
+    /// What [`Self::stream`] returns if the wait has to end early. `None` to go on waiting.
     fn reason_to_stop(&self, state: State, deadline: Option<Instant>) -> Option<Result<ChildEnding>> {
         if self.is_interruptible
             && let Err(error) = interrupt::check()
@@ -199,29 +208,29 @@ impl Child {
                 .hint("if a key needs its passphrase, give it to your agent first, as with `ssh-add`")
                 .hint("if SSH doesn't know the host yet, run `git fetch` once yourself")));
         }
-        let is_unwanted = self.is_unwanted.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed));
+        let is_stopped = self.stop_flag.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed));
         let is_late = deadline.is_some_and(|deadline| Instant::now() >= deadline);
-        (is_unwanted || is_late).then_some(Ok(ChildEnding::TimedOut))
+        (is_stopped || is_late).then_some(Ok(ChildEnding::TimedOut))
     }
 
-    /// Starts it, gives it its stdin, and leaves it to run after we end.
+    /// Starts the program, writes its stdin, and leaves it running, even after this process ends.
     pub fn detach(mut self) -> Result<()> {
         let started = self.command.stdout(Stdio::null()).stderr(Stdio::null()).spawn();
-        let fed = started.and_then(|mut child| {
+        let written = started.and_then(|mut child| {
             child.stdin.take().map_or(Ok(()), |mut stdin| io::Write::write_all(&mut stdin, &self.stdin))
         });
-        fed.map_err(|error| {
+        written.map_err(|error| {
             Error::failed(format!("cannot start `{}`: {error}", self.command.get_program().display()))
         })
     }
 
-    /// Keeps it in our process group, so that it can ask for a passphrase at the terminal.
+    /// Keeps the program in this process's group, so that it can ask for a passphrase at the terminal.
     pub fn in_foreground(mut self) -> Self {
         self.command.process_group(rustix::process::getpgrp().as_raw_nonzero().get());
         self
     }
 
-    /// Starts it for a conversation over its stdin and stdout.
+    /// Starts the program, and gives its stdin and stdout for requests and answers.
     pub fn converse(mut self) -> Result<Conversation> {
         self.command.stderr(Stdio::null());
         let mut group = self.spawn()?;
@@ -247,12 +256,14 @@ impl Child {
     }
 }
 
+/// A running program that answers requests. Dropping this kills the program.
 pub struct Conversation {
     pub requests: process::ChildStdin,
     pub answers: io::BufReader<process::ChildStdout>,
     _group: Group,
 }
 
+/// A child process and its process group. Dropping this kills the group if the child is still running.
 struct Group(process::Child);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -264,7 +275,8 @@ enum State {
 }
 
 impl Group {
-    /// Leaves the leader unreaped, so that its id can't pass to a stranger before we signal the group.
+    /// The state of the group's leader. The leader is not reaped, so that no other process can get its id before the
+    /// group is signalled.
     fn state(&self) -> State {
         let options =
             WaitIdOptions::EXITED | WaitIdOptions::STOPPED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
@@ -279,7 +291,8 @@ impl Group {
         }
     }
 
-    /// Git removes its locks on SIGTERM, but for one that it is just making. So it may finish first.
+    /// Gives the program time to finish, and then sends SIGTERM. Git removes its lock files on SIGTERM, except a lock
+    /// file that it is just creating, so letting it finish is safer.
     fn ask_to_stop(&self, pipes: &mut Pipes<'_>) {
         if !self.ends_within(TIME_TO_FINISH, pipes) {
             self.signal(Signal::TERM);
@@ -288,7 +301,8 @@ impl Group {
         }
     }
 
-    /// The leader's own children may hold locks too. They have ended when the pipes close.
+    /// Whether the whole group ends within `time`. The leader's children may hold locks too, so this also waits for the
+    /// pipes to close.
     fn ends_within(&self, time: Duration, pipes: &mut Pipes<'_>) -> bool {
         let started = Instant::now();
         while self.state() != State::Exited || !pipes.outputs.is_empty() {
@@ -329,17 +343,21 @@ struct Pipes<'a> {
 impl<'a> Pipes<'a> {
     fn take(child: &mut process::Child, unsent: &'a [u8]) -> io::Result<Self> {
         let open = |pipe: OwnedFd| rustix::io::ioctl_fionbio(&pipe, true).map(|()| File::from(pipe));
-        let input = child.stdin.take().filter(|_| !unsent.is_empty()).map(|pipe| open(pipe.into()));
+        let input = match child.stdin.take() {
+            Some(pipe) if !unsent.is_empty() => Some(open(pipe.into())?),
+            // Dropping the pipe gives the child the end of its input.
+            _ => None,
+        };
         let mut outputs = Vec::new();
         let stdout = child.stdout.take().map(|pipe| (Stream::Stdout, pipe.into()));
         let stderr = child.stderr.take().map(|pipe| (Stream::Stderr, pipe.into()));
         for (stream, pipe) in stdout.into_iter().chain(stderr) {
             outputs.push((stream, open(pipe)?));
         }
-        Ok(Self { input: input.transpose()?, unsent, outputs, buffer: vec![0; 64 * 1024] })
+        Ok(Self { input, unsent, outputs, buffer: vec![0; 64 * 1024] })
     }
 
-    /// Moves what is ready within `wait`, and says whether any output came.
+    /// Waits up to `wait` for a pipe to be ready, writes input and reads output, and says whether any output came.
     fn pump(&mut self, wait: Duration, sink: &mut impl FnMut(Stream, &[u8])) -> io::Result<bool> {
         let readers = self.outputs.iter().map(|(_, pipe)| PollFd::new(pipe, PollFlags::IN));
         let mut fds: Vec<_> =
@@ -362,16 +380,16 @@ impl<'a> Pipes<'a> {
                 self.input = None;
             }
         }
-        let mut came = false;
+        let mut has_output = false;
         self.outputs.retain_mut(|(stream, pipe)| match pipe.read(&mut self.buffer) {
             Ok(0) => false,
             Ok(length) => {
                 sink(*stream, &self.buffer[..length]);
-                came = true;
+                has_output = true;
                 true
             }
             Err(error) => must_wait(&error),
         });
-        Ok(came)
+        Ok(has_output)
     }
 }

@@ -1,4 +1,4 @@
-//! The one way to start a child. Clippy bans `Command::new` everywhere else.
+//! The one way to start a child process. Clippy bans `Command::new` everywhere else.
 
 mod child;
 mod tail;

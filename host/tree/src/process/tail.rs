@@ -1,4 +1,4 @@
-/// The end of a stream that may be endless.
+/// Keeps the last `limit` bytes of a stream that may be endless.
 pub struct Tail {
     bytes: Vec<u8>,
     limit: usize,
@@ -18,6 +18,7 @@ impl Tail {
         }
     }
 
+    /// Whether earlier bytes were dropped.
     pub fn is_cut(&self) -> bool {
         self.is_cut || self.bytes.len() > self.limit
     }

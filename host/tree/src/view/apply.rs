@@ -1,5 +1,5 @@
-//! Lands a set of changes whole or not at all. The plan is on disk before the first file is touched,
-//! so whatever cuts the work short, the same undo puts the tree back: at once, or at the next start.
+//! Writes a set of changes to the checkout, whole or not at all. The plan is saved before the first file is touched. So
+//! whatever cuts the work short, the same undo puts the files back, either at once or at the next start.
 
 use std::borrow::Cow;
 use std::fs;
@@ -14,7 +14,7 @@ use crate::repo::{Folder, Repo, RepoPath};
 
 const FORMAT: u32 = 1;
 
-/// Starts the one error after which the tree is not as it was.
+/// The start of the message of the only error after which the checkout is not as it was.
 pub const HALF_APPLIED: &str = "some changes are in place and could not be undone";
 
 #[derive(Serialize, Deserialize)]
@@ -23,6 +23,8 @@ struct ApplyPlan<'a> {
     changes: Cow<'a, [Change]>,
 }
 
+/// Writes `changes` to the checkout, whole or not at all. Fails if one of the files is no longer as the change found
+/// it.
 pub fn apply(repo: &Repo, changes: &[Change]) -> Result<()> {
     if changes.is_empty() {
         return Ok(());
@@ -30,7 +32,7 @@ pub fn apply(repo: &Repo, changes: &[Change]) -> Result<()> {
     let _lock = files::wait_for_lock(&plan_path(repo).with_extension("lock"))?;
     undo_abandoned(repo)?;
     let mut folder = Folder::open(&repo.root)?;
-    // What is in place already needs no work, so a run that was killed just after landing can go on.
+    // Skips the changes that are already in place, so that a run that was killed just after applying them can go on.
     let mut left = Vec::new();
     for change in changes {
         match current(&mut folder, &change.path)? {
@@ -56,7 +58,7 @@ pub fn apply(repo: &Repo, changes: &[Change]) -> Result<()> {
     applied
 }
 
-/// Undoes what a killed process left half applied, and says whether there was any.
+/// Undoes the changes that a killed process left half applied, and says whether there were any.
 pub fn recover(repo: &Repo) -> Result<bool> {
     if !plan_path(repo).exists() {
         return Ok(false);
@@ -87,23 +89,24 @@ fn undo_abandoned(repo: &Repo) -> Result<bool> {
     Ok(true)
 }
 
-/// A file that someone has edited since is theirs, and stays.
+/// Puts each file back as it was, except a file that someone has edited since. Tries every file, and gives the first
+/// error.
 fn undo(folder: &mut Folder, changes: &[Change]) -> Result<()> {
     let (added, others): (Vec<_>, Vec<_>) = changes.iter().partition(|change| change.before.is_none());
     let undo_one = |Change { path, before, after, .. }: &Change| {
         folder.discard_pending(path).or_cannot("clean up beside", path.as_str())?;
         let now = current(folder, path)?;
-        // Removing a file that never arrived clears away the folders that were made for it.
+        // A new file that was never written is removed too, which removes the folders that were made for it.
         if now == *after || (now.is_none() && before.is_none()) { put(folder, path, before) } else { Ok(()) }
     };
     added.into_iter().chain(others).map(undo_one).fold(Ok(()), Result::and)
 }
 
-/// A snapshot knows only the executable bit, so the rest comes from the file that is there.
+/// Gives `change` the permissions of the file that is on disk, since a snapshot records only the executable bit.
 fn with_permissions(change: &Change, now: Option<Content>) -> Change {
     let mut after = change.after.clone();
-    if let Some((after, now)) =
-        after.as_mut().zip(now.as_ref()).filter(|(after, now)| after.is_executable() == now.is_executable())
+    if let (Some(after), Some(now)) = (&mut after, &now)
+        && after.is_executable() == now.is_executable()
     {
         after.permissions = now.permissions;
     }

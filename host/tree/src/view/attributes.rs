@@ -9,7 +9,7 @@ use crate::base::{Result, lock};
 use crate::repo::attribute_values::{self, Values};
 use crate::repo::{Listing, RepoPath, listing};
 
-/// What git has answered so far.
+/// The attributes that git has been asked for so far.
 #[derive(Default)]
 pub(super) struct Attributes {
     filters: Mutex<Vec<Answer>>,
@@ -20,8 +20,8 @@ pub(super) struct Attributes {
 type Answer = (Listing, Values);
 
 impl Tree {
-    /// `path` is in `batch`, which is part of `all`. Most checks ask about few files, so the first question
-    /// to git covers only the batch, and the next one all.
+    /// The value of one attribute of `path`, which is in `batch`, a part of `all`. Most stages ask about few files, so
+    /// the first call asks git only about the batch. A call for another batch asks about all files.
     pub(super) fn attribute(
         &self,
         path: &RepoPath,
@@ -52,14 +52,16 @@ impl Tree {
         }
     }
 
-    /// Always the checkout's, since only its filters run on what is committed.
+    /// The attributes for `filter`. They always come from the checkout, since only the checkout's filters run on what
+    /// is committed.
     fn filters(&self, files: &Listing) -> Result<Values> {
         let mut values = attribute_values::in_checkout(&self.repo, files)?;
         let is_lfs = |(name, value): &(String, String)| name == "filter" && value == "lfs";
         let claimed: HashSet<_> =
             values.iter().filter(|(_, own)| own.iter().any(is_lfs)).map(|(path, _)| path.clone()).collect();
         if !claimed.is_empty() {
-            // A line in `.gitattributes` is only a claim, and must not excuse a large file that git holds whole.
+            // Drops `filter=lfs` where the index holds the whole file and no pointer, so that a line in
+            // `.gitattributes` can't excuse a large file.
             for entry in listing::resolved_in_index(&self.repo, &claimed)? {
                 if entry.stat.size > MAX_LFS_POINTER {
                     values.remove(&entry.path);

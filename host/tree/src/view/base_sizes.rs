@@ -1,4 +1,4 @@
-//! How large a file was before the change, also where the change has moved it.
+//! Finds how large a file was before the change, even if the change has moved the file.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -12,10 +12,11 @@ use crate::repo::{ObjectId, RepoPath};
 
 /// How many removed files a new one is compared with, the likeliest first.
 const MOST_COMPARED: usize = 8;
-/// Both files are held in memory. Larger ones count as moved only with the same size and name, or blob.
+/// The largest file whose bytes are compared, since both files are held in memory. A larger file counts as moved only
+/// if it has the same blob, or the same size and name.
 const LARGEST_COMPARED: u64 = 128 * bytesize::MIB;
 
-/// What all questions about one tree share.
+/// What all calls of [`Tree::base_size`] on one tree share.
 pub(super) struct Bases {
     lookup: SizeLookup,
     /// The commits that the change starts from, each with the tree measured from it. A merge has several.
@@ -25,7 +26,8 @@ pub(super) struct Bases {
 pub(super) type LazyBases = Mutex<Option<Bases>>;
 
 impl Tree {
-    /// `None` for a file that the change adds. A move counts only from a path that `may_read` allows.
+    /// The largest size that `file` has in any of the base commits. `None` for a new file. A move is followed only from
+    /// a path that `may_read` allows.
     pub(super) fn base_size(
         &self,
         file: &Entry,
@@ -64,7 +66,7 @@ impl Tree {
         Ok(Bases { lookup: SizeLookup::start(&self.repo)?, commits })
     }
 
-    /// Line endings and encodings can make a file larger on disk than in git, with no edit.
+    /// Whether `file` is unchanged, and larger on disk than in git only because of line endings or an encoding.
     fn grew_only_by_checkout(&self, file: &Entry, stored_size: u64) -> Result<bool> {
         if self.source == Source::Index || !(MAX_LFS_POINTER..file.stat.size).contains(&stored_size) {
             return Ok(false);
@@ -72,7 +74,8 @@ impl Tree {
         Ok(self.differences()?.binary_search_by(|difference| difference.path.cmp(&file.path)).is_err())
     }
 
-    /// Git can't be asked, since it finds no move to a file that is not yet added.
+    /// The size of the removed file that `file` was moved from, if any. Git can't be asked, since it finds no move to
+    /// an untracked file.
     fn size_before_move(&self, file: &Entry, may_read: impl Fn(&RepoPath) -> bool) -> Result<Option<u64>> {
         let size = file.stat.size;
         let mut removed = Vec::new();
@@ -109,7 +112,7 @@ fn is_moved(old: &Entry, new: &Entry, reader: &mut Reader) -> Result<bool> {
     Ok(is_similar(&reader.read(old)?, &new_bytes))
 }
 
-/// Git's default for a rename: half of the larger file is in both, in pieces of a line or 64 bytes.
+/// Whether at least half of the larger file is in both files, which is git's default for a rename.
 fn is_similar(old: &[u8], new: &[u8]) -> bool {
     let mut unmatched: HashMap<&[u8], usize> = HashMap::new();
     for piece in pieces(old) {
@@ -126,7 +129,8 @@ fn is_similar(old: &[u8], new: &[u8]) -> bool {
     shared > 0 && 2 * shared >= length(old).max(length(new))
 }
 
-/// Without line endings, which a checkout may have converted.
+/// Splits a file into lines, and long lines into 64 bytes. Line endings are left out, since a checkout may have
+/// converted them.
 fn pieces(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     bytes.split(|byte| matches!(byte, b'\n' | b'\r')).flat_map(|line| line.chunks(64))
 }

@@ -1,4 +1,4 @@
-//! What a stage's overlay comes to, once the stage has ended.
+//! Turns a stage's writes into a list of changed files.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,22 +8,23 @@ use crate::policy::{Limit, Refusal, Right};
 use crate::repo::RepoPath;
 use crate::repo::listing::Entry;
 
-/// One file before and after. `None` means that there is no file.
+/// A file before and after a stage. `None` means that there is no file.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Change {
     pub path: RepoPath,
     pub before: Option<Content>,
     pub after: Option<Content>,
-    /// Git didn't see this path before: it is new, or ignored.
+    /// Whether git did not list the path before, because the file is new or ignored.
     #[serde(skip)]
     pub is_unlisted: bool,
 }
 
+/// The bytes and the mode of a file.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Content {
     #[serde(with = "hex")]
     pub bytes: Vec<u8>,
-    /// `None` for a new file, which the umask decides.
+    /// `None` for a new file, whose permissions the umask decides.
     pub permissions: Option<u32>,
 }
 
@@ -50,7 +51,7 @@ impl Change {
         ChangeKind::of(&self.before, &self.after)
     }
 
-    /// The first line that differs, from 1.
+    /// The number of the first line that differs, from 1. `None` for a file that was added or removed.
     pub fn first_line(&self) -> Option<u32> {
         let (before, after) = (&self.before.as_ref()?.bytes, &self.after.as_ref()?.bytes);
         let same = before.iter().zip(after).take_while(|(old, new)| old == new);
@@ -68,7 +69,7 @@ impl Content {
     }
 }
 
-/// As git compares files.
+/// Compares the bytes and the executable bit, as git does.
 impl PartialEq for Content {
     fn eq(&self, other: &Self) -> bool {
         self.bytes == other.bytes && self.is_executable() == other.is_executable()
@@ -81,7 +82,8 @@ pub(super) fn edited_meanwhile(path: &RepoPath) -> Error {
 }
 
 impl View {
-    /// The files that the stage changed, sorted. This uses up the overlay.
+    /// Gives the files that the stage changed, sorted by path, and empties the overlay. Fails if a file that the stage
+    /// could not see is in the way, or if someone edited a changed file meanwhile.
     pub fn take_changes(&mut self) -> Result<Vec<Change>> {
         let mut changes = Vec::new();
         for (path, slot) in std::mem::take(&mut self.overlay) {
@@ -123,6 +125,7 @@ impl View {
         Ok(self.tree.whole()?.find(path).cloned())
     }
 
+    /// The file that is on disk at `path`, where git lists none.
     fn ignored_file(&mut self, path: &RepoPath) -> Result<Option<Entry>> {
         let stat = if self.tree.source == Source::Checkout { self.reader.stat(path)? } else { None };
         match stat.filter(|stat| stat.is_file()) {
@@ -153,7 +156,9 @@ impl View {
                 permissions: before.and_then(|old| old.permissions),
             },
         };
-        if let Some(before) = before.filter(|_| staged.appends_to.is_some()) {
+        if staged.appends_to.is_some()
+            && let Some(before) = before
+        {
             after.bytes = [&before.bytes[..], &after.bytes].concat();
         }
         if let Some(executable) = staged.executable {
@@ -161,7 +166,7 @@ impl View {
             after.permissions =
                 Some(if executable { permissions | 0o100 | (permissions & 0o444) >> 2 } else { permissions });
         }
-        // The bit stays with a file that is only moved to a new place.
+        // A file that is only moved to a free path keeps its executable bit, and needs no grant for that.
         let is_only_moved = before.is_none() && !is_rewritten && staged.executable.is_none();
         if after.is_executable() != before.is_some_and(Content::is_executable) && !is_only_moved {
             self.require(Right::Executable, path)?;

@@ -1,19 +1,20 @@
-//! The bytes and metadata of one file. The caller has checked the grant when it opened the file.
+//! Reads and writes the bytes and metadata of an open file. The grant was checked when the file was opened.
 
 use super::{FileId, Result, View, ViewError, reader};
 use crate::policy::{Breach, Limit};
 use crate::repo::RepoPath;
 
-/// How a file differs from the listed one. A new file has only this.
+/// How the stage has changed a file. For a new file, this is the whole file.
 #[derive(Default)]
 pub(super) struct Staged {
     /// `None` while the bytes are still the listed file's.
     pub bytes: Option<Vec<u8>>,
     pub executable: Option<bool>,
-    /// It was created without truncating and has only been appended to, so whatever was at this path out
-    /// of the stage's sight can be kept in front.
+    /// Set while a file that was created without truncating has only been appended to. If a file that the stage can't
+    /// see is at this path, its bytes are kept in front.
     pub appends_to: Option<RepoPath>,
-    /// Accessed and modified. The stage sees what it set; like git, we don't keep them.
+    /// The access and modification times that the stage has set. The stage reads them back, but they are never applied,
+    /// as git keeps no times.
     times: [Option<i64>; 2],
 }
 
@@ -23,17 +24,19 @@ impl Staged {
     }
 }
 
+/// Where in a file a write goes.
 #[derive(Debug, Clone, Copy)]
 pub enum WritePosition {
     At(u64),
     End,
 }
 
+/// The metadata of a file, as a stage sees it.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Info {
     pub size: u64,
     pub executable: bool,
-    /// Accessed and modified, in nanoseconds since 1970.
+    /// The access and modification times, in nanoseconds since 1970.
     pub times: [i64; 2],
 }
 
@@ -59,7 +62,7 @@ impl View {
     pub fn read_at(&mut self, id: FileId, offset: u64, length: u64) -> Result<Vec<u8>> {
         self.require_current(id)?;
         self.note_seen(id);
-        // The stage could not hold more, so we must not either.
+        // Bytes past the stage's `memory` limit would not fit in the stage, so the host doesn't load them.
         let most = self.meter.limits.get(Limit::Memory);
         if length.min(self.info(id).size.saturating_sub(offset)) > most {
             return Err(Breach(Limit::Memory).into());
@@ -112,14 +115,20 @@ impl View {
         }
     }
 
+    /// Notes that the stage has done something other than append to the file, and so takes it that no other file was at
+    /// its path.
     pub(super) fn stop_appending(&mut self, id: FileId) {
-        self.assumed_free.extend(self.staged.get_mut(&id).and_then(|staged| staged.appends_to.take()));
+        if let Some(path) = self.staged.get_mut(&id).and_then(|staged| staged.appends_to.take()) {
+            self.assumed_free.insert(path);
+        }
     }
 
-    /// The file's bytes, copied into memory on the first write. Only the first `needed` are read.
+    /// The file's bytes, which are copied into memory at the first write. Only the first `needed` bytes are copied.
     fn load(&mut self, id: FileId, needed: u64) -> Result<&mut Vec<u8>> {
         let staged = self.staged.entry(id).or_default();
-        if let Some(entry) = self.base.get(id.0).filter(|_| staged.bytes.is_none()) {
+        if staged.bytes.is_none()
+            && let Some(entry) = self.base.get(id.0)
+        {
             let length = needed.min(entry.stat.size);
             self.meter.charge(Limit::Written, length)?;
             staged.bytes = Some(self.reader.read_at(entry, 0, length as usize)?);
@@ -127,7 +136,7 @@ impl View {
         Ok(staged.bytes.get_or_insert_default())
     }
 
-    /// Pads with zeros to at least `size`. A hole costs as much as data does.
+    /// Pads the file with zeros to at least `size`. The zeros count against the `written` limit as data does.
     fn grow(&mut self, id: FileId, size: u64) -> Result<&mut Vec<u8>> {
         let bytes = self.staged.entry(id).or_default().bytes.get_or_insert_default();
         if let Some(more) = size.checked_sub(bytes.len() as u64) {

@@ -1,3 +1,5 @@
+//! Shows a change as a unified diff.
+
 use std::fmt::Write;
 use std::time::Duration;
 
@@ -5,7 +7,7 @@ use similar::TextDiff;
 
 use super::{Change, Content};
 
-/// Past this, the diff is still right, only longer than it needs to be.
+/// How long the search for a short diff may take. After that the diff is still right, only longer than it needs to be.
 const EFFORT: Duration = Duration::from_secs(1);
 
 /// One file's change, in the form that `git apply` reads.
@@ -42,7 +44,7 @@ pub fn unified_diff(change: &Change) -> String {
     out
 }
 
-/// `None` for what is not text. As in git, only a line feed ends a line.
+/// The lines of a file, or `None` if the file is not text. As in git, only a line feed ends a line.
 fn lines(content: &Option<Content>) -> Option<Vec<&str>> {
     let bytes = content.as_ref().map_or(&[][..], |content| &content.bytes);
     str::from_utf8(bytes)
@@ -51,6 +53,7 @@ fn lines(content: &Option<Content>) -> Option<Vec<&str>> {
         .map(|text| text.split_inclusive('\n').collect())
 }
 
+/// A file's name as git writes it in a diff: in quotes and with octal escapes, if it holds special characters.
 fn quoted(name: &[u8]) -> String {
     let is_plain = |c: char| !c.is_control() && c != '"' && c != '\\';
     if let Some(plain) = str::from_utf8(name).ok().filter(|name| name.chars().all(is_plain)) {

@@ -1,4 +1,5 @@
-//! Opening, making, moving and removing, with POSIX's answers. Nothing here touches the disk.
+//! Opens, creates, moves and removes files and folders, with the errors that POSIX gives. Nothing here writes to the
+//! disk.
 
 use super::contents::Staged;
 use super::{FileId, Node, Result, Slot, Source, View, ViewError, WritePosition};
@@ -10,17 +11,19 @@ const NO_LINKS: &str = "it is a symlink or lies behind one, and stages neither f
 
 pub const ODD_NAME: &str = "a new name can't hold a backslash, or a control or invisible character";
 
+/// Whether the last part of `path` is a name that nothing new may have.
 pub fn has_odd_name(path: &RepoPath) -> bool {
     path.name() == PENDING || path.name().contains(|c| is_deceptive(c) || c == '\\')
 }
 
+/// How a path is opened. The fields mean what the flags of POSIX's `open` do.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Open {
     pub write: bool,
     pub create: bool,
     pub exclusive: bool,
     pub truncate: bool,
-    /// Only a folder will do.
+    /// Fails unless the path is a folder.
     pub folder: bool,
 }
 
@@ -81,9 +84,11 @@ impl View {
         self.require(Right::Write, path)?;
         match found {
             Some(Node::Link(_)) => Err(self.refuse_link(path)),
-            // Whether or not a file is there, since saying so would be a way to read.
+            // Succeeds whether or not a file is there, since the answer would tell the stage about a path that it may
+            // not read.
             None if self.is_hidden(path) => {
-                self.check_folders_above(path).and_then(|()| self.set(path, None))
+                self.check_folders_above(path)?;
+                self.set(path, None)
             }
             None => Err(self.why_missing(path, false)),
             Some(_) => self.set(path, None),
@@ -107,12 +112,13 @@ impl View {
                 Err(ViewError::NotEmpty)
             }
             Some(Node::Folder) => {
-                self.require_in_folder(Right::Write, path).and_then(|()| self.set(path, None))
+                self.require_in_folder(Right::Write, path)?;
+                self.set(path, None)
             }
         }
     }
 
-    /// With `make_folders`, the folders above `to` need not exist.
+    /// Moves a file or folder. With `make_folders`, the folders above `to` need not exist.
     pub fn rename(&mut self, from: &RepoPath, to: &RepoPath, make_folders: bool) -> Result<()> {
         let Some(node) = self.find(from) else {
             let is_folder = !self.is_batch && !self.tree.whole()?.under(from).is_empty();
@@ -141,17 +147,19 @@ impl View {
                 moves.push((old, new, node));
             }
         }
-        // Files first, so that a denial names one.
+        // Checks files before folders, so that a denial names a file.
         moves.sort_by_key(|(_, _, node)| *node == Node::Folder);
         for (old, new, node) in &moves {
             self.meter.check_time()?;
             match node {
                 Node::Link(_) => return Err(self.refuse_link(old)),
                 Node::File(_) => {
-                    [old, new].into_iter().try_for_each(|end| self.require(Right::Write, end))?
+                    self.require(Right::Write, old)?;
+                    self.require(Right::Write, new)?;
                 }
                 Node::Folder => {
-                    [old, new].into_iter().try_for_each(|end| self.require_in_folder(Right::Write, end))?
+                    self.require_in_folder(Right::Write, old)?;
+                    self.require_in_folder(Right::Write, new)?;
                 }
             }
         }
@@ -183,7 +191,7 @@ impl View {
         Ok(id)
     }
 
-    /// Checks that something new can go at `path`, and makes its folder visible.
+    /// Checks that a new file or folder can go at `path`, and adds the folders above it to the view.
     fn make_room_for(&mut self, path: &RepoPath, make_folders: bool) -> Result<()> {
         match self.check_folders_above(path) {
             Err(ViewError::IsLink) => return Err(self.refuse_link(path)),
@@ -193,14 +201,18 @@ impl View {
         if missing.iter().any(has_odd_name) || (has_odd_name(path) && self.base.find(path).is_none()) {
             return Err(self.deny(Right::Write, path.as_str(), Refusal::Never(ODD_NAME.into())));
         }
-        if let Some(parent) = missing.last().filter(|_| !make_folders) {
-            // The folder may be real and out of sight: empty, or full of what the stage can't read.
+        if !make_folders && let Some(parent) = missing.last() {
+            // The folder may exist although the stage can't see it, if it is empty or holds only files that the stage
+            // may not read.
             let was_removed = missing.iter().any(|folder| self.overlay.contains_key(folder));
             if was_removed || !(self.is_hidden(path) || self.is_real_folder(parent)?) {
                 return Err(ViewError::NotFound);
             }
         }
-        missing.iter().try_for_each(|folder| self.set(folder, Some(Node::Folder)))
+        for folder in &missing {
+            self.set(folder, Some(Node::Folder))?;
+        }
+        Ok(())
     }
 
     fn is_real_folder(&mut self, path: &RepoPath) -> Result<bool> {
@@ -210,7 +222,8 @@ impl View {
         })
     }
 
-    /// Moving the rest of a folder would leave behind what the stage can't see.
+    /// Records a denial if `folder` holds a file that the stage can't see, since moving the folder would leave that
+    /// file behind.
     fn require_nothing_hidden_in(&mut self, folder: &RepoPath) -> Result<()> {
         let whole = self.tree.whole()?.clone();
         let hidden = whole[whole.under(folder)].iter().find(|entry| self.is_hidden(&entry.path));

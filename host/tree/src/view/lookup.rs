@@ -32,8 +32,9 @@ impl View {
         }
     }
 
-    /// As `find`, for programs that probe for many paths. Asking about a hidden one is a denial only
-    /// if a file is there, because only then is "not found" a lie. The stage can't tell the two apart.
+    /// As [`Self::find`], for `stat`, with which programs try many paths. A path that the stage may not read gives "not
+    /// found". That is recorded as a denial only if a file is there, since only then is the answer false. The stage
+    /// can't tell the two cases apart.
     pub fn probe(&mut self, path: &RepoPath) -> Result<Node> {
         if let Some(node) = self.find(path) {
             if let Node::File(id) = node {
@@ -51,7 +52,7 @@ impl View {
     /// The names in `folder`, sorted.
     pub fn list(&mut self, folder: &RepoPath) -> Result<Vec<(String, Node)>> {
         if folder.is_root() && self.overlay.is_empty() && !self.access.holds(Right::Read) {
-            // An empty answer would let a check pass on a tree that it never saw.
+            // Denies a stage that may read nothing, since an empty list would let it pass on a tree that it never saw.
             self.require_in_folder(Right::Read, folder)?;
         }
         Ok(self.children(folder))
@@ -91,7 +92,7 @@ impl View {
         found.into_iter().filter_map(|(path, slot)| Some((path, slot?))).collect()
     }
 
-    /// The error for a path where `find` found nothing.
+    /// The error for a path where [`Self::find`] found nothing. It is a denial if the stage may not read the path.
     pub(super) fn why_missing(&mut self, path: &RepoPath, as_folder: bool) -> ViewError {
         let is_known = self.check_folders_above(path).and_then(|()| match as_folder {
             _ if self.overlay.contains_key(path) => Ok(()),
@@ -101,6 +102,7 @@ impl View {
         is_known.err().unwrap_or(ViewError::NotFound)
     }
 
+    /// Fails if a file or link is where `path` needs a folder.
     pub(super) fn check_folders_above(&self, path: &RepoPath) -> Result<()> {
         path.folders().try_for_each(|folder| match self.find(&folder) {
             Some(Node::File(_)) => Err(ViewError::NotFolder),

@@ -1,5 +1,5 @@
-//! The tree as one stage sees it: what it may read, with its own writes on top. `wasi:filesystem`
-//! and `repo` are both thin layers over [`View`], so they can't disagree about a path.
+//! The tree as one stage sees it: the files that the stage may read, with the stage's own writes on top. The sandbox's
+//! `wasi:filesystem` and `repo` interfaces are both thin layers over [`View`], so they can't disagree about a path.
 
 mod apply;
 mod attributes;
@@ -11,7 +11,6 @@ mod edits;
 mod lookup;
 #[cfg(test)]
 mod model_test;
-mod other_files;
 mod queries;
 mod reader;
 mod shared_reads;
@@ -38,36 +37,44 @@ use crate::base::{self, Error};
 use crate::policy::{Access, Breach, Denial, Meter, Refusal, Right};
 use crate::repo::{BadPath, Listing, RepoPath};
 
-/// More would only bury the first.
+/// How many denials of each kind are kept for one instance. More would only bury the first.
 pub const MAX_DENIALS: usize = 10;
 
+/// A [`Tree`] as one instance of a stage sees it. Every operation is checked against the stage's grant, and writes stay
+/// in memory.
 pub struct View {
     tree: Arc<Tree>,
     /// The files of the tree that this stage may read.
     base: Listing,
-    /// A `per-file` stage's instance, which may touch only the files in `base`.
+    /// Set for an instance of a `per-file` stage, which may touch only the files in `base`.
     is_batch: bool,
     /// The files of all of the stage's instances.
     all_batches: Listing,
     access: Arc<Access>,
     meter: Arc<Meter>,
     reader: Reader,
-    /// Every path that differs from `base`. What is in a moved or removed folder has a slot of its own.
+    /// Every path that the stage has made, changed or removed. Each file in a moved or removed folder has an entry of
+    /// its own.
     overlay: BTreeMap<RepoPath, Slot>,
+    /// The new bytes and metadata of the files that the stage has changed.
     staged: HashMap<FileId, Staged>,
-    /// The stage acted as if nothing were at these paths, where a file could be out of its sight.
+    /// Paths at which the stage took it that nothing exists, although a file that it can't see may be there. They are
+    /// checked when the changes are taken.
     assumed_free: BTreeSet<RepoPath>,
     denials: Vec<Denial>,
-    /// The files that it has opened or been shown. In a batch, those whose attributes or base it has asked about.
+    /// The files that the stage has opened or been shown. In a batch, only the files whose attributes or base size the
+    /// stage has asked for.
     seen: Vec<RepoPath>,
-    /// How often the view has moved to another tree, which ends every handle that was open.
+    /// How many times the view has moved to another tree. Each move invalidates every [`FileId`].
     generation: u32,
 }
 
-/// Stays with a file through renames and removal, as an inode does. Those of `base` are their index in it.
+/// Identifies a file through renames and removal, as an inode does. The numbers are the file's index, which for a
+/// listed file is its position in `base`, and the view's generation.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct FileId(usize, u32);
 
+/// What is at a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Node {
     File(FileId),
@@ -75,9 +82,10 @@ pub enum Node {
     Link(FileId),
 }
 
-/// `None` is a path that was removed.
+/// An entry of the overlay. `None` is a path that was removed.
 type Slot = Option<Node>;
 
+/// Why an operation on a view failed.
 #[derive(Debug)]
 pub enum ViewError {
     /// The view has recorded the denial. The stage learns nothing about what is there.
@@ -90,22 +98,24 @@ pub enum ViewError {
     IsLink,
     Invalid(String),
     Failed(Error),
-    /// Not for the stage to handle: it ends here.
+    /// The stage broke a limit. This is not handed to the stage, but ends it.
     Breach(Breach),
 }
 
 pub type Result<T> = std::result::Result<T, ViewError>;
 
 impl View {
-    /// All of the tree that `access` may read.
+    /// A view of all the files that `access` may read.
     pub fn whole(tree: Arc<Tree>, access: Arc<Access>, meter: Arc<Meter>) -> base::Result<Self> {
-        // A writer's tree is listed now too, so that an edit made while it runs can be told.
+        // The tree is listed now even for a stage that only writes, so that an edit that someone makes while the stage
+        // runs is noticed.
         let has_files = access.holds(Right::Read) || access.holds(Right::Write);
         let base = if has_files { access.readable(tree.whole()?) } else { Listing::default() };
         Ok(Self { is_batch: false, ..Self::batch(tree, base.clone(), base, access, meter) })
     }
 
-    /// Only `base`, which `access` must be able to read.
+    /// A view for one instance of a `per-file` stage, of only the files in `base`. `access` has to allow reading them.
+    /// `all_batches` holds the files of all the stage's instances.
     pub fn batch(
         tree: Arc<Tree>,
         base: Listing,
@@ -113,7 +123,6 @@ impl View {
         access: Arc<Access>,
         meter: Arc<Meter>,
     ) -> Self {
-        let (overlay, staged, assumed_free, denials, seen, generation) = Default::default();
         Self {
             reader: tree.reader(),
             tree,
@@ -122,18 +131,25 @@ impl View {
             all_batches,
             access,
             meter,
-            overlay,
-            staged,
-            assumed_free,
-            denials,
-            seen,
-            generation,
+            overlay: BTreeMap::new(),
+            staged: HashMap::new(),
+            assumed_free: BTreeSet::new(),
+            denials: Vec::new(),
+            seen: Vec::new(),
+            generation: 0,
         }
     }
 
+    /// Reads files through `reads`, which the views of other stages on the same batch use too.
     pub fn sharing(mut self, reads: Option<Arc<SharedReads>>) -> Self {
         self.reader.shared = reads;
         self
+    }
+
+    /// Shows `files` in place of the tree's, as for a reviewer. The grant has to allow reading them. Diffs are still
+    /// those of the tree.
+    pub fn showing(self, files: Listing) -> Self {
+        Self { base: files.clone(), all_batches: files, ..self }
     }
 
     /// The files that the stage needed, and that had vanished from the disk since they were listed.
@@ -141,7 +157,8 @@ impl View {
         &self.reader.vanished
     }
 
-    /// A view in which the stage can start again: of those of its files that are still there, as they are now.
+    /// A fresh view in which the stage can start again. It has those of this view's files that still exist, as they are
+    /// now.
     pub fn refreshed(self) -> base::Result<Self> {
         let mut reader = self.tree.reader();
         let mut files = Vec::new();
@@ -156,14 +173,15 @@ impl View {
         &self.tree
     }
 
-    /// A handle that was opened before the view last moved means nothing now.
+    /// Whether `id` was given out since the view last moved to another tree.
     pub fn is_current(&self, id: FileId) -> bool {
         id.1 == self.generation
     }
 
-    /// Shows `tree` from now on. The overlay has to have been taken.
+    /// Shows `tree` from now on. Writes that were not taken with [`Self::flush`] or [`Self::take_changes`] are lost.
     pub fn move_to(&mut self, tree: Arc<Tree>) -> base::Result<()> {
-        let (denials, generation) = (std::mem::take(&mut self.denials), self.generation + 1);
+        let denials = std::mem::take(&mut self.denials);
+        let generation = self.generation + 1;
         let seen = self.take_seen();
         *self =
             Self { denials, seen, generation, ..Self::whole(tree, self.access.clone(), self.meter.clone())? };
@@ -188,13 +206,17 @@ impl View {
         self.meter.excuse(wait)
     }
 
+    /// Gives the files that the stage has looked at so far, and forgets them. A path may be listed more than once.
     pub fn take_seen(&mut self) -> Vec<RepoPath> {
         std::mem::take(&mut self.seen)
     }
 
-    /// A `per-file` stage needs all that it is given, so nothing is noted for it.
+    /// Notes that the stage has opened a file. Nothing is noted in a batch, since a `per-file` stage is taken to need
+    /// every file that it is given.
     fn note_seen(&mut self, id: FileId) {
-        if let Some(entry) = self.base.get(id.0).filter(|_| !self.is_batch) {
+        if !self.is_batch
+            && let Some(entry) = self.base.get(id.0)
+        {
             self.see(entry.path.clone());
         }
     }
@@ -203,18 +225,20 @@ impl View {
         if self.seen.last() != Some(&path) {
             self.seen.push(path);
         }
-        // A stage that goes round and round must not make the list grow.
+        // Keeps the list bounded if a stage opens the same files again and again.
         if self.seen.len() == self.seen.capacity() && self.seen.len() > 2 * self.base.len() {
             self.seen.sort();
             self.seen.dedup();
         }
     }
 
+    /// The paths that the stage has been denied.
     pub fn denials(&self) -> &[Denial] {
         &self.denials
     }
 
-    /// Takes the result of parsing `text`, so that a path that tries to get out is a denial too.
+    /// Gives the path that `parsed` holds, which is the result of parsing `text`. A path that leads out of the tree or
+    /// into `.git` is recorded as a denial of `right`.
     pub fn admit(
         &mut self,
         right: Right,
@@ -227,6 +251,7 @@ impl View {
         })
     }
 
+    /// Records a denial, and gives the error for the stage.
     pub fn deny(&mut self, right: Right, path: &str, refusal: Refusal) -> ViewError {
         let denial = Denial::new(right, path, refusal);
         if self.denials.len() < MAX_DENIALS && !self.denials.contains(&denial) {
@@ -235,7 +260,7 @@ impl View {
         ViewError::Denied
     }
 
-    /// Whether the stage holds `right` on the file at `path`.
+    /// Checks whether the stage holds `right` on the file at `path`, and records no denial.
     pub fn check(&self, right: Right, path: &RepoPath) -> std::result::Result<(), Refusal> {
         if self.is_batch && self.base.position(path).is_none() {
             return Err(Refusal::Never(
@@ -249,7 +274,8 @@ impl View {
         self.check(right, path).map_err(|refusal| self.deny(right, path.as_str(), refusal))
     }
 
-    /// Folders hold no bytes, so one is allowed wherever a file in it could be.
+    /// Records a denial unless the stage could hold `right` on some file in `folder`. A folder holds no bytes, so it
+    /// needs no right of its own.
     fn require_in_folder(&mut self, right: Right, folder: &RepoPath) -> Result<()> {
         match self.access.check(right, &folder.join("*")) {
             Err(refusal) if !self.access.reaches_into(right, folder) => {

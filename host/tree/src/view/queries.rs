@@ -1,4 +1,5 @@
-//! Questions about many files at once. Each answer holds only what the stage may read.
+//! Answers questions about many files at once, such as searches and diffs. Each answer covers only what the stage may
+//! read.
 
 use regex::bytes::RegexBuilder;
 
@@ -9,13 +10,14 @@ use crate::repo::history::{self, Commit, Tag};
 use crate::repo::listing::Entry;
 use crate::repo::{Difference, RepoPath};
 
-// A match can't be interrupted, so its cost, the pattern's size times the line's, has to be bounded.
+// Matching one line can't be interrupted. It costs the pattern's size times the line's, so both are bounded.
 const MAX_PATTERN_BYTES: usize = 4096;
 const MAX_COMPILED_PATTERN: usize = 2 << 20;
 const MAX_LINE_SEARCHED: usize = 64 * 1024;
 const MAX_HIT_TEXT: usize = 1000;
 const MAX_HISTORY: u32 = 10_000;
 
+/// A line that matched a search.
 pub struct Hit {
     pub path: RepoPath,
     pub line: u32,
@@ -39,7 +41,8 @@ impl View {
         }
         let pattern = RegexBuilder::new(pattern).size_limit(MAX_COMPILED_PATTERN).build();
         let pattern = pattern.map_err(|error| ViewError::Invalid(error.to_string()))?;
-        let (mut hits, mut held) = (Vec::new(), 0);
+        let mut hits = Vec::new();
+        let mut answer_size = 0;
         for (path, id) in self.files_matching(glob)? {
             if self.read_at(id, 0, 8000)?.contains(&0) {
                 continue;
@@ -57,7 +60,10 @@ impl View {
                 let text = &text[..text.len().min(MAX_LINE_SEARCHED)];
                 if pattern.is_match(text) {
                     let text = clip(&String::from_utf8_lossy(text), MAX_HIT_TEXT);
-                    self.hold(&mut held, (size_of::<Hit>() + path.as_str().len() + text.len()) as u64)?;
+                    self.grow_answer(
+                        &mut answer_size,
+                        (size_of::<Hit>() + path.as_str().len() + text.len()) as u64,
+                    )?;
                     hits.push(Hit { path: path.clone(), line, text });
                 }
             }
@@ -86,7 +92,7 @@ impl View {
         self.find_file(path)?;
         self.see(path.clone());
         let Some(entry) = self.base.find(path) else { return Ok(None) };
-        // A stage that goes by sizes opens no file, so this is where it finds one gone.
+        // A stage that only asks for sizes opens no file, so a file that has vanished has to be noticed here.
         if self.reader.refreshed(entry)?.is_none() {
             return Err(ViewError::NotFound);
         }
@@ -103,7 +109,8 @@ impl View {
     pub fn diff_since_base(&mut self, glob: &str) -> Result<String> {
         let glob = parse_glob(glob)?;
         self.require_some_reading(true)?;
-        let (mut diff, mut held) = (String::new(), 0);
+        let mut diff = String::new();
+        let mut answer_size = 0;
         let tree = self.tree.clone();
         let mut reader = tree.reader();
         for Difference { path, old, new } in tree.differences()? {
@@ -112,7 +119,7 @@ impl View {
                 self.see(path.clone());
                 let mut content = |entry: &Option<Entry>| -> Result<Option<Content>> {
                     let Some(entry) = entry else { return Ok(None) };
-                    self.hold(&mut held, entry.stat.size)?;
+                    self.grow_answer(&mut answer_size, entry.stat.size)?;
                     let mode = if entry.stat.is_link() { 0 } else { entry.stat.mode };
                     Ok(reader.read_if_present(entry)?.map(|bytes| Content::new(bytes, mode)))
                 };
@@ -121,7 +128,7 @@ impl View {
                     continue;
                 }
                 diff += &unified_diff(&Change { path: path.clone(), before, after, is_unlisted: false });
-                held = diff.len() as u64;
+                answer_size = diff.len() as u64;
             }
         }
         Ok(diff)
@@ -144,7 +151,8 @@ impl View {
         Ok(history::tags(&self.tree.repo)?)
     }
 
-    /// An empty answer would let a check pass on a tree that it never saw.
+    /// Records a denial for a stage that may read nothing, since an empty answer would let it pass on a tree that it
+    /// never saw. With `of_history`, a `per-file` stage is denied too.
     fn require_some_reading(&mut self, of_history: bool) -> Result<()> {
         if self.is_batch && of_history {
             return Err(self.deny(
@@ -156,10 +164,14 @@ impl View {
         self.require_in_folder(Right::Read, &RepoPath::root())
     }
 
-    /// An answer that the stage could not hold is one that we must not build.
-    fn hold(&self, held: &mut u64, more: u64) -> Result<()> {
-        *held = held.saturating_add(more);
-        if *held > self.meter.limits.get(Limit::Memory) { Err(Breach(Limit::Memory).into()) } else { Ok(()) }
+    /// Adds `more` bytes to the size of an answer, and fails if the answer would not fit in the stage's memory.
+    fn grow_answer(&self, answer_size: &mut u64, more: u64) -> Result<()> {
+        *answer_size = answer_size.saturating_add(more);
+        if *answer_size > self.meter.limits.get(Limit::Memory) {
+            Err(Breach(Limit::Memory).into())
+        } else {
+            Ok(())
+        }
     }
 }
 

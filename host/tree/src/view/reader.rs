@@ -9,8 +9,8 @@ use crate::base::{IoContext, Result};
 use crate::repo::listing::Entry;
 use crate::repo::{Folder, Objects, RepoPath, Stat};
 
-/// Reads listed files, from disk or from git. It holds one open at a time, however many handles the
-/// stage has, so a stage can't use up the host's descriptors.
+/// Reads listed files, from disk or from git. A reader keeps one file open at a time, however many handles the stage
+/// has, so a stage can't use up the host's file descriptors.
 pub struct Reader {
     pub folder: Folder,
     objects: Arc<Objects>,
@@ -30,16 +30,16 @@ impl Reader {
         Self { folder, objects, shared: None, vanished: BTreeSet::new(), last: None }
     }
 
-    /// Up to `length` bytes from `offset`. Those of a symlink are its target's name.
+    /// Up to `length` bytes from `offset`. The bytes of a symlink are the path of its target.
     pub fn read_at(&mut self, entry: &Entry, offset: u64, length: usize) -> Result<Vec<u8>> {
         if let Some(bytes) = self.shared.as_ref().and_then(|shared| shared.read_at(entry, offset, length)) {
             return Ok(bytes);
         }
         let bytes = self.read_afresh(entry, offset, length)?;
-        self.shared
-            .iter()
-            .filter(|_| offset == 0 && bytes.len() < length)
-            .for_each(|shared| shared.offer(entry, &bytes));
+        let is_whole_file = offset == 0 && bytes.len() < length;
+        if is_whole_file && let Some(shared) = &self.shared {
+            shared.offer(entry, &bytes);
+        }
         Ok(bytes)
     }
 
@@ -59,7 +59,7 @@ impl Reader {
         self.read_at(entry, 0, usize::MAX)
     }
 
-    /// `None` if the file has vanished since it was listed.
+    /// The whole file, or `None` if it has been removed since it was listed.
     pub fn read_if_present(&mut self, entry: &Entry) -> Result<Option<Vec<u8>>> {
         match self.read(entry) {
             Err(_) if self.vanished.contains(&entry.path) => Ok(None),
@@ -67,7 +67,7 @@ impl Reader {
         }
     }
 
-    /// Whether the file on disk is still the one that was listed. Those in git always are.
+    /// Whether the file on disk is still the one that was listed. A file in git never changes.
     pub fn is_unchanged(&mut self, entry: &Entry) -> Result<bool> {
         Ok(self.refreshed(entry)?.as_ref() == Some(entry))
     }
@@ -114,7 +114,8 @@ pub fn slice(bytes: &[u8], offset: u64, length: usize) -> &[u8] {
     &rest[..length.min(rest.len())]
 }
 
-/// Asks for one byte more than `size` promises, so that one system call both reads and finds the end.
+/// Reads up to `length` bytes from `offset` of a file that was listed with `size` bytes. Asks for one byte more than
+/// expected, so that one system call both reads the bytes and shows that the file has not grown.
 fn read_range(file: &File, size: u64, offset: u64, length: usize) -> io::Result<Vec<u8>> {
     if offset > i64::MAX as u64 / 2 || (offset == size && size > 0) {
         return Ok(Vec::new());

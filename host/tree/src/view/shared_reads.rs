@@ -9,13 +9,14 @@ use crate::base::lock;
 use crate::repo::RepoPath;
 use crate::repo::listing::Entry;
 
-/// A larger one is read by each stage, so that a batch stays small.
+/// The largest file that is shared. Each stage reads a larger file itself, so that a batch takes little memory.
 const LARGEST: u64 = 256 * 1024;
 
-/// One buffer, since many small ones would each be new memory to the OS.
-pub struct SharedReads(Mutex<(Vec<u8>, Places)>);
+/// Holds the files' bytes in one buffer, since many small buffers would each need new memory from the OS.
+pub struct SharedReads(Mutex<(Vec<u8>, Ranges)>);
 
-type Places = HashMap<RepoPath, Range<usize>>;
+/// Where in the buffer each file is.
+type Ranges = HashMap<RepoPath, Range<usize>>;
 
 impl SharedReads {
     pub fn with_room_for(files: &[Entry]) -> Self {
@@ -24,15 +25,15 @@ impl SharedReads {
     }
 
     pub(super) fn read_at(&self, entry: &Entry, offset: u64, length: usize) -> Option<Vec<u8>> {
-        let (bytes, places) = &*lock(&self.0);
-        Some(slice(&bytes[places.get(&entry.path)?.clone()], offset, length).to_vec())
+        let (bytes, ranges) = &*lock(&self.0);
+        Some(slice(&bytes[ranges.get(&entry.path)?.clone()], offset, length).to_vec())
     }
 
     /// Keeps `read` if it is the whole file.
     pub(super) fn offer(&self, entry: &Entry, read: &[u8]) {
-        let (bytes, places) = &mut *lock(&self.0);
+        let (bytes, ranges) = &mut *lock(&self.0);
         if read.len() as u64 == entry.stat.size && entry.stat.size <= LARGEST {
-            places.insert(entry.path.clone(), bytes.len()..bytes.len() + read.len());
+            ranges.insert(entry.path.clone(), bytes.len()..bytes.len() + read.len());
             bytes.extend_from_slice(read);
         }
     }

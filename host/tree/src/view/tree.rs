@@ -1,4 +1,4 @@
-//! The files that a run works on. Each list is made when first needed, so a stage that reads nothing
+//! The files that a run works on. Each list of files is made when it is first needed, so a stage that reads nothing
 //! starts no git process.
 
 use std::collections::{BTreeSet, HashSet};
@@ -19,30 +19,31 @@ use crate::repo::{
 
 pub(super) const MAX_LFS_POINTER: u64 = 1024;
 
+/// Where a tree's files come from.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Source {
+    /// The files on disk.
     Checkout,
+    /// What `git commit` would commit.
     Index,
-    /// A snapshot, which no later edit can change, and the commit that it stands on.
-    Stored {
-        id: ObjectId,
-        head: Option<ObjectId>,
-    },
+    /// A snapshot in git's object store, which no later edit can change. `head` is the commit that it is based on.
+    Stored { id: ObjectId, head: Option<ObjectId> },
 }
 
 /// Narrows the files that stages are asked to look at. It doesn't change what they may read.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Scope {
-    /// Only these files and folders. None means all.
+    /// Only these files and folders. An empty list means all.
     pub paths: Vec<RepoPath>,
     /// Only files that differ from this commit.
     pub base: Option<ObjectId>,
     /// Only files that are staged.
     pub staged: bool,
-    /// Only these files, which pre-commit chose. Unlike `paths`, they leave the project's commands in.
+    /// Only these files, which pre-commit chose. Unlike `paths`, this doesn't make `check` skip the project's commands.
     #[serde(default)]
     pub selected: Option<Vec<RepoPath>>,
-    /// Without `base`, the commit that tells which files are new, in place of HEAD. It narrows nothing.
+    /// The commit against which a file counts as new, if there is no `base`. By default that is HEAD. It doesn't narrow
+    /// the files.
     #[serde(default)]
     pub start: Option<ObjectId>,
 }
@@ -83,11 +84,13 @@ impl Scope {
 
 type Lazy<T> = OnceLock<Result<T>>;
 
+/// One state of a repository's files: the checkout, the index or a snapshot. A tree lists its files once, so make a new
+/// tree to see later edits.
 pub struct Tree {
     pub repo: Repo,
     pub source: Source,
     pub scope: Scope,
-    /// The time that a stage sees on the files that it writes, in nanoseconds since 1970.
+    /// When the tree was made, in nanoseconds since 1970. A stage sees this time on the files that it writes.
     pub made_ns: i64,
     folder: Folder,
     pub snapshots: Arc<Snapshots>,
@@ -117,7 +120,8 @@ impl Tree {
     }
 
     fn with(snapshots: Arc<Snapshots>, source: Source, scope: Scope, made_ns: i64) -> Result<Arc<Self>> {
-        let (repo, folder) = (snapshots.repo.clone(), Folder::open(&snapshots.repo.root)?);
+        let repo = snapshots.repo.clone();
+        let folder = Folder::open(&repo.root)?;
         Ok(Arc::new(Self {
             repo,
             source,
@@ -136,14 +140,15 @@ impl Tree {
         }))
     }
 
-    /// The same tree, to be listed afresh.
+    /// A tree with the same source and scope, whose files are listed afresh.
     pub fn again(&self) -> Result<Arc<Self>> {
         Self::with(self.snapshots.clone(), self.source.clone(), self.scope.clone(), crate::base::now_ns())
     }
 
-    /// A snapshot under the same scope. Its times are fixed, so that a replay sees the same ones.
+    /// The snapshot `id`, based on the commit `head`, with this tree's scope. Its file times are fixed, so that a
+    /// replay sees the same times.
     pub fn stored(&self, id: ObjectId, head: Option<ObjectId>) -> Result<Arc<Self>> {
-        // A file that the run itself commits later is still new.
+        // Keeps the first `head`, so that a file that the run commits later still counts as new.
         let scope = Scope { start: self.scope.start.clone().or(head.clone()), ..self.scope.clone() };
         Self::with(self.snapshots.clone(), Source::Stored { id, head }, scope, 1_000_000_000)
     }
@@ -158,11 +163,12 @@ impl Tree {
         )
     }
 
-    /// This snapshot's successor on the same commit.
+    /// The snapshot `id`, based on the same commit as this tree.
     pub fn moved_to(&self, id: ObjectId) -> Result<Arc<Self>> {
         self.stored(id, self.head()?.cloned())
     }
 
+    /// The tree's files as git objects. For the checkout or the index, the first call stores the objects.
     pub fn snapshot(&self) -> Result<&Snapshot> {
         once(&self.snapshot, || match &self.source {
             Source::Checkout => self.snapshots.of_checkout(self.whole()?),
@@ -171,7 +177,7 @@ impl Tree {
         })
     }
 
-    /// What evidence about this tree is bound to.
+    /// The id of the tree's snapshot. Evidence about the tree is bound to this id.
     pub fn id(&self) -> Result<&ObjectId> {
         if let Source::Stored { id, .. } = &self.source { Ok(id) } else { Ok(&self.snapshot()?.id) }
     }
@@ -186,7 +192,7 @@ impl Tree {
         self.moved_to(self.snapshots.of_stored(entries, blobs)?.id)
     }
 
-    /// What turns this tree's snapshot into `later`. The bytes are charged to `meter`.
+    /// The changes that turn this tree's snapshot into `later`. Their bytes are charged to `meter`.
     pub fn changes_to(&self, later: &Snapshot, meter: &Meter) -> super::Result<Vec<Change>> {
         let mut reader = self.reader();
         let mut content = |entry: &Entry| -> super::Result<Content> {
@@ -197,14 +203,14 @@ impl Tree {
             })
         };
         let change = |Difference { path, old, new }| {
-            let (before, after) =
-                (old.as_ref().map(&mut content).transpose()?, new.as_ref().map(&mut content).transpose()?);
+            let before = old.as_ref().map(&mut content).transpose()?;
+            let after = new.as_ref().map(&mut content).transpose()?;
             Ok(Change { path, is_unlisted: before.is_none(), before, after })
         };
         self.snapshot()?.files.differences(&later.files).into_iter().map(change).collect()
     }
 
-    /// `None` if there is no such file.
+    /// The bytes of a file. `None` if the tree has no such file.
     pub fn read(&self, path: &RepoPath) -> Result<Option<Vec<u8>>> {
         self.whole()?.find(path).map_or(Ok(None), |entry| self.reader().read_if_present(entry))
     }
@@ -213,6 +219,7 @@ impl Tree {
         Reader::new(self.folder.clone(), self.snapshots.objects.clone())
     }
 
+    /// All files and links of the tree, whatever the scope.
     pub fn whole(&self) -> Result<&Listing> {
         once(&self.whole, || match self.source {
             Source::Checkout => listing::checkout(&self.repo, &[]).map(Listing::from),
@@ -238,11 +245,11 @@ impl Tree {
                 (Source::Index, Some(staged)) => listing::index(&self.repo, Some(staged))?.into(),
                 (_, None) if self.scope.base.is_some() => {
                     let changed = self.differences()?.iter().filter_map(|difference| difference.new.clone());
-                    // What a sparse checkout leaves out is only in git, where no stage could fix it.
-                    let is_at_hand = |entry: &Entry| self.source != Source::Checkout || entry.blob.is_none();
-                    changed.filter(is_at_hand).collect::<Vec<_>>().into()
+                    // A file that a sparse checkout leaves out is only in git, where no stage could fix it.
+                    let is_on_disk = |entry: &Entry| self.source != Source::Checkout || entry.blob.is_none();
+                    changed.filter(is_on_disk).collect::<Vec<_>>().into()
                 }
-                // Git matches each file against each path, so many paths are slower than none.
+                // Git matches each file against each path, so with many paths it is faster to list all files.
                 (Source::Checkout, _) if (1..=32).contains(&named.len()) => {
                     listing::checkout(&self.repo, named)?.into()
                 }
@@ -288,7 +295,7 @@ impl Tree {
         once(&self.staged, || listing::to_be_committed(&self.repo, self.base()?))
     }
 
-    /// `None` before the first commit.
+    /// The commit that the tree is based on. `None` before the first commit.
     pub fn head(&self) -> Result<Option<&ObjectId>> {
         if let Source::Stored { head, .. } = &self.source {
             return Ok(head.as_ref());
@@ -301,13 +308,14 @@ impl Tree {
         self.scope.base.as_ref().map_or_else(|| self.head(), |base| Ok(Some(base)))
     }
 
-    /// Sorted by path.
+    /// The files that differ from the base commit, sorted by path.
     pub fn differences(&self) -> Result<&[Difference]> {
         once(&self.differences, || self.compare_with_base()).map(Vec::as_slice)
     }
 
     fn compare_with_base(&self) -> Result<Vec<Difference>> {
-        // The paths of the base that git can't tell to be unchanged. It knows nothing about a snapshot.
+        // The paths of the base that may have changed, as far as git can tell without reading them. For a snapshot, any
+        // path may have.
         let suspects = match (&self.source, self.base()?) {
             (Source::Checkout, Some(base)) => Some(listing::possibly_edited_since(&self.repo, Some(base))?),
             (Source::Index, _) => Some(self.staged()?.clone()),
@@ -325,13 +333,14 @@ impl Tree {
         let mut reader = self.reader();
         let mut differences = Vec::new();
         for path in old.iter().chain(new.iter()).map(|entry| &entry.path).collect::<BTreeSet<_>>() {
-            // A snapshot has no `.flow/`, and has the files of submodules, unlike a commit.
+            // Unlike a commit, a snapshot lacks `.flow/` and holds the files of submodules. Neither is a difference.
             if is_stored
                 && (is_in_store(path) || submodules.iter().any(|submodule| path.is_within(submodule)))
             {
                 continue;
             }
-            let (old, new) = (old.find(path).filter(|entry| !entry.stat.is_submodule()), new.find(path));
+            let old = old.find(path).filter(|entry| !entry.stat.is_submodule());
+            let new = new.find(path);
             let is_same = match (old, new) {
                 (None, None) => true,
                 (Some(_), _) if suspects.as_ref().is_some_and(|suspects| !suspects.contains(path)) => true,
@@ -345,7 +354,7 @@ impl Tree {
         Ok(differences)
     }
 
-    /// At least the files that differ from the base.
+    /// A list that holds every file that differs from the base, and perhaps others.
     fn files_to_compare(&self) -> Result<Listing> {
         if self.source == Source::Index {
             return Ok(listing::index(&self.repo, Some(self.staged()?))?.into());
@@ -353,7 +362,7 @@ impl Tree {
         if self.source == Source::Checkout {
             let absent = listing::outside_sparse_checkout(&self.repo)?;
             if !absent.is_empty() {
-                // They are not on disk, and yet were not removed.
+                // Files outside a sparse checkout are not on disk, but were not removed.
                 let mut files = listing::resolved_in_index(&self.repo, &(&absent & self.staged()?))?;
                 files.extend_from_slice(self.whole()?);
                 files.sort_by(|a, b| a.path.cmp(&b.path));
@@ -380,7 +389,7 @@ impl Tree {
     }
 }
 
-/// Whether `other` is `stored`, as it is or as git checks it out with CRLF or from LFS.
+/// Whether `other` is the same file as `stored`, either exactly or as git checks it out with CRLF or from LFS.
 fn is_same_file(stored: &Entry, other: &Entry, reader: &mut Reader) -> Result<bool> {
     match has_same_contents(stored, other, reader) {
         Err(_) if reader.vanished.contains(&other.path) => Ok(false),

@@ -1,4 +1,5 @@
-//! The refusals that depend on the whole set of changes, or on what is on disk out of the stage's sight.
+//! Checks a stage's changes against the rules that can't be checked write by write, because they depend on the whole
+//! set of changes or on files that the stage can't see.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -7,16 +8,16 @@ use crate::base::{IoContext, Result, user_dirs};
 use crate::policy::{Access, Denial, ProtectedPath, Refusal, Right};
 use crate::repo::{Folder, RepoPath, Stat, listing, submodules};
 
-/// A path that changes. No rule here needs its bytes.
+/// A path that changes. The rules here don't need a file's bytes.
 pub struct Touch<'a> {
     pub path: &'a RepoPath,
     pub is_new: bool,
     pub is_removed: bool,
-    /// Git didn't see this path before: it is new, or ignored.
+    /// Whether git did not list the path before, because the file is new or ignored.
     pub is_unlisted: bool,
 }
 
-/// The first reason why `changes` may not land on `tree`.
+/// Gives the first reason why `changes` may not be applied to `tree`, if there is one.
 pub fn validate_changes(tree: &Tree, access: &Access, changes: &[Change]) -> Result<Option<Denial>> {
     let touches = changes.iter().map(|change| Touch {
         path: &change.path,
@@ -27,6 +28,7 @@ pub fn validate_changes(tree: &Tree, access: &Access, changes: &[Change]) -> Res
     validate_paths(tree, access, &touches.collect::<Vec<_>>())
 }
 
+/// As [`validate_changes`], for changes whose bytes have not been read.
 pub fn validate_paths(tree: &Tree, access: &Access, changes: &[Touch<'_>]) -> Result<Option<Denial>> {
     if changes.is_empty() {
         return Ok(None);
@@ -41,16 +43,18 @@ pub fn validate_paths(tree: &Tree, access: &Access, changes: &[Touch<'_>]) -> Re
     disk.ignored_and_not_named(access, changes)
 }
 
-/// What is really in the tree. For a snapshot, that is just its files.
+/// What really exists at the tree's paths, ignored files included. For a snapshot, that is only its files.
 struct Disk<'a> {
     tree: &'a Tree,
     folder: Folder,
 }
 
+/// The path that a rule refuses, and why.
 type Objection = Result<Option<(RepoPath, String)>>;
 
 impl Disk<'_> {
-    /// Where the repository is the home folder, compiled code and trust records lie in the tree.
+    /// Refuses changes in stagekeep's cache and state folders. If the repository is the home folder, compiled code and
+    /// trust records lie in the tree.
     fn in_our_folders(&mut self, changes: &[Touch<'_>]) -> Objection {
         for ours in [user_dirs::cache(), user_dirs::state()].into_iter().flatten() {
             let Ok(inside) =
@@ -65,7 +69,8 @@ impl Disk<'_> {
         Ok(None)
     }
 
-    /// Links, other repositories, and files or folders that the stage couldn't see.
+    /// Refuses a path that lies behind a link or a file or in another repository, and a new file where something else
+    /// exists.
     fn obstructed(&mut self, changes: &[Touch<'_>]) -> Objection {
         let removed: BTreeSet<_> =
             changes.iter().filter(|change| change.is_removed).map(|change| change.path).collect();
@@ -74,9 +79,9 @@ impl Disk<'_> {
             submodules
                 .extend(submodules::pointers(&self.tree.repo, head)?.into_iter().map(|entry| entry.path));
         }
-        let mut cleared = BTreeSet::new();
+        let mut checked_folders = BTreeSet::new();
         for &Touch { path, is_new, .. } in changes {
-            for folder in path.folders().rev().take_while(|folder| cleared.insert(folder.clone())) {
+            for folder in path.folders().rev().take_while(|folder| checked_folders.insert(folder.clone())) {
                 let why = match self.stat(&folder)? {
                     Some(stat) if stat.is_link() => "is a symlink",
                     Some(stat) if !stat.is_folder() && !removed.contains(&folder) => "is a file",
@@ -101,7 +106,7 @@ impl Disk<'_> {
         Ok(None)
     }
 
-    /// Names that another file system would merge, and folders that git would take for a repository
+    /// Refuses two names that another file system would take for one, and a folder that git would take for a repository
     /// and read a config from.
     fn confusable(&mut self, changes: &[Touch<'_>]) -> Objection {
         let mut added: BTreeMap<RepoPath, BTreeMap<String, &RepoPath>> = BTreeMap::new();
@@ -126,24 +131,22 @@ impl Disk<'_> {
                 present.iter().map(|name| (ProtectedPath::fold(name), name)).collect();
             let present: BTreeSet<_> = present.iter().collect();
             for (name, &path) in names.iter().filter(|(name, _)| !present.contains(name)) {
-                if let Some(twin) = folded.insert(ProtectedPath::fold(name), name) {
-                    let why = format!("on macOS and Windows, `{name}` and `{twin}` are the same name");
+                if let Some(other) = folded.insert(ProtectedPath::fold(name), name) {
+                    let why = format!("on macOS and Windows, `{name}` and `{other}` are the same name");
                     return Ok(Some((path.clone(), why)));
                 }
             }
             let has = |name: &str| folded.contains_key(name);
-            if let Some(&path) = names
-                .values()
-                .next()
-                .filter(|_| has("head") && (has("commondir") || has("objects") && has("refs")))
-            {
+            let looks_like_repository = has("head") && (has("commondir") || has("objects") && has("refs"));
+            if looks_like_repository && let Some(&path) = names.values().next() {
                 return Ok(Some((path.clone(), format!("git would take `{folder}` for a bare repository"))));
             }
         }
         Ok(None)
     }
 
-    /// Nothing shows a change to an ignored file, and many of them run later (`node_modules`, `.venv`).
+    /// Refuses a change to an ignored file unless the grant names the file or its ignored folder. No diff shows such a
+    /// change, and many ignored files are run later, as in `node_modules` and `.venv`.
     fn ignored_and_not_named(&self, access: &Access, changes: &[Touch<'_>]) -> Result<Option<Denial>> {
         let new: Vec<_> =
             changes.iter().filter(|change| change.is_unlisted).map(|change| change.path.clone()).collect();
@@ -171,7 +174,7 @@ impl Disk<'_> {
         Ok(None)
     }
 
-    /// Git would ignore a new file there, and sees nothing in it but the likes of `.gitkeep`.
+    /// Whether git would ignore a new file in `folder`, and lists nothing there except dot files such as `.gitkeep`.
     fn is_ignored_folder(&self, folder: &RepoPath) -> Result<bool> {
         let files = self.tree.whole()?;
         let is_bare = files[files.under(folder)].iter().all(|entry| entry.path.name().starts_with('.'));
@@ -192,7 +195,8 @@ impl Disk<'_> {
         if !self.is_stored() {
             return self.folder.names(folder).or_cannot("list", folder.as_str());
         }
-        let (files, start) = (self.tree.whole()?, folder.prefix().len());
+        let files = self.tree.whole()?;
+        let start = folder.prefix().len();
         let names = files[files.under(folder)]
             .iter()
             .filter_map(|entry| entry.path.as_str()[start..].split('/').next());
