@@ -1,4 +1,4 @@
-//! Pushing parked steps to the client as channel events. Nothing depends on their arriving.
+//! Pushes parked steps to the client as channel events. A step whose event is lost can still be fetched with a tool.
 
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -13,12 +13,12 @@ use crate::base::lock;
 use crate::journal::runs::{self, State};
 use crate::journal::{RunId, Wait};
 
-const LOOK_EVERY: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 impl Server {
     pub(super) async fn push_parked_steps(self, peer: Peer<RoleServer>) {
         loop {
-            tokio::time::sleep(LOOK_EVERY).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
             // A call under way may be about to hand the step over itself.
             if self.0.calls_under_way.load(Ordering::Relaxed) > 0 {
                 continue;
@@ -32,13 +32,13 @@ impl Server {
         }
     }
 
-    /// `None` if the run has moved on.
+    /// The event for the step that `run` waits for. `None` if the run no longer waits for an agent.
     fn event(&self, run: RunId) -> Option<Value> {
         let State::Waiting(Wait::Agent { request, folder }) = runs::summary(&self.0.repo, run).state else {
             return None;
         };
         let (run, step) = (request.run.to_string(), request.step.to_string());
-        let content = match lock(&self.0.handed).contains(&(run.clone(), step.clone())) {
+        let content = match lock(&self.0.delivered_steps).contains(&(run.clone(), step.clone())) {
             true => format!(
                 "Step {step} of run {run} waits for `agent_submit`. If you have answered it, there is nothing to do."
             ),

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde_json::{Value, json};
 
 use super::tools::{CommandLine, Tool};
-use super::{Context, Server, long_prompt, wire};
+use super::{Context, Server, from_json, long_prompt};
 use crate::base::text::clip;
 use crate::base::{Error, IoContext, Result, lock};
 use crate::process::{Child, Stream};
@@ -39,19 +39,20 @@ impl Server {
         {
             let mut whole =
                 self.run(CommandLine::of(["agent", "get"], [run.as_str(), &step]), context).await?;
-            whole.as_object_mut().into_iter().for_each(|whole| {
-                whole.retain(|key, _| !matches!(key.as_str(), "success" | "error" | "next"))
-            });
+            if let Some(fields) = whole.as_object_mut() {
+                fields.retain(|key, _| !matches!(key.as_str(), "success" | "error" | "next"));
+            }
             long_prompt::move_to_file(&mut whole)?;
-            (reply["step"], reply["next"]) = (whole, "agent_submit".into());
-            lock(&self.0.handed).insert((run, step));
+            reply["step"] = whole;
+            reply["next"] = "agent_submit".into();
+            lock(&self.0.delivered_steps).insert((run, step));
         }
-        if let Some(steps) = reply
-            .get_mut("steps")
-            .and_then(Value::as_array_mut)
-            .filter(|_| !matches!(tool, Tool::AgentList {}))
+        if !matches!(tool, Tool::AgentList {})
+            && let Some(steps) = reply.get_mut("steps").and_then(Value::as_array_mut)
         {
-            steps.iter_mut().for_each(|step| *step = in_brief(step));
+            for step in steps {
+                *step = in_brief(step);
+            }
         }
         if let Tool::AgentGet { .. } = tool {
             long_prompt::move_to_file(&mut reply)?;
@@ -64,7 +65,7 @@ impl Server {
 
     pub(super) async fn run(
         &self,
-        CommandLine(args, stdin): CommandLine,
+        CommandLine { args, stdin }: CommandLine,
         context: &Context,
     ) -> Result<Value> {
         let is_abandoned = Arc::new(AtomicBool::new(false));
@@ -99,18 +100,19 @@ impl Server {
                 // A client that hears nothing gives up on a call.
                 () = tokio::time::sleep(std::time::Duration::from_secs(10)) => if let Some(token) = context.meta.get_progress_token() {
                     let progress = json!({"progressToken": token, "progress": crate::base::now_s(), "message": format!("running for {}s", started.elapsed().as_secs())});
-                    let _ = context.peer.notify_progress(wire(progress)).await;
+                    let _ = context.peer.notify_progress(from_json(progress)).await;
                 },
             }
         }
     }
 }
 
-/// A model pays for every word, and `stagekeep log` has the rest.
+/// A step's report, cut down to what a model needs. `stagekeep log` has the rest.
 fn in_brief(step: &Value) -> Value {
     let mut brief = json!({"step": step["step"], "status": step["status"], "reason": step["reason"]});
     let list = |key: &str| step[key].as_array().map_or(&[][..], Vec::as_slice);
-    let (findings, output) = (list("findings"), if step["status"] == "pass" { &[] } else { list("output") });
+    let findings = list("findings");
+    let output = if step["status"] == "pass" { &[] } else { list("output") };
     let lists = [
         ("findings", &findings[..findings.len().min(FINDINGS_SHOWN)]),
         ("output", &output[output.len().saturating_sub(OUTPUT_LINES_SHOWN)..]),

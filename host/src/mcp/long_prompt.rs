@@ -24,7 +24,8 @@ pub fn move_to_file(step: &mut Value) -> Result<()> {
     if context.as_object().is_some_and(|values| !values.is_empty()) {
         text += &format!("\n\n# Values that go with it\n\n{context:#}\n");
     }
-    // Beside the worktree, a client may read it, it is no edit, and it is removed with the worktree.
+    // The file goes beside the worktree. There the client may read it, it doesn't count as an edit, and it is
+    // removed with the worktree.
     let path = Path::new(folder).with_file_name(format!(".prompt-{name}.md"));
     files::write_whole(&path, text.as_bytes())?;
     step["prompt"] = json!(format!(

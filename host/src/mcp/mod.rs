@@ -1,5 +1,5 @@
-//! The MCP server. Each tool is one call of this very program with `--json`, so it can do nothing that the CLI
-//! can't, and a run that is cancelled takes only its own process with it. No tool takes a flag of consent.
+//! The MCP server. Each tool runs this same program with `--json`. So a tool can do nothing that the CLI can't, and
+//! cancelling a call ends only that call's process. No tool takes a flag that gives consent.
 
 mod bridge;
 mod call;
@@ -34,17 +34,22 @@ struct Shared {
     repo: Repo,
     channel: Channel,
     calls_under_way: AtomicUsize,
-    /// The runs and steps whose prompts a tool's result has carried.
-    handed: Mutex<HashSet<(String, String)>>,
+    /// The run and step of each prompt that a tool's result has already delivered.
+    delivered_steps: Mutex<HashSet<(String, String)>>,
 }
 
 /// Serves stdin and stdout until the client closes them.
 pub fn serve(repo: Repo) -> Result<()> {
     let failed = |error: &dyn std::fmt::Display| Error::failed(format!("the MCP server stopped: {error}"));
-    // A teammate's `setup` has told the client to open this folder, which has to exist for that.
+    // `setup` tells the client to open this folder, so it has to exist, also in a clone where `setup` never ran.
     crate::base::files::create_private_dir(&crate::repo::Worktree::parent(&repo)?)?;
-    let (calls_under_way, handed) = Default::default();
-    let server = Server(Arc::new(Shared { channel: Channel::open(&repo)?, repo, calls_under_way, handed }));
+
+    let server = Server(Arc::new(Shared {
+        channel: Channel::open(&repo)?,
+        repo,
+        calls_under_way: AtomicUsize::new(0),
+        delivered_steps: Mutex::default(),
+    }));
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_time()
         .build()
@@ -54,19 +59,19 @@ pub fn serve(repo: Repo) -> Result<()> {
         tokio::spawn(server.push_parked_steps(running.peer().clone()));
         running.waiting().await.map(drop).map_err(|error| failed(&error))
     });
-    // Long enough for calls under way to stop their children, and no wait on stdin.
+    // Give calls under way a moment to stop their children, but don't wait for stdin.
     runtime.shutdown_timeout(std::time::Duration::from_secs(1));
     served
 }
 
-/// The protocol's own types, written as they go over the wire.
-fn wire<T: DeserializeOwned>(value: Value) -> T {
+/// Builds one of the protocol's types from the JSON that is sent for it.
+fn from_json<T: DeserializeOwned>(value: Value) -> T {
     serde_json::from_value(value).expect("it is written as the protocol has it")
 }
 
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
-        wire(json!({
+        from_json(json!({
             "protocolVersion": ProtocolVersion::V_2025_11_25,
             "capabilities": {"tools": {}, "experimental": {"claude/channel": {}}},
             "serverInfo": {"name": "stagekeep", "version": env!("CARGO_PKG_VERSION")},
@@ -84,7 +89,7 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: Context,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(wire(json!({"tools": tools::described()})))
+        Ok(from_json(json!({"tools": tools::described()})))
     }
 
     async fn call_tool(
@@ -100,6 +105,6 @@ impl ServerHandler for Server {
         let reply = reply.unwrap_or_else(|error| json!({"success": false, "error": error}));
         // Some clients show the model only the structured part, and others only the text.
         let result = json!({"content": [{"type": "text", "text": reply.to_string()}], "isError": !reply["error"].is_null(), "structuredContent": reply});
-        Ok(wire::<CallToolResult>(result).into())
+        Ok(from_json::<CallToolResult>(result).into())
     }
 }

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::tools::CommandLine;
-use super::{Context, Server, wire};
+use super::{Context, Server, from_json};
 use crate::base::Result;
 use crate::base::text::visible;
 use crate::gate::{self, Gate, Ledger};
@@ -13,7 +13,8 @@ use crate::journal::Question;
 use crate::store::SpecId;
 
 impl Server {
-    /// The command that gives their answer. With none, `reply` is told what to relay.
+    /// If `reply` waits for the person, asks them and gives the command that records their answer. If they can't be
+    /// asked or don't answer, adds the question to `reply` for the model to relay.
     pub(super) async fn put_to_person(
         &self,
         reply: &mut Value,
@@ -36,11 +37,12 @@ impl Server {
             return Ok(None);
         }
 
-        let spec = reply["spec"].as_str().and_then(SpecId::parse).filter(|_| {
-            reply["error"].is_null()
-                && reply["verdict"].as_str().is_some_and(|verdict| verdict.starts_with("NEEDS"))
-        });
-        let Some(spec) = spec else { return Ok(None) };
+        let needs_person = reply["error"].is_null()
+            && reply["verdict"].as_str().is_some_and(|verdict| verdict.starts_with("NEEDS"));
+        if !needs_person {
+            return Ok(None);
+        }
+        let Some(spec) = reply["spec"].as_str().and_then(SpecId::parse) else { return Ok(None) };
         let ledger = Ledger::load(&self.0.repo, &spec)?;
         let Some(asked) = &ledger.question else { return Ok(None) };
         let text = format!("{} — {}", gate::title(&asked.gate), asked.text);
@@ -59,7 +61,8 @@ impl Server {
                     .unwrap_or("No reason was given.")
             );
             let channel = format!("--channel={}", self.0.channel.id);
-            match (form["answer"].as_str(), Gate::named(&asked.gate).filter(|_| ledger.is_gated())) {
+            let bundled_gate = if ledger.is_gated() { Gate::named(&asked.gate) } else { None };
+            match (form["answer"].as_str(), bundled_gate) {
                 _ if !is_same => {}
                 (Some("yes"), Some(gate)) => {
                     return Ok(Some(CommandLine::of(
@@ -84,7 +87,8 @@ impl Server {
     }
 }
 
-/// A client with nobody at it declines or cancels at once, so neither of those is the person's no.
+/// Shows the client's form, and gives what was filled in. `None` if the form was declined or cancelled: a client
+/// with nobody at it does that at once, so it is not the person's no.
 async fn ask(text: &str, options: &[String], takes_reason: bool, context: &Context) -> Option<Value> {
     context.peer.peer_info()?.capabilities.elicitation.as_ref()?;
     let mut properties = json!({"answer": {"type": "string", "title": "Your answer"}});
@@ -95,6 +99,7 @@ async fn ask(text: &str, options: &[String], takes_reason: bool, context: &Conte
         properties["reason"] = json!({"type": "string", "title": "If not, what is wrong?"});
     }
     let form = json!({"mode": "form", "message": visible(text), "requestedSchema": {"type": "object", "properties": properties, "required": ["answer"]}});
-    let filled = context.ct.run_until_cancelled(context.peer.create_elicitation(wire(form))).await?.ok()?;
-    filled.content.filter(|_| filled.action == ElicitationAction::Accept)
+    let filled =
+        context.ct.run_until_cancelled(context.peer.create_elicitation(from_json(form))).await?.ok()?;
+    if filled.action == ElicitationAction::Accept { filled.content } else { None }
 }

@@ -58,8 +58,10 @@ pub enum GateCommand {
     Finish,
 }
 
-/// Arguments, and stdin.
-pub struct CommandLine(pub Vec<String>, pub String);
+pub struct CommandLine {
+    pub args: Vec<String>,
+    pub stdin: String,
+}
 
 impl CommandLine {
     /// `operands` come after `--`, so none can be a flag.
@@ -67,12 +69,14 @@ impl CommandLine {
         words: impl IntoIterator<Item = &'a str>,
         operands: impl IntoIterator<Item = &'a str>,
     ) -> Self {
-        Self(words.into_iter().chain(["--"]).chain(operands).map(String::from).collect(), String::new())
+        let args = words.into_iter().chain(["--"]).chain(operands).map(String::from).collect();
+        Self { args, stdin: String::new() }
     }
 }
 
 impl Tool {
-    /// Bad arguments are the model's to mend, so they are no error of the protocol's.
+    /// The outer error is the protocol's, for a tool that doesn't exist. The inner error is for bad arguments, which
+    /// the model can correct.
     pub fn parse(name: &str, arguments: Map<String, Value>) -> Result<Result<Self>, ErrorData> {
         if !described().iter().any(|tool| tool["name"] == name) {
             return Err(ErrorData::invalid_params(format!("there is no tool `{name}`"), None));
@@ -92,7 +96,10 @@ impl Tool {
                     .chain(route.as_deref())
                     .chain(explain.then_some("--explain"))
                     .chain(driver(*answer_myself));
-                CommandLine(CommandLine::of(words, (!input.is_empty()).then_some("-")).0, input.clone())
+                CommandLine {
+                    stdin: input.clone(),
+                    ..CommandLine::of(words, (!input.is_empty()).then_some("-"))
+                }
             }
             Self::FlowAuto { spec, backlog, answer_myself } => CommandLine::of(
                 ["flow", "--auto", &channel]
@@ -119,7 +126,10 @@ impl Tool {
                     (None, Some(error)) => ("--error=-", error.clone()),
                     _ => return Err(Error::input("give either `result` or `error`")),
                 };
-                CommandLine(CommandLine::of(["agent", "submit", flag], [run.as_str(), step]).0, text)
+                CommandLine {
+                    stdin: text,
+                    ..CommandLine::of(["agent", "submit", flag], [run.as_str(), step])
+                }
             }
             Self::Resume { run } => CommandLine::of(["resume"], [run.as_str()]),
         })

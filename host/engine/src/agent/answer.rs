@@ -7,7 +7,7 @@ use crate::journal::{AgentRequest, ResultType};
 
 pub const MAX_ANSWER_BYTES: usize = 4 << 20;
 
-/// The answer, or its fault in words that the agent can act on.
+/// Reads the typed answer from `text`. An error says what is wrong, in words that the agent can act on.
 pub fn accept(request: &AgentRequest, text: &str) -> Result<Value, String> {
     if text.len() > MAX_ANSWER_BYTES {
         return Err("it is over the limit of 4 MiB".into());
@@ -21,7 +21,8 @@ pub fn accept(request: &AgentRequest, text: &str) -> Result<Value, String> {
         })?,
     };
     if let Some(schema) = &request.schema {
-        let (validator, last) = (schema.validator()?, candidates.last().cloned().unwrap_or_default());
+        let validator = schema.validator()?;
+        let last = candidates.last().cloned().unwrap_or_default();
         candidates.retain(|candidate| validator.is_valid(candidate));
         if candidates.is_empty() {
             return Err(format!(
@@ -34,13 +35,13 @@ pub fn accept(request: &AgentRequest, text: &str) -> Result<Value, String> {
         return Err(TOO_DEEP.into());
     }
     candidates.dedup();
-    // One may be an example that it quoted, and guessing could turn a "no" into a "yes".
+    // One of several values may be an example that the agent quoted, and guessing could turn a "no" into a "yes".
     <[Value; 1]>::try_from(candidates)
         .map(|[only]| only)
         .map_err(|_| "it holds several JSON values; give just one".into())
 }
 
-/// The objects and lists that stand in prose or in code fences. One inside broken JSON doesn't count.
+/// The JSON objects and lists that stand in prose or in code fences. A value inside broken JSON doesn't count.
 fn embedded(mut text: &str) -> Vec<Value> {
     let mut found = Vec::new();
     while let Some(start) = text.find(['{', '[']) {
@@ -51,7 +52,7 @@ fn embedded(mut text: &str) -> Vec<Value> {
                 found.push(value);
                 values.byte_offset()
             }
-            // It was meant as the answer, and whatever is inside or beside it must not take its place.
+            // This broken JSON was meant as the answer, so no value inside or beside it may take its place.
             Some(Err(_)) if text[1..].trim_start().starts_with('"') => return Vec::new(),
             Some(Err(error)) if !error.is_eof() => {
                 text.split_inclusive('\n').take(error.line() - 1).map(str::len).sum::<usize>()

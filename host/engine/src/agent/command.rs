@@ -1,10 +1,10 @@
 //! The project's own program: the request as JSON on stdin, and the answer on stdout.
 
-use super::{Invocation, MAX_ANSWER_BYTES, StageOutput, Turn, Usage};
+use super::{Invocation, MAX_ANSWER_BYTES, RawAnswer, Turn, Usage};
 use crate::base::{Error, Result};
 use crate::process::Tail;
 
-pub fn ask(turn: &Turn<'_>, _: &mut Usage) -> Result<StageOutput> {
+pub fn ask(turn: &Turn<'_>, _: &mut Usage) -> Result<RawAnswer> {
     let argv = turn.agent.command.clone().ok_or_else(|| {
         Error::input("the `command` back end has no program")
             .hint(r#"set `backend = "command"` and `command = ["./program"]` under [agent]"#)

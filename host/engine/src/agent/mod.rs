@@ -1,5 +1,5 @@
-//! Getting a typed answer from an agent that needs nobody at the keyboard. A back end says which
-//! program to start and how to read it; the caller confines it.
+//! Gets a typed answer from an agent that needs nobody at the keyboard. A back end says which program to start and
+//! how to read its output. The caller confines the program.
 
 mod answer;
 mod api;
@@ -17,17 +17,17 @@ use crate::config::{Agent, Backend};
 use crate::confine::Login;
 use crate::journal::{AgentRequest, ResultType};
 
-/// How often an answer that doesn't fit is sent back with its fault, in all.
+/// How many times an agent is asked in all, while its answers don't fit the schema.
 const ATTEMPTS: usize = 3;
 
 /// A program to start in the tree that the agent may see.
 #[derive(Debug, Default)]
 pub struct Invocation {
     pub argv: Vec<String>,
-    /// How many of those words are the project's own, and so may name files in the checkout.
+    /// How many words at the start of `argv` come from the project's config, and so may name files in the checkout.
     pub own_words: usize,
     pub stdin: String,
-    /// In the form of the `env` setting, which overrides them.
+    /// Variables, written as in the `env` setting. That setting overrides them.
     pub env: Vec<String>,
     pub login: Login,
     /// A flag that takes a file, and what that file is to hold.
@@ -35,30 +35,30 @@ pub struct Invocation {
 }
 
 pub struct Finished {
-    /// `None` if it was killed at its timeout.
+    /// `None` if the program was killed at its timeout.
     pub exit_code: Option<i32>,
     pub stderr: String,
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Usage {
-    /// Cached ones included.
+    /// Includes cached tokens.
     pub input_tokens: u64,
     pub output_tokens: u64,
-    /// Where the back end says.
+    /// Zero unless the back end reports a cost.
     pub dollars: f64,
 }
 
 /// What a back end needs from the run.
 pub trait Launcher {
-    /// Starts it, confined, and waits for it.
+    /// Starts the program, confined, and waits for it to end.
     fn start(&self, invocation: Invocation, stdout: &mut dyn FnMut(&[u8])) -> Result<Finished>;
 
     fn is_confined(&self) -> bool;
 
     fn progress(&self, text: &str);
 
-    /// Takes out the user's values that were given to the last program.
+    /// Removes from `text` the values of the user's variables that the last program was given.
     fn redact(&self, text: String) -> String;
 }
 
@@ -70,9 +70,10 @@ struct Turn<'a> {
 }
 
 /// The answer as the agent wrote it, or why there is none.
-type StageOutput = std::result::Result<String, String>;
+type RawAnswer = std::result::Result<String, String>;
 
-/// The outer error is the host's. The inner one is the agent's, for the stage to handle.
+/// Puts `request` to the agent, and asks again while the answer doesn't fit. The outer error is the host's. The
+/// inner error is the agent's, for the stage to handle.
 pub fn converse(
     backend: Backend,
     agent: &Agent,
@@ -92,8 +93,8 @@ pub fn converse(
     let mut again = request.clone();
     let mut fault = String::new();
     for _ in 0..ATTEMPTS {
-        let said = ask(&Turn { agent, request: &again, launcher }, usage)?;
-        match said.map(|text| accept(request, &launcher.redact(text))) {
+        let raw = ask(&Turn { agent, request: &again, launcher }, usage)?;
+        match raw.map(|text| accept(request, &launcher.redact(text))) {
             Err(failure) => return Ok(Err(launcher.redact(failure))),
             Ok(Ok(answer)) => return Ok(Ok(answer)),
             Ok(Err(why)) => fault = why,
@@ -108,14 +109,14 @@ pub fn converse(
 
 impl Turn<'_> {
     fn schema(&self) -> Option<&Value> {
-        self.request
-            .schema
-            .as_ref()
-            .filter(|_| self.request.result_type == ResultType::Json)
-            .map(|schema| schema.json())
+        match self.request.result_type {
+            ResultType::Json => self.request.schema.as_ref().map(|schema| schema.json()),
+            ResultType::Text => None,
+        }
     }
 
-    /// The whole request as one text, for a model. `has_schema` is whether it is told the schema in another way.
+    /// The whole request as one text, for a model. `has_schema` says that the model is given the schema in another
+    /// way.
     fn prompt(&self, has_schema: bool) -> String {
         let AgentRequest { prompt, context, result_type, schema, .. } = self.request;
         // A client may take a first `/`, `!` or `@` for a command of its own.
@@ -171,20 +172,20 @@ impl Usage {
 }
 
 impl Finished {
-    /// Why it didn't end well, with the last thing that it said.
+    /// Why the program failed, with the end of its output. `None` if it succeeded.
     fn failure(&self, stdout: &str) -> Option<String> {
         let how = match self.exit_code {
             Some(0) => return None,
             Some(code) => format!("it exited with status {code}"),
             None => "it was killed at the `timeout` under [agent]".into(),
         };
-        let said = if self.stderr.trim().is_empty() { stdout } else { &self.stderr }.trim();
-        let end = &said[said.ceil_char_boundary(said.len().saturating_sub(1000))..];
+        let raw = if self.stderr.trim().is_empty() { stdout } else { &self.stderr }.trim();
+        let end = &raw[raw.ceil_char_boundary(raw.len().saturating_sub(1000))..];
         Some(if end.is_empty() { how } else { format!("{how}: {end}") })
     }
 }
 
-/// The text of a JSON string, or none.
+/// A JSON string's text. Empty for any other value.
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }

@@ -1,4 +1,5 @@
-//! Model servers enforce only a part of JSON Schema. The whole schema is still checked here, afterwards.
+//! Converts a JSON Schema to the subset that model servers enforce. The host still checks the answer against the
+//! whole schema.
 
 use serde_json::{Map, Value, json};
 
@@ -6,7 +7,8 @@ use serde_json::{Map, Value, json};
 const LIMITS: [&str; 9] =
     ["minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems", "pattern", "format", "default"];
 
-/// The schema with every property required, and an optional one nullable. `None` if it has no such form.
+/// `schema` with every property required, and each optional property nullable. `None` if the schema has no such
+/// form.
 pub fn portable(schema: &Value) -> Option<Value> {
     narrow(schema).filter(|narrowed| narrowed["type"] == "object")
 }
@@ -62,7 +64,7 @@ fn narrow(schema: &Value) -> Option<Value> {
     Some(narrowed.into())
 }
 
-/// An answer to the portable schema, as an answer to `schema`.
+/// Turns an answer to the [`portable`] schema into an answer to `schema`.
 pub fn restore(schema: &Value, answer: String) -> String {
     let Ok(mut value) = serde_json::from_str(&answer) else { return answer };
     drop_nulls(schema, &mut value);
@@ -71,10 +73,16 @@ pub fn restore(schema: &Value, answer: String) -> String {
 
 fn drop_nulls(schema: &Value, value: &mut Value) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| drop_nulls(&schema["items"], item)),
+        Value::Array(items) => {
+            for item in items {
+                drop_nulls(&schema["items"], item);
+            }
+        }
         Value::Object(members) => {
             members.retain(|name, member| !member.is_null() || requires(schema, name));
-            members.iter_mut().for_each(|(name, member)| drop_nulls(&schema["properties"][name], member));
+            for (name, member) in members {
+                drop_nulls(&schema["properties"][name], member);
+            }
         }
         _ => {}
     }

@@ -1,5 +1,5 @@
-//! What the host has seen for itself. A receipt is filed under the tree and the spec that it is about,
-//! so any edit to either leaves it behind.
+//! Receipts: what the host has seen for itself. A receipt is filed under the tree and the spec text that it is
+//! about, so after any edit to either the receipt is no longer found.
 
 use std::path::PathBuf;
 
@@ -17,7 +17,7 @@ const MAX_RECEIPT_BYTES: u64 = 16 * bytesize::MIB;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Subject {
     pub tree: ObjectId,
-    /// The hash of the spec's text, in a run that is bound to one.
+    /// The hash of the spec's text, in a run that has a spec.
     pub spec: Option<Digest>,
 }
 
@@ -27,7 +27,7 @@ pub enum Claim {
     Passed(CommandText),
     Failed(CommandText),
     Measured(CommandText),
-    /// It passed a review on the terms with this digest. That proves only that the reviewer said so.
+    /// The tree passed a review on the terms with this digest. That proves only that the reviewer said so.
     Reviewed(Digest),
     /// Anything else that a `prove` step established, in words.
     Holds(String),
@@ -37,7 +37,7 @@ pub enum Claim {
 pub struct CommandText {
     pub name: Name,
     pub run: String,
-    /// Of all its settings, and those of `setup`.
+    /// The digest of all the command's settings, and of those of `setup`.
     pub settings: Digest,
 }
 
@@ -62,7 +62,7 @@ pub struct Review {
     /// The agent that wrote the code answered its review too.
     pub is_self_reviewed: bool,
     pub task: Option<String>,
-    /// The tree that was really reviewed, where this one only adds a clean merge of the base.
+    /// The tree that the reviewer saw, where the receipt's tree only adds a clean merge of the base.
     pub carried_from: Option<ObjectId>,
     /// The changed paths that the reviewer could neither be shown nor read. Sorted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -72,9 +72,9 @@ pub struct Review {
 impl std::fmt::Display for Review {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "The review said SHIP ({})", self.backend.as_deref().unwrap_or("no agent was asked"))?;
-        self.carried_from
-            .iter()
-            .try_for_each(|tree| write!(f, ", on tree {}, before the base was merged in", tree.short()))?;
+        if let Some(tree) = &self.carried_from {
+            write!(f, ", on tree {}, before the base was merged in", tree.short())?;
+        }
         f.write_str(if self.is_self_reviewed { ": self-reviewed" } else { "" })
     }
 }
@@ -96,11 +96,11 @@ impl Receipt {
         files::write_json(&path(repo, &self.subject, &self.claim), self)
     }
 
-    /// One that can't be read proves nothing.
+    /// The receipt for `claim` about `subject`. A receipt that can't be read counts as none.
     pub fn find(repo: &Repo, subject: &Subject, claim: &Claim) -> Option<Self> {
         let bytes = files::read_within(&path(repo, subject, claim), MAX_RECEIPT_BYTES).ok()??;
         let receipt: Self = serde_json::from_slice(&bytes).ok()?;
-        // One from a time without confinement counts only while that lasts.
+        // The receipt of an unconfined command counts only while the user still allows unconfined commands.
         let is_trusted = receipt.confinement.as_deref() != Some("unconfined") || trust::is_unconfined(repo);
         (is_trusted && receipt.format == FORMAT && receipt.subject == *subject && receipt.claim == *claim)
             .then_some(receipt)
@@ -108,7 +108,7 @@ impl Receipt {
 
     pub fn withdraw_all(repo: &Repo, subject: &Subject) -> Result<()> {
         let folder = repo.state_dir().join(format!("receipts/{}", subject.tree));
-        let is_its = |path: &PathBuf| {
+        let is_about_subject = |path: &PathBuf| {
             std::fs::read(path).is_ok_and(|bytes| {
                 serde_json::from_slice::<Self>(&bytes).is_ok_and(|receipt| receipt.subject == *subject)
             })
@@ -116,11 +116,11 @@ impl Receipt {
         files::names_in(&folder)?
             .iter()
             .map(|name| folder.join(name))
-            .filter(is_its)
+            .filter(is_about_subject)
             .try_for_each(|path| files::remove_tree(&path))
     }
 
-    /// For a claim that has just been seen not to hold.
+    /// Removes the receipt of something that has just been seen not to hold.
     pub fn withdraw(repo: &Repo, subject: &Subject, claim: &Claim) -> Result<()> {
         files::remove_tree(&path(repo, subject, claim))
     }

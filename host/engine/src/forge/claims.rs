@@ -1,6 +1,6 @@
-//! Which machine builds a spec. A claim is a commit under `refs/stagekeep/claims/`, swapped on the remote
-//! atomically. Its parent is the work so far, so one push renews the lease, saves the work and fences out
-//! an earlier holder. No branch moves, so no CI runs on work that has not been let through.
+//! Claims say which machine builds a spec. A claim is a commit under `refs/stagekeep/claims/`, which is replaced on
+//! the remote atomically. The commit's parent is the work so far, so one push renews the lease, saves the work and
+//! locks out an earlier holder. No branch moves, so no CI runs on work that has not been checked.
 
 use std::collections::BTreeMap;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -16,20 +16,21 @@ use crate::repo::{ObjectId, Repo, Snapshots, commit};
 use crate::store::SpecId;
 
 const FORMAT: u32 = 1;
-const THERE: &str = "refs/stagekeep/claims/";
-/// Our copies of them.
-const HERE: &str = "refs/stagekeep/seen-claims/";
+const REMOTE_REFS: &str = "refs/stagekeep/claims/";
+/// This clone's copies of the remote's claims.
+const LOCAL_REFS: &str = "refs/stagekeep/seen-claims/";
 
-/// The commit's message, as JSON.
+/// A claim. Its commit has this as JSON for a message.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Claim {
     format: u32,
-    /// The clone that wrote it.
+    /// The random name of the clone that wrote the claim.
     pub holder: String,
-    /// In seconds since 1970.
+    /// When the lease ends, in seconds since 1970.
     pub expires: i64,
-    /// Pushing the commit that is there already succeeds, so no two may be alike.
+    /// Makes every claim's commit unique. Pushing the commit that a ref already has succeeds, so two equal claims
+    /// would both win.
     nonce: u64,
     pub strikes: u8,
     /// What a person has to settle, and the hash of the spec on the base that did not settle it.
@@ -37,41 +38,42 @@ pub struct Claim {
     pub is_planned: bool,
     pub decisions: Vec<(Name, String, String)>,
     pub stages: BTreeMap<Name, Digest>,
+    /// The head of the branch, with the work so far.
     #[serde(skip)]
     pub work: Option<ObjectId>,
-    /// `None` for one that is not on the remote.
+    /// The claim's commit. `None` for a claim that is not on the remote.
     #[serde(skip)]
     id: Option<ObjectId>,
 }
 
 /// A claim that we hold, and renew until this is dropped.
 pub struct Lease {
-    held: Arc<Held>,
+    held: Arc<HeldClaim>,
     _heartbeat: mpsc::Sender<()>,
 }
 
-struct Held {
+struct HeldClaim {
     forge: Arc<dyn Forge>,
     spec: SpecId,
     length: Duration,
-    /// `None` once it has been given up.
+    /// `None` once the claim has been released or lost.
     claim: Mutex<Option<Claim>>,
 }
 
 impl Claim {
-    /// As the remote has them now.
+    /// Fetches every claim from the remote.
     pub fn all(forge: &dyn Forge) -> Result<BTreeMap<SpecId, Self>> {
         let remote = remote_of(forge)?;
-        remote.fetch_refs(&["--prune", &format!("+{THERE}*:{HERE}*")])?;
+        remote.fetch_refs(&["--prune", &format!("+{REMOTE_REFS}*:{LOCAL_REFS}*")])?;
         let format = "--format=%(refname:strip=3) %(objectname) %(parent)%00%(contents)%00";
-        let listed = remote.repo.git("for-each-ref").args([format, HERE]).line()?;
+        let listed = remote.repo.git("for-each-ref").args([format, LOCAL_REFS]).line()?;
         let one = |record: &str| {
             let (ids, json) = record.split_once('\0')?;
             let mut ids = ids.split(' ');
             let spec = SpecId::parse(ids.next()?)?;
             let [id, work] = [(); 2].map(|()| ObjectId::parse(ids.next()?).ok());
             let claim = serde_json::from_str::<Self>(json.trim_end_matches('\0')).ok();
-            // Taking one that we can't read could build its spec twice.
+            // A claim that we can't read counts as held for ever. To take it could build its spec twice.
             let unreadable =
                 || Self { holder: "a newer stagekeep".into(), expires: i64::MAX, ..Self::default() };
             Some((
@@ -86,7 +88,7 @@ impl Claim {
         self.expires > now_s()
     }
 
-    /// Within one clone the lease on the spec's file decides, so its own claim never stands in its way.
+    /// Whether another clone holds the claim now. Within one clone, the spec's lock file decides who builds.
     pub fn is_anothers(&self, repo: &Repo) -> Result<bool> {
         Ok(self.is_live() && self.holder != holder(repo)?)
     }
@@ -95,11 +97,12 @@ impl Claim {
     pub fn replace(&mut self, forge: &dyn Forge, spec: &SpecId, new: Option<Self>) -> Result<bool> {
         let remote = remote_of(forge)?;
         let new = new.map(|claim| claim.committed(&remote.repo)).transpose()?.unwrap_or_default();
-        new.work
-            .iter()
-            .filter(|_| new.work != self.work)
-            .try_for_each(|work| remote.push_large_files(work))?;
-        let has_won = remote.swap(&format!("{THERE}{spec}"), self.id.as_ref(), new.id.as_ref())?;
+        if let Some(work) = &new.work
+            && new.work != self.work
+        {
+            remote.push_large_files(work)?;
+        }
+        let has_won = remote.swap(&format!("{REMOTE_REFS}{spec}"), self.id.as_ref(), new.id.as_ref())?;
         if has_won {
             *self = new;
         }
@@ -108,15 +111,15 @@ impl Claim {
 
     fn committed(self, repo: &Repo) -> Result<Self> {
         let claim = Self { format: FORMAT, nonce: rand::random(), holder: holder(repo)?, ..self };
-        let (empty, message) =
-            (Snapshots::new(repo).of_stored(Vec::new(), Vec::new())?, serde_json::json!(claim).to_string());
+        let empty = Snapshots::new(repo).of_stored(Vec::new(), Vec::new())?;
+        let message = serde_json::json!(claim).to_string();
         let id = commit::commit_tree(repo, &empty.id, claim.work.as_ref().as_slice(), &message, now_s())?;
         Ok(Self { id: Some(id), ..claim })
     }
 }
 
 impl Lease {
-    /// `None` if the claim is no longer `seen`.
+    /// Takes the claim for `length`, and starts renewing it. `None` if the claim on the remote is no longer `seen`.
     pub fn take(
         forge: &Arc<dyn Forge>,
         spec: &SpecId,
@@ -127,17 +130,18 @@ impl Lease {
         if !seen.replace(&**forge, spec, Some(ours))? {
             return Ok(None);
         }
-        let held = Arc::new(Held {
+        let held = Arc::new(HeldClaim {
             forge: forge.clone(),
             spec: spec.clone(),
             length,
             claim: Mutex::new(Some(seen)),
         });
-        let (beating, (heartbeat, stopped)) = (held.clone(), mpsc::channel());
+        let renewing = held.clone();
+        let (heartbeat, stopped) = mpsc::channel();
         std::thread::spawn(move || {
             while stopped.recv_timeout(length / 4) == Err(RecvTimeoutError::Timeout) {
-                // The next renewal that matters reports what is wrong.
-                let _ = beating.renew(|_| ());
+                // Errors are ignored here, since the run's own next call of `renew` reports them.
+                let _ = renewing.renew(|_| ());
             }
         });
         Ok(Some(Self { held, _heartbeat: heartbeat }))
@@ -147,12 +151,12 @@ impl Lease {
         lock(&self.held.claim).clone().unwrap_or_default()
     }
 
-    /// An error once another worker has taken over.
+    /// Applies `change` to the claim and extends the lease. Fails once another worker has taken over.
     pub fn renew(&self, change: impl FnOnce(&mut Claim)) -> Result<()> {
         self.held.renew(change)
     }
 
-    /// Leaves `last` for the next worker, or with `None` nothing.
+    /// Ends the lease. Leaves `last` on the remote for the next worker, or with `None` removes the claim.
     pub fn release(&self, last: Option<Claim>) -> Result<()> {
         let Some(mut claim) = lock(&self.held.claim).take() else { return Ok(()) };
         let last = last.map(|last| Claim { expires: 0, ..last });
@@ -160,7 +164,7 @@ impl Lease {
     }
 }
 
-impl Held {
+impl HeldClaim {
     fn renew(&self, change: impl FnOnce(&mut Claim)) -> Result<()> {
         let mut slot = lock(&self.claim);
         if let Some(claim) = &mut *slot {
@@ -188,7 +192,7 @@ fn remote_of(forge: &dyn Forge) -> Result<&Remote> {
     })
 }
 
-/// Made up once for each clone, so that it says nothing about the machine.
+/// This clone's name in claims. The name is random, so it says nothing about the machine.
 fn holder(repo: &Repo) -> Result<String> {
     let path = repo.state_dir().join("worker");
     let _lock = files::wait_for_lock(&path.with_extension("lock"))?;

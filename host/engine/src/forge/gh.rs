@@ -1,4 +1,4 @@
-//! One call of `gh api`. That behaves the same in every version, which `gh pr` doesn't, and `gh` keeps the token.
+//! One call of `gh api`. Unlike `gh pr`, that command behaves the same in every version. The token stays with `gh`.
 
 use std::time::Duration;
 
@@ -10,8 +10,8 @@ use crate::base::{Error, Result};
 use crate::net::Response;
 use crate::process::Child;
 
-/// In what `gh` says of trouble that may pass by itself.
-const PASSING: [&str; 5] = ["HTTP 5", "timeout", "connect", "EOF", "Something went wrong"];
+/// Parts of `gh`'s messages for errors that may pass by themselves.
+const TRANSIENT_ERRORS: [&str; 5] = ["HTTP 5", "timeout", "connect", "EOF", "Something went wrong"];
 
 /// Gives the reply, and whether asking again might give a better one.
 pub fn post(site: &str, path: &str, body: &Value) -> (Result<Value>, Retry) {
@@ -35,15 +35,15 @@ pub fn post(site: &str, path: &str, body: &Value) -> (Result<Value>, Retry) {
             return (Err(Error::failed(format!("{host} did not answer within 2 minutes"))), Retry::Never);
         }
     };
-    let said = output.stderr.trim().trim_start_matches("gh: ").replace('\n', " ");
-    let retry = if response.status == 429 || said.contains("rate limit") {
+    let message = output.stderr.trim().trim_start_matches("gh: ").replace('\n', " ");
+    let retry = if response.status == 429 || message.contains("rate limit") {
         Retry::after_rate_limit(&response)
-    } else if PASSING.iter().any(|sign| said.contains(sign)) {
+    } else if TRANSIENT_ERRORS.iter().any(|sign| message.contains(sign)) {
         Retry::Soon
     } else {
         Retry::Never
     };
-    (Err(failure(host, code, &said)), retry)
+    (Err(failure(host, code, &message)), retry)
 }
 
 /// What `--include` prints: a status line, headers, an empty line and the body.
@@ -55,10 +55,10 @@ fn parse(printed: &str) -> Response {
     Response { status, headers, body: body.into() }
 }
 
-fn failure(host: &str, code: i32, said: &str) -> Error {
-    let shown = if said.is_empty() { "its reply makes no sense" } else { said };
+fn failure(host: &str, code: i32, message: &str) -> Error {
+    let shown = if message.is_empty() { "its reply makes no sense" } else { message };
     let error = Error::failed(format!("the call to {host} failed: {}", clip(shown, 500)));
-    if code == 4 || said.contains("HTTP 401") {
+    if code == 4 || message.contains("HTTP 401") {
         // `gh auth login` takes no port.
         let sign_in = if host.contains(':') {
             "set `GH_ENTERPRISE_TOKEN`".into()
@@ -66,7 +66,7 @@ fn failure(host: &str, code: i32, said: &str) -> Error {
             format!("run `gh auth login --hostname {host}`")
         };
         error.hint(format!("{sign_in}, or set `url` under [forge] if that is not the host"))
-    } else if said.contains("not accessible") {
+    } else if message.contains("not accessible") {
         error
             .hint("use `gh auth login`, or a classic token with `repo`: a fine-grained one can't read checks")
     } else {

@@ -6,7 +6,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::remote::Remote;
-use super::retry::{Retry, patiently};
+use super::retry::{Retry, with_retries};
 use super::{Forge, MAX_PAGES, Permit, PullRequest, Thread, Ticket, list, text};
 use crate::base::{Error, ErrorKind, Result, interrupt};
 use crate::config::ForgeSettings;
@@ -21,7 +21,7 @@ pub struct Gitea {
     authorization: String,
 }
 
-/// As a part of a URL's path, in which a slash stays one.
+/// Escapes `name` for use in a URL's path. Slashes stay as they are.
 pub(super) fn escaped(name: &str) -> String {
     utf8_percent_encode(name, NON_ALPHANUMERIC).to_string().replace("%2F", "/")
 }
@@ -50,7 +50,7 @@ impl Gitea {
         if method != "GET" {
             return request.send();
         }
-        patiently(|| {
+        with_retries(|| {
             let answer = request.clone().send();
             let retry = match &answer {
                 Ok(response) if response.status == 429 => Retry::after_rate_limit(response),
@@ -86,14 +86,12 @@ impl Gitea {
 
     fn get_if_there(&self, path: &str) -> Result<Option<Value>> {
         let response = self.send("GET", path, &Value::Null)?;
-        Some(response)
-            .filter(|response| response.status != 404)
-            .map(|response| self.accept(&response))
-            .transpose()
+        if response.status == 404 { Ok(None) } else { self.accept(&response).map(Some) }
     }
 
-    /// The list at the JSON pointer `at` of every page, or up to the page with an item that `is_enough`.
-    /// `path` ends in `?` or `&`. A server may have a smaller page than we ask for.
+    /// Reads page after page, and joins the lists at the JSON pointer `at`. Stops at an empty page, since a server
+    /// may have smaller pages than we ask for, or after a page with an item that `is_enough`. `path` ends in `?` or
+    /// `&`.
     pub(super) fn pages(
         &self,
         path: &str,
@@ -123,18 +121,20 @@ impl Forge for Gitea {
     }
 
     fn find(&self, branch: &str) -> Result<Option<PullRequest>> {
-        // A 404 here also means a repository that we can't see, which the first call tells apart.
+        // The next call gives 404 also for a repository that we can't see. This call fails for such a repository
+        // first.
         let default = text(&self.get("")?["default_branch"]);
         let base = escaped(self.settings.base.as_ref().unwrap_or(&default)).replace('/', "%2F");
-        let Some(one) = self.get_if_there(&format!("/pulls/{base}/{}", escaped(branch)))? else {
+        let Some(oldest) = self.get_if_there(&format!("/pulls/{base}/{}", escaped(branch)))? else {
             return Ok(None);
         };
-        if one["state"] == "open" {
-            return self.read(&one).map(Some);
+        if oldest["state"] == "open" {
+            return self.read(&oldest).map(Some);
         }
-        // It gives the oldest, and its list can't be narrowed to a branch.
+        // Gitea gave the branch's oldest pull request. Its list can't be narrowed to a branch, so read all later
+        // ones.
         let later =
-            self.pages("/pulls?state=all&", "", |pull| pull["number"].as_u64() <= one["number"].as_u64())?;
+            self.pages("/pulls?state=all&", "", |pull| pull["number"].as_u64() <= oldest["number"].as_u64())?;
         let ours = || {
             later.iter().filter(|pull| {
                 pull["head"]["label"] == branch && pull["head"]["repo_id"] == pull["base"]["repo_id"]
@@ -144,7 +144,7 @@ impl Forge for Gitea {
             ours()
                 .find(|pull| pull["state"] == "open")
                 .or(ours().max_by_key(|pull| pull["number"].as_u64()))
-                .unwrap_or(&one),
+                .unwrap_or(&oldest),
         )
         .map(Some)
     }
@@ -160,8 +160,8 @@ impl Forge for Gitea {
     }
 
     fn open(&self, branch: &str, base: &str, title: &str, body: &str) -> Result<()> {
-        // It learns of a pushed branch a moment after the push has ended.
-        self.call_patiently(
+        // Gitea learns of a pushed branch a moment after the push has ended.
+        self.post_until_ready(
             "/pulls",
             json!({"head": branch, "base": base, "title": title, "body": body}),
             |response| response.status == 404,
@@ -180,7 +180,7 @@ impl Forge for Gitea {
         self.call("POST", &path, json!({"body": body})).map(drop)
     }
 
-    /// Its API can reply to a thread but not close one, which is left to the reviewer.
+    /// Gitea's API can reply to a thread but not close it, so closing is left to the reviewer.
     fn resolve_thread(&self, pull: &PullRequest, thread: &Thread, reply: &str) -> Result<()> {
         let mut place: Value =
             serde_json::from_str(&thread.id).map_err(|_| Error::input("that is no thread's id"))?;
@@ -194,11 +194,12 @@ impl Forge for Gitea {
     }
 
     fn merge(&self, permit: &Permit) -> Result<()> {
-        let (pull, usual) = (permit.pull(), self.get("")?);
-        let style = self.settings.merge.map_or(usual["default_merge_style"].clone(), |style| json!(style));
-        let body = json!({"Do": style, "head_commit_id": pull.head, "delete_branch_after_merge": usual["default_delete_branch_after_merge"]});
-        self.call_patiently(&format!("/pulls/{}/merge", pull.number), body, |response| {
-            // It works both of these out in the background, after a push.
+        let pull = permit.pull();
+        let defaults = self.get("")?;
+        let style = self.settings.merge.map_or(defaults["default_merge_style"].clone(), |style| json!(style));
+        let body = json!({"Do": style, "head_commit_id": pull.head, "delete_branch_after_merge": defaults["default_delete_branch_after_merge"]});
+        self.post_until_ready(&format!("/pulls/{}/merge", pull.number), body, |response| {
+            // Gitea works both of these out in the background, after a push.
             ["try again later", "is behind"].iter().any(|words| response.complaint().contains(words))
         })
     }
@@ -229,7 +230,12 @@ impl Forge for Gitea {
 }
 
 impl Gitea {
-    fn call_patiently(&self, path: &str, body: Value, is_too_soon: impl Fn(&Response) -> bool) -> Result<()> {
+    fn post_until_ready(
+        &self,
+        path: &str,
+        body: Value,
+        is_too_soon: impl Fn(&Response) -> bool,
+    ) -> Result<()> {
         let mut response = self.send("POST", path, &body)?;
         for pause in [250, 500, 1000, 2000, 4000].map(Duration::from_millis) {
             if response.is_success() || !is_too_soon(&response) {

@@ -1,4 +1,4 @@
-//! Putting a pull request together from Gitea's many lists. Its own summaries cover only one page.
+//! Puts a pull request together from Gitea's many lists. Gitea's own summaries cover only the first page of each.
 
 use std::collections::BTreeMap;
 
@@ -48,7 +48,8 @@ impl Gitea {
         Ok(pull)
     }
 
-    /// Its one flag is also false for a draft, and while it is still looking.
+    /// Whether the pull request can be merged. Gitea's `mergeable` is also false for a draft and while Gitea is
+    /// still checking, so git is asked too.
     fn mergeable(&self, pull: &PullRequest, found: &Value, base: &Value) -> Result<Mergeable> {
         let is_behind = found["merge_base"] != base["commit"]["id"];
         if found["mergeable"] == true && !is_behind {
@@ -77,8 +78,12 @@ impl Gitea {
         let statuses = self.pages(&format!("/commits/{}/status?", pull.head), "/statuses", |_| false)?;
         let mut checks: Vec<_> = statuses.iter().map(check).collect();
         let patterns = list(&base["status_check_contexts"]).map(text).collect::<Vec<_>>();
-        let required = if patterns.is_empty() { vec!["*".into()] } else { patterns };
-        for pattern in required.into_iter().filter(|_| base["enable_status_check"] == true) {
+        let required = match base["enable_status_check"] == true {
+            false => Vec::new(),
+            true if patterns.is_empty() => vec!["*".into()],
+            true => patterns,
+        };
+        for pattern in required {
             let glob = globset::Glob::new(&pattern).map(|glob| glob.compile_matcher());
             if !checks.iter().any(|check| {
                 check.name == pattern || glob.as_ref().is_ok_and(|glob| glob.is_match(&check.name))
@@ -93,7 +98,8 @@ impl Gitea {
         Ok(checks)
     }
 
-    /// A thread is one review's comments on one line, and is closed on its first. Our replies come in reviews of their own.
+    /// Adds the open threads. A thread is one review's comments on one line, and its first comment says whether it
+    /// is closed. Our replies come in reviews of their own.
     fn add_threads(&self, pull: &mut PullRequest, reviews: &[Value]) -> Result<()> {
         let mut comments = Vec::new();
         for review in
@@ -110,10 +116,11 @@ impl Gitea {
             let place = json!({"path": comment["path"], "new_position": comment["position"], "old_position": comment["original_position"]});
             let place = place.to_string();
             if text(&comment["body"]).starts_with(SIGNATURE) {
-                threads
-                    .iter_mut()
-                    .filter(|((other, _), _)| *other == place)
-                    .for_each(|(_, thread)| thread.push(comment));
+                for ((other, _), thread) in &mut threads {
+                    if *other == place {
+                        thread.push(comment);
+                    }
+                }
             } else {
                 threads.entry((place, comment["pull_request_review_id"].as_u64())).or_default().push(comment);
             }
@@ -154,14 +161,14 @@ fn check(status: &Value) -> Check {
     }
 }
 
-/// Each reviewer's latest word counts.
+/// The state of the review, by each reviewer's latest verdict.
 fn review(reviews: &[Value], required: u64) -> Review {
-    let is_word = |review: &&Value| {
+    let is_verdict = |review: &&Value| {
         matches!(&*text(&review["state"]), "APPROVED" | "REQUEST_CHANGES" | "REQUEST_REVIEW")
     };
-    let mut words: Vec<_> = reviews.iter().filter(is_word).collect();
-    words.sort_by_key(|review| review["id"].as_u64());
-    let latest: BTreeMap<_, _> = words
+    let mut verdicts: Vec<_> = reviews.iter().filter(is_verdict).collect();
+    verdicts.sort_by_key(|review| review["id"].as_u64());
+    let latest: BTreeMap<_, _> = verdicts
         .into_iter()
         .map(|review| ((review["user"]["id"].as_i64(), review["team"]["id"].as_i64()), review))
         .collect();
@@ -169,11 +176,11 @@ fn review(reviews: &[Value], required: u64) -> Review {
         latest.values().filter(move |review| review["state"] == state && review["dismissed"] != true)
     };
     let approvals = standing("APPROVED").filter(|review| review["official"] == true).count() as u64;
-    match () {
-        () if standing("REQUEST_CHANGES").next().is_some() => Review::ChangesRequested,
-        () if approvals < required || (approvals == 0 && standing("REQUEST_REVIEW").next().is_some()) => {
-            Review::Pending
-        }
-        () => Review::Satisfied,
+    if standing("REQUEST_CHANGES").next().is_some() {
+        Review::ChangesRequested
+    } else if approvals < required || (approvals == 0 && standing("REQUEST_REVIEW").next().is_some()) {
+        Review::Pending
+    } else {
+        Review::Satisfied
     }
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::github_pull::{self, CHECKS, THREADS, TrustedBots};
 use super::remote::Remote;
-use super::retry::patiently;
+use super::retry::with_retries;
 use super::{Forge, MAX_PAGES, Permit, PullRequest, Thread, Ticket, gh, list, text};
 use crate::base::{Error, Result};
 use crate::config::{ForgeSettings, MergeStyle};
@@ -26,7 +26,8 @@ impl GitHub {
                 .hint("install it, and run `gh auth login`")
         })?;
         let mut remote = Remote::of(repo, settings)?;
-        // The empty one drops the user's other helpers, which would be given the token to store.
+        // The empty value drops the user's other credential helpers, which would otherwise be given the token to
+        // store.
         let key = format!("credential.{}.helper", remote.site);
         remote.sign_in = ["", "!gh auth git-credential"].map(|helper| (key.clone(), helper.into())).into();
         Ok(Self { remote, settings: settings.clone() })
@@ -36,36 +37,38 @@ impl GitHub {
         gh::post(&self.remote.site, path, &body).0
     }
 
-    /// Gives `repository`. `variables` are in addition to its owner and name.
+    /// Runs a query, and gives its `repository` field. The repository's owner and name are added to `variables`.
     fn query(&self, query: &str, mut variables: Value) -> Result<Value> {
-        (variables["owner"], variables["name"]) = (json!(self.remote.owner), json!(self.remote.name));
+        variables["owner"] = json!(self.remote.owner);
+        variables["name"] = json!(self.remote.name);
         let body = json!({"query": query, "variables": variables});
-        let found = patiently(|| gh::post(&self.remote.site, "graphql", &body))?["data"]["repository"].take();
+        let found =
+            with_retries(|| gh::post(&self.remote.site, "graphql", &body))?["data"]["repository"].take();
         Some(found).filter(Value::is_object).ok_or_else(|| Error::failed("GitHub shows no such repository"))
     }
 
-    /// `parameters` declares the variables that `fields` uses.
-    fn look(&self, parameters: &str, fields: &str, variables: Value) -> Result<Value> {
+    /// Asks for `fields` of the repository. `parameters` declares the variables that `fields` uses.
+    fn query_repository(&self, parameters: &str, fields: &str, variables: Value) -> Result<Value> {
         let head = format!("query($owner: String!, $name: String! {parameters})");
         self.query(&format!("{head} {{ repository(owner: $owner, name: $name) {{ {fields} }} }}"), variables)
     }
 
-    fn change(&self, mutation: &str, input: Value) -> Result<()> {
+    fn mutate(&self, mutation: &str, input: Value) -> Result<()> {
         let kind = format!("{}{}Input", mutation[..1].to_uppercase(), &mutation[1..]);
         let query =
             format!("mutation($input: {kind}!) {{ {mutation}(input: $input) {{ clientMutationId }} }}");
         self.api("graphql", json!({"query": query, "variables": {"input": input}})).map(drop)
     }
 
-    fn about(&self, pull: &PullRequest, fields: &str) -> Result<Value> {
+    fn query_pull(&self, pull: &PullRequest, fields: &str) -> Result<Value> {
         let fields = format!("pullRequest(number: $number) {{ id {fields} }}");
-        self.look("$number: Int!", &fields, json!({"number": pull.number}))
+        self.query_repository("$number: Int!", &fields, json!({"number": pull.number}))
     }
 
-    /// GitHub has no default for a repository, only the style that each user chose last. Squashing comes first
-    /// because rules that want a linear history or signed merges allow it.
+    /// A merge style that the repository allows. GitHub has no default for a repository, only the style that each
+    /// user chose last. Squashing comes first, because it meets rules that want a linear history or signed commits.
     fn allowed_merge_style(&self) -> Result<MergeStyle> {
-        let allowed = self.look("", "squashMergeAllowed mergeCommitAllowed", json!({}))?;
+        let allowed = self.query_repository("", "squashMergeAllowed mergeCommitAllowed", json!({}))?;
         Ok(if allowed["squashMergeAllowed"] == true {
             MergeStyle::Squash
         } else if allowed["mergeCommitAllowed"] == true {
@@ -76,11 +79,12 @@ impl GitHub {
     }
 
     fn id_of(&self, pull: &PullRequest) -> Result<Value> {
-        Ok(self.about(pull, "")?["pullRequest"]["id"].take())
+        Ok(self.query_pull(pull, "")?["pullRequest"]["id"].take())
     }
 
     fn numbered(&self, number: u64) -> Result<PullRequest> {
-        let (mut variables, mut pages) = (json!({"number": number}), Vec::new());
+        let mut variables = json!({"number": number});
+        let mut pages = Vec::new();
         while pages.len() < MAX_PAGES {
             let mut repository = self.query(include_str!("github_pull.graphql"), variables.clone())?;
             let page = repository["pullRequest"].take();
@@ -117,7 +121,9 @@ impl Forge for GitHub {
         if let Some(base) = &self.settings.base {
             return Ok(base.clone());
         }
-        let name = self.look("", "defaultBranchRef { name }", json!({}))?["defaultBranchRef"]["name"].take();
+        let name =
+            self.query_repository("", "defaultBranchRef { name }", json!({}))?["defaultBranchRef"]["name"]
+                .take();
         name.as_str()
             .map(String::from)
             .ok_or_else(|| Error::needs_person("the repository on GitHub is empty; push a first commit"))
@@ -126,7 +132,7 @@ impl Forge for GitHub {
     fn find(&self, branch: &str) -> Result<Option<PullRequest>> {
         let fields = "pullRequests(headRefName: $branch, first: 100, orderBy: {field: CREATED_AT, direction: DESC}) \
             { nodes { number state isCrossRepository } }";
-        let found = self.look("$branch: String!", fields, json!({"branch": branch}))?;
+        let found = self.query_repository("$branch: String!", fields, json!({"branch": branch}))?;
         // A stranger's fork may have a branch of the same name.
         let ours = || list(&found["pullRequests"]["nodes"]).filter(|pull| pull["isCrossRepository"] == false);
         let chosen = ours().find(|pull| pull["state"] == "OPEN").or(ours().next());
@@ -138,71 +144,72 @@ impl Forge for GitHub {
     }
 
     fn open(&self, branch: &str, base: &str, title: &str, body: &str) -> Result<()> {
-        let id = self.look("", "id", json!({}))?["id"].take();
+        let id = self.query_repository("", "id", json!({}))?["id"].take();
         let mut title = title.to_owned();
         if title.chars().count() > MAX_TITLE_CHARS {
             title = title.chars().take(MAX_TITLE_CHARS - 1).chain(['…']).collect();
         }
-        self.change("createPullRequest", json!({"repositoryId": id, "headRefName": branch, "baseRefName": base, "title": title, "body": body}))
+        self.mutate("createPullRequest", json!({"repositoryId": id, "headRefName": branch, "baseRefName": base, "title": title, "body": body}))
     }
 
     fn set_body(&self, pull: &PullRequest, body: &str) -> Result<()> {
-        self.change("updatePullRequest", json!({"pullRequestId": self.id_of(pull)?, "body": body}))
+        self.mutate("updatePullRequest", json!({"pullRequestId": self.id_of(pull)?, "body": body}))
     }
 
     fn comment(&self, pull: &PullRequest, body: &str) -> Result<()> {
-        let found = &self.about(pull, "comments(last: 100) { nodes { body } }")?["pullRequest"];
+        let found = &self.query_pull(pull, "comments(last: 100) { nodes { body } }")?["pullRequest"];
         if list(&found["comments"]["nodes"]).any(|comment| text(&comment["body"]).trim() == body.trim()) {
             return Ok(());
         }
-        self.change("addComment", json!({"subjectId": found["id"], "body": body}))
+        self.mutate("addComment", json!({"subjectId": found["id"], "body": body}))
     }
 
     fn resolve_thread(&self, _: &PullRequest, thread: &Thread, reply: &str) -> Result<()> {
-        self.change(
+        self.mutate(
             "addPullRequestReviewThreadReply",
             json!({"pullRequestReviewThreadId": thread.id, "body": reply}),
         )?;
-        self.change("resolveReviewThread", json!({"threadId": thread.id}))
+        self.mutate("resolveReviewThread", json!({"threadId": thread.id}))
     }
 
     fn merge(&self, permit: &Permit) -> Result<()> {
-        let found = self.about(permit.pull(), "isMergeQueueEnabled")?;
+        let found = self.query_pull(permit.pull(), "isMergeQueueEnabled")?;
         let mut input =
             json!({"pullRequestId": found["pullRequest"]["id"], "expectedHeadOid": permit.pull().head});
         if found["pullRequest"]["isMergeQueueEnabled"] == true {
-            return self.change("enqueuePullRequest", input);
+            return self.mutate("enqueuePullRequest", input);
         }
         input["mergeMethod"] = match self.settings.merge.map_or_else(|| self.allowed_merge_style(), Ok)? {
             MergeStyle::Merge => "MERGE".into(),
             MergeStyle::Squash => "SQUASH".into(),
             MergeStyle::Rebase => "REBASE".into(),
         };
-        self.change("mergePullRequest", input)
+        self.mutate("mergePullRequest", input)
     }
 
     fn close(&self, pull: &PullRequest) -> Result<()> {
-        self.change("closePullRequest", json!({"pullRequestId": self.id_of(pull)?}))
+        self.mutate("closePullRequest", json!({"pullRequestId": self.id_of(pull)?}))
     }
 
     fn ticket(&self, id: &str) -> Result<Ticket> {
         let number = self.remote.number_in(id)?;
         let fields = format!("issue(number: $number) {{ {TICKET} }}");
-        Ok(ticket(&self.look("$number: Int!", &fields, json!({"number": number}))?["issue"]))
+        Ok(ticket(&self.query_repository("$number: Int!", &fields, json!({"number": number}))?["issue"]))
     }
 
     fn tickets(&self, most: usize) -> Result<Vec<Ticket>> {
         let fields = format!(
             "issues(states: OPEN, first: $most, orderBy: {{field: CREATED_AT, direction: DESC}}) {{ nodes {{ {TICKET} }} }}"
         );
-        Ok(list(&self.look("$most: Int!", &fields, json!({"most": most}))?["issues"]["nodes"])
+        Ok(list(&self.query_repository("$most: Int!", &fields, json!({"most": most}))?["issues"]["nodes"])
             .map(ticket)
             .collect())
     }
 
     fn release(&self, tag: &str, target: &ObjectId, notes: &str) -> Result<String> {
         self.remote.push_tag(tag, target, notes)?;
-        let known = self.look("$tag: String!", "release(tagName: $tag) { url }", json!({"tag": tag}))?;
+        let known =
+            self.query_repository("$tag: String!", "release(tagName: $tag) { url }", json!({"tag": tag}))?;
         if let Some(url) = known["release"]["url"].as_str() {
             return Ok(url.into());
         }

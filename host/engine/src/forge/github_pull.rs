@@ -15,7 +15,7 @@ pub const THREADS: &str = "/reviewThreads";
 
 /// The GitHub Apps whose comments may go to an agent.
 pub enum TrustedBots<'a> {
-    /// For a private repository, which only apps that were let in can see.
+    /// Every app. This is for a private repository, which an app can see only if it was installed there.
     All,
     Named(&'a [String]),
 }
@@ -32,7 +32,7 @@ impl TrustedBots<'_> {
     }
 }
 
-/// `pages` is not empty.
+/// Reads a pull request from the `pages` of its query, of which there is at least one.
 pub fn read(pages: &[Value], bots: &TrustedBots<'_>) -> Result<PullRequest> {
     let first = &pages[0];
     let nodes =
@@ -88,7 +88,7 @@ pub fn read(pages: &[Value], bots: &TrustedBots<'_>) -> Result<PullRequest> {
         pull.add_open_thread(text(&thread["id"]), thread["path"].as_str().map(String::from), line, comments);
     }
     let has_reruns = nodes(CHECKS).count() > pull.checks.len();
-    pull.checks.extend(silent_runs(&first["commits"]["nodes"][0]["commit"]["checkSuites"]));
+    pull.checks.extend(runs_without_jobs(&first["commits"]["nodes"][0]["commit"]["checkSuites"]));
     // The API would let an administrator merge past a rule, such as a required check that has not reported.
     let is_held = status == "UNSTABLE" || (status == "BLOCKED" && first["isMergeQueueEnabled"] != true);
     let is_explained =
@@ -99,7 +99,8 @@ pub fn read(pages: &[Value], bots: &TrustedBots<'_>) -> Result<PullRequest> {
         );
         pull.checks.push(Check { name: "branch rules".into(), state: CheckState::Pending, detail });
     }
-    // What failed there is on the queue's own commit, so the head stays green, and it would be queued for ever.
+    // A merge queue runs its checks on a commit of its own. After a failure the head is still green, and would be
+    // queued again for ever.
     let latest = &first["timelineItems"]["nodes"][0];
     if pull.state == PullState::Open && latest["__typename"] == "RemovedFromMergeQueueEvent" {
         let detail =
@@ -120,7 +121,8 @@ fn comment(node: &Value, bots: &TrustedBots<'_>) -> Comment {
     }
 }
 
-/// A workflow that was started again leaves its earlier jobs in the list. Two jobs of one name in one run both count.
+/// The checks of each job's latest run. A workflow that was started again leaves its earlier jobs in the list. Two
+/// jobs of one name in one run both count.
 fn checks<'a>(nodes: impl Iterator<Item = &'a Value> + Clone) -> Vec<Check> {
     let job = |node: &Value| {
         (
@@ -129,7 +131,7 @@ fn checks<'a>(nodes: impl Iterator<Item = &'a Value> + Clone) -> Vec<Check> {
             node["checkSuite"]["workflowRun"].to_string(),
         )
     };
-    // A run that skips a job, as one for a new label may, undoes nothing that an earlier run found.
+    // A run that skips a job, as a run for a new label may, doesn't undo what an earlier run found.
     let suite = |node: &Value| (node["conclusion"] != "SKIPPED", node["checkSuite"]["databaseId"].as_u64());
     let mut latest = BTreeMap::new();
     for node in nodes.clone() {
@@ -139,10 +141,10 @@ fn checks<'a>(nodes: impl Iterator<Item = &'a Value> + Clone) -> Vec<Check> {
     nodes.filter(|node| latest[&job(node)] == suite(node)).map(check).collect()
 }
 
-/// A workflow's latest run that has no job to speak for it: one that has not started, or could not.
-fn silent_runs(suites: &Value) -> impl Iterator<Item = Check> {
+/// A check for each workflow whose latest run shows no jobs, because the run has not started them or could not.
+fn runs_without_jobs(suites: &Value) -> impl Iterator<Item = Check> {
     let mut latest = BTreeMap::new();
-    // Other apps get a suite for every commit, and leave it queued for ever.
+    // Only workflows count. Other apps get a suite for every commit, and may leave it queued for ever.
     for suite in list(&suites["nodes"]).filter(|suite| suite["workflowRun"].is_object()) {
         let known: &mut &Value = latest.entry(suite["workflowRun"].to_string()).or_insert(suite);
         if suite["databaseId"].as_u64() > known["databaseId"].as_u64() {
@@ -158,8 +160,8 @@ fn silent_runs(suites: &Value) -> impl Iterator<Item = Check> {
 }
 
 fn check(node: &Value) -> Check {
-    let ending =
-        node["state"].as_str().or(node["conclusion"].as_str().filter(|_| node["status"] == "COMPLETED"));
+    let conclusion = if node["status"] == "COMPLETED" { node["conclusion"].as_str() } else { None };
+    let ending = node["state"].as_str().or(conclusion);
     let notes = list(&node["annotations"]["nodes"])
         .map(|note| format!("{}: {}", text(&note["path"]), text(&note["message"])));
     let detail: Vec<_> = [text(&node["url"]), text(&node["summary"])]

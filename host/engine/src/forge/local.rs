@@ -1,4 +1,4 @@
-//! The `git` forge: a pull request is a note in the git folder, and a merge is a fast-forward.
+//! The `git` forge: a pull request is a file in the git folder, and a merge is a fast-forward.
 
 use std::path::PathBuf;
 
@@ -17,16 +17,17 @@ pub struct Local {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Note {
+struct StoredPull {
     format: u32,
     number: u64,
     title: String,
     body: String,
     branch: String,
     base: String,
-    /// As last seen, for when the branch is gone.
+    /// The branch's head when it was last seen, for use once the branch is gone.
     head: ObjectId,
-    /// Written before the base moves. It is merged if the base holds this commit.
+    /// The commit that a merge moves the base to. It is stored first, so the pull request is merged if the base
+    /// holds this commit.
     merging: Option<ObjectId>,
     is_closed: bool,
 }
@@ -45,20 +46,20 @@ impl Local {
         Ok(numbers)
     }
 
-    fn note(&self, number: u64) -> Result<Note> {
+    fn stored(&self, number: u64) -> Result<StoredPull> {
         let path = self.folder().join(format!("{number}.json"));
         files::read_versioned(&path, FORMAT, "remove that file, and the pull request is opened again")?
             .ok_or_else(|| Error::input(format!("there is no pull request {number}")))
     }
 
-    fn save(&self, note: &Note) -> Result<()> {
-        files::write_json(&self.folder().join(format!("{}.json", note.number)), note)
+    fn save(&self, stored: &StoredPull) -> Result<()> {
+        files::write_json(&self.folder().join(format!("{}.json", stored.number)), stored)
     }
 
-    fn edit(&self, pull: &PullRequest, change: impl FnOnce(&mut Note)) -> Result<()> {
-        let mut note = Note { head: pull.head.clone(), ..self.note(pull.number)? };
-        change(&mut note);
-        self.save(&note)
+    fn edit(&self, pull: &PullRequest, change: impl FnOnce(&mut StoredPull)) -> Result<()> {
+        let mut stored = StoredPull { head: pull.head.clone(), ..self.stored(pull.number)? };
+        change(&mut stored);
+        self.save(&stored)
     }
 
     /// Whether `other` holds all that `head` changed, as after a rebase.
@@ -66,15 +67,16 @@ impl Local {
         Ok(branches::merged_tree(&self.repo, other, head)?.ok() == Some(history::tree_of(&self.repo, other)?))
     }
 
-    /// The state is read from the branches, so that a merge made by hand counts too.
-    fn observe(&self, note: Note) -> Result<PullRequest> {
-        let Note { number, title, body, branch, base, head, merging, is_closed, .. } = note;
-        let (tip, base_tip) = (self.fetch(&branch)?.filter(|_| !is_closed), self.fetch(&base)?);
+    /// Works out the pull request's state from the branches, so that a merge made by hand counts too.
+    fn observe(&self, stored: StoredPull) -> Result<PullRequest> {
+        let StoredPull { number, title, body, branch, base, head, merging, is_closed, .. } = stored;
+        let tip = if is_closed { None } else { self.fetch(&branch)? };
+        let base_tip = self.fetch(&base)?;
         let is_in_base = |commit: &ObjectId| {
             base_tip.as_ref().map_or(Ok(false), |base| history::is_ancestor(&self.repo, commit, base))
         };
         let mut merge_commit = None;
-        // A branch that was reset to the base is in the base too, and its work is not.
+        // A branch that was reset to the base is contained in the base, but its work was not merged.
         let is_reset = match &tip {
             Some(tip) => {
                 is_in_base(tip)?
@@ -83,20 +85,19 @@ impl Local {
             }
             None => false,
         };
-        let tip = tip.filter(|_| !is_reset);
+        let tip = if is_reset { None } else { tip };
         for candidate in merging.iter().chain(tip.as_ref().or(Some(&head))) {
             if merge_commit.is_none() && is_in_base(candidate)? {
                 merge_commit = Some(candidate.clone());
             }
         }
-        let state = match (&merge_commit, &tip) {
-            (Some(_), _) => PullState::Merged,
-            (None, None) => PullState::Closed,
-            (None, Some(_)) => PullState::Open,
+        let (state, head) = match (&merge_commit, tip) {
+            (Some(_), _) => (PullState::Merged, head),
+            (None, None) => (PullState::Closed, head),
+            (None, Some(tip)) => (PullState::Open, tip),
         };
-        let head = tip.filter(|_| state == PullState::Open).unwrap_or(head);
-        let mergeable = match base_tip.filter(|_| state == PullState::Open) {
-            Some(base) if !history::is_ancestor(&self.repo, &base, &head)? => {
+        let mergeable = match base_tip {
+            Some(base) if state == PullState::Open && !history::is_ancestor(&self.repo, &base, &head)? => {
                 if branches::merged_tree(&self.repo, &head, &base)?.is_ok() {
                     Mergeable::Behind
                 } else {
@@ -105,24 +106,22 @@ impl Local {
             }
             _ => Mergeable::Yes,
         };
-        let (is_draft, is_from_fork, checks, threads) = Default::default();
-        let (url, review) = (format!("local:{number}"), Review::Satisfied);
         Ok(PullRequest {
             number,
-            url,
+            url: format!("local:{number}"),
             title,
             body,
             state,
-            is_draft,
-            is_from_fork,
+            is_draft: false,
+            is_from_fork: false,
             branch,
             head,
             base,
             merge_commit,
             mergeable,
-            checks,
-            review,
-            threads,
+            checks: Vec::new(),
+            review: Review::Satisfied,
+            threads: Vec::new(),
         })
     }
 }
@@ -142,10 +141,10 @@ impl Forge for Local {
 
     fn find(&self, branch: &str) -> Result<Option<PullRequest>> {
         for number in self.numbers()?.into_iter().rev() {
-            let note = self.note(number)?;
-            if note.branch == branch {
-                // One that `abort` closed is no reason to stop the next attempt.
-                return Some(note).filter(|note| !note.is_closed).map(|note| self.observe(note)).transpose();
+            let stored = self.stored(number)?;
+            if stored.branch == branch {
+                // A pull request that `abort` closed must not stop the next attempt.
+                return if stored.is_closed { Ok(None) } else { self.observe(stored).map(Some) };
             }
         }
         Ok(None)
@@ -158,7 +157,7 @@ impl Forge for Local {
             ))
             .hint("set `kind` under [forge]"));
         }
-        self.observe(self.note(number_in(text)?)?)
+        self.observe(self.stored(number_in(text)?)?)
     }
 
     fn open(&self, branch: &str, base: &str, title: &str, body: &str) -> Result<()> {
@@ -166,7 +165,7 @@ impl Forge for Local {
         let head = history::commit(&self.repo, &format!("refs/heads/{branch}"))?;
         let [title, body, branch, base] = [title, body, branch, base].map(String::from);
         let number = self.numbers()?.last().map_or(1, |last| last + 1);
-        self.save(&Note {
+        self.save(&StoredPull {
             format: FORMAT,
             number,
             title,
@@ -180,7 +179,7 @@ impl Forge for Local {
     }
 
     fn set_body(&self, pull: &PullRequest, body: &str) -> Result<()> {
-        self.edit(pull, |note| note.body = body.into())
+        self.edit(pull, |stored| stored.body = body.into())
     }
 
     fn comment(&self, pull: &PullRequest, text: &str) -> Result<()> {
@@ -203,18 +202,18 @@ impl Forge for Local {
             return Err(Error::failed(format!("`{}` has moved on", pull.base)));
         }
         let target = if self.settings.merge == Some(MergeStyle::Squash) {
-            let (tree, message) =
-                (history::tree_of(&self.repo, &pull.head)?, format!("{}\n\n{}", pull.title, pull.body));
+            let tree = history::tree_of(&self.repo, &pull.head)?;
+            let message = format!("{}\n\n{}", pull.title, pull.body);
             commit::commit_tree(&self.repo, &tree, base.as_ref().as_slice(), &message, now_s())?
         } else {
             pull.head.clone()
         };
-        self.edit(pull, |note| note.merging = Some(target.clone()))?;
+        self.edit(pull, |stored| stored.merging = Some(target.clone()))?;
         branches::fast_forward(&self.repo, &pull.base, base.as_ref(), &target)
     }
 
     fn close(&self, pull: &PullRequest) -> Result<()> {
-        self.edit(pull, |note| note.is_closed = true)
+        self.edit(pull, |stored| stored.is_closed = true)
     }
 
     fn ticket(&self, _: &str) -> Result<Ticket> {

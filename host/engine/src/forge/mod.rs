@@ -24,12 +24,13 @@ use crate::base::Result;
 use crate::config::{ForgeKind, ForgeSettings};
 use crate::repo::{ObjectId, Repo};
 
-/// Of checks, threads or reviews, at 50 or 100 a page.
+/// The most pages of checks, threads or reviews that are read, at 50 or 100 items a page.
 const MAX_PAGES: usize = 200;
 
-/// An `Err` means that the forge could not be asked, or refused. It never stands for "none".
+/// A place where pull requests live. An `Err` means that the forge could not be asked, or refused. An `Err` never
+/// stands for "not found".
 pub trait Forge: Send + Sync {
-    /// `None` where the user's own branches are all that there is.
+    /// The server. `None` for the `git` forge, which has only the user's own branches.
     fn remote(&self) -> Option<&Remote>;
 
     fn is_hosted(&self) -> bool {
@@ -39,7 +40,7 @@ pub trait Forge: Send + Sync {
     /// The branch that pull requests go into.
     fn default_branch(&self) -> Result<String>;
 
-    /// The forge's own tip of `branch`, brought into this clone. `None` if it has no such branch.
+    /// Fetches the forge's tip of `branch` into this clone. `None` if the forge has no such branch.
     fn fetch(&self, branch: &str) -> Result<Option<ObjectId>> {
         self.remote().map_or(Ok(None), |remote| remote.fetch(branch))
     }
@@ -49,7 +50,7 @@ pub trait Forge: Send + Sync {
         self.remote().map_or(Ok(()), |remote| remote.fetch_head(pull))
     }
 
-    /// Never by force.
+    /// Pushes `head` to `branch`, never by force.
     fn push(&self, branch: &str, head: &ObjectId) -> Result<()> {
         self.remote().map_or(Ok(()), |remote| remote.push(branch, head))
     }
@@ -57,26 +58,26 @@ pub trait Forge: Send + Sync {
     /// The open pull request from this repository's `branch`, or else the latest.
     fn find(&self, branch: &str) -> Result<Option<PullRequest>>;
 
-    /// `text` is a number or a URL.
+    /// The pull request that `text` names, by number or URL.
     fn pull(&self, text: &str) -> Result<PullRequest>;
 
     fn open(&self, branch: &str, base: &str, title: &str, body: &str) -> Result<()>;
 
     fn set_body(&self, pull: &PullRequest, body: &str) -> Result<()>;
 
-    /// Posts it unless the same text is there already.
+    /// Posts a comment, unless the pull request has the same text already.
     fn comment(&self, pull: &PullRequest, text: &str) -> Result<()>;
 
     fn resolve_thread(&self, pull: &PullRequest, thread: &Thread, reply: &str) -> Result<()>;
 
-    /// Succeeding is no proof of a merge: read the pull request again.
+    /// Asks the forge to merge. `Ok` is no proof of a merge, so the caller reads the pull request again.
     fn merge(&self, permit: &Permit) -> Result<()>;
 
     fn close(&self, pull: &PullRequest) -> Result<()>;
 
     fn ticket(&self, text: &str) -> Result<Ticket>;
 
-    /// Up to `most` open ones, newest first. `most` is at most 100.
+    /// Up to `most` open tickets, newest first. `most` is at most 100.
     fn tickets(&self, most: usize) -> Result<Vec<Ticket>>;
 
     /// Makes the annotated tag and the release, where they are not there yet, and gives the release's URL.
@@ -106,12 +107,12 @@ fn number_in(text: &str) -> Result<u64> {
     })
 }
 
-/// A JSON string's text, or none.
+/// A JSON string's text. Empty for any other value.
 fn text(value: &Value) -> String {
     value.as_str().unwrap_or_default().into()
 }
 
-/// A JSON list's items. Forges write `null` for an empty one.
+/// A JSON list's items. Forges write `null` for an empty list.
 fn list(value: &Value) -> impl Iterator<Item = &Value> + Clone {
     value.as_array().into_iter().flatten()
 }

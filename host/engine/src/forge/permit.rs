@@ -1,9 +1,9 @@
-//! Leave to merge. No forge merges without a [`Permit`], and this file is the only one that can make one.
+//! Permission to merge. No forge merges without a [`Permit`], and only this file can make one.
 
 use super::PullRequest;
 use crate::repo::{ObjectId, RepoPath};
 
-/// It comes from this invocation's arguments, and is never stored.
+/// The person's consent to a merge. Consent comes from this invocation's arguments, and is never stored.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Consent {
     #[default]
@@ -52,15 +52,15 @@ impl Permit {
                 facts.head.short()
             ));
         }
-        match facts.pinned.first().filter(|_| facts.consent != Consent::Named) {
-            Some(path) => Err(format!(
+        match facts.pinned.first() {
+            Some(path) if facts.consent != Consent::Named => Err(format!(
                 "it changes `{path}`, which decides what the checks do, so it is never merged unattended"
             )),
-            None => Ok(Self { pull }),
+            _ => Ok(Self { pull }),
         }
     }
 
-    /// The merge has to be pinned to this pull request's `head`.
+    /// The pull request to merge. The forge has to merge exactly its `head`, and no later commit.
     pub fn pull(&self) -> &PullRequest {
         &self.pull
     }

@@ -12,17 +12,17 @@ pub struct PullRequest {
     pub body: String,
     pub state: PullState,
     pub is_draft: bool,
-    /// Its branch is in another repository, so it is not ours to push to.
+    /// The branch is in another repository, so we can't push to it.
     pub is_from_fork: bool,
     pub branch: String,
     pub head: ObjectId,
     pub base: String,
     pub merge_commit: Option<ObjectId>,
     pub mergeable: Mergeable,
-    /// All of them for `head`, from every page.
+    /// Every check of `head`, from every page.
     pub checks: Vec<Check>,
     pub review: Review,
-    /// Only those that are still open.
+    /// The review threads that are still open.
     pub threads: Vec<Thread>,
 }
 
@@ -30,7 +30,7 @@ pub struct PullRequest {
 #[serde(rename_all = "kebab-case")]
 pub enum PullState {
     Open,
-    /// The forge will merge it by itself, from a merge queue.
+    /// The pull request is in a merge queue, and the forge will merge it by itself.
     Queued,
     Merged,
     Closed,
@@ -40,7 +40,7 @@ pub enum PullState {
 #[serde(rename_all = "kebab-case")]
 pub enum Mergeable {
     Yes,
-    /// The base has to be merged into it first.
+    /// The base has to be merged into the branch first.
     Behind,
     Conflict,
     /// The forge has not worked it out yet.
@@ -51,7 +51,7 @@ pub enum Mergeable {
 pub struct Check {
     pub name: String,
     pub state: CheckState,
-    /// What the forge says about it, and where its log is.
+    /// What the forge says about the check, and where its log is.
     pub detail: String,
 }
 
@@ -62,7 +62,7 @@ pub enum CheckState {
     /// Skipped and neutral count as this.
     Passed,
     Failed,
-    /// Not green, and nothing that an edit would mend.
+    /// The check did not pass, and no edit would fix that.
     Cancelled,
 }
 
@@ -81,7 +81,7 @@ pub struct Thread {
     pub id: String,
     pub path: Option<String>,
     pub line: Option<u32>,
-    /// Its comments, each after its author's name.
+    /// The thread's comments, each after its author's name.
     pub text: String,
 }
 
@@ -116,7 +116,7 @@ impl PullRequest {
         matches!(self.state, PullState::Open | PullState::Queued)
     }
 
-    /// The first that applies, and what to tell people.
+    /// The first obstacle to a merge, and a description of it for people.
     pub fn obstacle(&self) -> Option<(Obstacle, String)> {
         let check = |state, how: &str| {
             let check = self.checks.iter().find(|check| check.state == state)?;
@@ -124,39 +124,35 @@ impl PullRequest {
                 check.detail.lines().next().map(|line| format!(" ({})", crate::base::text::clip(line, 200)));
             Some(format!("the check `{}` {how}{}", check.name, detail.unwrap_or_default()))
         };
-        let when = |applies: bool, obstacle, why: &str| applies.then(|| (obstacle, why.to_owned()));
-        when(self.state == PullState::Merged, Obstacle::Merged, "it is merged already")
-            .or(when(self.state == PullState::Closed, Obstacle::Closed, "it was closed without being merged"))
-            .or(when(self.state == PullState::Queued, Obstacle::Queued, "it is in the merge queue"))
-            .or(when(
-                self.mergeable == Mergeable::Conflict,
-                Obstacle::Conflict,
-                &format!("it conflicts with `{}`", self.base),
-            ))
-            .or(when(
-                !self.threads.is_empty(),
-                Obstacle::Threads,
-                &crate::base::text::count(self.threads.len(), "open thread"),
-            ))
-            .or(check(CheckState::Failed, "failed").map(|why| (Obstacle::RedChecks, why)))
-            .or(check(CheckState::Cancelled, "was cancelled").map(|why| (Obstacle::CancelledChecks, why)))
-            .or(when(self.is_draft, Obstacle::Draft, "it is a draft"))
-            .or(when(
-                self.review == Review::ChangesRequested,
-                Obstacle::Review,
-                "a reviewer asked for changes",
-            ))
-            .or(when(
-                self.mergeable == Mergeable::Behind,
-                Obstacle::Behind,
-                &format!("`{}` has moved on", self.base),
-            ))
-            .or(check(CheckState::Pending, "is pending").map(|why| (Obstacle::Waiting, why)))
-            .or(when(self.review == Review::Pending, Obstacle::Review, "it waits for a review"))
-            .or(when(
-                self.mergeable == Mergeable::Unknown,
-                Obstacle::Waiting,
-                "the forge has not yet said that it can be merged",
-            ))
+        let base = &self.base;
+        Some(if self.state == PullState::Merged {
+            (Obstacle::Merged, "it is merged already".into())
+        } else if self.state == PullState::Closed {
+            (Obstacle::Closed, "it was closed without being merged".into())
+        } else if self.state == PullState::Queued {
+            (Obstacle::Queued, "it is in the merge queue".into())
+        } else if self.mergeable == Mergeable::Conflict {
+            (Obstacle::Conflict, format!("it conflicts with `{base}`"))
+        } else if !self.threads.is_empty() {
+            (Obstacle::Threads, crate::base::text::count(self.threads.len(), "open thread"))
+        } else if let Some(why) = check(CheckState::Failed, "failed") {
+            (Obstacle::RedChecks, why)
+        } else if let Some(why) = check(CheckState::Cancelled, "was cancelled") {
+            (Obstacle::CancelledChecks, why)
+        } else if self.is_draft {
+            (Obstacle::Draft, "it is a draft".into())
+        } else if self.review == Review::ChangesRequested {
+            (Obstacle::Review, "a reviewer asked for changes".into())
+        } else if self.mergeable == Mergeable::Behind {
+            (Obstacle::Behind, format!("`{base}` has moved on"))
+        } else if let Some(why) = check(CheckState::Pending, "is pending") {
+            (Obstacle::Waiting, why)
+        } else if self.review == Review::Pending {
+            (Obstacle::Review, "it waits for a review".into())
+        } else if self.mergeable == Mergeable::Unknown {
+            (Obstacle::Waiting, "the forge has not yet said that it can be merged".into())
+        } else {
+            return None;
+        })
     }
 }

@@ -17,7 +17,7 @@ pub struct Remote {
     pub site: String,
     pub owner: String,
     pub name: String,
-    /// Git settings that sign us in. They go by the environment, which `ps` doesn't show.
+    /// Git settings that sign us in. They are passed in the environment, since `ps` would show arguments.
     pub sign_in: Vec<(String, String)>,
     pub expects_ci: Option<bool>,
 }
@@ -41,8 +41,8 @@ fn to_web(remote: &str) -> Option<String> {
     Some(format!("{site}/{}", path.trim_matches('/').trim_end_matches(".git")))
 }
 
-/// Whether `host` is a name from the user's SSH or git config, such as `work` or `github.com-work`, and so
-/// no place to send a token to.
+/// Whether `host` is an alias from the user's SSH or git config, such as `work` or `github.com-work`. A token must
+/// not be sent to a server of that name.
 fn is_alias(host: &str) -> bool {
     let Some((_, ending)) = host.rsplit_once('.') else { return true };
     let is_domain = ending.starts_with("xn--") || ending.bytes().all(|byte| byte.is_ascii_alphabetic());
@@ -54,9 +54,8 @@ impl Remote {
         let address = settings.url.as_deref().map_or_else(|| web_address(repo), |url| Ok(to_web(url)))?;
         let parts = address.as_deref().and_then(|address| {
             let (rest, name) = address.rsplit_once('/')?;
-            rest.rsplit_once('/')
-                .map(|(site, owner)| (site, owner, name))
-                .filter(|_| Origin::of(address).is_ok())
+            let (site, owner) = rest.rsplit_once('/')?;
+            Origin::of(address).is_ok().then_some((site, owner, name))
         });
         let (site, owner, name) = parts.filter(|(site, ..)| Origin::of(site).is_ok()).ok_or_else(|| {
             Error::input("cannot tell where the repository is on the forge")
@@ -73,7 +72,8 @@ impl Remote {
         })
     }
 
-    /// Naming a pull request is consent to merge it, so another repository's must not pass for ours of that number.
+    /// The number in `12`, `#12` or a URL of this repository. Naming a pull request is consent to merge it, so
+    /// another repository's URL is refused.
     pub fn number_in(&self, text: &str) -> Result<u64> {
         let ours = format!("{}/{}/{}/", self.site, self.owner, self.name);
         if !text.contains('/') {
@@ -99,14 +99,14 @@ impl Remote {
     }
 
     pub(super) fn fetch_refs(&self, refspecs: &[&str]) -> Result<()> {
-        let _turn = self.repo.take_turn()?;
+        let _lock = self.repo.take_turn()?;
         let flags = ["--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-maintenance"];
         // The user's config could otherwise have this delete or overwrite refs of theirs, such as tags.
         let only_these = ["--no-prune", "--no-prune-tags", "--refmap=", "--recurse-submodules=no"];
         self.git("fetch").args(flags).args(only_these).args(["origin"]).args(refspecs).bytes().map(drop)
     }
 
-    /// What the server has under exactly these names, in its own order.
+    /// The objects that the server has under exactly these ref names, in the server's order.
     fn listed(&self, names: &[&str]) -> Result<Vec<ObjectId>> {
         let lines = self.git("ls-remote").args(["origin"]).args(names).line()?;
         let exact =
@@ -158,13 +158,14 @@ impl Remote {
         if !is_here()? {
             self.fetch_refs(&[&format!("refs/pull/{}/head", pull.number)])?;
         }
-        // That ref follows a push only after a moment.
+        // `refs/pull/N/head` follows a push only after a moment.
         if !is_here()? && !pull.is_from_fork {
             self.fetch(&pull.branch)?;
         }
-        is_here()?
-            .then_some(())
-            .ok_or_else(|| Error::failed(format!("the head of {} is moving; try again", pull.url)))
+        if !is_here()? {
+            return Err(Error::failed(format!("the head of {} is moving; try again", pull.url)));
+        }
+        Ok(())
     }
 
     pub fn push(&self, branch: &str, head: &ObjectId) -> Result<()> {
@@ -173,7 +174,7 @@ impl Remote {
         self.push_ref(&[&format!("{head}:refs/heads/{branch}")])
     }
 
-    /// A hook would do this, and we run none.
+    /// Pushes the LFS files of `head`. Git LFS does this in a pre-push hook, and we run no hooks.
     pub(super) fn push_large_files(&self, head: &ObjectId) -> Result<()> {
         // A relative `lfs.storage` starts at the git folder.
         let storage = self.repo.git("config").args(["--get", "lfs.storage"]).optional_line()?;
@@ -184,10 +185,12 @@ impl Remote {
         Ok(())
     }
 
-    /// Moves a ref that is no branch from `old` to `new`, where `None` is no ref. `false` if it was not at `old`.
+    /// Moves a ref on the server from `old` to `new`, where `None` means no ref. `false` if the ref was not at
+    /// `old`. This is not for branches.
     pub(super) fn swap(&self, name: &str, old: Option<&ObjectId>, new: Option<&ObjectId>) -> Result<bool> {
         let [from, to] = [old, new].map(|id| id.map_or("", ObjectId::as_str));
-        // The loser's message varies with the server, and the winner's answer can be lost.
+        // After a failure, look at the ref. Servers word a lost race differently, and the reply to a push that won
+        // can be lost.
         self.push_ref(&[&format!("--force-with-lease={name}:{from}"), &format!("{to}:{name}")])
             .map(|()| true)
             .or_else(|error| {
@@ -201,7 +204,7 @@ impl Remote {
         self.git("push").args(flags).args(args).bytes().map(drop)
     }
 
-    /// Looks first, so that a second try makes no second tag, and one that is elsewhere is never moved.
+    /// Makes and pushes a tag, unless the forge has it on `target` already. A tag on another commit is never moved.
     pub fn push_tag(&self, tag: &str, target: &ObjectId, message: &str) -> Result<()> {
         let name = format!("refs/tags/{tag}");
         match self.listed(&[&name, &format!("{name}^{{}}")])?.pop() {

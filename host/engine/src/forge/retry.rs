@@ -17,7 +17,8 @@ pub enum Retry {
 }
 
 impl Retry {
-    /// For a response that reports a rate limit. Asking again too early can get an account banned.
+    /// How long to wait after a response that reports a rate limit. Asking again too early can get an account
+    /// banned.
     pub fn after_rate_limit(response: &Response) -> Self {
         let reset = response.header("x-ratelimit-reset").and_then(|time| time.parse::<i64>().ok());
         let wait = match (response.asked_wait(), response.header("x-ratelimit-remaining"), reset) {
@@ -31,8 +32,8 @@ impl Retry {
     }
 }
 
-/// Asks up to three times. Only for reads: a write that seemed to fail may have been made.
-pub fn patiently<T>(mut read: impl FnMut() -> (Result<T>, Retry)) -> Result<T> {
+/// Calls `read` up to three times. Never use this for a write, since a write that seemed to fail may have been made.
+pub fn with_retries<T>(mut read: impl FnMut() -> (Result<T>, Retry)) -> Result<T> {
     for seconds in [1, 3] {
         let wait = match read() {
             (answer, Retry::Never) => return answer,

@@ -13,8 +13,9 @@ pub struct Comment {
 }
 
 impl PullRequest {
-    /// On a public repository anyone can comment, and their words must not steer code that merges unattended.
-    /// A thread with nothing left for the agent still waits for a person to close it.
+    /// Adds a thread with only its trusted comments. On a public repository anyone can comment, and a stranger's
+    /// words must not steer code that merges unattended. A thread with nothing for the agent to answer holds the
+    /// review as pending, until a person closes the thread.
     pub(super) fn add_open_thread(
         &mut self,
         id: String,

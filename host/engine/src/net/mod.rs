@@ -32,13 +32,13 @@ pub struct Request {
     pub headers: Vec<(String, String)>,
     pub body: Vec<u8>,
     pub timeout: Duration,
-    /// Of the response.
+    /// The most bytes in the response's body.
     pub max_body: u64,
     /// The longest pause once the response has begun.
     pub max_silence: Option<Duration>,
 }
 
-/// From the thread that makes a request.
+/// What the thread that makes a request reports.
 enum Progress {
     Receiving,
     Done(std::result::Result<Response, ureq::Error>),
@@ -46,19 +46,18 @@ enum Progress {
 
 pub struct Response {
     pub status: u16,
-    /// Their names are in lower case.
+    /// The headers, with their names in lower case.
     pub headers: Vec<(String, String)>,
     pub body: Vec<u8>,
 }
 
 impl Request {
     pub fn new(method: &str, url: impl Into<String>) -> Self {
-        let (headers, body) = Default::default();
         Self {
             method: method.into(),
             url: url.into(),
-            headers,
-            body,
+            headers: Vec::new(),
+            body: Vec::new(),
             timeout: Duration::from_secs(60),
             max_body: MAX_BODY_BYTES,
             max_silence: None,
@@ -74,7 +73,7 @@ impl Request {
         Self { body: body.to_string().into(), ..self.header("content-type", "application/json") }
     }
 
-    /// Any status is an `Ok`. An error of kind `Input` means that nothing was sent.
+    /// Sends the request. A response with any status is `Ok`. An error of kind `Input` means that nothing was sent.
     pub fn send(self) -> Result<Response> {
         let origin = Origin::of(&self.url).map_err(Error::input)?;
         let builder = http::Request::builder().method(self.method.as_str()).uri(&self.url);
@@ -82,7 +81,7 @@ impl Request {
         let request = request
             .body(self.body)
             .map_err(|error| Error::input(format!("bad request for {origin}: {error}")))?;
-        // On a thread, so that Ctrl-C doesn't wait for a slow server.
+        // The request runs on a thread, so that Ctrl-C doesn't wait for a slow server.
         let (sender, receiver) = mpsc::channel();
         std::thread::spawn(move || {
             sender.send(Progress::Done(exchange(request, self.timeout, self.max_body, &sender))).ok()
@@ -124,7 +123,8 @@ fn exchange(
         } else {
             CLIENT.run(request)?
         };
-    let (mut body, mut chunk) = (Vec::new(), [0; 16 * 1024]);
+    let mut body = Vec::new();
+    let mut chunk = [0; 16 * 1024];
     let mut reader = response.body_mut().with_config().limit(max_body).reader();
     while progress.send(Progress::Receiving).is_ok() {
         match reader.read(&mut chunk)? {
@@ -161,7 +161,7 @@ impl Response {
         number("retry-after-ms", 0.001).or(number("retry-after", 1.0)).or_else(date)
     }
 
-    /// The status, with the server's own message.
+    /// Describes a failed response: its status, and the server's own message.
     pub fn complaint(&self) -> String {
         let json: Value = serde_json::from_slice(&self.body).unwrap_or_default();
         let body = String::from_utf8_lossy(&self.body);

@@ -1,4 +1,5 @@
-//! What the host knows about a spec that is being built. The spec itself lives in its worktree meanwhile.
+//! The stored state of a spec that is being built. Meanwhile, the spec's own files are in its worktree. The state is
+//! in `flights/<spec>/flight.json`, a name that the stored format fixes.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -19,25 +20,25 @@ const FORMAT: u32 = 1;
 pub struct BuildState {
     pub format: u32,
     pub spec: SpecId,
-    /// `false` for a pull request that `land` took up, which has only a made-up id.
+    /// `false` for a pull request that `land` adopted. `spec` is then a made-up id.
     pub has_spec: bool,
     pub pull: Option<u64>,
     pub branch: String,
-    /// The branch that it is to be merged into.
+    /// The branch that `branch` is to be merged into.
     pub base: String,
     pub worktree: PathBuf,
-    /// The worktree's git folder, as git made it. Set once the take-off is complete.
+    /// The worktree's git folder, as git made it. Set once the worktree is complete.
     pub git_dir: Option<PathBuf>,
     /// The last commit whose tree was reviewed, or else where the branch began.
     pub checkpoint: ObjectId,
     /// The checks have passed before any edit, or the branch came with work on it.
     pub has_baseline: bool,
-    /// Its tasks came from the `plan` stage.
+    /// The spec's tasks came from the `plan` stage.
     pub is_planned: bool,
     pub strikes: u8,
     /// How often a landing has pushed a fix.
     pub fixes: u32,
-    /// In seconds since 1970.
+    /// When the branch was last pushed, in seconds since 1970.
     pub pushed_at: Option<i64>,
     pub last_failure: String,
     /// What a stage asked the person, and the hash of the spec that didn't answer it.
@@ -45,11 +46,10 @@ pub struct BuildState {
     /// Each stage, choice and reason.
     pub decisions: Vec<(Name, String, String)>,
     pub stages: BTreeMap<Name, Digest>,
-    /// The changes to protected places that the person has let through.
+    /// The digest of the changes to protected paths that the person has approved.
     pub allowed_places: Option<Digest>,
     pub merged: Option<ObjectId>,
     /// The head that this clone last put under the spec's claim, or took from it.
-    #[serde(default)]
     pub shared: Option<ObjectId>,
     /// The newest commit of the base that the branch was last seen to hold.
     #[serde(default)]
@@ -107,7 +107,7 @@ impl BuildState {
         Self { has_spec: false, pull: Some(number), has_baseline: true, ..self }
     }
 
-    /// Its take-off is complete, and its worktree is still there and is this repository's.
+    /// Whether the worktree was made completely, still exists, and belongs to this repository.
     pub fn has_worktree(&self) -> bool {
         matches!(self.link(), Link::Sound | Link::Broken)
     }
@@ -125,11 +125,12 @@ impl BuildState {
         Worktree::open(snapshots, &self.worktree)
     }
 
-    /// Refuses a worktree whose files can't be taken for the branch's: one that is lost, is on another branch, or
-    /// is in the middle of a rebase or a merge.
+    /// Fails if the worktree's files can't be taken for the branch's: the worktree is lost, is on another branch, is
+    /// sparse, or is in the middle of a rebase or a merge.
     pub fn require_worktree_on_branch(&self, repo: &Repo) -> Result<()> {
-        let (place, branch) = (self.worktree.display(), self.local_branch());
-        let Some(git_dir) = self.git_dir.as_ref().filter(|_| self.link() == Link::Sound) else {
+        let place = self.worktree.display();
+        let branch = self.local_branch();
+        let (Some(git_dir), Link::Sound) = (&self.git_dir, self.link()) else {
             return Err(Error::needs_person(format!(
                 "the worktree {place} was moved or damaged during the run"
             ))
@@ -152,8 +153,8 @@ impl BuildState {
         Ok(())
     }
 
-    /// `repo` or, where that is a spec's worktree, the user's checkout. A build takes its config from there, and
-    /// ends by removing the worktree.
+    /// `repo` itself or, if `repo` is a spec's worktree, the user's checkout. A build has to run from the checkout,
+    /// since it reads the config there and ends by removing the worktree.
     pub fn users_checkout(repo: &Repo) -> Result<Repo> {
         if repo.git_dir == repo.common_dir {
             return Ok(repo.clone());
@@ -174,7 +175,8 @@ impl BuildState {
             })
     }
 
-    /// The worktrees that were made for a spec whose record is lost, each with its folder and its git folder.
+    /// The worktrees of specs whose stored state is lost, each as the spec, the worktree's folder and its git
+    /// folder.
     pub fn orphans(repo: &Repo) -> Result<Vec<(SpecId, PathBuf, PathBuf)>> {
         let parent = repo.common_dir.join("worktrees");
         let orphan = |name: String| {
@@ -216,7 +218,7 @@ impl BuildState {
         files::write_json(&folder(repo, &self.spec).join("flight.json"), self)
     }
 
-    /// The caller holds the spec's lease.
+    /// Changes the stored state, if the spec has one. The caller holds the spec's lease.
     pub fn update(repo: &Repo, spec: &SpecId, change: impl FnOnce(&mut Self)) -> Result<()> {
         let Some(mut build) = Self::load(repo, spec)? else { return Ok(()) };
         let before = Digest::of_json(&build);
@@ -228,12 +230,14 @@ impl BuildState {
         files::remove_tree(&folder(repo, &self.spec))
     }
 
-    /// Holds a `.flow/` with the spec's files as they were in the checkout, or after the merge as they ended.
+    /// A folder whose `.flow/` has the spec's files as they were in the checkout or, after the merge, as they were
+    /// merged.
     pub fn copy(&self, repo: &Repo) -> PathBuf {
         folder(repo, &self.spec).join("copy")
     }
 
-    /// `None` if a live process holds the spec. A dead one's lease is free at once.
+    /// Takes the lock that lets one process build the spec. `None` if a live process holds it. The lock of a process
+    /// that died is free at once.
     pub fn lease(repo: &Repo, spec: &SpecId) -> Result<Option<File>> {
         files::lock_soon(&lease_path(repo, spec))
     }

@@ -15,7 +15,7 @@ const MAX_CRITERIA: usize = 100;
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Criterion {
     pub text: String,
-    /// `None` for one that only the person can judge.
+    /// `None` for a criterion that only the person can judge.
     pub measure: Option<(Name, Target)>,
 }
 
@@ -67,7 +67,8 @@ impl Target {
     }
 }
 
-/// Only a label may stand before the measure, and nothing after it, so that no condition is dropped.
+/// Matches a criterion that a command measures. Only a label may stand before the command, and nothing after the
+/// target, so that no condition is dropped.
 static MEASURE: LazyLock<Regex> = LazyLock::new(|| {
     let bound = r"(?:is |stays )?(<=?|>=?|==?|≤|≥|under|below|less than|at most|over|above|more than|at least|exactly) ?(-?\d[\d,]*(?:\.\d+)?)(?: ?([a-zµ%]+))?";
     Regex::new(&format!(
@@ -77,7 +78,7 @@ static MEASURE: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 impl Criterion {
-    /// Each bullet under the heading that starts with "Acceptance".
+    /// The criteria in a spec's `body`: each bullet or sentence under a heading that starts with "Acceptance".
     pub fn all_in(body: &str, config: &Config) -> Result<Vec<Self>> {
         let sections = markdown::sections(body)
             .into_iter()
@@ -133,7 +134,10 @@ fn measure(text: &str, config: &Config) -> Option<(Name, Target)> {
     let is_grouped = |digits: &str| {
         digits.split('.').next().unwrap_or_default().split(',').skip(1).all(|group| group.len() == 3)
     };
-    let bound = Some(&found[3]).filter(|digits| is_grouped(digits))?.replace(',', "").parse().ok()?;
+    if !is_grouped(&found[3]) {
+        return None;
+    }
+    let bound = found[3].replace(',', "").parse().ok()?;
     let target = match relation.as_str().to_lowercase().as_str() {
         "<" | "under" | "below" | "less than" => Target::Below(bound),
         "<=" | "≤" | "at most" => Target::AtMost(bound),

@@ -1,8 +1,10 @@
+//! Finds the dependencies between specs that can never be met.
+
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{Spec, SpecId};
 
-/// The dependencies that no amount of work would meet: one that is missing, or a circle.
+/// The specs that depend on a missing spec or, in a cycle, on themselves, each with the reason.
 pub fn broken_dependencies(all: &[Spec]) -> BTreeMap<SpecId, String> {
     let places: HashMap<_, _> = all.iter().enumerate().map(|(at, spec)| (spec.id.as_str(), at)).collect();
     let unmet = |spec: &Spec| {
@@ -25,24 +27,32 @@ pub fn broken_dependencies(all: &[Spec]) -> BTreeMap<SpecId, String> {
     all.iter().enumerate().filter_map(problem).collect()
 }
 
-/// Which are on a circle or behind one. Only those need a walk of their own.
+/// For each spec, whether it is on a cycle or depends on a spec that is. Only those specs need a search of their
+/// own. `needs` has the indices of each spec's unmet dependencies.
 fn stuck(needs: &[Vec<usize>]) -> Vec<bool> {
     let mut freed_by = vec![Vec::new(); needs.len()];
-    (0..needs.len()).for_each(|at| needs[at].iter().for_each(|&needed| freed_by[needed].push(at)));
+    for (at, needed) in needs.iter().enumerate() {
+        for &dependency in needed {
+            freed_by[dependency].push(at);
+        }
+    }
     let mut left: Vec<_> = needs.iter().map(Vec::len).collect();
     let mut free: Vec<_> = (0..needs.len()).filter(|&at| left[at] == 0).collect();
     while let Some(done) = free.pop() {
         for &at in &freed_by[done] {
             left[at] -= 1;
-            free.extend((left[at] == 0).then_some(at));
+            if left[at] == 0 {
+                free.push(at);
+            }
         }
     }
     left.into_iter().map(|count| count > 0).collect()
 }
 
-/// The last on a way from `start` back to it.
+/// The last spec on a path of dependencies from `start` back to `start`.
 fn way_back(needs: &[Vec<usize>], start: usize) -> Option<usize> {
-    let (mut open, mut seen) = (vec![start], HashSet::new());
+    let mut open = vec![start];
+    let mut seen = HashSet::new();
     while let Some(at) = open.pop() {
         if needs[at].contains(&start) {
             return Some(at);

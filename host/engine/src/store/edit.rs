@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::flow_dir::SPEC_FOLDERS;
 use super::{BuildState, FlowDir, Spec, SpecId, Store, TaskId, TaskStatus, in_store, markdown};
 use crate::base::text::is_deceptive;
 use crate::base::{Error, Result, files};
@@ -53,7 +54,7 @@ impl Store {
         ]
     }
 
-    /// It is a draft until someone readies it.
+    /// Writes a new spec, which is a draft until someone marks it ready.
     pub fn create_spec(&self, title: &str, body: Option<&str>, depends_on: &[SpecId]) -> Result<SpecId> {
         let title = one_line(title)?;
         let _lock = self.lock()?;
@@ -70,7 +71,8 @@ impl Store {
         let body = body.unwrap_or(include_str!("spec_template.md")).trim();
         let text =
             if body.starts_with("# ") { format!("{body}\n") } else { format!("# {id} {title}\n\n{body}\n") };
-        let (markdown, time) = (in_store(&format!("specs/{id}.md")), now());
+        let markdown = in_store(&format!("specs/{id}.md"));
+        let time = now();
         files::check_size("the spec", text.len() as u64, super::MAX_FILE_BYTES)?;
         flow_dir.put(&markdown, Some(text.as_bytes()))?;
         let fields = json!({
@@ -98,7 +100,7 @@ impl Store {
         self.set(spec, json!({"status": "open"})).map(|()| id)
     }
 
-    /// Replaces all of the spec's tasks, numbering from 1. Doing it twice is the same as once.
+    /// Replaces all of the spec's tasks, numbering from 1. A second call with the same tasks is harmless.
     pub fn replace_tasks(&self, spec: &Spec, tasks: &[NewTask]) -> Result<Vec<TaskId>> {
         tasks.iter().try_for_each(|task| one_line(&task.title).map(drop))?;
         let mut flow_dir = self.flow_dir(spec)?;
@@ -110,12 +112,14 @@ impl Store {
         (1..).zip(tasks).map(|(number, task)| self.write_task(spec, number, task)).collect()
     }
 
-    /// `note` goes into the done summary of a task that is blocked or done.
+    /// Sets a task's status. For a task that is blocked or done, `note` goes into its done summary.
     pub fn set_task(&self, spec: &Spec, id: &TaskId, status: TaskStatus, note: &Done) -> Result<()> {
         let mut flow_dir = self.flow_dir(spec)?;
         let mut fields = json!({"status": status});
         let markdown = in_store(&format!("tasks/{id}.md"));
-        if let Some(mut text) = flow_dir.text(&markdown)?.filter(|_| !note.summary.is_empty()) {
+        if let Some(mut text) = flow_dir.text(&markdown)?
+            && !note.summary.is_empty()
+        {
             text = markdown::with_section(&text, "Done summary", &markdown::contained(&note.summary));
             if status == TaskStatus::Done {
                 let commits = note.commits.iter().map(ObjectId::as_str).collect::<Vec<_>>().join(", ");
@@ -129,11 +133,13 @@ impl Store {
             flow_dir.put(&markdown, Some(text.as_bytes()))?;
         }
         self.set_in(&mut flow_dir, &in_store(&format!("tasks/{id}.json")), &fields)?;
-        // The file that we just wrote is the truth now, and unlike this one it travels with the branch.
+        // Remove Flow-Next's live status, which would outrank the file just written. Only that file travels with the
+        // branch.
         files::remove_tree(&self.state_path(id))
     }
 
-    /// Also writes each task's final status, which Flow-Next keeps outside the tree.
+    /// Marks the spec as done. Each task's status is written to its file too, since Flow-Next may have kept it
+    /// outside the tree.
     pub fn close(&self, spec: &Spec) -> Result<()> {
         if let Some(open) = spec.tasks.iter().find(|task| !task.is(TaskStatus::Done)) {
             return Err(Error::input(format!(
@@ -153,9 +159,12 @@ impl Store {
     }
 
     fn write_task(&self, spec: &Spec, number: u64, task: &NewTask) -> Result<TaskId> {
-        let (title, mut flow_dir, time) = (one_line(&task.title)?, self.flow_dir(spec)?, now());
+        let title = one_line(&task.title)?;
+        let mut flow_dir = self.flow_dir(spec)?;
+        let time = now();
         let sibling = |number| TaskId { spec: spec.id.clone(), number };
-        let (id, markdown) = (sibling(number), in_store(&format!("tasks/{}.md", sibling(number))));
+        let id = sibling(number);
+        let markdown = in_store(&format!("tasks/{id}.md"));
         let body =
             |text: &str| if text.trim().is_empty() { "TBD\n".into() } else { markdown::contained(text) };
         let text = format!(
@@ -190,18 +199,17 @@ impl Store {
         flow_dir.put_json(path, &all.into())
     }
 
-    /// Across this tree, other worktrees, flights and branches, so that two people rarely take the same one.
+    /// The highest spec number in this checkout, other worktrees, builds and all branches, so that two people rarely
+    /// take the same number.
     fn highest_number(&self, flow_dir: &mut FlowDir) -> Result<u64> {
+        // Flow-Next's charts share the specs' numbers.
+        let folders: Vec<_> = SPEC_FOLDERS.into_iter().chain(["charts"]).collect();
         let mut names = Vec::new();
         let listed = self.repo.git("worktree").args(["list", "--porcelain"]).line()?;
         let others =
             listed.lines().filter_map(|line| FlowDir::open(line.strip_prefix("worktree ")?.as_ref()).ok());
         for mut flow_dir in others.chain([flow_dir.clone()]) {
-            names.extend(
-                ["specs", "epics", "charts"]
-                    .iter()
-                    .flat_map(|folder| flow_dir.names(folder).unwrap_or_default()),
-            );
+            names.extend(folders.iter().flat_map(|folder| flow_dir.names(folder).unwrap_or_default()));
         }
         names.extend(BuildState::all(&self.repo)?.into_iter().map(|build| build.spec.to_string()));
         let log = self.repo.git("log").args([
@@ -212,7 +220,7 @@ impl Store {
             "--no-renames",
             "--diff-filter=A",
         ]);
-        let added = log.within(&["specs", "epics", "charts"].map(in_store)).line()?;
+        let added = log.within(&folders.into_iter().map(in_store).collect::<Vec<_>>()).line()?;
         names.extend(added.lines().filter_map(|path| path.rsplit('/').next()).map(String::from));
         Ok(names
             .iter()

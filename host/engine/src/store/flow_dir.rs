@@ -12,10 +12,14 @@ use crate::base::files::{self, if_present};
 use crate::base::{Error, IoContext, Result};
 use crate::repo::{Folder, RepoPath};
 
+/// Where specs are. The first folder that has a spec wins. Before Flow-Next 1.0, a spec's JSON was in `epics/`.
+pub(super) const SPEC_FOLDERS: [&str; 2] = ["specs", "epics"];
+
 /// The largest real file is a spec of 190 KB.
 pub const MAX_FILE_BYTES: u64 = 2 * bytesize::MIB;
 
-/// No link is followed, or a commit could have any file of the user's read out as a spec.
+/// The `.flow/` of one checkout or worktree. No symlink is followed, or a commit could have any of the user's files
+/// read as a spec.
 #[derive(Clone)]
 pub struct FlowDir {
     pub root: PathBuf,
@@ -26,13 +30,18 @@ pub fn in_store(rest: &str) -> RepoPath {
     RepoPath::root().join(&format!(".flow/{rest}"))
 }
 
+/// Where a spec's file with this extension may be, the usual place first.
+pub fn spec_paths(spec: &SpecId, extension: &str) -> [RepoPath; 2] {
+    SPEC_FOLDERS.map(|folder| in_store(&format!("{folder}/{spec}.{extension}")))
+}
+
 impl FlowDir {
     pub fn open(root: &Path) -> Result<Self> {
         Ok(Self { root: root.to_owned(), folder: Folder::open(root)? })
     }
 
     pub fn bytes(&mut self, path: &RepoPath) -> Result<Option<Vec<u8>>> {
-        // Most fit, and are then read in one call.
+        // Most files fit, and are then read in one call.
         let mut bytes = Vec::with_capacity(8192);
         let read = self
             .folder
@@ -53,12 +62,12 @@ impl FlowDir {
         self.bytes(path)?.map(|bytes| parse(&bytes, || self.label(path))).transpose()
     }
 
-    /// A file that would be the same is left alone.
+    /// Writes a file, or with `None` removes it. A file that already has these bytes is left alone.
     pub fn put(&mut self, path: &RepoPath, bytes: Option<&[u8]>) -> Result<()> {
         if self.bytes(path)?.as_deref() == bytes {
             return Ok(());
         }
-        // Flow-Next needs its folders, even empty.
+        // A folder that becomes empty stays, since Flow-Next needs its folders.
         let result = match bytes {
             Some(bytes) => self.folder.replace(path, bytes, None),
             None => self.folder.remove_tree(path),
@@ -66,13 +75,16 @@ impl FlowDir {
         result.or_cannot("write", self.label(path))
     }
 
+    /// Writes JSON as Flow-Next does: indented, with every character outside ASCII escaped.
     pub fn put_json(&mut self, path: &RepoPath, value: &Value) -> Result<()> {
         let mut text = String::new();
         for c in format!("{value:#}\n").chars() {
             if c.is_ascii() && c != '\x7f' {
                 text.push(c);
             } else {
-                c.encode_utf16(&mut [0; 2]).iter().for_each(|unit| _ = write!(text, "\\u{unit:04x}"));
+                for unit in c.encode_utf16(&mut [0; 2]) {
+                    let _ = write!(text, "\\u{unit:04x}");
+                }
             }
         }
         self.put(path, Some(text.as_bytes()))
@@ -85,7 +97,7 @@ impl FlowDir {
     pub fn names(&mut self, folder: &str) -> Result<Vec<String>> {
         let folder = in_store(folder);
         let mut parts = folder.folders().chain([folder.clone()]);
-        // Reading it as empty would be "no work".
+        // To read a linked folder as empty would report "no work" where there is some.
         if let Some(link) = parts
             .find(|part| self.folder.stat(part).is_ok_and(|stat| stat.is_some_and(|stat| stat.is_link())))
         {
@@ -95,10 +107,10 @@ impl FlowDir {
         self.folder.names(&folder).or_cannot("list", self.label(&folder))
     }
 
-    /// Each spec's JSON. Before Flow-Next 1.0 it was in `epics/`, and `specs/` wins.
+    /// The path of each spec's JSON file.
     pub fn spec_files(&mut self) -> Result<std::collections::BTreeMap<SpecId, RepoPath>> {
         let mut found = std::collections::BTreeMap::new();
-        for folder in ["epics", "specs"] {
+        for folder in SPEC_FOLDERS.into_iter().rev() {
             let spec = |name: String| {
                 Some((SpecId::parse(name.strip_suffix(".json")?)?, in_store(&format!("{folder}/{name}"))))
             };
@@ -120,7 +132,8 @@ impl FlowDir {
     /// Every file that belongs to one spec, with its bytes.
     pub fn files_of(&mut self, spec: &SpecId) -> Result<Vec<(RepoPath, Vec<u8>)>> {
         let mut found = Vec::new();
-        for folder in ["epics", "specs", "tasks", &format!("evidence/{spec}")] {
+        let evidence = format!("evidence/{spec}");
+        for folder in SPEC_FOLDERS.into_iter().chain(["tasks", &evidence]) {
             let paths = self.names(folder)?.into_iter().map(|name| in_store(&format!("{folder}/{name}")));
             for path in paths.filter(|path| belongs_to(path, spec)) {
                 found.extend(self.bytes(&path)?.map(|bytes| (path, bytes)));
@@ -137,14 +150,16 @@ impl FlowDir {
 
 pub fn belongs_to(path: &RepoPath, spec: &SpecId) -> bool {
     let stem = path.name().strip_suffix(".json").or(path.name().strip_suffix(".md"));
-    match path.split().0 {
-        ".flow/specs" | ".flow/epics" => stem == Some(spec.as_str()),
-        ".flow/tasks" => stem.and_then(TaskId::parse).is_some_and(|task| task.spec == *spec),
-        folder => folder.strip_prefix(".flow/evidence/") == Some(spec.as_str()),
+    let Some(folder) = path.split().0.strip_prefix(".flow/") else { return false };
+    match folder {
+        _ if SPEC_FOLDERS.contains(&folder) => stem == Some(spec.as_str()),
+        "tasks" => stem.and_then(TaskId::parse).is_some_and(|task| task.spec == *spec),
+        _ => folder.strip_prefix("evidence/") == Some(spec.as_str()),
     }
 }
 
-/// The same text whichever editor saved it.
+/// Reads UTF-8, drops a byte order mark and turns every line end into LF, so that the text is the same whichever
+/// editor saved it.
 pub fn decode(name: &str, bytes: Vec<u8>) -> Result<String> {
     let text = String::from_utf8(bytes)
         .map_err(|error| Error::input(format!("`{name}` is not UTF-8: {error}")).hint("save it as UTF-8"))?;

@@ -1,4 +1,4 @@
-//! What the host remembers about a goal: its children, and how it stood before each.
+//! The stored state of a goal: its child specs, and the readings of its criteria before each child.
 
 use std::path::PathBuf;
 
@@ -10,7 +10,7 @@ use crate::config::Config;
 use crate::repo::Repo;
 
 const FORMAT: u32 = 1;
-/// Merged children in a row that may move nothing.
+/// A goal is stalled once this many merged children in a row have improved no criterion.
 pub const IDLE_CHILDREN: usize = 2;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -22,7 +22,7 @@ pub struct Goal {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Child {
     pub spec: SpecId,
-    /// Of the goal's text. Readings under another text can't be compared.
+    /// The hash of the goal's text. Readings that were made under another text can't be compared.
     pub goal: Digest,
     pub before: Vec<Reading>,
 }

@@ -1,3 +1,5 @@
+//! The ids of specs and tasks.
+
 use std::cmp::Ordering;
 use std::fmt;
 
@@ -51,7 +53,7 @@ impl SpecId {
         Self(format!("{NATIVE}-{number}{}{slug}", if slug.is_empty() { "" } else { "-" }))
     }
 
-    /// For a pull request that no spec is behind.
+    /// A made-up id for a pull request that has no spec.
     pub fn of_pull(number: u64) -> Self {
         Self::parse(&format!("pr-{number}")).expect("a word, a dash and a number make an id")
     }
@@ -60,17 +62,18 @@ impl SpecId {
         &self.0
     }
 
-    /// Its number, if it is in Flow-Next's own sequence and not a tracker's.
-    /// Whether `text` is this id, or a start of it such as `fn-12`.
+    /// Whether `text` is this id, or a start of the id such as `fn-12`.
     pub fn is_named_by(&self, text: &str) -> bool {
         self.as_str().strip_prefix(text).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
     }
 
+    /// The id's number, if the id is in Flow-Next's own sequence and not a tracker's.
     pub fn native_number(&self) -> Option<u64> {
         let (is_tracked, _, number) = self.rank();
         (!is_tracked).then_some(number)
     }
 
+    /// What ids sort by: whether the id is a tracker's, its key and its number.
     fn rank(&self) -> (bool, &str, u64) {
         let mut parts = self.0.split('-');
         let key = parts.next().unwrap_or_default();

@@ -20,7 +20,7 @@ pub use build::{BuildState, Reviewed};
 pub use criteria::{Criterion, Target};
 pub use dependencies::broken_dependencies;
 pub use edit::{Done, NewTask};
-pub use flow_dir::{FlowDir, MAX_FILE_BYTES, belongs_to, decode, in_store};
+pub use flow_dir::{FlowDir, MAX_FILE_BYTES, belongs_to, decode, in_store, spec_paths};
 pub use id::{SpecId, TaskId};
 pub use model::{Spec, Task, TaskStatus};
 pub use questions::OpenQuestion;
@@ -45,19 +45,19 @@ impl Store {
         Self { repo: repo.clone() }
     }
 
-    /// In id order. One file that can't be read fails it all, so that it never reads as "no work".
+    /// All specs, in id order. One file that can't be read is an error, so that damage never reads as "no work".
     pub fn specs(&self) -> Result<Vec<Spec>> {
-        self.each(|_| true)?.into_values().collect()
+        self.read_specs(|_| true)?.into_values().collect()
     }
 
     pub fn spec(&self, id: &SpecId) -> Result<Option<Spec>> {
-        self.each(|other| other == id)?.into_values().next().transpose()
+        self.read_specs(|other| other == id)?.into_values().next().transpose()
     }
 
-    /// By its id, by a start of it such as `fn-12`, or by its tracker's handle.
+    /// Finds a spec by its id, by a start of the id such as `fn-12`, or by its tracker's handle.
     pub fn find(&self, text: &str) -> Result<Spec> {
         let wanted = text.trim().to_lowercase();
-        let mut found = self.each(|id| id.is_named_by(&wanted))?;
+        let mut found = self.read_specs(|id| id.is_named_by(&wanted))?;
         if let Some(exact) = SpecId::parse(&wanted).and_then(|id| found.remove(&id)) {
             return exact;
         }
@@ -103,44 +103,48 @@ impl Store {
 
     /// The spec's Markdown file, and its text.
     pub fn body(&self, spec: &Spec) -> Result<(RepoPath, String)> {
-        // Another run may have moved it into a worktree, or out of one, since `spec` was read.
+        // Another run may have moved the spec into a worktree, or out of one, since `spec` was read.
         self.body_as_found(spec).or_else(|error| self.body_as_found(&self.spec(&spec.id)?.ok_or(error)?))
     }
 
     fn body_as_found(&self, spec: &Spec) -> Result<(RepoPath, String)> {
         let mut flow_dir = self.flow_dir(spec)?;
-        let [usual, rare] = ["specs", "epics"].map(|folder| in_store(&format!("{folder}/{}.md", spec.id)));
-        let found = flow_dir
-            .text(&usual)?
-            .map(|text| (usual.clone(), text))
-            .map_or_else(|| flow_dir.text(&rare).map(|text| Some((rare, text?))), |found| Ok(Some(found)))?;
-        found.ok_or_else(|| {
-            Error::input(format!("`{usual}` is missing")).hint("write the spec there, or restore it from git")
-        })
+        let paths = spec_paths(&spec.id, "md");
+        for path in &paths {
+            if let Some(text) = flow_dir.text(path)? {
+                return Ok((path.clone(), text));
+            }
+        }
+        Err(Error::input(format!("`{}` is missing", paths[0]))
+            .hint("write the spec there, or restore it from git"))
     }
 
     pub fn task_body(&self, spec: &Spec, task: &TaskId) -> Result<String> {
         Ok(self.flow_dir(spec)?.text(&in_store(&format!("tasks/{task}.md")))?.unwrap_or_default())
     }
 
-    /// What evidence is bound to.
+    /// The hash of the spec's text, to which evidence is bound.
     pub fn hash(&self, spec: &Spec) -> Result<Digest> {
         Ok(Digest::of(self.body(spec)?.1.trim()))
     }
 
+    /// The folder whose `.flow/` has the files of a spec that is being built.
     fn root_of(&self, build: &BuildState) -> PathBuf {
-        let has = |folder| build.worktree.join(format!(".flow/{folder}/{}.json", build.spec)).exists();
-        let is_in_worktree = build.merged.is_none() && build.has_worktree() && (has("specs") || has("epics"));
+        let has_spec = || {
+            spec_paths(&build.spec, "json").iter().any(|path| build.worktree.join(path.to_path()).exists())
+        };
+        let is_in_worktree = build.merged.is_none() && build.has_worktree() && has_spec();
         if is_in_worktree { build.worktree.clone() } else { build.copy(&self.repo) }
     }
 
-    fn each(&self, is_wanted: impl Fn(&SpecId) -> bool) -> Result<BTreeMap<SpecId, Result<Spec>>> {
+    fn read_specs(&self, is_wanted: impl Fn(&SpecId) -> bool) -> Result<BTreeMap<SpecId, Result<Spec>>> {
         let live_states: HashSet<_> = files::names_in(&self.state_folder())?.into_iter().collect();
         let read = |root: &std::path::Path,
                     is_wanted: &dyn Fn(&SpecId) -> bool|
          -> Result<Vec<(SpecId, Result<Spec>)>> {
             let mut flow_dir = FlowDir::open(root)?;
-            let (files, task_ids) = (flow_dir.spec_files()?, flow_dir.task_ids()?);
+            let files = flow_dir.spec_files()?;
+            let task_ids = flow_dir.task_ids()?;
 
             let load =
                 |flow_dir: &mut FlowDir, flow_dir_of_task: &mut FlowDir, id: &SpecId, path: RepoPath| {
@@ -174,12 +178,12 @@ impl Store {
         for build in
             BuildState::all(&self.repo)?.into_iter().filter(|build| build.has_spec && is_wanted(&build.spec))
         {
-            let has_arrived = build.merged.is_some()
+            let is_merged_into_checkout = build.merged.is_some()
                 && specs.get(&build.spec).is_some_and(|spec| spec.as_ref().is_ok_and(|spec| !spec.is_open()));
-            if !has_arrived {
+            if !is_merged_into_checkout {
                 let root = self.root_of(&build);
                 let mut own = read(&root, &|id| *id == build.spec);
-                // Another process has just cleared its worktree away.
+                // If the folder has changed, another process has just removed the worktree.
                 if self.root_of(&build) != root {
                     own = read(&self.root_of(&build), &|id| *id == build.spec);
                 }
@@ -193,7 +197,7 @@ impl Store {
         Ok(specs)
     }
 
-    /// `None` for JSON that only has a task's file name.
+    /// `None` for a JSON file that has a task's file name and is no task.
     fn read_task(
         &self,
         flow_dir: &mut FlowDir,
@@ -218,10 +222,8 @@ impl Store {
             status =
                 self.live_state(id)?.and_then(|state| state["status"].as_str().map(String::from)).or(status);
         }
-        let (status, depends_on) = (
-            status.map_or("todo".into(), |word| word.trim().to_lowercase()),
-            depends_on.or(deps).unwrap_or_default(),
-        );
+        let status = status.map_or("todo".into(), |word| word.trim().to_lowercase());
+        let depends_on = depends_on.or(deps).unwrap_or_default();
         Ok(Some(Task { id: id.clone(), title, status, priority, depends_on }))
     }
 

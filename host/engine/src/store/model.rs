@@ -29,12 +29,12 @@ pub struct SpecFields {
     pub plan_review_status: Option<String>,
     /// `Some(false)` asks for a plan.
     pub no_plan: Option<bool>,
-    /// The checks may fail before any edit, since mending them is the job.
+    /// The checks may fail before any edit, since fixing them is the spec's job.
     #[serde(default, deserialize_with = "or_default")]
     pub fixes_checks: bool,
-    /// The route that does its tasks, where one captured it.
+    /// The route that does the spec's tasks, if the route that drafted the spec named one.
     pub built_by: Option<String>,
-    /// The commands of the goal that it is a child of.
+    /// For the child of a goal, the commands that measure the goal.
     #[serde(default, deserialize_with = "or_default")]
     pub measured_by: Vec<String>,
     pub tracker: Option<Tracker>,
@@ -50,9 +50,9 @@ pub struct Spec {
     pub id: SpecId,
     pub fields: SpecFields,
     pub tasks: Vec<Task>,
-    /// Its JSON file.
+    /// The spec's JSON file.
     pub path: RepoPath,
-    /// Set while it is being built, and after its merge until the checkout has that.
+    /// Set while the spec is being built, and after its merge until the checkout has the merge.
     pub build: Option<BuildState>,
 }
 
@@ -81,22 +81,23 @@ impl Spec {
         self.fields.status == "open"
     }
 
-    /// Open, or closed on a branch that is not merged yet.
+    /// Whether the spec is open, or is closed on a branch that is not merged yet.
     pub fn is_under_way(&self) -> bool {
         self.is_open() || self.open_build().is_some()
     }
 
-    /// Someone who attends need not ready a spec that a route has just captured for them.
+    /// Whether the spec may be built. A spec that a route has just drafted needs no `spec ready` while a person
+    /// attends.
     pub fn is_wanted(&self, is_attended: bool) -> bool {
         self.fields.ready || (is_attended && self.fields.built_by.is_some())
     }
 
-    /// Closing it on its branch is not enough: what depends on it needs it merged.
+    /// Whether the spec is done and merged, which is what specs that depend on it wait for.
     pub fn is_delivered(&self) -> bool {
         self.fields.status == "done" && self.build.as_ref().is_none_or(|build| build.merged.is_some())
     }
 
-    /// The flight that is still under way.
+    /// The spec's build, unless the build is merged.
     pub fn open_build(&self) -> Option<&BuildState> {
         self.build.as_ref().filter(|build| build.merged.is_none())
     }
@@ -164,7 +165,7 @@ fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
-/// A spec that someone marked `Open` by hand must not read as "no work".
+/// Reads a status in any letter case. A spec that someone marked `Open` by hand must not read as "no work".
 fn keyword<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
     String::deserialize(deserializer).map(|word| word.trim().to_lowercase())
 }

@@ -47,7 +47,7 @@ fn marked(text: &str) -> Vec<Marked<'_>> {
             range,
         })
     };
-    // A marker opens its line. One in a sentence or in backticks is only being talked about.
+    // A marker starts its line. A marker inside a sentence or in backticks is only being mentioned.
     let opens_line = |&(at, _): &(usize, &str)| {
         text[..at].trim_end_matches([' ', '\t', '-', '*']).chars().next_back().is_none_or(|c| c == '\n')
     };
@@ -73,14 +73,14 @@ impl Store {
         Ok(marked(&text).into_iter().filter(|marked| marked.is_open).map(question).collect())
     }
 
-    /// Whether someone wrote questions there by hand, with no markers.
+    /// Whether "Open Questions" has questions that someone wrote by hand, with no markers.
     pub fn has_unmarked_questions(&self, spec: &Spec) -> Result<bool> {
         let text = self.body(spec)?.1;
         Ok(marked(&text).is_empty()
             && markdown::section(&text, HEADING).is_some_and(|section| section.contains('?')))
     }
 
-    /// Asking the same again changes nothing.
+    /// Adds a question, unless the spec has the same question already.
     pub fn add_question(&self, spec: &Spec, question: &str) -> Result<()> {
         let (path, text) = self.body(spec)?;
         let id = Digest::of(question).short();
@@ -92,7 +92,7 @@ impl Store {
         self.flow_dir(spec)?.put(&path, Some(markdown::with_section(&text, HEADING, &questions).as_bytes()))
     }
 
-    /// A second answer goes after the first.
+    /// Writes `answer` under the question, after any earlier answer, and marks the question as answered.
     pub fn answer_question(&self, spec: &Spec, id: &str, answer: &str) -> Result<()> {
         let (path, mut text) = self.body(spec)?;
         let found =

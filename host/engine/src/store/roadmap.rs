@@ -9,19 +9,20 @@ const FILE: &str = "roadmap.md";
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Item {
-    /// Its place among the items, from 1.
+    /// The item's position in the list, from 1.
     pub number: usize,
     pub text: String,
     pub is_done: bool,
-    /// The spec that it was picked as.
+    /// The spec that `roadmap pick` made from the item.
     pub spec: Option<SpecId>,
-    /// Where its box is in the file, and where its line ends.
+    /// The bytes of the file from the item's checkbox to the end of its line.
     #[serde(skip)]
-    span: (usize, usize),
+    span: std::ops::Range<usize>,
 }
 
 fn items(text: &str) -> Vec<Item> {
-    let (mut found, mut at) = (Vec::new(), 0);
+    let mut found = Vec::new();
+    let mut at = 0;
     for line in text.split_inclusive('\n') {
         let boxed = line
             .trim_start()
@@ -34,7 +35,7 @@ fn items(text: &str) -> Vec<Item> {
             let (words, spec) = picked
                 .and_then(|(words, id)| Some((words, Some(SpecId::parse(id)?))))
                 .unwrap_or((words, None));
-            let span = (at + line.len() - rest.len(), at + line.trim_end().len());
+            let span = at + line.len() - rest.len()..at + line.trim_end().len();
             found.push(Item {
                 number: found.len() + 1,
                 text: words.into(),
@@ -69,7 +70,7 @@ impl Store {
                 let picked =
                     spec.or(item.spec.as_ref()).map(|spec| format!(" (spec {spec})")).unwrap_or_default();
                 text.replace_range(
-                    item.span.0..item.span.1,
+                    item.span,
                     &format!("[{}] {}{picked}", if is_done { 'x' } else { ' ' }, item.text),
                 );
             }
@@ -77,7 +78,8 @@ impl Store {
     }
 
     fn edit_roadmap(&self, change: impl FnOnce(&mut String)) -> Result<()> {
-        let (_lock, mut flow_dir) = (self.lock()?, FlowDir::open(&self.repo.root)?);
+        let _lock = self.lock()?;
+        let mut flow_dir = FlowDir::open(&self.repo.root)?;
         let mut text = flow_dir.text(&in_store(FILE))?.unwrap_or("# Roadmap\n".into());
         change(&mut text);
         flow_dir.put(&in_store(FILE), Some(text.as_bytes()))

@@ -14,7 +14,7 @@ pub struct Problem {
 impl Store {
     /// The problems of `only`, or of the whole store.
     pub fn validate(&self, only: Option<&SpecId>) -> Result<Vec<Problem>> {
-        let specs = self.each(|_| true)?;
+        let specs = self.read_specs(|_| true)?;
         let mut problems = Vec::new();
         if only.is_none() && !specs.is_empty() {
             let meta = FlowDir::open(&self.repo.root)?.json::<serde_json::Value>(&in_store("meta.json"));
@@ -58,7 +58,8 @@ impl Store {
             problems.push(format!("its status `{}` is neither `open` nor `done`", spec.fields.status));
         }
         for task in &spec.tasks {
-            let (id, text) = (&task.id, self.task_body(spec, &task.id)?);
+            let id = &task.id;
+            let text = self.task_body(spec, id)?;
             if !TaskStatus::ALL.iter().any(|&status| task.is(status)) {
                 problems.push(format!("task {id} has the unknown status `{}`", task.status));
             }
@@ -77,7 +78,9 @@ impl Store {
             );
         }
         let mut unblocked = spec.clone();
-        unblocked.tasks.iter_mut().for_each(|task| task.status = "todo".into());
+        for task in &mut unblocked.tasks {
+            task.status = "todo".into();
+        }
         if problems.is_empty() && unblocked.runnable_tasks().len() < spec.tasks.len() {
             problems.push("its tasks depend on each other in a circle".into());
         }

@@ -1,3 +1,6 @@
+//! Decides whether a stage may touch a path or use a capability.
+
+use super::grant::Description;
 use super::{Capability, Globs, Grant, Name, Origin, ProtectedPath, Refusal};
 use crate::base::{Error, ErrorKind, Result};
 use crate::repo::{Listing, RepoPath};
@@ -10,7 +13,7 @@ pub enum Right {
 }
 
 impl Right {
-    /// Its key in a grant.
+    /// The right's key in a grant.
     pub fn key(self) -> &'static str {
         match self {
             Self::Read => "read",
@@ -28,12 +31,12 @@ impl Right {
     }
 }
 
-/// What a stage holds: that which the project grants *and* its manifest requests. This is the one
-/// place where a path is allowed or refused.
+/// What a stage may do: only what the project grants *and* the stage's manifest requests. This is the one place
+/// where a path is allowed or refused.
 #[derive(Debug, Clone, Default)]
 pub struct Access {
     pub granted: Grant,
-    /// `None` for a program with no manifest, which holds what it is granted.
+    /// `None` for a program with no manifest, which may do all that it is granted.
     pub requested: Option<Grant>,
 }
 
@@ -73,7 +76,8 @@ impl Access {
         files.filtered(|entry| self.allows(Right::Read, &entry.path))
     }
 
-    /// How many of `files` a stage that asks for `@secrets` would see, if only its grant named them.
+    /// How many of `files` are likely secrets that the stage requests with `@secrets`, and that its grant doesn't
+    /// name.
     pub fn withheld_secrets(&self, files: &Listing) -> usize {
         let is_asked = self.requested.as_ref().is_some_and(|requested| requested.read.has_secrets());
         let is_withheld = |path: &RepoPath| {
@@ -91,19 +95,23 @@ impl Access {
         self.sides().all(|grant| grant.has(capability))
     }
 
-    /// As `has`, with the denial that says how to allow it.
+    /// As [`Self::has`], but a missing capability is an error that says how to allow it.
     pub fn require(&self, capability: Capability<'_>, stage: &Name, origin: Origin) -> Result<()> {
         if self.has(capability) {
             return Ok(());
         }
-        let (action, key, value, edit) = capability.describe();
-        let for_author = self.requested.as_ref().filter(|requested| !requested.has(capability));
-        Err(Error::new(ErrorKind::Denied, format!("stage `{stage}` may not {action}"))
-            .hints(for_author.map(|_| format!("its author has to {edit} under [requests] in its stage.toml")))
-            .hints((!self.granted.has(capability)).then(|| origin.how_to_allow(stage, key, &value, &edit))))
+        let Description { action, key, value, edit } = capability.describe();
+        let mut error = Error::new(ErrorKind::Denied, format!("stage `{stage}` may not {action}"));
+        if self.requested.as_ref().is_some_and(|requested| !requested.has(capability)) {
+            error = error.hint(format!("its author has to {edit} under [requests] in its stage.toml"));
+        }
+        if !self.granted.has(capability) {
+            error = error.hint(origin.how_to_allow(stage, key, &value, &edit));
+        }
+        Err(error)
     }
 
-    /// Whether it can do anything that has to be journaled, beyond asking the person.
+    /// Whether the stage has any capability whose use is journaled. Asking the person needs no capability.
     pub fn has_effects(&self) -> bool {
         self.granted.capabilities().any(|capability| self.has(capability))
     }
@@ -118,6 +126,7 @@ impl Access {
         self.sides().all(|grant| right.of(grant).reaches_into(folder.as_str()))
     }
 
+    /// The grant, and the request if there is one.
     fn sides(&self) -> impl Iterator<Item = &Grant> {
         std::iter::once(&self.granted).chain(&self.requested)
     }

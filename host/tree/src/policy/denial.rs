@@ -1,3 +1,5 @@
+//! Why a stage was refused a path, and the message that says how to allow it.
+
 use std::borrow::Cow;
 
 use super::{Access, CONFIG_PATH, Globs, Name, Right};
@@ -8,12 +10,12 @@ use crate::base::{Error, ErrorKind};
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Refusal {
     NotGranted,
-    /// The grant's own `!` glob leaves it out.
+    /// A `!` glob of the grant leaves the path out.
     Excluded,
     NotRequested,
-    /// A broad glob doesn't cover it, for this reason.
+    /// The grant has to name the path, for this reason. A broad glob such as `**` is not enough.
     NotNamed(&'static str),
-    /// No grant could allow it, for this reason.
+    /// No grant could allow the path, for this reason.
     Never(Cow<'static, str>),
 }
 
@@ -25,10 +27,11 @@ pub enum Origin {
 }
 
 impl Origin {
-    /// `edit` is the change to the stage's table; `key` and `value` make the flag.
+    /// The hint that says how to allow something. For the config it gives `edit`, a change to the stage's table. For
+    /// flags it gives `--KEY VALUE`.
     pub fn how_to_allow(self, stage: &Name, key: &str, value: &str, edit: &str) -> String {
         match self {
-            // `--agent` chooses the back end.
+            // The flag for `agent` has another name, since `--agent` chooses the back end.
             Self::Flags => format!(
                 "to allow it, pass `--{} {}`",
                 if key == "agent" { "allow-agent" } else { key },
@@ -45,7 +48,7 @@ impl Origin {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Denial {
     pub right: Right,
-    /// As the stage gave it, so perhaps not a valid path. A folder ends in `/`.
+    /// The path as the stage gave it, so perhaps not a valid one. A folder ends in `/`.
     pub path: String,
     pub refusal: Refusal,
 }

@@ -1,3 +1,5 @@
+//! The lists of globs in grants, manifests and guards.
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -24,12 +26,13 @@ pub struct Globs(Arc<Compiled>);
 #[derive(Default)]
 struct Compiled {
     written: Vec<String>,
-    /// In the order of `include`.
+    /// The text of each glob in `include`, in the same order.
     patterns: Vec<String>,
     include: GlobSet,
     exclude: GlobSet,
-    /// `**` is there. It is by far the most common glob, and needs no regex.
+    /// The list has `**`, which is by far the most common glob and needs no regex.
     everything: bool,
+    /// The list has `@secrets`.
     secrets: bool,
 }
 
@@ -90,12 +93,12 @@ impl Globs {
         &self.0.written
     }
 
-    /// Whether it can match nothing.
+    /// Whether no path can match the list.
     pub fn is_empty(&self) -> bool {
         !self.0.everything && !self.0.secrets && self.0.patterns.is_empty()
     }
 
-    /// Whether it covers every file, likely secrets included.
+    /// Whether the list covers every file, likely secrets included.
     pub(super) fn is_unbounded(&self) -> bool {
         self.0.everything && self.0.secrets && self.0.exclude.is_empty()
     }

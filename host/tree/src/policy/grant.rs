@@ -1,3 +1,5 @@
+//! Grants: what a stage's manifest requests, or what a project gives a stage.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -109,14 +111,30 @@ pub enum Capability<'a> {
     Secret(&'a str),
 }
 
+pub(super) struct Description {
+    /// Fits after "may" and "may not".
+    pub action: String,
+    /// The capability's key in a grant, and its value there.
+    pub key: &'static str,
+    pub value: String,
+    /// The change to a grant that adds the capability.
+    pub edit: String,
+}
+
 impl Capability<'_> {
-    /// What it is to do this, its key in a grant, its value there, and the edit that adds it.
-    pub(super) fn describe(self) -> (String, &'static str, String, String) {
-        let listed = |action: String, key, value: &str| {
-            (action, key, value.to_owned(), format!("add {value:?} to `{key}`"))
+    /// The words that a denial needs for this capability.
+    pub(super) fn describe(self) -> Description {
+        let listed = |action: String, key, value: &str| Description {
+            action,
+            key,
+            value: value.to_owned(),
+            edit: format!("add {value:?} to `{key}`"),
         };
-        let level = |action: &str, key, value: &str| {
-            (action.to_owned(), key, value.to_owned(), format!("set `{key} = {value:?}`"))
+        let level = |action: &str, key, value: &str| Description {
+            action: action.to_owned(),
+            key,
+            value: value.to_owned(),
+            edit: format!("set `{key} = {value:?}`"),
         };
         match self {
             Self::Command("*") => listed("run every command of the project's".into(), "commands", "*"),
@@ -139,7 +157,7 @@ impl Capability<'_> {
         }
     }
 
-    /// What the person should know that it brings with it.
+    /// What else the capability lets a stage do, as words to follow its description.
     fn implies(self) -> &'static str {
         match self {
             Self::Command(_) => ", and so see the whole tree, its history and all that the command is given",
@@ -156,7 +174,7 @@ impl Capability<'_> {
 }
 
 impl Grant {
-    /// Both grants together.
+    /// A grant of all that either grant allows.
     pub fn with(&self, more: &Self) -> Result<Self, String> {
         Ok(Self {
             read: self.read.with(more.read.written())?,
@@ -183,7 +201,8 @@ impl Grant {
         }
     }
 
-    /// Each key and its value, as they are written in the config. A key that is left out may keep a bundled grant.
+    /// Every key and its value, as written in the config. None is left out, since a missing key would keep the
+    /// bundled grant's value.
     pub fn settings(&self) -> [(&'static str, serde_json::Value); 9] {
         use serde_json::json;
         let Self { read, write, executable, commands, agent, specs, forge, http, secrets } = self;
@@ -225,17 +244,18 @@ impl Grant {
             .chain(self.secrets.iter().map(|name| Capability::Secret(name)))
     }
 
-    /// One line for each thing that it allows.
+    /// One line for each thing that the grant allows.
     pub fn in_words(&self) -> Vec<String> {
         let rights =
             [("read", &self.read), ("write", &self.write), ("set the executable bit on", &self.executable)];
         let held = rights.into_iter().filter(|(_, globs)| !globs.is_empty());
-        let others = self.capabilities().map(|capability| capability.describe().0 + capability.implies());
+        let others =
+            self.capabilities().map(|capability| capability.describe().action + capability.implies());
         held.map(|(verb, globs)| format!("{verb} {}", globs_in_words(globs))).chain(others).collect()
     }
 }
 
-/// A grant of all meets a request for some, and the other way round.
+/// Whether `listed` has `name`. A `*` on either side matches anything.
 fn lists(listed: &[String], name: &str) -> bool {
     listed.iter().any(|entry| entry == name || entry == "*" || name == "*")
 }

@@ -1,3 +1,5 @@
+//! The limits on a stage's time, memory, output and changes.
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
@@ -39,6 +41,14 @@ enum Unit {
     Count,
 }
 
+struct Definition {
+    key: &'static str,
+    unit: Unit,
+    default: u64,
+    /// What a stage that broke the limit did, in words.
+    breach: &'static str,
+}
+
 impl Limit {
     pub const ALL: [Self; 8] = [
         Self::Timeout,
@@ -51,9 +61,8 @@ impl Limit {
         Self::Effects,
     ];
 
-    /// Its key, its unit, its default, and what breaking it is called.
-    fn row(self) -> (&'static str, Unit, u64, &'static str) {
-        match self {
+    fn definition(self) -> Definition {
+        let (key, unit, default, breach) = match self {
             Self::Timeout => ("timeout", Unit::Milliseconds, 120_000, "ran for longer than"),
             Self::Memory => ("memory", Unit::Bytes, 512 * MIB, "needed more memory than"),
             Self::Output => ("output", Unit::Bytes, 8 * MIB, "returned more than"),
@@ -62,27 +71,26 @@ impl Limit {
             Self::Handles => ("handles", Unit::Count, 10_000, "held more handles than"),
             Self::Effects => ("effects", Unit::Count, 10_000, "had more effects than"),
             Self::CompileTime => ("compile_time", Unit::Milliseconds, 60_000, "took longer to compile than"),
-        }
+        };
+        Definition { key, unit, default, breach }
     }
 
     pub fn key(self) -> &'static str {
-        self.row().0
+        self.definition().key
     }
 
     pub fn parse(self, text: &str) -> Result<u64, String> {
-        let (value, example) = match self.row().1 {
+        let (value, example) = match self.definition().unit {
             Unit::Milliseconds => (
                 humantime::parse_duration(text).ok().and_then(|time| u64::try_from(time.as_millis()).ok()),
                 r#"a time such as "30s" or "5m""#,
             ),
             // A bare number would be bytes, which nobody means.
-            Unit::Bytes => (
-                text.parse::<ByteSize>()
-                    .ok()
-                    .filter(|_| text.ends_with(char::is_alphabetic))
-                    .map(|size| size.as_u64()),
-                r#"a size such as "64MiB""#,
-            ),
+            Unit::Bytes => {
+                let has_unit = text.ends_with(char::is_alphabetic);
+                let size = if has_unit { text.parse::<ByteSize>().ok() } else { None };
+                (size.map(|size| size.as_u64()), r#"a size such as "64MiB""#)
+            }
             Unit::Count => (text.parse().ok(), "a whole number"),
         };
         value
@@ -91,7 +99,7 @@ impl Limit {
     }
 
     pub fn show(self, value: u64) -> String {
-        match self.row().1 {
+        match self.definition().unit {
             Unit::Milliseconds => humantime::format_duration(Duration::from_millis(value)).to_string(),
             Unit::Bytes => ByteSize(value).to_string().replace(".0 ", " ").replace(' ', ""),
             Unit::Count => value.to_string(),
@@ -99,14 +107,14 @@ impl Limit {
     }
 }
 
-/// The limits that someone set.
+/// The limits that the config or a flag sets. The others keep their defaults.
 #[derive(Debug, Clone, Default)]
 pub struct LimitSettings(pub BTreeMap<Limit, u64>);
 
 impl Serialize for LimitSettings {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let exact = |limit: Limit, value: u64| {
-            if let Unit::Bytes = limit.row().1 { format!("{value}B") } else { limit.show(value) }
+            if let Unit::Bytes = limit.definition().unit { format!("{value}B") } else { limit.show(value) }
         };
         serializer.collect_map(self.0.iter().map(|(&limit, &value)| (limit, exact(limit, value))))
     }
@@ -170,7 +178,7 @@ pub struct Limits([u64; Limit::ALL.len()]);
 
 impl Default for Limits {
     fn default() -> Self {
-        Self(Limit::ALL.map(|limit| limit.row().2))
+        Self(Limit::ALL.map(|limit| limit.definition().default))
     }
 }
 
@@ -200,10 +208,10 @@ impl Breach {
         self.to_error_needing(0, stage, limits, origin)
     }
 
-    /// The same where the amount that would have been enough is known.
+    /// As [`Self::to_error`], where the amount that would have been enough is known.
     pub fn to_error_needing(self, needed: u64, stage: &Name, limits: &Limits, origin: Origin) -> Error {
         let Self(limit) = self;
-        let (key, _, _, broke) = limit.row();
+        let Definition { key, breach: broke, .. } = limit.definition();
         let value = limits.get(limit);
         let more =
             limit.show(value.saturating_mul(2).max(needed.checked_next_power_of_two().unwrap_or(needed)));

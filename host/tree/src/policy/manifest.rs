@@ -20,13 +20,13 @@ pub struct Manifest {
     #[serde(default)]
     pub requests: Grant,
     pub config: Option<Schema>,
-    /// The keys of its config in which the host fills in `{{variable}}`.
+    /// The keys of the stage's config in which the host fills in `{{variable}}`.
     #[serde(default)]
     pub templates: Vec<String>,
 }
 
 impl Manifest {
-    /// The custom section that holds it.
+    /// The WebAssembly custom section that holds a manifest.
     pub const SECTION: &str = "stagekeep:manifest";
 
     pub fn parse(bytes: &[u8]) -> Result<Self> {

@@ -25,12 +25,12 @@ impl Meter {
         charged.map(drop).map_err(|_| Breach(limit))
     }
 
-    /// The clock starts at the first call, so time in the queue for a core is free.
+    /// The time since the first call of this function, so that a stage is not charged for waiting for a core.
     pub fn elapsed(&self) -> Duration {
         self.started.get_or_init(Instant::now).elapsed()
     }
 
-    /// Commands and agents have timeouts of their own, so their time is not the stage's.
+    /// Runs `wait` without charging its time to the stage. Commands and agents have timeouts of their own.
     pub fn excuse<T>(&self, wait: impl FnOnce() -> T) -> T {
         let before = self.elapsed();
         let result = wait();

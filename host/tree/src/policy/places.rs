@@ -1,12 +1,13 @@
-//! Places that a broad glob doesn't cover.
+//! Sensitive paths, which a grant has to name: likely secrets, and files that run later outside the sandbox. A broad
+//! glob such as `**` doesn't cover them.
 
 use unicode_normalization::UnicodeNormalization;
 
-/// Something in a path that calls for a grant that names it.
+/// One kind of sensitive path.
 #[derive(Debug, PartialEq, Eq)]
 pub struct ProtectedPath {
-    mark: Mark,
-    /// Reading it needs naming too, not only writing.
+    pattern: Pattern,
+    /// A grant has to name the path for reading too, not only for writing.
     pub is_secret: bool,
     ci: Option<CiFile>,
 }
@@ -14,14 +15,14 @@ pub struct ProtectedPath {
 /// A file that makes a CI service run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum CiFile {
-    /// In the syntax of GitHub Actions, which says when it runs.
+    /// A file in the syntax of GitHub Actions, which says when the workflow runs.
     Workflow,
-    /// Of a service whose own settings say when it runs.
+    /// The file of a service whose own settings say when it runs.
     Other,
 }
 
 #[derive(Debug, PartialEq, Eq)]
-enum Mark {
+enum Pattern {
     File(&'static str),
     FilePrefix(&'static str),
     FileSuffix(&'static str),
@@ -29,19 +30,19 @@ enum Mark {
     Folder(&'static str),
 }
 
-const fn secret(mark: Mark) -> ProtectedPath {
-    ProtectedPath { mark, is_secret: true, ci: None }
+const fn secret(pattern: Pattern) -> ProtectedPath {
+    ProtectedPath { pattern, is_secret: true, ci: None }
 }
 
-const fn runs_later(mark: Mark) -> ProtectedPath {
-    ProtectedPath { mark, is_secret: false, ci: None }
+const fn runs_later(pattern: Pattern) -> ProtectedPath {
+    ProtectedPath { pattern, is_secret: false, ci: None }
 }
 
-const fn ci(kind: CiFile, mark: Mark) -> ProtectedPath {
-    ProtectedPath { mark, is_secret: false, ci: Some(kind) }
+const fn ci(kind: CiFile, pattern: Pattern) -> ProtectedPath {
+    ProtectedPath { pattern, is_secret: false, ci: Some(kind) }
 }
 
-use Mark::{File, FilePrefix, FileSuffix, Folder};
+use Pattern::{File, FilePrefix, FileSuffix, Folder};
 
 pub(super) const SECRETS: &[ProtectedPath] = &[
     secret(FilePrefix(".env")),
@@ -119,14 +120,15 @@ const RUN_LATER: &[ProtectedPath] = &[
 ];
 
 impl ProtectedPath {
-    /// The places that `path` lies in, under any letter case. With `secrets_only`, just those.
+    /// The sensitive places that `path` lies in, in any letter case. With `secrets_only`, only the likely secrets.
     pub(super) fn all_in(path: &str, secrets_only: bool) -> impl Iterator<Item = &'static Self> {
         let folded = Self::fold(path);
         let run_later = if secrets_only { &[] } else { RUN_LATER };
         let name_at = folded.rfind('/').map_or(0, |slash| slash + 1);
         let has_dot_folder = folded[..name_at].contains('.') || folded[name_at..].starts_with('.');
         SECRETS.iter().chain(run_later).filter(move |place| {
-            (has_dot_folder || !matches!(place.mark, Folder(_))) && place.is_in(&folded, &folded[name_at..])
+            (has_dot_folder || !matches!(place.pattern, Folder(_)))
+                && place.is_in(&folded, &folded[name_at..])
         })
     }
 
@@ -137,13 +139,13 @@ impl ProtectedPath {
         self.is_in(&folded, folded.rsplit('/').next().unwrap_or_default())
     }
 
-    /// What kind of CI file `path` is. Services look for theirs only at the repository's root.
+    /// What kind of CI file `path` is. Services look for their files only from the repository's root.
     pub fn ci_file(path: &str) -> Option<CiFile> {
         let folded = path.to_ascii_lowercase();
         let inside = |folder: &str| folded.strip_prefix(folder)?.strip_prefix('/');
         let is_workflow =
             |name: &str| !name.contains('/') && (name.ends_with(".yml") || name.ends_with(".yaml"));
-        let place = RUN_LATER.iter().find(|place| match (place.ci, &place.mark) {
+        let place = RUN_LATER.iter().find(|place| match (place.ci, &place.pattern) {
             (Some(CiFile::Workflow), Folder(folder)) => inside(folder).is_some_and(is_workflow),
             (Some(CiFile::Other), Folder(folder)) => inside(folder).is_some(),
             (Some(_), File(file)) => folded == *file,
@@ -157,13 +159,13 @@ impl ProtectedPath {
         if path.is_ascii() {
             return path.to_ascii_lowercase();
         }
-        // HFS+ skips these.
+        // HFS+ ignores these characters in names.
         let counts = |c: &char| !matches!(c, '\u{200c}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{206a}'..='\u{206f}' | '\u{feff}');
         path.nfd().filter(counts).flat_map(char::to_uppercase).flat_map(char::to_lowercase).nfd().collect()
     }
 
     fn is_in(&self, path: &str, name: &str) -> bool {
-        match self.mark {
+        match self.pattern {
             File(file) => name == file,
             FilePrefix(prefix) => name.starts_with(prefix),
             FileSuffix(suffix) => name.ends_with(suffix),

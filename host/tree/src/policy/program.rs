@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use wasmparser::{BinaryReaderError, Chunk, Encoding, Parser, Payload};
 
 use super::Manifest;
-use super::program_file::{Note, Stamp};
+use super::program_file::{CachedInspection, FileVersion};
 use crate::base::{Digest, Error, Result, files};
 
 /// The version of `stagekeep:stage` that this host implements.
@@ -37,8 +37,8 @@ pub struct Program {
     pub manifest: Option<Manifest>,
     pub imports: Vec<String>,
     pub exports: Vec<String>,
-    /// What would spare the next process from reading the file.
-    note: Option<(PathBuf, Note)>,
+    /// What [`Self::remember_file`] stores, so that the next process need not read the file at this path.
+    cached: Option<(PathBuf, CachedInspection)>,
 }
 
 #[derive(Debug)]
@@ -47,8 +47,9 @@ enum Contents {
     Unread(PathBuf),
 }
 
+/// What a program's top-level sections say.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct Survey {
+pub(super) struct Sections {
     is_module: bool,
     imports: Vec<String>,
     exports: Vec<String>,
@@ -58,15 +59,19 @@ pub(super) struct Survey {
 impl Program {
     /// `None` if there is no such file.
     pub fn open(path: &Path) -> Result<Option<Self>> {
-        let stamp = Stamp::of(path);
-        if let Some(Note { stamp, digest, survey }) = stamp.as_ref().and_then(|stamp| Note::find(path, stamp))
+        let version = FileVersion::of(path);
+        if let Some(CachedInspection { version, digest, sections }) =
+            version.as_ref().and_then(|version| CachedInspection::find(path, version))
         {
-            return Self::of(Contents::Unread(path.into()), stamp.size(), digest, survey).map(Some);
+            return Self::of(Contents::Unread(path.into()), version.size, digest, sections).map(Some);
         }
         let Some(bytes) = files::read_within(path, MAX_PROGRAM_BYTES)? else { return Ok(None) };
-        let (digest, survey, size) = (Digest::of(&bytes), Survey::of(&bytes)?, bytes.len() as u64);
-        let note = stamp.map(|stamp| (path.into(), Note { stamp, digest, survey: survey.clone() }));
-        Ok(Some(Self { note, ..Self::of(Contents::Held(bytes.into()), size, digest, survey)? }))
+        let digest = Digest::of(&bytes);
+        let sections = Sections::of(&bytes)?;
+        let size = bytes.len() as u64;
+        let cached = version
+            .map(|version| (path.into(), CachedInspection { version, digest, sections: sections.clone() }));
+        Ok(Some(Self { cached, ..Self::of(Contents::Held(bytes.into()), size, digest, sections)? }))
     }
 
     pub fn inspect(bytes: Cow<'static, [u8]>) -> Result<Self> {
@@ -74,11 +79,12 @@ impl Program {
     }
 
     pub fn with_digest(digest: Digest, bytes: Cow<'static, [u8]>) -> Result<Self> {
-        let (size, survey) = (bytes.len() as u64, Survey::of(&bytes)?);
-        Self::of(Contents::Held(bytes), size, digest, survey)
+        let size = bytes.len() as u64;
+        let sections = Sections::of(&bytes)?;
+        Self::of(Contents::Held(bytes), size, digest, sections)
     }
 
-    /// They always have the program's digest.
+    /// The program's bytes. If they are read from its file again, they are checked against the digest.
     pub fn bytes(&self) -> Result<Cow<'_, [u8]>> {
         match &self.contents {
             Contents::Held(bytes) => Ok(Cow::Borrowed(bytes)),
@@ -94,13 +100,16 @@ impl Program {
     }
 
     pub fn remember_file(&self) {
-        self.note.iter().for_each(|(path, note)| note.keep(path));
+        if let Some((path, cached)) = &self.cached {
+            cached.keep(path);
+        }
     }
 
-    fn of(contents: Contents, size: u64, digest: Digest, survey: Survey) -> Result<Self> {
-        survey.imports.iter().try_for_each(|import| check_version(import))?;
-        let exports = |wanted: &str| survey.exports.iter().any(|name| name.split('@').next() == Some(wanted));
-        let shape = match survey.is_module {
+    fn of(contents: Contents, size: u64, digest: Digest, sections: Sections) -> Result<Self> {
+        sections.imports.iter().try_for_each(|import| check_version(import))?;
+        let exports =
+            |wanted: &str| sections.exports.iter().any(|name| name.split('@').next() == Some(wanted));
+        let shape = match sections.is_module {
             true if exports("_start") => Shape::Module,
             false if exports("run") => Shape::Stage,
             false if exports("wasi:cli/run") => Shape::Command,
@@ -110,7 +119,7 @@ impl Program {
                 ));
             }
         };
-        let manifest = match &survey.manifests[..] {
+        let manifest = match &sections.manifests[..] {
             [] => None,
             [only] => Some(Manifest::parse(only).map_err(|error| {
                 error.hint("its author has to fix that; if the stage is newer than this stagekeep, upgrade stagekeep")
@@ -123,9 +132,9 @@ impl Program {
             digest,
             shape,
             manifest,
-            imports: survey.imports,
-            exports: survey.exports,
-            note: None,
+            imports: sections.imports,
+            exports: sections.exports,
+            cached: None,
         })
     }
 
@@ -134,7 +143,7 @@ impl Program {
     }
 }
 
-impl Survey {
+impl Sections {
     fn of(bytes: &[u8]) -> Result<Self> {
         if !bytes.starts_with(b"\0asm") {
             let hint = match bytes.starts_with(b"version https://git-lfs") {
@@ -143,14 +152,14 @@ impl Survey {
             };
             return Err(Error::input("it is not WebAssembly").hint(hint));
         }
-        survey(bytes).map_err(|error| {
+        read_sections(bytes).map_err(|error| {
             Error::input(format!("it is damaged or cut short: {error}")).hint("build or download it again")
         })
     }
 }
 
-fn survey(bytes: &[u8]) -> Result<Survey, BinaryReaderError> {
-    let mut survey = Survey::default();
+fn read_sections(bytes: &[u8]) -> Result<Sections, BinaryReaderError> {
+    let mut sections = Sections::default();
     let mut parser = Parser::new(0);
     let mut outer = Vec::new();
     let mut rest = bytes;
@@ -158,7 +167,7 @@ fn survey(bytes: &[u8]) -> Result<Survey, BinaryReaderError> {
         rest = &rest[consumed..];
         match payload {
             Payload::Version { encoding, .. } if outer.is_empty() => {
-                survey.is_module = encoding == Encoding::Module
+                sections.is_module = encoding == Encoding::Module
             }
             Payload::ModuleSection { parser: inner, .. }
             | Payload::ComponentSection { parser: inner, .. } => {
@@ -169,21 +178,21 @@ fn survey(bytes: &[u8]) -> Result<Survey, BinaryReaderError> {
                 rest = &rest[size as usize..];
             }
             Payload::CustomSection(section) if section.name() == Manifest::SECTION => {
-                survey.manifests.push(section.data().into())
+                sections.manifests.push(section.data().into())
             }
             Payload::ComponentImportSection(section) if outer.is_empty() => {
                 for import in section {
-                    survey.imports.push(import?.name.name.to_owned());
+                    sections.imports.push(import?.name.name.to_owned());
                 }
             }
             Payload::ComponentExportSection(section) if outer.is_empty() => {
                 for export in section {
-                    survey.exports.push(export?.name.name.into());
+                    sections.exports.push(export?.name.name.into());
                 }
             }
             Payload::ExportSection(section) if outer.is_empty() => {
                 for export in section {
-                    survey.exports.push(export?.name.into());
+                    sections.exports.push(export?.name.into());
                 }
             }
             Payload::End(_) => match outer.pop() {
@@ -193,7 +202,7 @@ fn survey(bytes: &[u8]) -> Result<Survey, BinaryReaderError> {
             _ => {}
         }
     }
-    Ok(survey)
+    Ok(sections)
 }
 
 /// Refuses an import of a version that we don't implement, and says which side to upgrade. The linker would only

@@ -28,9 +28,9 @@ const INSTRUCTION_FOLDERS: [&str; 10] = [
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Protection {
-    /// In `.flow/`.
+    /// The path is in `.flow/`.
     Store,
-    /// One of the places that a grant has to name.
+    /// The path is one of the sensitive places that a grant has to name.
     ProtectedPath,
     Instructions,
     Submodule,
@@ -47,7 +47,7 @@ impl Protection {
         }
     }
 
-    /// Fits after "which", for one path or several.
+    /// The reason, in words that fit after "which", for one path or several.
     pub fn in_words(self) -> &'static str {
         match self {
             Self::Store => "stagekeep reads as its settings or as another spec",
@@ -58,7 +58,8 @@ impl Protection {
     }
 }
 
-/// The bundled stages also hand the root's `CONTRIBUTING.md` to agents as the project's rules.
+/// Whether agents take the file at `path` as instructions. That includes the root's `CONTRIBUTING.md`, which the
+/// bundled stages hand to agents as the project's rules.
 pub fn instructs_agents(path: &str) -> bool {
     let folded = format!("/{}", ProtectedPath::fold(path));
     folded == "/contributing.md"

@@ -3,11 +3,13 @@
 use super::{AgentRight, ForgeVerb, Grant, Right};
 
 impl Grant {
-    /// What it could do with two of its requests together, which neither says alone.
+    /// Warnings about what a stage could do by combining its requests, which no single request shows.
     pub fn dangers(&self) -> Vec<&'static str> {
-        let (reads, writes, runs) =
-            (!self.read.is_empty(), !self.write.is_empty(), !self.commands.is_empty());
-        let (edits, asks) = (self.agent == Some(AgentRight::Edit), self.agent >= Some(AgentRight::Ask));
+        let reads = !self.read.is_empty();
+        let writes = !self.write.is_empty();
+        let runs = !self.commands.is_empty();
+        let edits = self.agent == Some(AgentRight::Edit);
+        let asks = self.agent >= Some(AgentRight::Ask);
         let sees = reads || runs || edits;
         let posts = self.forge.iter().any(|verb| matches!(verb, ForgeVerb::Comment | ForgeVerb::Open));
         let dangers = [
@@ -30,7 +32,8 @@ impl Grant {
         dangers.into_iter().filter_map(|(applies, danger)| applies.then_some(danger)).collect()
     }
 
-    /// Whether it may allow anything that `earlier` doesn't. A glob that is spelled differently counts as more.
+    /// Whether this grant may allow anything that `earlier` doesn't. A glob that is spelled differently counts as
+    /// more.
     pub fn exceeds(&self, earlier: &Self) -> bool {
         let is_wider = |right: Right| {
             let (new, old) = (right.of(self).written(), right.of(earlier).written());

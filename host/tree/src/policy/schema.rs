@@ -1,9 +1,12 @@
+//! JSON Schemas that stages supply, for their config and for agents' answers.
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::base::text::clip;
 
-/// With every `$ref` written out. A few lines of references can otherwise stand for billions of checks.
+/// The most values in a schema, with every `$ref` written out. A few lines of references could otherwise stand for
+/// billions of checks.
 const MAX_NODES: usize = 20_000;
 const MAX_DEPTH: usize = 64;
 
@@ -14,7 +17,7 @@ pub struct Schema(Value);
 
 /// Where a value breaks its schema.
 #[derive(Debug)]
-pub struct Fault {
+pub struct Violation {
     /// A JSON pointer.
     pub at: String,
     pub message: String,
@@ -35,24 +38,24 @@ impl Schema {
     }
 
     pub fn validator(&self) -> Result<jsonschema::Validator, String> {
-        // The default engine backtracks.
+        // The default regex engine backtracks, so a pattern could take for ever.
         let options = jsonschema::options().with_pattern_options(jsonschema::PatternOptions::regex());
         options
             .build(&self.0)
             .map_err(|error| format!("the schema is not valid: {}", clip(&error.to_string(), 300)))
     }
 
-    /// The first fault in `value`. An `Err` means that the schema itself is bad.
-    pub fn fault_in(&self, value: &Value) -> Result<Option<Fault>, String> {
+    /// The first way in which `value` breaks the schema. An `Err` means that the schema itself is bad.
+    pub fn fault_in(&self, value: &Value) -> Result<Option<Violation>, String> {
         let fault = self.validator()?.validate(value).err();
-        Ok(fault.map(|fault| Fault {
+        Ok(fault.map(|fault| Violation {
             at: fault.instance_path().to_string(),
             message: clip(&fault.to_string(), 500),
         }))
     }
 }
 
-impl std::fmt::Display for Fault {
+impl std::fmt::Display for Violation {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         if self.at.is_empty() {
             f.write_str(&self.message)
@@ -72,12 +75,12 @@ impl TryFrom<Value> for Schema {
     type Error = String;
 
     fn try_from(schema: Value) -> Result<Self, String> {
-        weigh(&schema, &schema, 0, &mut 0)?;
+        check_size(&schema, &schema, 0, &mut 0)?;
         Ok(Self(schema))
     }
 }
 
-fn weigh(root: &Value, node: &Value, depth: usize, nodes: &mut usize) -> Result<(), String> {
+fn check_size(root: &Value, node: &Value, depth: usize, nodes: &mut usize) -> Result<(), String> {
     *nodes += 1;
     if *nodes > MAX_NODES || depth > MAX_DEPTH {
         return Err(format!(
@@ -85,14 +88,14 @@ fn weigh(root: &Value, node: &Value, depth: usize, nodes: &mut usize) -> Result<
         ));
     }
     match node {
-        Value::Array(items) => items.iter().try_for_each(|item| weigh(root, item, depth + 1, nodes)),
+        Value::Array(items) => items.iter().try_for_each(|item| check_size(root, item, depth + 1, nodes)),
         Value::Object(members) => members.iter().try_for_each(|(key, value)| match (key.as_str(), value) {
             ("$ref", Value::String(target)) => {
                 let found = target
                     .strip_prefix('#')
                     .filter(|_| !target.contains('%'))
                     .and_then(|at| root.pointer(at));
-                weigh(
+                check_size(
                     root,
                     found.ok_or_else(|| format!("`$ref` has to point into the schema, not to `{target}`"))?,
                     depth + 1,
@@ -107,7 +110,7 @@ fn weigh(root: &Value, node: &Value, depth: usize, nodes: &mut usize) -> Result<
                 Err(format!("a nested `{key}` is not supported in a schema"))
             }
             ("const" | "default" | "enum" | "examples", _) if !value.to_string().contains("$ref") => Ok(()),
-            _ => weigh(root, value, depth + 1, nodes),
+            _ => check_size(root, value, depth + 1, nodes),
         }),
         _ => Ok(()),
     }

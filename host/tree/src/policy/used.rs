@@ -17,7 +17,8 @@ pub struct Used {
 }
 
 impl Access {
-    /// Globs that cover `paths`, and none of `files` that the grant doesn't. Failing that, the grant's own.
+    /// A few globs that cover `paths`, and none of `files` outside the grant. If there are none, the grant's own
+    /// globs.
     pub fn narrowed(&self, right: Right, paths: &BTreeSet<RepoPath>, files: &Listing) -> Globs {
         let literal = |path: &RepoPath| Globs::literal(path.as_str());
         let is_most = paths.len() > MOST_GLOBS && paths.len() * 2 > files.len();
@@ -46,12 +47,15 @@ impl Access {
     }
 }
 
-/// One glob for each top folder, and perhaps each extension in it, from the deepest folder that its paths share.
+/// Groups `paths` by top folder and, `with_extension`, by extension. Gives one glob for each group, which starts at
+/// the deepest folder that the group's paths share.
 fn by_folder(paths: &BTreeSet<RepoPath>, with_extension: bool) -> Vec<String> {
     let mut groups: BTreeMap<_, Vec<&RepoPath>> = BTreeMap::new();
     for path in paths {
-        let extension =
-            path.name().rsplit_once('.').map(|(_, extension)| extension).filter(|_| with_extension);
+        let extension = match path.name().rsplit_once('.') {
+            Some((_, extension)) if with_extension => Some(extension),
+            _ => None,
+        };
         groups.entry((path.folders().next(), extension)).or_default().push(path);
     }
     let globs = |((_, extension), group): ((_, Option<&str>), Vec<&RepoPath>)| {

@@ -14,7 +14,7 @@ use crate::base::{Error, ErrorKind, IoContext, Result, files, interrupt};
 /// Unless `core.autocrlf` is on, git stores a file that has none of these as it is.
 const CONVERTING: [&str; 6] = ["text", "eol", "crlf", "ident", "working-tree-encoding", "filter"];
 
-/// The user's settings for these are about their own index and checkout.
+/// Overrides for settings that concern only the user's own index and checkout.
 const PLAIN_INDEX: [&str; 4] =
     ["core.sparseCheckout=false", "core.splitIndex=false", "core.ignoreStat=false", "core.ignoreCase=false"];
 
@@ -26,7 +26,7 @@ const IN_CHECKOUT: &str =
 pub(super) enum Purpose {
     /// As `git add`: stores the blobs, and refuses what `core.safecrlf` or an encoding forbids.
     Commit,
-    /// For the store's files. We write them with LF, which `core.safecrlf` must not refuse.
+    /// As `Commit`, for the files in `.flow/`. We write those with LF, which `core.safecrlf` must not refuse.
     Record,
     /// As `git status`: only the ids and modes of the result count.
     Compare,
@@ -46,7 +46,8 @@ impl Snapshots {
         }
         let core = CoreSettings::read(&self.repo)?;
         let mut known = Conversions::read(&self.repo);
-        let (mut added, mut unknown) = (Vec::new(), Vec::new());
+        let mut added = Vec::new();
+        let mut unknown = Vec::new();
         for entry in &changed {
             match old.find(&entry.path) {
                 Some(old) if core.is_same_kind(entry, old) && known.is_same_content(entry, old) => {
@@ -72,7 +73,8 @@ impl Snapshots {
         Ok(added)
     }
 
-    /// Gives nothing for a file that no conversion applies to.
+    /// Has git convert `entries`, and gives the stored entry for each. A file that no conversion applies to is left
+    /// out.
     fn convert(
         &self,
         entries: &[Entry],
@@ -172,7 +174,8 @@ impl CoreSettings {
         self.mode_of(on_disk, Some(old)) & 0o170_000 == old.stat.mode & 0o170_000
     }
 
-    /// Where the file system can't hold a link or an executable bit, git keeps the mode that it had.
+    /// The mode that git would stage. Where the file system can't hold a link or an executable bit, git keeps the
+    /// old mode.
     fn mode_of(&self, on_disk: &Entry, old: Option<&Entry>) -> u32 {
         match old.map(|old| old.stat) {
             _ if !on_disk.stat.is_file() => on_disk.stat.mode,
@@ -188,16 +191,16 @@ impl CoreSettings {
 /// a file that nobody has edited is not converted again.
 struct Conversions {
     blobs: HashMap<RepoPath, (ObjectId, ObjectId)>,
-    has_news: bool,
+    is_changed: bool,
     path: PathBuf,
 }
 
 impl Conversions {
-    /// It is only a cache, so one that can't be read is empty.
+    /// Gives an empty cache if the file can't be read.
     fn read(repo: &Repo) -> Self {
         let path = repo.state_dir().join("conversions");
         let blobs = fs::read(&path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
-        Self { blobs: blobs.unwrap_or_default(), has_news: false, path }
+        Self { blobs: blobs.unwrap_or_default(), is_changed: false, path }
     }
 
     fn is_same_content(&self, exact: &Entry, stored: &Entry) -> bool {
@@ -211,12 +214,12 @@ impl Conversions {
             && from != to
         {
             self.blobs.insert(exact.path.clone(), (from.clone(), to.clone()));
-            self.has_news = true;
+            self.is_changed = true;
         }
     }
 
     fn save(&self) -> Result<()> {
-        if !self.has_news {
+        if !self.is_changed {
             return Ok(());
         }
         files::write_cache(&self.path, serde_json::json!(self.blobs).to_string().as_bytes())
@@ -235,7 +238,8 @@ struct Scratch<'a> {
 impl<'a> Scratch<'a> {
     fn new(snapshots: &'a Snapshots) -> Result<Self> {
         let folder = tempfile::tempdir().or_cannot("write to", std::env::temp_dir())?;
-        let (root, index) = (folder.path().join("tree"), Some(folder.path().join("index")));
+        let root = folder.path().join("tree");
+        let index = Some(folder.path().join("index"));
         files::create_private_dir(&root)?;
         let repo = Repo { root, index, ..snapshots.repo.clone() };
         Ok(Self { snapshots, filters_off: Vec::new(), repo, folder })

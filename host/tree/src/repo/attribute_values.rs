@@ -10,17 +10,18 @@ use crate::base::{IoContext, Result};
 /// For each file that has attributes, their names and values: `set`, `unset` or a text.
 pub type Values = HashMap<RepoPath, Vec<(String, String)>>;
 
-/// By the `.gitattributes` files on disk.
+/// The attributes of `files`, by the `.gitattributes` files on disk.
 pub fn in_checkout(repo: &Repo, files: &[Entry]) -> Result<Values> {
     ask(repo, &[], files)
 }
 
-/// By the staged `.gitattributes` files.
+/// The attributes of `files`, by the staged `.gitattributes` files.
 pub fn in_index(repo: &Repo, files: &[Entry]) -> Result<Values> {
     ask(repo, &["--cached"], files)
 }
 
-/// By the `.gitattributes` files of `tree`. `check-attr --source` would need git 2.40.
+/// The attributes of `files`, by the `.gitattributes` files in `tree`. A temporary index does the job of `check-attr
+/// --source`, which would need git 2.40.
 pub fn in_stored(repo: &Repo, tree: &[Entry], files: &[Entry]) -> Result<Values> {
     let mut rules = Vec::new();
     for entry in tree {
@@ -32,9 +33,13 @@ pub fn in_stored(repo: &Repo, tree: &[Entry], files: &[Entry]) -> Result<Values>
         }
     }
     let scratch = tempfile::tempdir().or_cannot("write in", std::env::temp_dir())?;
-    let stand_in = Repo { index: Some(scratch.path().join("index")), ..repo.clone() };
-    stand_in.git("update-index").args(["--no-split-index", "-z", "--index-info"]).stdin(rules).bytes()?;
-    in_index(&stand_in, files)
+    let with_own_index = Repo { index: Some(scratch.path().join("index")), ..repo.clone() };
+    with_own_index
+        .git("update-index")
+        .args(["--no-split-index", "-z", "--index-info"])
+        .stdin(rules)
+        .bytes()?;
+    in_index(&with_own_index, files)
 }
 
 fn ask(repo: &Repo, flags: &[&str], files: &[Entry]) -> Result<Values> {

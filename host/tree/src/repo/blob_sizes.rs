@@ -46,8 +46,8 @@ fn take_sizes<'a>(entries: Vec<&'a mut Entry>, answers: &str) -> Vec<&'a mut Ent
     unknown
 }
 
-/// Left to itself, git starts one fetch for each missing blob. It still does so for any that this fails
-/// to bring, and then says why it can't.
+/// Fetches the missing blobs in one call, where git by itself would start one fetch for each. If this fails, git
+/// still tries that, and then reports why it can't.
 fn fetch_together(repo: &Repo, ids: &str) -> Result<()> {
     let settings =
         repo.git("config").args(["--bool", "--get-regexp", r"^remote\..*\.promisor$"]).optional_line()?;
@@ -65,7 +65,7 @@ fn fetch_together(repo: &Repo, ids: &str) -> Result<()> {
             "--no-auto-gc",
             "--recurse-submodules=no",
             "--filter=blob:none",
-            // Told which commits we have, the remote would take it that we have their blobs too.
+            // Without this, the remote would assume that we have the blobs of every commit that we have.
             "--refetch",
             "--stdin",
             "--",

@@ -21,7 +21,7 @@ pub fn last_seen(repo: &Repo, branch: &str, is_hosted: bool) -> Result<Option<Ob
     }
 }
 
-/// Of local branches, and of remote ones as `origin/NAME`.
+/// The names of local branches, and of remote branches as `origin/NAME`.
 pub fn names(repo: &Repo) -> Result<Vec<String>> {
     let listed = repo
         .git("for-each-ref")
@@ -38,7 +38,7 @@ pub fn check_name(branch: &str) -> Result<()> {
     Err(Error::input(format!("`{branch}` can't be the name of a branch")))
 }
 
-/// What `origin` calls its default, or else the one with a usual name, or else the one that is checked out.
+/// The default branch of `origin`, or else `main`, `master` or `trunk`, or else the branch that is checked out.
 pub fn default_branch(repo: &Repo) -> Result<String> {
     let target = |name: &str| repo.git("symbolic-ref").args(["--quiet", name]).optional_line();
     if let Some(branch) = target("refs/remotes/origin/HEAD")?
@@ -60,9 +60,10 @@ pub fn default_branch(repo: &Repo) -> Result<String> {
 
 /// The folders in which `branch` is checked out. Git allows one, unless it is forced.
 pub fn checkouts_of(repo: &Repo, branch: &str) -> Result<Vec<PathBuf>> {
-    let _turn = repo.take_turn()?;
+    let _lock = repo.take_turn()?;
     let listed = repo.git("worktree").args(["list", "--porcelain", "-z"]).bytes()?;
-    let (mut folders, mut folder) = (Vec::new(), None);
+    let mut folders = Vec::new();
+    let mut folder = None;
     for line in super::git::records(&listed) {
         if let Some(path) = line.strip_prefix(b"worktree ") {
             folder = Some(PathBuf::from(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(path)));
@@ -105,7 +106,8 @@ pub fn is_sparse(repo: &Repo, git_dir: &Path) -> Result<bool> {
     Ok(setting.optional_line()?.as_deref() == Some("true"))
 }
 
-/// Where the ref `name` has been, newest first, each with what moved it there. None for a ref that is gone.
+/// The commits that the ref `name` has pointed to, newest first, each with the action that moved the ref there.
+/// Empty for a ref that is gone.
 pub fn reflog(repo: &Repo, name: &str) -> Result<Vec<(ObjectId, String)>> {
     if history::find_commit(repo, name)?.is_none() {
         return Ok(Vec::new());
@@ -125,7 +127,7 @@ pub fn only_adds_commits(repo: &Repo, earlier: &ObjectId, later: &ObjectId) -> R
     Ok(history::is_ancestor(repo, earlier, later)? && merges.bytes()?.is_empty())
 }
 
-/// The newest commit of `head` that `base`, a full ref name, has ever been at or past, by its reflog.
+/// The newest commit of `head` that `base` has ever contained, by the reflog of `base`, which is a full ref name.
 pub fn last_shared(repo: &Repo, base: &str, head: &ObjectId) -> Result<Option<ObjectId>> {
     let found = repo.git("merge-base").args(["--fork-point", base, head.as_str()]).optional_line()?;
     found.as_deref().map(ObjectId::parse).transpose()
@@ -137,20 +139,21 @@ pub fn add_worktree(repo: &Repo, root: &Path, branch: &str, with_filters: bool) 
     add(repo, git.args(["add"]), root, branch)
 }
 
-/// The same with no files and no index.
+/// As [`add_worktree`], with no files and no index.
 pub(super) fn add_empty_worktree(repo: &Repo, root: &Path, branch: &str) -> Result<PathBuf> {
     add(repo, repo.git("worktree").args(["add", "--no-checkout"]), root, branch)
 }
 
 fn add(repo: &Repo, git: Git, root: &Path, branch: &str) -> Result<PathBuf> {
-    // Twice, to take over the entry of a folder that has been deleted. A sparse one would read as removed files.
+    // A sparse worktree's missing files would read as removed. `--force` twice takes over the entry of a folder that
+    // has been deleted.
     let git = git.env("GIT_CONFIG_PARAMETERS", "'core.sparseCheckout=false'").outside_any_worktree();
-    let _turn = repo.take_turn()?;
+    let _lock = repo.take_turn()?;
     git.args(["--quiet", "--force", "--force"]).args([root]).args([branch]).bytes()?;
     Ok(Repo::discover(root)?.git_dir)
 }
 
-/// Makes a worktree's index that of its branch, which we move without it.
+/// Resets a worktree's index to `head`. We move branches without touching their index.
 pub fn reset_index(root: &Path, git_dir: &Path, head: &ObjectId) -> Result<()> {
     Repo::at(root, git_dir).git("read-tree").args(["--no-sparse-checkout", head.as_str()]).bytes().map(drop)
 }
@@ -175,7 +178,8 @@ pub fn merged_tree(
     Ok(if is_clean { Ok(tree) } else { Err(lines.next().unwrap_or_default().into()) })
 }
 
-/// Moves `branch` forward, and with it the checkout that has it, unless that has edits in the way.
+/// Moves `branch` forward, and updates the checkout that is on the branch. Fails if that checkout has edits in the
+/// way.
 pub fn fast_forward(repo: &Repo, branch: &str, from: Option<&ObjectId>, to: &ObjectId) -> Result<()> {
     let busy = |root: &Path, operation: &str| {
         Error::needs_person(format!("{operation} of `{branch}` is unfinished in {}", root.display()))
@@ -206,7 +210,8 @@ pub fn fast_forward(repo: &Repo, branch: &str, from: Option<&ObjectId>, to: &Obj
     let store = [RepoPath::root().join(".flow")];
     let old =
         Listing::from(from.map(|from| listing::tree(repo, from, &store)).transpose()?.unwrap_or_default());
-    let (mut folder, objects) = (Folder::open(&root)?, Objects::new(repo));
+    let mut folder = Folder::open(&root)?;
+    let objects = Objects::new(repo);
     let mut same = Vec::new();
     for entry in old
         .differences(&listing::tree(repo, to, &store)?.into())
@@ -232,7 +237,9 @@ pub fn fast_forward(repo: &Repo, branch: &str, from: Option<&ObjectId>, to: &Obj
         to.as_str(),
     ]);
     merge.to_its_end().bytes().map(drop).map_err(|error| {
-        let _ = (!same.is_empty()).then(|| checkout.git("reset").args(["--quiet"]).within(&same).bytes());
+        if !same.is_empty() {
+            let _ = checkout.git("reset").args(["--quiet"]).within(&same).bytes();
+        }
         let paths: Vec<_> = error.details.iter().filter_map(|line| line.strip_prefix("git | \t")).collect();
         if paths.is_empty() {
             return error;

@@ -11,21 +11,23 @@ use crate::base::{Error, ErrorKind, Result};
 /// A signed tag may wait for a passphrase in a window, or for a touch of a hardware key.
 const SIGNING_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// Used where git knows no identity.
-const NOBODY: [(&str, &str); 4] = [
+/// The author and committer where git knows no identity.
+const FALLBACK_IDENTITY: [(&str, &str); 4] = [
     ("GIT_AUTHOR_NAME", "stagekeep"),
     ("GIT_AUTHOR_EMAIL", "stagekeep@localhost"),
     ("GIT_COMMITTER_NAME", "stagekeep"),
     ("GIT_COMMITTER_EMAIL", "stagekeep@localhost"),
 ];
 
-/// The same draft always gives the same commit, so one that was cut off can be made again.
+/// A commit to be made. The same draft always gives the same commit id, so a step that was cut off can make its
+/// commit again.
 pub struct Draft<'a> {
     pub parent: Option<&'a ObjectId>,
     pub snapshot: &'a Snapshot,
-    /// Commit only what differs from this, so that the user's uncommitted files stay out.
+    /// If set, only the files that differ from this snapshot are committed, so that the user's uncommitted files
+    /// stay out.
     pub since: Option<&'a Snapshot>,
-    /// Files under `.flow/` to write, or with `None` to remove. The rest of it is the parent's.
+    /// Files under `.flow/` to write, or with `None` to remove. The other files there stay as the parent has them.
     pub store: &'a [(RepoPath, Option<Vec<u8>>)],
     pub message: &'a str,
     /// Seconds since 1970.
@@ -33,7 +35,8 @@ pub struct Draft<'a> {
 }
 
 impl Snapshots {
-    /// Commits what `git add` would, and refuses what it would refuse. `None` where it would change nothing.
+    /// Commits what `git add` would stage, and refuses what `git add` would refuse. `None` if the commit would
+    /// change nothing.
     pub fn commit(&self, draft: &Draft<'_>) -> Result<Option<ObjectId>> {
         self.write_commit(draft, Some(Purpose::Commit))
     }
@@ -50,7 +53,7 @@ impl Snapshots {
         let Some((entries, blobs)) = self.files_for(draft, conversion)? else { return Ok(None) };
         let tree = self.write_tree(entries, blobs)?;
         let made = commit_tree(&self.repo, &tree.id, draft.parent.as_slice(), draft.message, draft.time)?;
-        self.repo.memory.keep(&made, &tree.files);
+        self.repo.cache.keep(&made, &tree.files);
         Ok(Some(made))
     }
 
@@ -60,7 +63,8 @@ impl Snapshots {
         Ok(self.files_for(&draft, Some(Purpose::Compare))?.is_none())
     }
 
-    /// Without a `conversion`, the files keep their exact bytes.
+    /// The commit's files and its new blobs, or `None` if the files are the parent's. Without a `conversion`, files
+    /// keep their exact bytes.
     fn files_for(
         &self,
         draft: &Draft<'_>,
@@ -109,8 +113,8 @@ impl Snapshots {
                 }
             }
         }
-        let essence = |entry: &Entry| (entry.path.clone(), entry.stat.mode, entry.blob.clone());
-        Ok((!entries.iter().map(essence).eq(old.iter().map(essence))).then_some((entries, blobs)))
+        let stored_form = |entry: &Entry| (entry.path.clone(), entry.stat.mode, entry.blob.clone());
+        Ok((!entries.iter().map(stored_form).eq(old.iter().map(stored_form))).then_some((entries, blobs)))
     }
 }
 
@@ -129,20 +133,21 @@ pub fn commit_tree(
             .args(parents.iter().flat_map(|parent| ["-p", parent.as_str()]));
         git.env("GIT_AUTHOR_DATE", &date).env("GIT_COMMITTER_DATE", &date).stdin(message.replace('\0', ""))
     };
-    ObjectId::parse(&as_user_or_nobody(repo, git)?)
+    ObjectId::parse(&with_an_identity(repo, git)?)
 }
 
-fn as_user_or_nobody(repo: &Repo, git: impl Fn() -> super::Git) -> Result<String> {
+fn with_an_identity(repo: &Repo, git: impl Fn() -> super::Git) -> Result<String> {
     let knows = |identity: &str| repo.git("var").args([identity]).bytes().is_ok();
     match git().line() {
         Err(_) if !knows("GIT_AUTHOR_IDENT") || !knows("GIT_COMMITTER_IDENT") => {
-            NOBODY.into_iter().fold(git(), |git, (name, value)| git.env(name, value)).line()
+            FALLBACK_IDENTITY.into_iter().fold(git(), |git, (name, value)| git.env(name, value)).line()
         }
         other => other,
     }
 }
 
-/// An annotated tag. Finding it on `target` already is fine; anywhere else is not.
+/// Makes an annotated tag. A tag of that name that is on `target` already is fine, and one on another commit is an
+/// error.
 pub fn tag(repo: &Repo, name: &str, target: &ObjectId, message: &str) -> Result<()> {
     super::branches::check_name(name)
         .map_err(|_| Error::input(format!("`{name}` can't be the name of a tag")))?;
@@ -152,12 +157,13 @@ pub fn tag(repo: &Repo, name: &str, target: &ObjectId, message: &str) -> Result<
         None => {
             let args = ["--annotate", "--cleanup=whitespace", "--file=-", name, target.as_str()];
             let git = || repo.git("tag").args(args).stdin(message.replace('\0', "")).timeout(SIGNING_TIMEOUT);
-            as_user_or_nobody(repo, git).map(drop)
+            with_an_identity(repo, git).map(drop)
         }
     }
 }
 
-/// Moves a branch from `old`, or makes it. Finding it at `new` already is fine; anywhere else is not.
+/// Moves `branch` from `old` to `new`, or makes the branch. A branch that is at `new` already is fine, and one on
+/// any third commit is an error.
 pub fn move_branch(repo: &Repo, branch: &str, old: Option<&ObjectId>, new: &ObjectId) -> Result<()> {
     let name = format!("refs/heads/{branch}");
     let update = |old: &str| repo.git("update-ref").args([&name, new.as_str(), old]).bytes().map(drop);

@@ -25,18 +25,13 @@ impl Repo {
             let git_dir = if metadata.is_dir() { canonical(&dot_git)? } else { follow(&dot_git, "gitdir:")? };
             let shared = git_dir.join("commondir");
             let common_dir = if shared.exists() { follow(&shared, "")? } else { git_dir.clone() };
-            // A hook may have moved to another repository or worktree, where its index means nothing.
+            // A hook may have changed to another repository or worktree, where the index that it inherited means
+            // nothing.
             let is_foreign = |folder: &Path| folder != git_dir && folder.join("HEAD").exists();
             let index = std::env::var_os("GIT_INDEX_FILE")
                 .and_then(|index| root.join(index).canonicalize().ok())
                 .filter(|index| !index.parent().is_some_and(is_foreign));
-            return Ok(Self {
-                root: root.to_owned(),
-                git_dir,
-                common_dir,
-                index,
-                memory: Default::default(),
-            });
+            return Ok(Self { root: root.to_owned(), git_dir, common_dir, index, cache: Default::default() });
         }
         Err(Error::input(format!("`{}` is not in a git repository", start.display()))
             .hint("run `git init` there, or name a repository with `-C DIR`"))

@@ -21,11 +21,12 @@ use crate::base::{IoContext, Result};
 /// Where a file's new bytes wait, beside it, to be renamed into place.
 pub const PENDING: &str = ".stagekeep-pending-5e1f0c9a";
 
-/// A clone shares the root and starts with nothing else open.
+/// A folder on disk, with access to all that is below it. A clone shares the root's descriptor and has no other
+/// folder open.
 pub struct Folder {
     root: Arc<Dir>,
     /// The folders down to the last file that was used. Paths come sorted, so most are needed again.
-    trail: Vec<(String, Dir)>,
+    open_folders: Vec<(String, Dir)>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,7 +37,7 @@ pub struct Stat {
     pub stamp: Stamp,
 }
 
-/// Changes when a file does. Unlike the modification time, the change time can't be set back.
+/// Changes whenever a file changes. Unlike the modification time, the change time can't be set back.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamp {
     pub modified_ns: i64,
@@ -68,14 +69,14 @@ impl Stat {
 
 impl Clone for Folder {
     fn clone(&self) -> Self {
-        Self { root: self.root.clone(), trail: Vec::new() }
+        Self { root: self.root.clone(), open_folders: Vec::new() }
     }
 }
 
 impl Folder {
     pub fn open(root: &Path) -> Result<Self> {
         let root = Dir::open_ambient_dir(root, cap_std::ambient_authority()).or_cannot("open", root)?;
-        Ok(Self { root: Arc::new(root), trail: Vec::new() })
+        Ok(Self { root: Arc::new(root), open_folders: Vec::new() })
     }
 
     /// `None` if nothing is there, or a link or a file stands in the way.
@@ -145,7 +146,7 @@ impl Folder {
         dir.rename(PENDING, dir, to_path(name))
     }
 
-    /// Puts a file or link in a worktree of ours, whatever is in its way, without waiting for the disk.
+    /// Writes a file or link in one of our worktrees, and removes whatever is in the way. Nothing is synced to disk.
     pub fn overwrite(&mut self, path: &RepoPath, bytes: &[u8], stat: Stat) -> io::Result<()> {
         let (folder, name) = path.split();
         if self.enter(folder, true).is_err() {
@@ -200,14 +201,14 @@ impl Folder {
 
     fn enter(&mut self, folder: &str, create: bool) -> io::Result<&Dir> {
         let names = || folder.split_terminator('/');
-        let shared = names().zip(&self.trail).take_while(|(name, (open, _))| name == open).count();
-        self.trail.truncate(shared);
+        let shared = names().zip(&self.open_folders).take_while(|(name, (open, _))| name == open).count();
+        self.open_folders.truncate(shared);
         for name in names().skip(shared) {
-            let parent = self.trail.last().map_or(&*self.root, |(_, dir)| dir);
+            let parent = self.open_folders.last().map_or(&*self.root, |(_, dir)| dir);
             let child = open_child(parent, &to_path(name), create)?;
-            self.trail.push((name.to_owned(), child));
+            self.open_folders.push((name.to_owned(), child));
         }
-        Ok(self.trail.last().map_or(&*self.root, |(_, dir)| dir))
+        Ok(self.open_folders.last().map_or(&*self.root, |(_, dir)| dir))
     }
 }
 

@@ -1,3 +1,5 @@
+//! The one way to start git, with settings under which the repository's contents can't make git run a program.
+
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
@@ -5,7 +7,7 @@ use super::{Repo, RepoPath};
 use crate::base::{Error, Result};
 use crate::process::{Child, ChildEnding, Conversation};
 
-/// Each of these would let the repository's contents start a program.
+/// Overrides for the settings that would let the repository's contents start a program.
 const SETTINGS: [&str; 5] = [
     "core.fsmonitor=false",
     "core.hooksPath=/dev/null",
@@ -14,7 +16,7 @@ const SETTINGS: [&str; 5] = [
     "diff.ignoreSubmodules=all",
 ];
 
-/// Upkeep that git starts in the background would be ended with the call, with its locks still held.
+/// Turns off git's background maintenance, which would be killed at the end of the call with its locks still held.
 const NO_UPKEEP: [&str; 2] = ["maintenance.auto=false", "gc.auto=0"];
 
 /// Inherited from a hook or a shell, these would point git at another repository or change what a
@@ -44,12 +46,13 @@ impl Repo {
         self.git_with(&[], subcommand)
     }
 
-    /// For a call that writes objects which a journal is about to name.
+    /// A call that syncs the objects that it writes, for objects that a journal is about to name.
     pub(super) fn git_synced(&self, subcommand: &'static str) -> Git {
         self.git_with(&["core.fsync=loose-object".into(), "core.fsyncMethod=batch".into()], subcommand)
     }
 
-    /// For a call that compares files on disk, where `.gitattributes` could choose a filter to run.
+    /// A call with every filter turned off. When git compares files on disk, `.gitattributes` could otherwise choose
+    /// a filter to run.
     pub fn git_without_filters(&self, subcommand: &'static str) -> Result<Git> {
         Ok(self.git_with(&self.filters_off()?, subcommand))
     }
@@ -60,7 +63,8 @@ impl Repo {
         Ok(self.settings(&[], r"^filter\.")?.iter().map(|(key, _)| off(key)).collect())
     }
 
-    /// The key and value of each setting whose key matches `pattern`. Of two with the same key, the later counts.
+    /// The key and value of each setting whose key matches `pattern`, in git's order: the last value of a key
+    /// counts.
     pub(super) fn settings(&self, flags: &[&str], pattern: &str) -> Result<Vec<(String, String)>> {
         let output = self.git("config").args(flags).args(["-z", "--get-regexp", pattern]).optional()?;
         let pair = |record: &[u8]| {
@@ -104,7 +108,7 @@ impl Git {
         self
     }
 
-    /// Limits the call to these files and folders. None means all.
+    /// Limits the call to these files and folders. An empty list means the whole tree.
     pub fn within(self, paths: &[RepoPath]) -> Self {
         if paths.iter().any(RepoPath::is_root) {
             return self;
@@ -125,11 +129,12 @@ impl Git {
         Self { child: self.child.timeout(timeout), ..self }
     }
 
+    /// Lets the call finish even after an interrupt.
     pub fn to_its_end(self) -> Self {
         Self { child: self.child.uninterruptible(), ..self }
     }
 
-    /// For a call that works in another worktree than this one.
+    /// Unsets this checkout's work tree and index, for a call that works in another worktree.
     pub(super) fn outside_any_worktree(self) -> Self {
         Self { child: self.child.env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE"), ..self }
     }
@@ -142,12 +147,12 @@ impl Git {
         Ok(to_line(&self.bytes()?))
     }
 
-    /// For a query where exit status 1 means "none".
+    /// The output, or `None` for exit status 1, by which many queries say "not found".
     pub fn optional(self) -> Result<Option<Vec<u8>>> {
         self.either().map(|(is_yes, output)| is_yes.then_some(output))
     }
 
-    /// For a question where exit status 1 means "no". Gives the answer and the output.
+    /// Whether git said yes, and its output, for a command whose exit status 1 means "no".
     pub fn either(self) -> Result<(bool, Vec<u8>)> {
         self.run(true)
     }
@@ -183,7 +188,8 @@ impl Git {
     }
 }
 
-/// Whether under 1 MiB is free, as a failed git frees its partial files. Some file systems give no sizes at all.
+/// Whether the disk counts as full: under 1 MiB is free, since a git that failed has removed its partial files. A
+/// file system that gives no sizes is never full.
 pub(super) fn has_no_room(folder: &Path) -> bool {
     rustix::fs::statvfs(folder)
         .is_ok_and(|disk| disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < 1 << 20)

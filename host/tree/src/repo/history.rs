@@ -35,7 +35,7 @@ pub fn find_commit(repo: &Repo, revision: &str) -> Result<Option<ObjectId>> {
     git.optional_line()?.as_deref().map(ObjectId::parse).transpose()
 }
 
-/// The commit that the person named.
+/// As [`find_commit`], for a revision that the user gave. A revision that names no commit is an error.
 pub fn commit(repo: &Repo, revision: &str) -> Result<ObjectId> {
     find_commit(repo, revision)?.ok_or_else(|| {
         Error::input(format!("`{revision}` names no commit in this clone"))
@@ -43,7 +43,7 @@ pub fn commit(repo: &Repo, revision: &str) -> Result<ObjectId> {
     })
 }
 
-/// Where the checked-out history left `revision`.
+/// The last commit that HEAD and `revision` have in common.
 pub fn merge_base(repo: &Repo, revision: &str) -> Result<ObjectId> {
     fork_point(repo, &commit(repo, revision)?, &commit(repo, "HEAD")?)?.ok_or_else(|| {
         Error::input(format!("`{revision}` and HEAD have no commit in common"))
@@ -51,15 +51,15 @@ pub fn merge_base(repo: &Repo, revision: &str) -> Result<ObjectId> {
     })
 }
 
-/// The last commit that both have.
+/// The last commit that `one` and `other` have in common.
 pub fn fork_point(repo: &Repo, one: &ObjectId, other: &ObjectId) -> Result<Option<ObjectId>> {
     let pair = [one.min(other).clone(), one.max(other).clone()];
-    if let Some(known) = lock(&repo.memory.fork_points).get(&pair) {
+    if let Some(known) = lock(&repo.cache.fork_points).get(&pair) {
         return Ok(known.clone());
     }
     let found = repo.git("merge-base").args([one.as_str(), other.as_str()]).optional_line()?;
     let found = found.as_deref().map(ObjectId::parse).transpose()?;
-    lock(&repo.memory.fork_points).insert(pair, found.clone());
+    lock(&repo.cache.fork_points).insert(pair, found.clone());
     Ok(found)
 }
 
@@ -93,7 +93,7 @@ pub fn log(repo: &Repo, head: &ObjectId, depth: u32) -> Result<Vec<Commit>> {
     Ok(commits)
 }
 
-/// Highest version first.
+/// All tags, with the highest version first.
 pub fn tags(repo: &Repo) -> Result<Vec<Tag>> {
     let format = "--format=%(refname:strip=2) %(objectname) %(*objectname)";
     let output = repo.git("for-each-ref").args(["--sort=-version:refname", format, "refs/tags"]).line()?;

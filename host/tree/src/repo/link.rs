@@ -1,5 +1,5 @@
-//! The two pointers between a linked worktree and its git folder. They say whose worktree a folder is, also
-//! after the repository was moved or copied. Reading them starts no git process.
+//! The two pointers between a linked worktree and its git folder. The pointers say which repository a worktree
+//! belongs to, also after a move or a copy. Reading them starts no git process.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -13,9 +13,9 @@ use crate::base::{IoContext, Result, files};
 pub enum Link {
     /// The folder and the git folder point to each other.
     Sound,
-    /// The folder is there and no other repository claims it, as after a move or `git worktree prune`.
+    /// The folder exists and no other repository has it as a worktree, as after a move or `git worktree prune`.
     Broken,
-    /// The folder is another repository's worktree. So it is for a copy of a repository.
+    /// The folder is another repository's worktree. A copy of a repository sees the original's worktrees this way.
     Foreign,
     Missing,
 }
@@ -39,7 +39,7 @@ pub(super) fn git_dir_of(root: &Path) -> Option<PathBuf> {
     root.join(OsStr::from_bytes(text.strip_prefix(b"gitdir:")?.trim_ascii())).canonicalize().ok()
 }
 
-/// The folder that a linked worktree's git folder was made for. It may be gone.
+/// The folder that a linked worktree's git folder was made for. That folder may be gone.
 pub fn registered_folder(git_dir: &Path) -> Option<PathBuf> {
     let text = fs::read(git_dir.join("gitdir")).ok()?;
     let folder = git_dir.join(OsStr::from_bytes(text.trim_ascii())).parent()?.to_owned();
@@ -50,8 +50,8 @@ pub fn is_registered(git_dir: &Path, root: &Path) -> bool {
     registered_folder(git_dir).is_some_and(|folder| folder == root)
 }
 
-/// Mends a [`Link::Broken`] without touching the files, and gives the worktree's git folder, which may be a
-/// new one. `root` must have no `.git` of its own, and `spare` is a path that git may use for a moment.
+/// Repairs a [`Link::Broken`] without touching the files, and gives the worktree's git folder, which may be new.
+/// `root` must have no `.git` folder of its own, and `spare` is a path that git may use for a moment.
 pub fn repair(repo: &Repo, root: &Path, git_dir: &Path, branch: &str, spare: &Path) -> Result<PathBuf> {
     let mut git_dir = git_dir.to_owned();
     if !is_registered(&git_dir, root) {

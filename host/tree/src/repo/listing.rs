@@ -17,7 +17,7 @@ const STAT_BATCH: usize = 1024;
 pub struct Entry {
     pub path: RepoPath,
     pub stat: Stat,
-    /// Where the bytes are, if not on disk.
+    /// The blob that has the bytes. `None` for a file on disk.
     pub blob: Option<ObjectId>,
 }
 
@@ -48,17 +48,18 @@ pub fn checkout(repo: &Repo, within: &[RepoPath]) -> Result<Vec<Entry>> {
 #[derive(Default)]
 pub struct Foreign {
     pub files: Vec<Entry>,
-    /// Repositories in it. Their files are among `files`.
+    /// The repositories inside the folder. Their files are among `files`.
     pub nested: Vec<RepoPath>,
 }
 
-/// Lists `folder` under `root` by its `.gitignore` files, with `repo`'s git folder and an empty index.
+/// Lists the files of `folder` under `root` that its `.gitignore` files don't exclude. Git is given `repo`'s git
+/// folder and an empty index.
 pub fn foreign(
     repo: &Repo,
     root: &Path,
     folder: &RepoPath,
     also_ignored: &[&str],
-    patience: std::time::Duration,
+    timeout: std::time::Duration,
 ) -> Result<Foreign> {
     let mut found = Foreign::default();
     let mut open = vec![folder.clone()];
@@ -70,12 +71,13 @@ pub fn foreign(
         {
             continue;
         }
-        let stand_in = Repo {
+        let with_empty_index = Repo {
             root: root.join(folder.to_path()),
             index: Some(repo.git_dir.join("stagekeep-no-index")),
             ..repo.clone()
         };
-        let git = stand_in.git("ls-files").timeout(patience).args(["-z", "--others", "--exclude-standard"]);
+        let git =
+            with_empty_index.git("ls-files").timeout(timeout).args(["-z", "--others", "--exclude-standard"]);
         let output = git.args(also_ignored.iter().map(|pattern| format!("--exclude={pattern}"))).bytes()?;
         let path = |record: &[u8]| RepoPath::from_bytes(record).map(|path| folder.join(path.as_str()));
         let nested: Vec<_> = records(&output).filter_map(|record| path(record.strip_suffix(b"/")?)).collect();
@@ -105,7 +107,7 @@ pub(super) fn stat_all(root: &Path, paths: Vec<RepoPath>) -> Result<Vec<Entry>> 
     Ok(batches.into_iter().flatten().collect())
 }
 
-/// What the next commit would hold. Sorted.
+/// The staged files, or those of them that are in `only`. Sorted.
 pub fn index(repo: &Repo, only: Option<&HashSet<RepoPath>>) -> Result<Vec<Entry>> {
     let (entries, conflicts) = read_index(repo, only)?;
     if let Some(path) = conflicts.first() {
@@ -125,7 +127,8 @@ pub fn resolved_in_index(repo: &Repo, only: &HashSet<RepoPath>) -> Result<Vec<En
 /// The staged files, and the paths that are in conflict.
 fn read_index(repo: &Repo, only: Option<&HashSet<RepoPath>>) -> Result<(Vec<Entry>, Vec<RepoPath>)> {
     let output = repo.git("ls-files").args(["-z", "--stage"]).bytes()?;
-    let (mut entries, mut conflicts) = (Vec::new(), Vec::new());
+    let mut entries = Vec::new();
+    let mut conflicts = Vec::new();
     for (fields, path) in records(&output).filter_map(split_record) {
         let [mode, id, stage] = fields[..] else { continue };
         if only.is_some_and(|only| !only.contains(&path)) {
@@ -181,7 +184,7 @@ pub fn tree(repo: &Repo, id: &ObjectId, within: &[RepoPath]) -> Result<Vec<Entry
 }
 
 pub fn tree_with_submodules(repo: &Repo, id: &ObjectId, within: &[RepoPath]) -> Result<Vec<Entry>> {
-    if let Some(known) = repo.memory.listing(id) {
+    if let Some(known) = repo.cache.listing(id) {
         let is_wanted =
             |entry: &&Entry| within.is_empty() || within.iter().any(|path| entry.path.is_within(path));
         return Ok(known.iter().filter(is_wanted).cloned().collect());
@@ -197,18 +200,18 @@ pub fn tree_with_submodules(repo: &Repo, id: &ObjectId, within: &[RepoPath]) -> 
         }
     };
     if within.is_empty() {
-        repo.memory.keep(id, &entries.clone().into());
-        // Git has just read their sizes.
+        repo.cache.keep(id, &entries.clone().into());
+        // Git has just read the size of each blob, so the repository has them all.
         let blobs =
             entries.iter().filter(|entry| !entry.stat.is_submodule()).flat_map(|entry| entry.blob.clone());
-        crate::base::lock(&repo.memory.present).extend(blobs);
+        crate::base::lock(&repo.cache.present).extend(blobs);
     }
     Ok(entries)
 }
 
 /// As `tree_with_submodules`, with sizes only for the paths in `sized`, so that a partial clone fetches no others.
 pub fn tree_with_some_sizes(repo: &Repo, id: &ObjectId, sized: &HashSet<RepoPath>) -> Result<Vec<Entry>> {
-    if let Some(known) = repo.memory.listing(id) {
+    if let Some(known) = repo.cache.listing(id) {
         return Ok(known.to_vec());
     }
     let mut entries = read_tree(repo.git("ls-tree"), id, &[])?;

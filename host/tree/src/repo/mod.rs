@@ -4,6 +4,7 @@ mod add;
 pub mod attribute_values;
 pub mod blob_sizes;
 pub mod branches;
+mod cache;
 pub mod commit;
 mod discover;
 mod folder;
@@ -11,7 +12,7 @@ mod git;
 pub mod history;
 pub mod link;
 pub mod listing;
-mod memory;
+
 mod next_commit;
 mod objects;
 pub mod operations;
@@ -43,26 +44,29 @@ pub use worktree::{Found, Worktree};
 pub struct Repo {
     pub root: PathBuf,
     pub git_dir: PathBuf,
-    /// What linked worktrees share.
+    /// The git folder that all linked worktrees share.
     pub common_dir: PathBuf,
-    /// Set when git runs us from a hook, with an index that holds the commit being made.
+    /// An index to use in place of the usual one. Git names one when it runs us from a hook, for the commit that is
+    /// being made.
     index: Option<PathBuf>,
-    memory: std::sync::Arc<memory::Memory>,
+    cache: std::sync::Arc<cache::Cache>,
 }
 
 impl Repo {
-    /// Never reads `root`'s own `.git`, which a child may have written.
+    /// The checkout at `root` with exactly this git folder. `root`'s own `.git` is never read, since a child may
+    /// have written it.
     fn at(root: &std::path::Path, git_dir: &std::path::Path) -> Self {
         Self {
             root: root.to_owned(),
             git_dir: git_dir.to_owned(),
             common_dir: git_dir.to_owned(),
             index: None,
-            memory: Default::default(),
+            cache: Default::default(),
         }
     }
 
-    /// For the calls that git doesn't make safe beside each other: a fetch, and making, listing or removing a worktree.
+    /// Waits for the lock around git calls that are unsafe side by side: a fetch, and making, listing or removing a
+    /// worktree.
     pub fn take_turn(&self) -> crate::base::Result<std::fs::File> {
         crate::base::files::wait_for_lock(&self.state_dir().join("git.lock"))
     }

@@ -19,7 +19,8 @@ impl Repo {
         if !self.is_committing() {
             return Ok(Vec::new());
         }
-        // `git merge` runs `pre-merge-commit` before it writes the file, with a variable named for each head.
+        // `git merge` runs the hook `pre-merge-commit` before it writes MERGE_HEAD, and sets a variable for each
+        // head.
         let head = |name: &str| ObjectId::parse(name.strip_prefix("GITHEAD_")?).ok();
         Ok(std::env::vars_os().filter_map(|(name, _)| head(name.to_str()?)).collect())
     }

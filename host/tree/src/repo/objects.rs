@@ -116,13 +116,13 @@ impl Objects {
         let settings = [format!("core.bigFileThreshold={LARGE_FILE_BYTES}"), "pack.compression=1".into()];
         let git = self.repo.git_with(&settings, "hash-object").args(["-w", "--no-filters", "--stdin"]);
         let id = ObjectId::parse(&git.stdin_from(file).line()?)?;
-        lock(&self.repo.memory.present).insert(id.clone());
+        lock(&self.repo.cache.present).insert(id.clone());
         Ok(id)
     }
 
     /// Those of `ids` that the repository doesn't have.
     pub(super) fn missing<'a>(&self, ids: impl Iterator<Item = &'a ObjectId>) -> Result<HashSet<ObjectId>> {
-        let mut present = lock(&self.repo.memory.present);
+        let mut present = lock(&self.repo.cache.present);
         let unknown: HashSet<_> = ids.filter(|id| !present.contains(id)).cloned().collect();
         if unknown.is_empty() {
             return Ok(unknown);
@@ -156,7 +156,7 @@ impl Objects {
 
     fn hasher(&self) -> Result<Box<dyn DynDigest>> {
         let ask = || Ok(self.repo.git("rev-parse").args(["--show-object-format"]).line()? == "sha256");
-        Ok(if self.repo.memory.is_sha256.get_or_init(ask).clone()? {
+        Ok(if self.repo.cache.is_sha256.get_or_init(ask).clone()? {
             Box::new(sha2::Sha256::default())
         } else {
             Box::new(sha1::Sha1::default())
@@ -211,7 +211,7 @@ impl Batch<'_> {
         pack.extend(self.objects.hash(&[&pack])?);
         let repo = &self.objects.repo;
         repo.git_synced("unpack-objects").args(["-q"]).stdin(pack).bytes()?;
-        lock(&repo.memory.present).extend(self.ids.drain(..));
+        lock(&repo.cache.present).extend(self.ids.drain(..));
         Ok(())
     }
 }

@@ -14,7 +14,7 @@ pub struct Outgoing {
 }
 
 impl Outgoing {
-    /// Of the commits that `head` has and `base` lacks.
+    /// Reads the commits that `head` has and `base` lacks.
     pub fn between(repo: &Repo, base: Option<&ObjectId>, head: &ObjectId) -> Result<Self> {
         let log = repo.git("rev-list").args(["--no-commit-header", "--format=%H%x00%B%x00", head.as_str()]);
         let log = log.args(base.map(|base| format!("^{base}"))).args(["--"]).bytes()?;
@@ -43,8 +43,10 @@ impl Outgoing {
 
 /// Reads `diff-tree --raw`. A record has a colon for each parent, then the modes and the ids, with the result's last.
 fn written(diff: &[u8], head: &ObjectId) -> Result<Vec<(ObjectId, Entry)>> {
-    let (mut files, mut seen) = (Vec::new(), HashSet::new());
-    let (mut commit, mut fields) = (head.clone(), records(diff));
+    let mut files = Vec::new();
+    let mut seen = HashSet::new();
+    let mut commit = head.clone();
+    let mut fields = records(diff);
     while let Some(field) = fields.next() {
         let field = String::from_utf8_lossy(field);
         let record = field.trim_start_matches(':');
@@ -55,7 +57,7 @@ fn written(diff: &[u8], head: &ObjectId) -> Result<Vec<(ObjectId, Entry)>> {
         }
         let words: Vec<_> = record.split(' ').collect();
         let name = fields.next().unwrap_or_default();
-        // No listing of ours has such a path, so no check and no reviewer could have seen it.
+        // Our listings leave such a path out, so no check and no reviewer could have seen the file.
         let path = RepoPath::from_bytes(name).ok_or_else(|| {
             let name = String::from_utf8_lossy(name);
             Error::needs_person(format!(

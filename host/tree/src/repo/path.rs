@@ -1,3 +1,5 @@
+//! Paths inside the repository, checked once when they are parsed.
+
 use std::borrow::{Borrow, Cow};
 use std::ffi::OsString;
 use std::fmt;
@@ -55,7 +57,8 @@ impl RepoPath {
         Self(text.into()).within_limits()
     }
 
-    /// A path as a POSIX program writes it, which may wander as long as it stays in `self`.
+    /// Resolves a path from the folder `self`, as a POSIX program would write it. The path may hold `.` and `..`,
+    /// but not leave `self`.
     pub fn resolve(&self, text: &str) -> Result<Self, BadPath> {
         check_whole(text)?;
         let mut names = Vec::new();
@@ -75,7 +78,7 @@ impl RepoPath {
         if is_too_long { Err(BadPath::TooLong) } else { Ok(self) }
     }
 
-    /// A path as git or the OS gives it. `None` for one that no stage may see.
+    /// Reads a path as git or the OS gives it. `None` for a path that no stage may see, such as one inside `.git`.
     pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
         let text = match str::from_utf8(bytes) {
             Ok(text) if !text.contains(is_stray) => Cow::Borrowed(text),
@@ -125,7 +128,7 @@ impl RepoPath {
         self.0.match_indices('/').map(|(end, _)| Self(self.0[..end].into()))
     }
 
-    /// `rest` must be a part of another `RepoPath`, or a constant.
+    /// Appends `rest` unchecked, so `rest` must be a part of another `RepoPath`, or a constant.
     pub fn join(&self, rest: &str) -> Self {
         Self(format!("{}{rest}", self.prefix()).into())
     }
@@ -157,7 +160,8 @@ fn check_name(name: &str) -> Result<(), BadPath> {
         "" | "." => Err(BadPath::Malformed),
         ".." => Err(BadPath::Escapes),
         _ if bytes.len() > MAX_NAME => Err(BadPath::TooLong),
-        // Stand-ins that add up to valid UTF-8 would be a second spelling of a name, past the globs.
+        // Placeholders for bytes that together are valid UTF-8 would be a second spelling of a name, which no glob
+        // would match.
         _ if matches!(bytes, Cow::Owned(_)) && with_stray_bytes(&bytes) != name => Err(BadPath::Malformed),
         _ if is_git_alias(name) => Err(BadPath::GitDir),
         _ => Ok(()),
@@ -178,17 +182,17 @@ fn is_stray(c: char) -> bool {
 }
 
 fn with_stray_bytes(bytes: &[u8]) -> String {
-    let stand_in = |byte: &u8| char::from_u32(STRAY_BYTES + u32::from(byte & 0x7f));
+    let placeholder = |byte: &u8| char::from_u32(STRAY_BYTES + u32::from(byte & 0x7f));
     let mut text = String::new();
     for chunk in bytes.utf8_chunks() {
         for c in chunk.valid().chars() {
             if is_stray(c) {
-                text.extend(c.to_string().as_bytes().iter().filter_map(stand_in));
+                text.extend(c.to_string().as_bytes().iter().filter_map(placeholder));
             } else {
                 text.push(c);
             }
         }
-        text.extend(chunk.invalid().iter().filter_map(stand_in));
+        text.extend(chunk.invalid().iter().filter_map(placeholder));
     }
     text
 }

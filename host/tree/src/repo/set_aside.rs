@@ -29,10 +29,11 @@ const VENV_NAMES: [&str; 11] = [
     "CACHEDIR.TAG",
 ];
 
-/// What is on disk and in no listing, each by its outermost name.
+/// The files and folders on disk that a listing lacks, each by its outermost name.
 #[derive(Default)]
 pub struct Unlisted {
     pub worth_keeping: Vec<PathBuf>,
+    /// Folders that tools make again, such as `node_modules`.
     pub rebuilt: Vec<PathBuf>,
 }
 
@@ -60,7 +61,7 @@ impl Worktree {
         self.move_away(paths.into_iter().map(|path| (self.root.join(&path), path)).collect())
     }
 
-    /// Moves the whole worktree, for one that can't be read or that nothing here accounts for.
+    /// Moves the whole worktree, for a worktree that can't be read or that no stored state accounts for.
     pub fn set_all_aside(&self) -> Result<Option<SetAside>> {
         let whole = [&self.root, &self.private.join(super::submodules::GIT_FOLDERS)];
         let moves = whole
@@ -71,7 +72,7 @@ impl Worktree {
         )
     }
 
-    /// Moves what restoring `wanted` would destroy, and `found` doesn't hold.
+    /// Moves the files that a restore to `wanted` would destroy and that `found`'s snapshot lacks.
     pub fn clear_way_for(&self, found: &Found, wanted: &Snapshot) -> Result<Option<SetAside>> {
         let mut paths: Vec<_> = found.unread.iter().map(|entry| entry.path.to_path()).collect();
         paths.extend(found.nested.iter().map(|nested| nested.to_path().join(".git")));
@@ -107,7 +108,7 @@ impl Worktree {
         unlisted
     }
 
-    /// Whether any file is left outside the root's dot files and what tools make again.
+    /// Whether the worktree has any file besides the root's dot files and the folders that tools make again.
     pub fn has_visible_files(&self) -> bool {
         let names = files::names_in(&self.root).unwrap_or_default();
         names.iter().any(|name| !name.starts_with('.') && is_worth_keeping(&self.root.join(name)))
@@ -128,19 +129,20 @@ impl Worktree {
                     unlisted.worth_keeping.push(folder.to_path().join(name))
                 }
                 _ if is_rebuilt(&entry.path()) => unlisted.rebuilt.push(folder.to_path().join(name)),
-                // It has only empty folders in it, and perhaps some that tools make again.
+                // This folder holds only empty folders, and perhaps folders that tools make again.
                 Some(path) => self.collect_unlisted(&path, files, unlisted),
                 None => {}
             }
         }
     }
 
-    /// Each move is from a full path to a path in the new folder.
+    /// Moves files to a new folder under `set-aside`. Each move is from a full path to a path inside that folder.
     pub(super) fn move_away(&self, moves: Vec<(PathBuf, PathBuf)>) -> Result<Option<SetAside>> {
         if moves.is_empty() {
             return Ok(None);
         }
-        // Beside `worktrees`, so that a rename reaches it wherever this worktree is.
+        // `set-aside` lies beside this worktree's own `worktrees` folder, so both are on one file system and a
+        // rename works.
         let own = self.root.parent().unwrap_or(&self.root);
         let parent = own.ancestors().nth(3).unwrap_or(own).join("set-aside");
         files::create_private_dir(&parent)?;
@@ -162,7 +164,7 @@ impl Worktree {
     }
 }
 
-/// Whether `path` is or holds a file that no tool makes again. What can't be read may.
+/// Whether `path` is or holds a file that no tool makes again. A folder that can't be read is worth keeping.
 fn is_worth_keeping(path: &Path) -> bool {
     if !path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
         return true;
@@ -173,12 +175,12 @@ fn is_worth_keeping(path: &Path) -> bool {
 
 fn is_rebuilt(folder: &Path) -> bool {
     if folder.join("pyvenv.cfg").exists() {
-        // `python -m venv .` puts one among a person's own files.
+        // `python -m venv .` puts a virtual environment among a person's own files.
         return files::names_in(folder)
             .is_ok_and(|names| names.iter().all(|name| VENV_NAMES.contains(&&**name)));
     }
     let name = folder.file_name().unwrap_or_default().to_string_lossy();
-    // Cargo, pytest and others mark their caches with that file.
+    // Cargo, pytest and others mark their caches with `CACHEDIR.TAG`.
     REBUILT_NAMES.contains(&&*name) || name.ends_with(".egg-info") || folder.join("CACHEDIR.TAG").exists()
 }
 

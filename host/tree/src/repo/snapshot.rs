@@ -43,7 +43,7 @@ pub fn is_in_store(path: &RepoPath) -> bool {
 }
 
 impl Entry {
-    /// With the mode that git would give it.
+    /// An entry for a file that is in git, with the mode that git would give the file.
     pub fn stored(path: RepoPath, stat: Stat, blob: ObjectId) -> Self {
         let mode = match stat {
             _ if stat.is_executable() => 0o100_755,
@@ -62,13 +62,13 @@ impl Snapshots {
     pub fn load(&self, id: &ObjectId) -> Result<Snapshot> {
         let files = self
             .repo
-            .memory
+            .cache
             .listing(id)
             .map_or_else(|| listing::tree(&self.repo, id, &[]).map(Listing::from), Ok)?;
         Ok(Snapshot { id: id.clone(), files })
     }
 
-    /// `on_disk` is the checkout's listing.
+    /// A snapshot of the user's checkout, whose listing is `on_disk`.
     pub fn of_checkout(&self, on_disk: &[Entry]) -> Result<Snapshot> {
         let mut entries = on_disk.to_vec();
         for submodule in listing::submodules(&self.repo)? {
@@ -91,7 +91,8 @@ impl Snapshots {
         entries.retain(|entry| !is_in_store(&entry.path));
         let folder = Folder::open(root)?;
         let hash_batch = |batch: &[Entry]| {
-            let (mut folder, mut hashed) = (folder.clone(), Vec::new());
+            let mut folder = folder.clone();
+            let mut hashed = Vec::new();
             for entry in batch {
                 let id = match stamps.id_of(entry) {
                     Some(id) => Some(id),
@@ -119,7 +120,7 @@ impl Snapshots {
         }
     }
 
-    /// `None` if the file has vanished.
+    /// The blob id of a file on disk. `None` if the file has vanished.
     fn hash(&self, folder: &mut Folder, entry: &Entry) -> Result<Option<ObjectId>> {
         Ok(match self.open(folder, entry)? {
             Content::Small(blob) => Some(blob.id),
@@ -145,7 +146,8 @@ impl Snapshots {
         }
     }
 
-    /// Stores the files and trees that git lacks. If files have vanished, it stores no tree and gives their paths.
+    /// Stores the files and trees that git lacks. If any files have vanished, stores no tree and gives the paths of
+    /// those files.
     fn store_missing(
         &self,
         mut folder: Folder,
@@ -155,7 +157,8 @@ impl Snapshots {
         let ids = hashed.iter().map(|(_, id)| id).chain(trees.iter().map(|tree| &tree.id));
         let mut missing = self.objects.missing(ids)?;
         trees.retain(|tree| missing.contains(&tree.id));
-        let (mut vanished, mut batch) = (HashSet::new(), self.objects.batch());
+        let mut vanished = HashSet::new();
+        let mut batch = self.objects.batch();
         for (entry, id) in hashed {
             if !missing.contains(id) {
                 continue;
@@ -183,13 +186,13 @@ impl Snapshots {
         Ok(vanished)
     }
 
-    /// Of files that are in git already, but for `blobs`.
+    /// A snapshot of `entries`, whose bytes are either in git already or among `blobs`.
     pub fn of_stored(&self, mut entries: Vec<Entry>, blobs: Vec<Object>) -> Result<Snapshot> {
         entries.retain(|entry| !is_in_store(&entry.path));
         self.write_tree(entries, blobs).map(|snapshot| self.remember(snapshot))
     }
 
-    /// As `of_stored`, keeping all that it is given.
+    /// As [`Self::of_stored`], but keeps the files in `.flow/` too.
     pub(super) fn write_tree(&self, entries: Vec<Entry>, mut objects: Vec<Object>) -> Result<Snapshot> {
         let (snapshot, trees) = self.assemble(entries)?;
         objects.extend(trees);
@@ -206,7 +209,8 @@ impl Snapshots {
         batch.flush()
     }
 
-    /// `files` with each path given new bytes and a mode, or removed. The new blobs come with it.
+    /// Applies `edits` to `files`: each gives a path new bytes and a mode, or removes the path. Gives the new list
+    /// and the new blobs.
     pub fn edited<'a>(
         &self,
         files: &[Entry],
@@ -270,7 +274,7 @@ impl Snapshots {
     }
 
     fn remember(&self, snapshot: Snapshot) -> Snapshot {
-        self.repo.memory.keep(&snapshot.id, &snapshot.files);
+        self.repo.cache.keep(&snapshot.id, &snapshot.files);
         snapshot
     }
 }

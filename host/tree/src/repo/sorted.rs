@@ -1,3 +1,5 @@
+//! A sorted list of files, and the differences between two such lists.
+
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 

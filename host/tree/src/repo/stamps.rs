@@ -3,19 +3,45 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use super::listing::Entry;
-use super::{ObjectId, RepoPath, Stamp};
+use super::{ObjectId, RepoPath, Stamp, Stat};
 use crate::base::{IoContext, Result, files, now_ns};
 
+/// A file as it was when it was hashed. It is stored as a list of its fields.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(from = "HashedAsList", into = "HashedAsList")]
+struct Hashed {
+    size: u64,
+    /// `None` for a file so new that another edit could still get the same change time.
+    stamp: Option<Stamp>,
+    id: ObjectId,
+}
+
+type HashedAsList = (u64, Option<Stamp>, ObjectId);
+
+impl From<HashedAsList> for Hashed {
+    fn from((size, stamp, id): HashedAsList) -> Self {
+        Self { size, stamp, id }
+    }
+}
+
+impl From<Hashed> for HashedAsList {
+    fn from(Hashed { size, stamp, id }: Hashed) -> Self {
+        (size, stamp, id)
+    }
+}
+
 pub struct Stamps {
-    known: HashMap<RepoPath, (u64, Option<Stamp>, ObjectId)>,
-    /// From before any file was hashed.
+    known: HashMap<RepoPath, Hashed>,
+    /// When the cache was read, which is before any file was hashed.
     read_ns: i64,
     path: PathBuf,
 }
 
 impl Stamps {
-    /// It is only a cache, so one that can't be read is empty.
+    /// Gives an empty cache if the file can't be read.
     pub fn read(path: &Path) -> Self {
         let known = std::fs::read(path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
         Self { known: known.unwrap_or_default(), read_ns: now_ns(), path: path.into() }
@@ -26,14 +52,15 @@ impl Stamps {
     }
 
     pub fn id_of(&self, entry: &Entry) -> Option<ObjectId> {
-        let (size, stamp, id) = self.known.get(&entry.path)?;
+        let Hashed { size, stamp, id } = self.known.get(&entry.path)?;
         (*size == entry.stat.size && *stamp == Some(entry.stat.stamp)).then(|| id.clone())
     }
 
     pub fn update(&self, hashed: &[(Entry, ObjectId)]) -> Result<()> {
-        let is_settled = |stamp: &Stamp| files::is_stable(stamp.changed_ns, self.read_ns);
         let record = |(entry, id): &(Entry, ObjectId)| {
-            (entry.path.clone(), (entry.stat.size, Some(entry.stat.stamp).filter(is_settled), id.clone()))
+            let Stat { size, stamp, .. } = entry.stat;
+            let is_stable = files::is_stable(stamp.changed_ns, self.read_ns);
+            (entry.path.clone(), Hashed { size, stamp: is_stable.then_some(stamp), id: id.clone() })
         };
         let known: HashMap<_, _> = hashed.iter().map(record).collect();
         if known == self.known {

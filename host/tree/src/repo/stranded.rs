@@ -1,12 +1,12 @@
-//! Work that only a linked worktree's git folder leads to, and that would go with that folder.
+//! Work that can be reached only from a linked worktree's git folder, and that would be lost with that folder.
 
 use std::path::Path;
 
 use super::{Listing, ObjectId, Repo, branches, commit, history, listing};
 use crate::base::{Result, now_s};
 
-/// Commits that were made on a detached HEAD or stashed for a rebase, and one that holds what is staged. `held`
-/// is the commit that has the worktree's files.
+/// The commits that were made on a detached HEAD or stashed for a rebase, and a new commit for what is only staged.
+/// `held` is a commit that already keeps the worktree's files.
 pub fn commits(repo: &Repo, git_dir: &Path, branch: &str, held: Option<&ObjectId>) -> Result<Vec<ObjectId>> {
     let own = Repo::at(&repo.root, git_dir);
     let stashed = |name| ObjectId::parse(std::fs::read_to_string(git_dir.join(name)).ok()?.trim()).ok();
@@ -16,7 +16,7 @@ pub fn commits(repo: &Repo, git_dir: &Path, branch: &str, held: Option<&ObjectId
 
     let mut made: Vec<_> = branches::reflog(&own, "HEAD")?;
     made.retain(|(_, action)| action.starts_with("commit"));
-    // What the branch once had and has lost, the person has amended or reset away.
+    // A commit that the branch once had was amended or reset away on purpose, so it is not kept.
     let on_branch =
         if made.is_empty() { Vec::new() } else { branches::reflog(repo, &format!("refs/heads/{branch}"))? };
     let detached = branches::current(repo, git_dir)?.is_none().then(|| head.clone());
@@ -34,7 +34,7 @@ pub fn commits(repo: &Repo, git_dir: &Path, branch: &str, held: Option<&ObjectId
     }
 
     let staged = listing::staged_since(&own, Some(&head))?;
-    // An index with conflicts makes no tree, and holds only versions that commits have.
+    // `write-tree` fails for an index with conflicts. Such an index holds only versions that some commit has.
     if !staged.is_empty()
         && let Ok(tree) = own.git("write-tree").line()
     {

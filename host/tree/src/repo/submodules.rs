@@ -1,5 +1,5 @@
-//! Submodules in a spec's worktree. A commit holds only a pointer to each, so their files count as evidence
-//! only while they are those of the commit that is pointed to.
+//! Submodules in a spec's worktree. A commit holds only a pointer to each submodule, so a submodule's files count as
+//! evidence only while they match the commit that is pointed to.
 
 use std::path::PathBuf;
 
@@ -10,7 +10,7 @@ use super::{
 use crate::base::text::is_same_text;
 use crate::base::{Digest, IoContext, Result, files};
 
-/// In a worktree's private folder: the git folders of its submodules.
+/// The folder, inside a worktree's private folder, that holds the git folders of the submodules.
 pub(super) const GIT_FOLDERS: &str = "submodules";
 
 /// A submodule's files at one commit, with their paths from the outer root, and the repository that has them.
@@ -23,7 +23,8 @@ impl Worktree {
     /// Checks a submodule out at `pointer`, if the user's checkout has that commit. It fetches nothing.
     pub fn fill_submodule(&self, pointer: &Entry) -> Result<()> {
         let Some(Checkout { source, files }) = self.submodule_at(pointer) else { return Ok(()) };
-        let (folder, git_dir) = (self.root.join(pointer.path.to_path()), self.git_folder_for(&pointer.path));
+        let folder = self.root.join(pointer.path.to_path());
+        let git_dir = self.git_folder_for(&pointer.path);
         files::create_private_dir(git_dir.parent().unwrap_or(&self.private))?;
         let clone =
             source.git("clone").outside_any_worktree().args(["--quiet", "--no-checkout", "--template="]);
@@ -34,7 +35,7 @@ impl Worktree {
             .args([&source.common_dir, &folder])
             .bytes()?;
         let copy = Repo::at(&folder, &git_dir);
-        // So that `git fetch` and `git push` there go where they do in the checkout.
+        // With the same remote, `git fetch` and `git push` work in the copy as they do in the user's checkout.
         if let Some(url) = source.git("config").args(["--get", "remote.origin.url"]).optional_line()? {
             copy.git("config").args(["--", "remote.origin.url", &url]).bytes()?;
         }
@@ -66,8 +67,10 @@ impl Worktree {
     /// them. `None` if neither this worktree nor the user's checkout has that commit.
     pub fn submodule_files(&self, pointer: &Entry) -> Result<Option<Vec<Entry>>> {
         let Some(Checkout { source, files }) = self.submodule_at(pointer) else { return Ok(None) };
-        let (inner, outer) = (Objects::new(&source), &self.snapshots.objects);
-        let (mut entries, mut blobs) = (Vec::new(), Vec::new());
+        let inner = Objects::new(&source);
+        let outer = &self.snapshots.objects;
+        let mut entries = Vec::new();
+        let mut blobs = Vec::new();
         for entry in files.iter() {
             let Some(id) = &entry.blob else { continue };
             let blob = outer.blob(inner.read(id)?)?;
@@ -77,7 +80,8 @@ impl Worktree {
         Ok(Some(self.snapshots.of_stored(entries, blobs)?.files.to_vec()))
     }
 
-    /// A path in a submodule that is not as in the commit that `pointer` names. One that was never filled has none.
+    /// A path in a submodule that differs from the commit that `pointer` names. `None` for a submodule that was
+    /// never checked out.
     pub fn edit_in_submodule(&self, pointer: &Entry, snapshot: &Snapshot) -> Result<Option<RepoPath>> {
         let found = Listing::from(&snapshot.files[snapshot.files.under(&pointer.path)]);
         let Some(first) = found.first() else { return Ok(None) };
@@ -114,7 +118,8 @@ impl Worktree {
             {
                 continue;
             }
-            let (folder, name) = (self.root.join(pointer.path.to_path()), pointer.path.to_path());
+            let name = pointer.path.to_path();
+            let folder = self.root.join(&name);
             let mut moves = vec![(folder.clone(), name.clone())];
             if let Some(own) = self.own_submodule(&pointer.path) {
                 own.git("config").args(["--unset-all", "core.worktree"]).bytes().ok();
@@ -126,11 +131,11 @@ impl Worktree {
         Ok(moved)
     }
 
-    /// The `.git` files of its submodules, which children must not rewrite.
+    /// The `.git` files of the worktree's submodules, which children must not rewrite.
     pub(super) fn submodule_links(&self) -> Vec<PathBuf> {
         let links =
-            self.noted("pointers").into_iter().map(|path| self.root.join(path.to_path()).join(".git"));
-        // Not through a link, which a child could have put in a folder's place.
+            self.read_paths("pointers").into_iter().map(|path| self.root.join(path.to_path()).join(".git"));
+        // Leave out any that is reached through a symlink, which a child could have put in a folder's place.
         links.filter(|path| path.canonicalize().is_ok_and(|real| real == *path)).collect()
     }
 
@@ -158,7 +163,8 @@ impl Worktree {
         })
     }
 
-    /// Only with a git folder that no child can write: we run git in it.
+    /// The submodule's repository in this worktree. We run git in it, so `None` unless its git folder is where no
+    /// child can write.
     fn own_submodule(&self, path: &RepoPath) -> Option<Repo> {
         let folder = self.root.join(path.to_path());
         let git_dir = link::git_dir_of(&folder)?;

@@ -1,5 +1,5 @@
-//! A folder of ours that holds a snapshot, for children to work in. It lies outside the checkout,
-//! whose test runners would pick it up and whose `git clean` could destroy it.
+//! A folder of ours that holds a snapshot, for children to work in. Worktrees lie outside the checkout, where test
+//! runners would find their files and `git clean` could destroy them.
 
 use std::collections::HashSet;
 use std::fs;
@@ -15,29 +15,31 @@ use super::stamps::Stamps;
 use super::{Folder, ObjectId, Objects, Repo, RepoPath, Snapshot, Snapshots, link, listing};
 use crate::base::{Digest, IoContext, Result, files, user_dirs};
 
-/// What tools leave behind, in projects that forgot to ignore it. A tracked file there still counts.
-const LITTER: [&str; 6] =
+/// Folders that tools make, which are left out of snapshots even if the project forgot to ignore them. A tracked
+/// file in one still counts.
+const TOOL_OUTPUT: [&str; 6] =
     ["/node_modules/", "/.venv/", "__pycache__/", "*.egg-info/", ".pytest_cache/", "/.flow/"];
 
 const HALF_MADE: &str = "half-made";
 /// Follows the expected snapshot's id while no step works in the worktree.
 const IDLE: &str = " idle";
 
-/// Each thread that writes files starts a git of its own.
-const WORTH_THREADS: usize = 200;
+/// Each thread that writes files starts a git of its own, which only pays for this many files.
+const MIN_FILES_FOR_THREADS: usize = 200;
 
 pub struct Worktree {
-    /// Has the checkout's name, which some tools take for the project's.
+    /// The folder with the files. It has the same name as the user's checkout, since some tools take that for the
+    /// project's name.
     pub root: PathBuf,
-    /// Beside it: the children's home and git folders, and our notes.
+    /// A folder beside `root`, with the children's home and git folders and our own records.
     pub private: PathBuf,
     pub(super) snapshots: Arc<Snapshots>,
 }
 
-/// What was on disk.
+/// The contents of a worktree, as read from disk.
 pub struct Found {
     pub snapshot: Snapshot,
-    /// Repositories that something made in the tree.
+    /// Git repositories that a child or a person made inside the tree.
     pub nested: Vec<RepoPath>,
     /// Files that were too large to read. The snapshot lacks them.
     pub unread: Vec<listing::Entry>,
@@ -58,19 +60,19 @@ impl Worktree {
     pub fn at(snapshots: &Arc<Snapshots>, name: &str) -> Result<Self> {
         let repo = &snapshots.repo;
         let folder = Self::parent(repo)?.join(name);
-        let main = repo
-            .common_dir
-            .parent()
-            .filter(|_| repo.common_dir.ends_with(".git"))
-            .unwrap_or(&repo.common_dir);
+        let main = match repo.common_dir.parent() {
+            Some(checkout) if repo.common_dir.ends_with(".git") => checkout,
+            _ => &repo.common_dir,
+        };
         let project = main.file_name().unwrap_or("tree".as_ref());
         Ok(Self::open(snapshots, &folder.join(project)))
     }
 
-    /// As `at`, but beside that place where another repository's worktree is there. That repository has moved
-    /// away from the path that ours has now.
+    /// As [`Self::at`], but picks a numbered place nearby if another repository's worktree is at the usual one. That
+    /// happens when the other repository once had this repository's path.
     pub fn at_unclaimed(snapshots: &Arc<Snapshots>, name: &str) -> Result<Self> {
-        let (usual, parent) = (Self::at(snapshots, name)?, Self::parent(&snapshots.repo)?);
+        let usual = Self::at(snapshots, name)?;
+        let parent = Self::parent(&snapshots.repo)?;
         let mut root = usual.root.clone();
         for number in 2.. {
             if link::git_dir_of(&root).is_none_or(|git_dir| git_dir.starts_with(&snapshots.repo.common_dir)) {
@@ -87,19 +89,20 @@ impl Worktree {
         Self { root: root.to_owned(), private: private_folder(root), snapshots: snapshots.clone() }
     }
 
-    /// Whether a checkout into `root` was begun and never ended, so that its missing files are nobody's edits.
+    /// Whether a checkout into `root` was begun and never finished. Missing files there are then not edits.
     pub fn is_half_made(root: &Path) -> bool {
         private_folder(root).join(HALF_MADE).exists()
     }
 
-    /// Runs `fill`, which checks the files out.
+    /// Runs `fill`, which checks the files out. The worktree is marked as half made until `fill` succeeds.
     pub fn make<T>(&self, fill: impl FnOnce() -> Result<T>) -> Result<T> {
         files::write_whole(&self.private.join(HALF_MADE), b"")?;
         let made = fill()?;
         files::remove_tree(&self.private.join(HALF_MADE)).map(|()| made)
     }
 
-    /// As `remove`, for a worktree that a later run would otherwise find half removed, and take as edited.
+    /// As [`Self::remove`], but marks the worktree as half made first. If the removal is cut off, a later run then
+    /// doesn't take the missing files for edits.
     pub fn retire(self) -> Result<()> {
         files::write_whole(&self.private.join(HALF_MADE), b"")?;
         files::remove_tree(&self.root)?;
@@ -107,34 +110,38 @@ impl Worktree {
     }
 
     pub fn remove(self) -> Result<()> {
-        self.root.parent().into_iter().try_for_each(|folder| {
-            files::remove_tree(folder).and(files::remove_tree(&folder.with_added_extension("lock")))
-        })
+        let Some(folder) = self.root.parent() else { return Ok(()) };
+        files::remove_tree(folder).and(files::remove_tree(&folder.with_added_extension("lock")))
     }
 
+    /// Reads the worktree's files into a snapshot.
     pub fn observe(&self) -> Result<Found> {
         self.observe_except(|_| HashSet::new())
     }
 
-    /// `leave_unread` sees each file's size before any is read, and picks those that must not be.
+    /// As [`Self::observe`]. `leave_unread` is given every file's size before any file is read, and picks the files
+    /// to leave unread.
     pub fn observe_except(
         &self,
         leave_unread: impl FnOnce(&[listing::Entry]) -> HashSet<RepoPath>,
     ) -> Result<Found> {
         files::create_private_dir(&self.root)?;
 
-        let stray: Vec<_> =
-            LITTER.into_iter().chain(self.root.join("Cargo.toml").exists().then_some("/target/")).collect();
-        let list = |patience| {
+        let stray: Vec<_> = TOOL_OUTPUT
+            .into_iter()
+            .chain(self.root.join("Cargo.toml").exists().then_some("/target/"))
+            .collect();
+        let list = |seconds| {
             listing::foreign(
                 &self.snapshots.repo,
                 &self.root,
                 &RepoPath::root(),
                 &stray,
-                Duration::from_secs(patience),
+                Duration::from_secs(seconds),
             )
         };
-        // Git would wait for ever to read a `.gitignore` that a child made a pipe.
+        // Git waits for ever on a `.gitignore` that a child has replaced with a pipe. So after a short try, remove
+        // any pipes.
         let list = || {
             list(3).or_else(|_| {
                 remove_pipes(&self.root);
@@ -142,18 +149,18 @@ impl Worktree {
             })
         };
         let (listed, (stamps, placed)) =
-            rayon::join(list, || (Stamps::read(&self.private.join("stamps")), self.noted("placed")));
+            rayon::join(list, || (Stamps::read(&self.private.join("stamps")), self.read_paths("placed")));
         let listing::Foreign { files: mut entries, mut nested } = listed?;
         if !nested.is_empty() {
             let mut submodules = listing::submodules(&self.snapshots.repo)?;
-            submodules.extend(self.noted("pointers"));
+            submodules.extend(self.read_paths("pointers"));
             nested.retain(|path| !submodules.iter().any(|submodule| path.is_within(submodule)));
         }
         // What was in the last snapshot counts as tracked, whatever is ignored now.
         let listed: HashSet<_> = entries.iter().map(|entry| entry.path.clone()).collect();
         let earlier = stamps.paths().chain(placed);
         let tracked: HashSet<_> = earlier.collect();
-        let made_by_setup: HashSet<_> = self.noted("generated").into_iter().collect();
+        let made_by_setup: HashSet<_> = self.read_paths("generated").into_iter().collect();
         entries.retain(|entry| tracked.contains(&entry.path) || !made_by_setup.contains(&entry.path));
         entries.extend(listing::stat_all(&self.root, tracked.difference(&listed).cloned().collect())?);
         let picked = leave_unread(&entries);
@@ -163,7 +170,7 @@ impl Worktree {
         Ok(Found { snapshot: self.snapshots.of_disk(&self.root, entries, stamps)?, nested, unread })
     }
 
-    /// Makes the files those of `wanted`. `found` is what is there now. Ignored files stay.
+    /// Changes the files to match `wanted`. `found` is what the worktree holds now. Ignored files stay.
     pub fn restore(&self, found: &Found, wanted: &Snapshot) -> Result<()> {
         if found.snapshot.id == wanted.id && found.nested.is_empty() && found.unread.is_empty() {
             return self.expect(&wanted.id);
@@ -187,26 +194,26 @@ impl Worktree {
 
     /// Counts these files as tracked, even if they are ignored.
     pub fn track(&self, files: &[listing::Entry]) -> Result<()> {
-        self.note("placed", files.iter().map(|entry| &entry.path))
+        self.write_paths("placed", files.iter().map(|entry| &entry.path))
     }
 
     /// Notes the submodules of the commit that the worktree stands on, which the user's checkout may not have.
     pub fn track_submodules(&self, pointers: &[listing::Entry]) -> Result<()> {
-        self.note("pointers", pointers.iter().map(|entry| &entry.path))
+        self.write_paths("pointers", pointers.iter().map(|entry| &entry.path))
     }
 
-    /// The snapshot that was last accounted for.
+    /// The snapshot that was last passed to [`Self::expect`].
     pub fn expected(&self) -> Option<ObjectId> {
         ObjectId::parse(self.expectation().split(' ').next()?).ok()
     }
 
-    /// Notes that these files are accounted for: a step took them, or they are kept under a ref. Until
-    /// [`Self::lend`], any edit is then a person's.
+    /// Records that `snapshot` is accounted for: a step took its edits, or they are kept under a ref. Until
+    /// [`Self::lend`] is called, any further edit is a person's.
     pub fn expect(&self, snapshot: &ObjectId) -> Result<()> {
         self.set_expectation(&format!("{snapshot}{IDLE}"))
     }
 
-    /// Notes that a child, a driver or the host itself is about to write here.
+    /// Records that a child, a driver or the host itself is about to write here.
     pub fn lend(&self) -> Result<()> {
         self.set_expectation(self.expectation().trim_end_matches(IDLE))
     }
@@ -236,7 +243,8 @@ impl Worktree {
     /// Writes stored files, over whatever is in their way.
     pub fn place<'a>(&self, entries: impl IntoIterator<Item = &'a listing::Entry>) -> Result<()> {
         files::create_private_dir(&self.root)?;
-        let (root, entries): (_, Vec<_>) = (Folder::open(&self.root)?, entries.into_iter().collect());
+        let root = Folder::open(&self.root)?;
+        let entries: Vec<_> = entries.into_iter().collect();
         let write = |objects: &Objects, entries: &[&listing::Entry]| {
             let mut folder = root.clone();
             entries.iter().try_for_each(|entry| {
@@ -247,8 +255,8 @@ impl Worktree {
                     .or_cannot("write", self.root.join(entry.path.to_path()))
             })
         };
-        // In a folder that has files, two threads could each clear the other's way.
-        if entries.len() < WORTH_THREADS || !files::names_in(&self.root)?.is_empty() {
+        // Use threads only in an empty folder. Elsewhere, one thread could remove what another has just written.
+        if entries.len() < MIN_FILES_FOR_THREADS || !files::names_in(&self.root)?.is_empty() {
             return write(&self.snapshots.objects, &entries);
         }
         let share = entries.len().div_ceil(rayon::current_num_threads().clamp(3, 8));
@@ -257,25 +265,26 @@ impl Worktree {
 
     /// Whether `setup` has made files that git doesn't ignore.
     pub fn has_generated(&self) -> bool {
-        self.noted("generated")
+        self.read_paths("generated")
             .iter()
             .any(|path| !path.as_str().contains("node_modules/") && !path.name().contains("lock"))
     }
 
     /// Leaves these files, which `setup` made, out of later snapshots.
     pub fn set_generated<'a>(&self, paths: impl IntoIterator<Item = &'a RepoPath>) -> Result<()> {
-        let earlier = self.noted("generated");
+        let earlier = self.read_paths("generated");
         let made: Vec<_> = paths.into_iter().cloned().collect();
         if made.is_empty() {
             return Ok(());
         }
-        self.note("generated", made.iter().chain(&earlier))?;
-        // They were in the last snapshot, and would count as tracked.
+        self.write_paths("generated", made.iter().chain(&earlier))?;
+        // The stamps list these files, which would make them count as tracked.
         files::remove_tree(&self.private.join("stamps"))
     }
 
-    /// Makes a git folder for children, and gives the paths that they need for it, each with where they
-    /// see it. It borrows the repository's objects and nothing else: its config may hold credentials.
+    /// Makes a git folder for children, and gives the paths that a child needs for git, each with the path where the
+    /// child sees it. The folder borrows only the repository's objects, since the repository's config may hold
+    /// credentials.
     pub fn git_for_children(
         &self,
         head: Option<&ObjectId>,
@@ -310,7 +319,8 @@ impl Worktree {
             files::write_cache(&git_dir.join("state"), state.as_bytes())?;
         }
 
-        let (dot_git, store) = (self.root.join(".git"), self.root.join(".flow"));
+        let dot_git = self.root.join(".git");
+        let store = self.root.join(".flow");
         if !dot_git.exists() {
             fs::copy(&pointer, &dot_git).or_cannot("write", &dot_git)?;
         }
@@ -321,14 +331,14 @@ impl Worktree {
         Ok(in_place.chain([(pointer, dot_git)]).collect())
     }
 
-    pub(super) fn noted(&self, name: &str) -> Vec<RepoPath> {
+    pub(super) fn read_paths(&self, name: &str) -> Vec<RepoPath> {
         fs::read(self.private.join(name))
             .ok()
             .and_then(|bytes| serde_json::from_slice(&bytes).ok())
             .unwrap_or_default()
     }
 
-    fn note<'a>(&self, name: &str, paths: impl IntoIterator<Item = &'a RepoPath>) -> Result<()> {
+    fn write_paths<'a>(&self, name: &str, paths: impl IntoIterator<Item = &'a RepoPath>) -> Result<()> {
         let paths: serde_json::Value =
             paths.into_iter().filter(|path| !is_in_store(path)).map(RepoPath::as_str).collect();
         files::write_cache(&self.private.join(name), paths.to_string().as_bytes())
@@ -349,7 +359,8 @@ fn remove_pipes(folder: &Path) {
     }
 }
 
-/// An object folder, and those that it borrows from in turn. Git follows five levels.
+/// The object folder `first`, and the folders that it borrows objects from, directly or not. Git follows five
+/// levels.
 fn borrowed_objects(first: PathBuf) -> Vec<PathBuf> {
     let alternates = |folder: &Path| -> Vec<PathBuf> {
         let listed = fs::read_to_string(folder.join("info/alternates")).unwrap_or_default();

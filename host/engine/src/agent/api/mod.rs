@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use self::reply::Reply;
-use super::{StageOutput, Turn, Usage, strict};
+use self::reply::ModelReply;
+use super::{RawAnswer, Turn, Usage, strict};
 use crate::base::{Error, ErrorKind, Result, interrupt};
 use crate::config::Api;
 use crate::net::Request;
@@ -26,9 +26,10 @@ struct Call<'a> {
     api: Api,
     key: Option<String>,
     prompt: String,
-    /// For the server to enforce. It is in the prompt too, since some servers ignore or refuse it.
+    /// The schema for the server to enforce. The prompt has the schema too, since some servers ignore or refuse this
+    /// one.
     schema: Option<Value>,
-    /// OpenAI's newer models take only `max_completion_tokens`, which Ollama ignores.
+    /// The field for the token limit. OpenAI's newer models take only `max_completion_tokens`, which Ollama ignores.
     limit_field: &'static str,
 }
 
@@ -40,7 +41,7 @@ struct Failure {
     asked_wait: Option<Duration>,
 }
 
-pub fn ask(turn: &Turn<'_>, usage: &mut Usage) -> Result<StageOutput> {
+pub fn ask(turn: &Turn<'_>, usage: &mut Usage) -> Result<RawAnswer> {
     let agent = turn.agent;
     if turn.request.edits {
         let stage = &turn.request.stage;
@@ -65,15 +66,15 @@ pub fn ask(turn: &Turn<'_>, usage: &mut Usage) -> Result<StageOutput> {
         limit_field: if agent.has_own_server() { "max_tokens" } else { "max_completion_tokens" },
     };
 
-    let mut said = call.send(usage)?.and_then(|reply| reply.answer_to(&call.prompt));
+    let mut raw = call.send(usage)?.and_then(|reply| reply.answer_to(&call.prompt));
     if let (Some(schema), Some(_)) = (turn.schema(), &call.schema) {
-        said = said.map(|answer| strict::restore(schema, answer));
+        raw = raw.map(|answer| strict::restore(schema, answer));
     }
     let hide = |text: String| match &call.key {
         Some(key) if key.len() >= 8 => text.replace(key, "[key]"),
         _ => text,
     };
-    Ok(said.map(hide).map_err(hide))
+    Ok(raw.map(hide).map_err(hide))
 }
 
 impl Call<'_> {
@@ -115,9 +116,10 @@ impl Call<'_> {
         request.json(&body)
     }
 
-    fn send(&mut self, usage: &mut Usage) -> Result<std::result::Result<Reply, String>> {
-        let (started, patience) = (Instant::now(), self.turn.agent.permissions().timeout);
-        let time_left = || patience.saturating_sub(started.elapsed());
+    fn send(&mut self, usage: &mut Usage) -> Result<std::result::Result<ModelReply, String>> {
+        let started = Instant::now();
+        let timeout = self.turn.agent.permissions().timeout;
+        let time_left = || timeout.saturating_sub(started.elapsed());
         let mut retries = 0;
         loop {
             let failure = match self.send_once(time_left(), usage)? {
@@ -148,7 +150,11 @@ impl Call<'_> {
         }
     }
 
-    fn send_once(&self, timeout: Duration, usage: &mut Usage) -> Result<std::result::Result<Reply, Failure>> {
+    fn send_once(
+        &self,
+        timeout: Duration,
+        usage: &mut Usage,
+    ) -> Result<std::result::Result<ModelReply, Failure>> {
         let without_status =
             |complaint, may_retry| Ok(Err(Failure { complaint, status: None, may_retry, asked_wait: None }));
         let response = match (Request { timeout, ..self.request() }).send() {
@@ -159,7 +165,7 @@ impl Call<'_> {
             Err(error) => return Err(error),
         };
         let (status, message) = if response.is_success() {
-            let reply = match Reply::parse(self.api, &response) {
+            let reply = match ModelReply::parse(self.api, &response) {
                 Ok(reply) => reply,
                 Err(complaint) => return without_status(complaint, false),
             };
@@ -179,7 +185,8 @@ impl Call<'_> {
         }))
     }
 
-    /// After a request was refused as bad, changes a part that servers differ on. `false` if none is left.
+    /// After a request was refused as bad, changes a part that servers differ on. `false` if there is nothing left
+    /// to change.
     fn simplify(&mut self, complaint: &str) -> bool {
         if self.limit_field == "max_tokens" && complaint.contains("max_completion_tokens") {
             self.limit_field = "max_completion_tokens";

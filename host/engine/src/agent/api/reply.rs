@@ -1,9 +1,9 @@
-//! What a reply with status 200 says. One that failed, was cut short or was refused has that status too.
+//! Reads a model's reply with status 200. A reply that failed, was cut short or was refused has that status too.
 
 use serde_json::Value;
 
 use super::stream;
-use crate::agent::{StageOutput, Usage, text, text_blocks};
+use crate::agent::{RawAnswer, Usage, text, text_blocks};
 use crate::base::text::clip;
 use crate::config::Api;
 use crate::net::Response;
@@ -11,12 +11,12 @@ use crate::net::Response;
 /// No server's context is too small for a prompt of this many words.
 const ALWAYS_FITS: u64 = 1000;
 
-pub struct Reply {
+pub struct ModelReply {
     api: Api,
     json: Value,
 }
 
-impl Reply {
+impl ModelReply {
     pub fn parse(api: Api, response: &Response) -> Result<Self, String> {
         // A gateway may answer a request for a stream with the whole message.
         let json =
@@ -50,9 +50,11 @@ impl Reply {
         Some((status.unwrap_or(200), clip(&message, 500)))
     }
 
-    pub fn answer_to(&self, prompt: &str) -> StageOutput {
-        // Ollama drops what doesn't fit its context, and answers as if it had read it all. Zero means "not counted".
-        let (read, least) = (self.usage().input_tokens, fewest_tokens(prompt));
+    pub fn answer_to(&self, prompt: &str) -> RawAnswer {
+        // Ollama drops the part of a prompt that doesn't fit its context, and answers as if it had read it all. Zero
+        // tokens means "not counted".
+        let read = self.usage().input_tokens;
+        let least = fewest_tokens(prompt);
         if least > ALWAYS_FITS && (1..least).contains(&read) {
             return Err(format!(
                 "the model read only {read} tokens of a prompt that has at least {least}; \
@@ -78,7 +80,8 @@ impl Reply {
     }
 }
 
-/// Each word takes a token or more. Bytes would be a poor measure, since one token can hold a whole line of spaces.
+/// The fewest tokens that `prompt` can have: one or more for each word. Bytes would be a poor measure, since one
+/// token can hold a whole line of spaces.
 fn fewest_tokens(prompt: &str) -> u64 {
     let words = prompt.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
     words.map(|word| 1 + word.len() as u64 / 32).sum()

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use crate::agent::text;
 
-/// A stream that broke off gives a message with an `error`, and the usage up to there.
+/// The message that `stream` adds up to. A stream that broke off gives a message with an `error`, and the usage so
+/// far.
 pub fn message(stream: &str) -> Value {
     let mut message = json!({"usage": {}});
     let mut answer = String::new();
@@ -34,9 +35,11 @@ pub fn message(stream: &str) -> Value {
     message
 }
 
-/// The data of each event, up to the first that is not JSON: to skip that one would leave a hole in the answer.
+/// The data of each event, up to the first event that is not JSON. To skip that event would leave a hole in the
+/// answer.
 fn events(stream: &str) -> Vec<Value> {
-    let (mut events, mut data) = (Vec::new(), String::new());
+    let mut events = Vec::new();
+    let mut data = String::new();
     for line in stream.lines().chain([""]) {
         if let Some(more) = line.strip_prefix("data:") {
             data += more;

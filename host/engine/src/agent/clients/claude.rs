@@ -2,21 +2,21 @@
 
 use serde_json::Value;
 
-use super::{Client, Heard, tool_call, words};
-use crate::agent::{Invocation, StageOutput, Turn, Usage, text};
+use super::{Client, TurnState, tool_call, words};
+use crate::agent::{Invocation, RawAnswer, Turn, Usage, text};
 use crate::base::now_s;
 use crate::confine::Login;
 
-/// Without the second line, it runs the repository's hooks and MCP servers.
+/// Without the flags in the second line, Claude Code runs the repository's hooks and MCP servers.
 const ALWAYS: &str = "-p --output-format stream-json --verbose --no-session-persistence \
     --setting-sources user --strict-mcp-config";
 const EDITING: &str =
     "--permission-mode acceptEdits --permission-prompts none --allowedTools Bash,Read,Edit,Write";
 const ASKING: &str = "--permission-mode dontAsk --tools Read,Grep,Glob";
 const KEY: &str = "ANTHROPIC_API_KEY";
-/// With one of these, it leaves the login file alone.
+/// With any of these variables, Claude Code leaves the login file alone.
 const OTHER_LOGINS: [&str; 3] = [KEY, "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"];
-/// It renews a login that has less than this left.
+/// Claude Code renews a login that has less than this time left.
 const RENEWS_WITHIN_SECONDS: i64 = 5 * 60;
 const VARIABLES: [&str; 8] = [
     KEY,
@@ -41,7 +41,8 @@ impl Client for Claude {
         argv.extend(
             tool_schema(turn).into_iter().flat_map(|schema| ["--json-schema".into(), schema.to_string()]),
         );
-        // Its other file also holds the settings of MCP servers and the history of every project.
+        // The user's `.claude.json` is not passed on, since it holds the settings of MCP servers and the history of
+        // every project.
         let login = Login::default()
             .folder(".claude", "CLAUDE_CONFIG_DIR", "", &[".credentials.json"], &["settings.json"])
             .fresh(".claude.json");
@@ -49,7 +50,7 @@ impl Client for Claude {
         Invocation { argv, stdin, env: words(VARIABLES), login, ..Invocation::default() }
     }
 
-    fn hear(turn: &Turn<'_>, event: &Value, heard: &mut Heard) -> Option<String> {
+    fn read_event(turn: &Turn<'_>, event: &Value, state: &mut TurnState) -> Option<String> {
         match text(&event["type"]) {
             "assistant" => {
                 let call = event["message"]["content"]
@@ -62,8 +63,8 @@ impl Client for Claude {
                 Some(format!("retry {} after status {}", event["attempt"], event["error_status"]))
             }
             "result" => {
-                heard.usage = Usage::of_anthropic(&event["usage"], &event["total_cost_usd"]);
-                heard.ending = Some(ending(turn, event));
+                state.usage = Usage::of_anthropic(&event["usage"], &event["total_cost_usd"]);
+                state.ending = Some(ending(turn, event));
                 None
             }
             _ => None,
@@ -83,24 +84,24 @@ impl Client for Claude {
     }
 }
 
-/// It offers the schema as a tool, whose input has to be an object.
+/// The schema for `--json-schema`. Claude Code offers it to the model as a tool, whose input has to be an object.
 fn tool_schema<'a>(turn: &'a Turn<'_>) -> Option<&'a Value> {
     turn.schema().filter(|schema| schema["type"] == "object")
 }
 
-/// `subtype` says "success" for most failures too.
-fn ending(turn: &Turn<'_>, result: &Value) -> StageOutput {
+/// Reads the `result` event. Its `subtype` says "success" for most failures too, so `is_error` decides.
+fn ending(turn: &Turn<'_>, result: &Value) -> RawAnswer {
     if result["is_error"] != false {
         let errors = result["errors"].as_array().into_iter().flatten();
-        let said: Vec<_> =
-            errors.chain([&result["result"]]).map(text).filter(|said| !said.is_empty()).collect();
+        let messages: Vec<_> =
+            errors.chain([&result["result"]]).map(text).filter(|messages| !messages.is_empty()).collect();
         let kind = match (result["api_error_status"].as_u64(), text(&result["subtype"])) {
             (Some(status), _) => format!("HTTP {status}"),
             _ if result["stop_reason"] == "refusal" => "the model refused".into(),
             (None, "success") => "it failed".into(),
             (None, subtype) => subtype.into(),
         };
-        return Err(format!("{kind}: {}", said.join("; ")));
+        return Err(format!("{kind}: {}", messages.join("; ")));
     }
     let mut denials = result["permission_denials"].as_array().into_iter().flatten();
     if let Some(denied) =

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Client, Heard, words};
+use super::{Client, TurnState, words};
 use crate::agent::{Invocation, Turn, Usage, strict, text};
 use crate::confine::Login;
 
@@ -16,7 +16,7 @@ impl Client for Codex {
 
     fn invocation(turn: &Turn<'_>) -> Invocation {
         let sandbox = match (turn.launcher.is_confined(), turn.request.edits) {
-            // Its own sandbox can't start inside ours.
+            // Codex's own sandbox can't start inside ours.
             (true, _) => "danger-full-access",
             (false, true) => "workspace-write",
             (false, false) => "read-only",
@@ -32,26 +32,27 @@ impl Client for Codex {
         }
     }
 
-    fn hear(turn: &Turn<'_>, event: &Value, heard: &mut Heard) -> Option<String> {
+    fn read_event(turn: &Turn<'_>, event: &Value, state: &mut TurnState) -> Option<String> {
         let item = &event["item"];
         match (text(&event["type"]), text(&item["type"])) {
             // A warning or a retry.
             ("error", _) => return Some(text(&event["message"]).into()),
-            ("item.completed", "agent_message") => heard.draft = text(&item["text"]).into(),
+            ("item.completed", "agent_message") => state.draft = text(&item["text"]).into(),
             (_, "command_execution" | "file_change") => {
-                // What it said before more work was not its answer.
-                heard.draft.clear();
+                // Text that more work follows was not the answer.
+                state.draft.clear();
                 return item["command"].as_str().or(item["changes"][0]["path"].as_str()).map(String::from);
             }
             ("turn.completed", _) => {
-                heard.usage =
+                state.usage =
                     Usage::read(&event["usage"], &["/input_tokens"], &["/output_tokens"], &Value::Null);
-                let answer = std::mem::take(&mut heard.draft);
-                let sent = turn.schema().filter(|schema| strict::portable(schema).is_some());
-                heard.ending =
-                    Some(Ok(sent.into_iter().fold(answer, |answer, schema| strict::restore(schema, answer))));
+                let answer = std::mem::take(&mut state.draft);
+                state.ending = Some(Ok(match turn.schema() {
+                    Some(schema) if strict::portable(schema).is_some() => strict::restore(schema, answer),
+                    _ => answer,
+                }));
             }
-            ("turn.failed", _) => heard.ending = Some(Err(text(&event["error"]["message"]).into())),
+            ("turn.failed", _) => state.ending = Some(Err(text(&event["error"]["message"]).into())),
             _ => {}
         }
         None

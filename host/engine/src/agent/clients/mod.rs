@@ -14,7 +14,7 @@ pub use opencode::OpenCode;
 pub use pi::Pi;
 use serde_json::Value;
 
-use super::{Invocation, MAX_ANSWER_BYTES, StageOutput, Turn, Usage, text};
+use super::{Invocation, MAX_ANSWER_BYTES, RawAnswer, Turn, Usage, text};
 use crate::base::{Error, Result};
 use crate::confine::Login;
 use crate::process::Child;
@@ -23,7 +23,7 @@ use crate::process::Child;
 const MAX_EVENT_BYTES: usize = 4 * MAX_ANSWER_BYTES;
 pub const PROXIES: [&str; 6] =
     ["HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "https_proxy", "http_proxy", "no_proxy"];
-/// For the clients that work with any provider. `env` adds others.
+/// The keys that are passed to clients that work with any provider. The `env` setting adds others.
 const PROVIDER_KEYS: [&str; 4] =
     ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY", "OPENROUTER_API_KEY"];
 
@@ -31,11 +31,11 @@ pub(super) trait Client {
     const PROGRAM: &str;
     const PACKAGE: &str;
 
-    /// Its `argv` is what follows the program.
+    /// How to start the client. `argv` has only the arguments after the program's name.
     fn invocation(turn: &Turn<'_>) -> Invocation;
 
-    /// Takes in one event, and gives what the agent is doing.
-    fn hear(turn: &Turn<'_>, event: &Value, heard: &mut Heard) -> Option<String>;
+    /// Updates `state` from one event, and gives a progress line that says what the agent is doing.
+    fn read_event(turn: &Turn<'_>, event: &Value, state: &mut TurnState) -> Option<String>;
 
     /// Whether the program would renew this login as it starts.
     fn is_due_for_renewal(_: &Login) -> bool {
@@ -43,16 +43,17 @@ pub(super) trait Client {
     }
 }
 
+/// What a client's events have said so far.
 #[derive(Default)]
-pub(super) struct Heard {
-    /// The latest text, which may not be the last.
+pub(super) struct TurnState {
+    /// The agent's latest text, which more work and more text may follow.
     draft: String,
     /// Set once the events say how the turn ended.
-    ending: Option<StageOutput>,
+    ending: Option<RawAnswer>,
     usage: Usage,
 }
 
-pub(super) fn ask<C: Client>(turn: &Turn<'_>, usage: &mut Usage) -> Result<StageOutput> {
+pub(super) fn ask<C: Client>(turn: &Turn<'_>, usage: &mut Usage) -> Result<RawAnswer> {
     let program = turn.agent.command.clone().filter(|words| !words.is_empty());
     if program.is_none() && Child::find(C::PROGRAM).is_none() {
         return Err(Error::input(format!("`{}` is not on PATH", C::PROGRAM)).hint(format!(
@@ -68,40 +69,42 @@ pub(super) fn ask<C: Client>(turn: &Turn<'_>, usage: &mut Usage) -> Result<Stage
     invocation.argv.extend(turn.agent.args.iter().flatten().cloned());
     invocation.env.extend(words(PROXIES));
     invocation.login.copy_settings(settings::filtered)?;
-    let _turn_to_renew =
+    let _renewal_lock =
         renewal::wait_for_turn(C::PROGRAM, turn.launcher, || C::is_due_for_renewal(&invocation.login))?;
 
-    let (mut heard, mut line) = (Heard::default(), Vec::new());
+    let mut state = TurnState::default();
+    let mut line = Vec::new();
     let mut take = |bytes: &[u8]| {
         for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
             line.extend(piece.iter().take(MAX_EVENT_BYTES - line.len()));
             if piece.ends_with(b"\n") {
                 let event = serde_json::from_slice(&std::mem::take(&mut line)).ok();
-                let activity = event.and_then(|event| C::hear(turn, &event, &mut heard));
-                activity.inspect(|activity| turn.launcher.progress(activity));
+                if let Some(activity) = event.and_then(|event| C::read_event(turn, &event, &mut state)) {
+                    turn.launcher.progress(&activity);
+                }
             }
         }
     };
     let finished = turn.launcher.start(invocation, &mut take)?;
     take(b"\n");
-    usage.add(heard.usage);
-    let said = match (heard.ending, finished.failure("")) {
+    usage.add(state.usage);
+    let raw = match (state.ending, finished.failure("")) {
         (Some(Err(why)), _) if finished.exit_code.is_some() => Err(why),
         (_, Some(failure)) => Err(failure),
         (Some(Ok(answer)), None) if !answer.trim().is_empty() => Ok(answer),
         (_, None) => Err("it ended with no answer, as it does when the model refuses".into()),
     };
-    Ok(said.map_err(|why| format!("{}: {why}", C::PROGRAM)))
+    Ok(raw.map_err(|why| format!("{}: {why}", C::PROGRAM)))
 }
 
 fn words<'a>(all: impl IntoIterator<Item = &'a str>) -> Vec<String> {
     all.into_iter().map(String::from).collect()
 }
 
-/// A tool's name, and the argument that says most.
+/// A tool's name, and its most informative argument.
 fn tool_call(name: &Value, arguments: &Value) -> String {
-    let telling = ["command", "file_path", "filePath", "path", "pattern"]
+    let main_argument = ["command", "file_path", "filePath", "path", "pattern"]
         .iter()
         .find_map(|key| arguments[key].as_str());
-    format!("{} {}", text(name), telling.unwrap_or_default())
+    format!("{} {}", text(name), main_argument.unwrap_or_default())
 }

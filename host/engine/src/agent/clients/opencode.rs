@@ -2,14 +2,14 @@
 
 use serde_json::Value;
 
-use super::{Client, Heard, PROVIDER_KEYS, tool_call, words};
+use super::{Client, PROVIDER_KEYS, TurnState, tool_call, words};
 use crate::agent::{Invocation, Turn, Usage, text};
 use crate::confine::Login;
 
-/// With a title, it makes no second call to a model for one.
+/// Given a title, OpenCode makes no second call to a model to get one.
 const ALWAYS: &str = "run --pure --format json --title stagekeep";
 const VARIABLES: [&str; 5] = [
-    // Even with `--pure`, it would start the MCP servers in the repository's `opencode.json`.
+    // Even with `--pure`, OpenCode would start the MCP servers in the repository's `opencode.json`.
     "OPENCODE_DISABLE_PROJECT_CONFIG=1",
     "OPENCODE_DISABLE_AUTOUPDATE=1",
     "OPENCODE_DISABLE_LSP_DOWNLOAD=1",
@@ -17,7 +17,7 @@ const VARIABLES: [&str; 5] = [
     "OPENCODE_API_KEY",
 ];
 const ASKING: &str = r#"OPENCODE_PERMISSION={"edit":"deny","bash":"deny","webfetch":"deny"}"#;
-/// Nobody is there to be asked, and a question that is refused ends its turn.
+/// OpenCode would ask before it leaves the project's folder. Nobody is there to answer, and a refusal ends its turn.
 const EDITING_CONFINED: &str = r#"OPENCODE_PERMISSION={"external_directory":"allow"}"#;
 
 pub struct OpenCode;
@@ -42,7 +42,8 @@ impl Client for OpenCode {
                 &["opencode.json", "opencode.jsonc"],
             )
             .fresh(".opencode");
-        // It has a second loader for plugins, which heeds neither the flag nor the variable.
+        // OpenCode has a second loader for plugins, which ignores both `--pure` and
+        // `OPENCODE_DISABLE_PROJECT_CONFIG`.
         login.hidden = &[".opencode", "opencode.json", "opencode.jsonc"];
         Invocation {
             argv: words(ALWAYS.split(' ')),
@@ -53,26 +54,26 @@ impl Client for OpenCode {
         }
     }
 
-    fn hear(_: &Turn<'_>, event: &Value, heard: &mut Heard) -> Option<String> {
+    fn read_event(_: &Turn<'_>, event: &Value, state: &mut TurnState) -> Option<String> {
         let part = &event["part"];
         match text(&event["type"]) {
             "tool_use" => return Some(tool_call(&part["tool"], &part["state"]["input"])),
-            "text" => heard.draft += text(&part["text"]),
+            "text" => state.draft += text(&part["text"]),
             "step_finish" => {
                 let (input, output) = (["/input", "/cache/read", "/cache/write"], ["/output", "/reasoning"]);
-                heard.usage.add(Usage::read(&part["tokens"], &input, &output, &part["cost"]));
-                let said = std::mem::take(&mut heard.draft);
+                state.usage.add(Usage::read(&part["tokens"], &input, &output, &part["cost"]));
+                let draft = std::mem::take(&mut state.draft);
                 match text(&part["reason"]) {
-                    _ if matches!(heard.ending, Some(Err(_))) => {}
-                    "tool-calls" => heard.ending = None,
-                    "stop" => heard.ending = Some(Ok(said)),
-                    reason => heard.ending = Some(Err(format!("the model stopped with `{reason}`"))),
+                    _ if matches!(state.ending, Some(Err(_))) => {}
+                    "tool-calls" => state.ending = None,
+                    "stop" => state.ending = Some(Ok(draft)),
+                    reason => state.ending = Some(Err(format!("the model stopped with `{reason}`"))),
                 }
             }
             "error" => {
                 let (name, data) = (text(&event["error"]["name"]), &event["error"]["data"]);
                 let kind = data["statusCode"].as_u64().map_or(name.into(), |status| format!("HTTP {status}"));
-                heard.ending = Some(Err(format!("{kind}: {}", text(&data["message"]))));
+                state.ending = Some(Err(format!("{kind}: {}", text(&data["message"]))));
             }
             _ => {}
         }

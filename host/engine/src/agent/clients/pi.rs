@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use super::{Client, Heard, PROVIDER_KEYS, tool_call, words};
+use super::{Client, PROVIDER_KEYS, TurnState, tool_call, words};
 use crate::agent::{Invocation, Turn, Usage, text, text_blocks};
 use crate::confine::Login;
 
-/// Extensions are code, and when it is online it installs the packages that a repository lists.
+/// Extensions are code, and unless Pi is offline it installs the packages that a repository lists.
 const ALWAYS: &str = "-p --mode json --no-session --no-extensions --no-prompt-templates --offline";
 
 pub struct Pi;
@@ -16,7 +16,7 @@ impl Client for Pi {
     const PACKAGE: &str = "@earendil-works/pi-coding-agent";
 
     fn invocation(turn: &Turn<'_>) -> Invocation {
-        let tools = ["--tools", "read,grep,find,ls"].into_iter().filter(|_| !turn.request.edits);
+        let tools = if turn.request.edits { Vec::new() } else { vec!["--tools", "read,grep,find,ls"] };
         let settings = ["settings.json", "models.json", "bin"];
         Invocation {
             argv: words(ALWAYS.split(' ').chain(tools)),
@@ -27,7 +27,7 @@ impl Client for Pi {
         }
     }
 
-    fn hear(_: &Turn<'_>, event: &Value, heard: &mut Heard) -> Option<String> {
+    fn read_event(_: &Turn<'_>, event: &Value, state: &mut TurnState) -> Option<String> {
         let message = &event["message"];
         match text(&event["type"]) {
             "tool_execution_start" => Some(tool_call(&event["toolName"], &event["args"])),
@@ -35,8 +35,8 @@ impl Client for Pi {
             "message_end" if message["role"] == "assistant" => {
                 let usage = &message["usage"];
                 let input = ["/input", "/cacheRead", "/cacheWrite"];
-                heard.usage.add(Usage::read(usage, &input, &["/output"], &usage["cost"]["total"]));
-                heard.ending = match (text(&message["stopReason"]), text(&message["errorMessage"])) {
+                state.usage.add(Usage::read(usage, &input, &["/output"], &usage["cost"]["total"]));
+                state.ending = match (text(&message["stopReason"]), text(&message["errorMessage"])) {
                     ("toolUse", _) => None,
                     ("stop", _) => Some(Ok(text_blocks(&message["content"]))),
                     (reason, "") => Some(Err(format!("the model stopped with `{reason}`"))),

@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 use crate::agent::Launcher;
 use crate::base::{Result, files, interrupt, user_dirs};
 
-/// Renewing is the first thing that a program does, so one that takes longer is not using that login.
+/// How long to wait for another agent. A client renews its login first of all, so a client that takes longer is not
+/// using that login.
 const MAX_WAIT: Duration = Duration::from_secs(60);
 
 /// Returns once the login is no longer due, or with the lock that makes this agent the one to renew it.

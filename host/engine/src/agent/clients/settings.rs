@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::base::{Error, IoContext, Result};
 use crate::config::FORGE_TOKENS;
 
-/// Their commands and headers carry other services' keys.
+/// The tables of MCP servers, whose commands and headers carry other services' keys.
 const MCP_TABLES: [&str; 3] = ["mcp", "mcpServers", "mcp_servers"];
 
 pub fn filtered(path: &Path) -> Result<String> {

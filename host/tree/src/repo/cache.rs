@@ -1,4 +1,4 @@
-//! What one process need not ask git twice. Objects never change, so none of it can go stale.
+//! Answers from git that this process keeps. Objects never change, so none of the answers can go stale.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::io::{BufRead, Write};
@@ -8,27 +8,28 @@ use super::{Listing, ObjectId, Repo};
 use crate::base::{Result, lock};
 use crate::process::Conversation;
 
-/// A hop goes back and forth between its base, its head and their snapshots.
+/// A run goes back and forth between its base, its head and their snapshots.
 const LISTINGS_KEPT: usize = 8;
 
 #[derive(Default)]
-pub(super) struct Memory {
-    /// Of commits and trees, with their submodules. The last used comes first.
+pub(super) struct Cache {
+    /// The listings of commits and trees, with their submodules. The most recently used comes first.
     listings: Mutex<VecDeque<(ObjectId, Listing)>>,
     pub is_sha256: OnceLock<Result<bool>>,
+    /// The objects that the repository is known to have.
     pub present: Mutex<HashSet<ObjectId>>,
     pub fork_points: Mutex<HashMap<[ObjectId; 2], Option<ObjectId>>>,
-    /// Refs do change, but one process can read them all.
+    /// One `git cat-file` that resolves every name. Refs do change, so its answers are not kept.
     resolver: Mutex<Option<Conversation>>,
 }
 
-impl std::fmt::Debug for Memory {
+impl std::fmt::Debug for Cache {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Memory")
+        f.write_str("Cache")
     }
 }
 
-impl Memory {
+impl Cache {
     pub fn listing(&self, id: &ObjectId) -> Option<Listing> {
         let mut listings = lock(&self.listings);
         let at = listings.iter().position(|(known, _)| known == id)?;
@@ -36,7 +37,7 @@ impl Memory {
         Some(listings.push_front_mut(found).1.clone())
     }
 
-    /// The object has to be stored.
+    /// Keeps the listing of `id`, which must be in the repository already.
     pub fn keep(&self, id: &ObjectId, files: &Listing) {
         let mut listings = lock(&self.listings);
         listings.retain(|(known, _)| known != id);
@@ -46,9 +47,10 @@ impl Memory {
 }
 
 impl Repo {
-    /// What `name`, which has no white space, stands for now. The outer `None` is a git that didn't answer.
+    /// The object that `name` stands for now. `name` has no white space. The outer `None` means that git didn't
+    /// answer.
     pub(super) fn resolve(&self, name: &str) -> Option<Option<ObjectId>> {
-        let mut slot = lock(&self.memory.resolver);
+        let mut slot = lock(&self.cache.resolver);
         let mut git = slot
             .take()
             .or_else(|| self.git("cat-file").args(["--batch-check=%(objectname)"]).converse().ok())?;
