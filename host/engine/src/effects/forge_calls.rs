@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use super::{Effects, Refused, Session};
 use crate::base::{Error, ErrorKind, Result, lock};
 use crate::forge::{self, PullRequest, Ticket};
-use crate::policy::{Capability, ForgeVerb};
+use crate::policy::ForgeVerb;
 use crate::view::View;
 
 type Answer<T> = std::result::Result<T, Refused>;
@@ -80,7 +80,6 @@ impl Session {
     }
 
     fn require_own_branch(&mut self, view: &mut View, verb: ForgeVerb) -> Answer<()> {
-        self.require(Capability::Forge(verb))?;
         view.flush()?;
         let is_bound = lock(&self.effects).spec_context.is_some();
         if is_bound && self.on_a_branch {
@@ -97,7 +96,7 @@ impl Session {
     }
 
     fn refuse(&mut self, action: &str, why: &str) -> Refused {
-        self.deny(Error::new(
+        Refused::Denied(Error::new(
             ErrorKind::Denied,
             format!("stage `{}` may not {action}: {why}", self.stage.name),
         ))
@@ -111,7 +110,6 @@ impl Session {
         request: &impl Serialize,
         call: impl FnOnce(&mut Effects) -> Result<T>,
     ) -> Answer<T> {
-        self.require(Capability::Forge(verb))?;
         self.observe_fallible(view, &format!("forge-{}", verb.as_str()), request, call)
     }
 }

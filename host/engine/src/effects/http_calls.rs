@@ -6,7 +6,6 @@ use super::resending::is_unsafe_to_repeat;
 use super::{Refused, Session};
 use crate::base::{Digest, Error, ErrorKind, lock};
 use crate::net::{self, Origin};
-use crate::policy::Capability;
 use crate::sandbox::contract::HttpRequest;
 use crate::view::View;
 
@@ -26,11 +25,9 @@ impl Session {
         asked: HttpRequest,
     ) -> Result<HttpResponse, Refused> {
         let HttpRequest { method, url, mut headers, secrets: names, body } = asked;
-        self.require(Capability::Http(origin.as_str()))?;
         let config = lock(&self.effects).config.clone();
         let mut secrets = Vec::new();
         for name in &names {
-            self.require(Capability::Secret(name))?;
             let secret = config.secrets.get(name.as_str());
             let secret = secret
                 .ok_or_else(|| Refused::Invalid(format!("there is no [secrets.{name}] in the config")))?;
@@ -39,7 +36,7 @@ impl Session {
                     "stage `{}` may not send the secret `{name}` to {origin}: it is for {}",
                     self.stage.name, secret.origin
                 );
-                return Err(self.deny(Error::new(ErrorKind::Denied, why)));
+                return Err(Refused::Denied(Error::new(ErrorKind::Denied, why)));
             }
             headers.retain(|(header, _)| !header.eq_ignore_ascii_case(&secret.header));
             secrets.push((name, secret));

@@ -13,7 +13,7 @@ use crate::agent::Usage;
 use crate::base::{Digest, Error, ErrorKind, Result, lock, now_ns};
 use crate::config::{Backend, Stage};
 use crate::journal::{AgentRequest, Key, Question, ResultType};
-use crate::policy::{CONFIG_PATH, Capability, Denial, Limit, Meter, Name, Refusal, Right};
+use crate::policy::{CONFIG_PATH, Denial, Limit, Meter, Name, Refusal, Right};
 use crate::repo::ObjectId;
 use crate::sandbox::{AgentPrompt, RecordedClock, Refused};
 use crate::store::SpecId;
@@ -21,7 +21,8 @@ use crate::view::{Tree, View};
 
 const MAX_ARGUMENT_BYTES: usize = 100_000;
 
-/// Carries out the calls of one stage, through the run's journal. `capabilities.rs` offers it to the sandbox.
+/// Carries out the calls of one stage, through the run's journal. `capabilities.rs` offers it to the sandbox,
+/// which checks the stage's grant before each call.
 pub struct Session {
     pub effects: Arc<Mutex<Effects>>,
     pub stage: Arc<Stage>,
@@ -41,7 +42,7 @@ pub struct Session {
     pub drafted: Vec<SpecId>,
 }
 
-/// What the journal holds for one effect of a stage's.
+/// What the journal holds for one effect of a stage. `time_ns` is when the effect ended.
 #[derive(Serialize, Deserialize)]
 struct Done<T> {
     value: T,
@@ -49,14 +50,18 @@ struct Done<T> {
     time_ns: i64,
 }
 
+/// What an effect did to the tree.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct After {
-    /// `None` if the tree is as it was.
+    /// The snapshot that the effect left. `None` if the tree is as it was.
     pub tree: Option<ObjectId>,
+    /// Why the edits of a command or an agent were refused.
     pub denial: Option<Error>,
+    /// The git ref that keeps the edits that were refused or undone.
     pub kept: Option<String>,
 }
 
+/// What the journal holds for an agent's step.
 #[derive(Serialize, Deserialize)]
 struct Answered {
     answer: Result<Value, String>,
@@ -69,26 +74,26 @@ impl Session {
     /// Journals a snapshot of `tree` as the stage's first effect. Gives the session, and the snapshot that the stage is
     /// to see, which in a replay is the recorded one.
     pub fn begin(
-        effects: Arc<Mutex<Effects>>,
+        shared: Arc<Mutex<Effects>>,
         stage: Arc<Stage>,
         step: Name,
         meter: Arc<Meter>,
         tree: &Tree,
     ) -> Result<(Self, Arc<Tree>)> {
-        let mut run = lock(&effects);
-        let seed = Digest::of_json(&(run.journal.header.seed, run.next_key()));
-        let was_begun = run.journal.has_done(run.next_key());
+        let mut effects = lock(&shared);
+        let seed = Digest::of_json(&(effects.journal.header.seed, effects.next_key()));
+        let was_begun = effects.journal.has_done(effects.next_key());
         let (id, head, time_ns): (ObjectId, Option<ObjectId>, i64) =
-            run.once("snapshot", step.as_str(), &stage.program.digest, |run, _| {
-                run.pin(tree.id()?, tree.head()?)?;
-                run.note_position(tree.id()?, tree.head()?, true)?;
+            effects.once("snapshot", step.as_str(), &stage.program.digest, |effects, _| {
+                effects.pin(tree.id()?, tree.head()?)?;
+                effects.note_position(tree.id()?, tree.head()?, true)?;
                 Ok((tree.id()?.clone(), tree.head()?.cloned(), now_ns()))
             })?;
         let clock = Arc::new(RecordedClock::new(time_ns));
-        clock.set_replaying(was_begun && run.journal.has_intent(run.next_key()));
-        drop(run);
+        clock.set_replaying(was_begun && effects.journal.has_intent(effects.next_key()));
+        drop(effects);
         let session = Self {
-            effects,
+            effects: shared,
             stage,
             step,
             meter,
@@ -107,7 +112,7 @@ impl Session {
         let config = lock(&self.effects).config.clone();
         let (name, command) = config.command(name).map_err(|error| Refused::Invalid(error.to_string()))?;
         if !args.is_empty() && !command.args {
-            return Err(self.deny(
+            return Err(Refused::Denied(
                 Error::new(ErrorKind::Denied, format!("stage `{}` may not add arguments to the command `{name}`", self.stage.name))
                     .hint(format!("to allow it, set `args = true` for `{name}` under [commands] in {CONFIG_PATH}, then run `stagekeep trust`")),
             ));
@@ -118,13 +123,13 @@ impl Session {
             return Err(Refused::Invalid("arguments hold no NUL, and at most 100,000 bytes".into()));
         }
         let stage = self.stage.clone();
-        self.perform(view, "command", name.as_str(), &args, |run, _, tree| {
-            if let Some(mock_effects) = &run.ui.mock_effects {
+        self.perform(view, "command", name.as_str(), &args, |effects, _, tree| {
+            if let Some(mock_effects) = &effects.ui.mock_effects {
                 return Ok((mock_effects.run(name, args)?, After::default()));
             }
-            let worktree = run.worktree_holding(tree)?;
-            let ran = run.run_command(&worktree, tree, name, super::commands::Manner::With(args))?;
-            Ok((ran, run.take_edits(&stage, tree, &worktree, Child::Command, true)?))
+            let worktree = effects.worktree_holding(tree)?;
+            let ran = effects.run_command(&worktree, tree, name, super::commands::Manner::With(args))?;
+            Ok((ran, effects.take_edits(&stage, tree, &worktree, Child::Command, true)?))
         })
     }
 
@@ -142,47 +147,19 @@ impl Session {
         };
         self.meter
             .charge(Limit::Written, (request.prompt.len() + request.context.to_string().len()) as u64)?;
-        let (stage, step, child) =
-            (self.stage.clone(), self.step.clone(), Child::Agent { on_a_branch: self.on_a_branch });
-        let answered: Answered =
-            self.perform(view, "agent", request.step.as_str(), &request, |run, key, tree| {
-                let mut request = request.clone();
-                if let earlier @ 1.. = run.journal.count_before(key, "agent", request.step.as_str()) {
-                    request.step = Name::from_any(&format!("{:.56}-{}", request.step, earlier + 1));
-                }
-                if let Some(review) = &run.review {
-                    request.prompt += &review.note()?;
-                }
-                let call = AgentCall { request, tree, access: &stage.access, step: &step };
-                let mut reply = run.ask_agent(key, &call)?;
-                let tampered = reply.tampered.take().filter(|_| call.request.edits);
-                reply.answer = reply
-                    .answer
-                    .and_then(|answer| tampered.as_ref().map_or(Ok(answer), |_| Err(String::new())));
-                let after = reply
-                    .worktree
-                    .map(|worktree| run.take_edits(&stage, tree, &worktree, child, reply.answer.is_ok()))
-                    .transpose()?;
-                let mut after = after.unwrap_or_default();
-                let in_store = tampered.map(|path| {
-                    Denial::new(
-                        Right::Write,
-                        path.as_str(),
-                        Refusal::Never("only stagekeep itself writes `.flow/`".into()),
-                    )
-                });
-                after.denial = after
-                    .denial
-                    .or(in_store.map(|denial| denial.to_error(&stage.name, &stage.access, stage.origin)));
-                Ok((
-                    Answered {
-                        answer: reply.answer,
-                        backend: reply.backend,
-                        usage: reply.usage,
-                        request: call.request,
-                    },
-                    after,
-                ))
+        let stage = self.stage.clone();
+        let step = self.step.clone();
+        let child = Child::Agent { on_a_branch: self.on_a_branch };
+        let answered =
+            self.perform(view, "agent", request.step.as_str(), &request, |effects, key, tree| {
+                let request = complete_request(effects, key, request.clone())?;
+                call_agent(
+                    effects,
+                    key,
+                    AgentCall { request, tree, access: &stage.access, step: &step },
+                    &stage,
+                    child,
+                )
             })?;
         if let Some(review) = &mut lock(&self.effects).review {
             review.heard(answered.backend, &answered.request.prompt);
@@ -196,12 +173,13 @@ impl Session {
         self.admit(view)?;
         let question = Question { stage: Some(self.stage.name.clone()), text, options, gate: None };
         let answer = self.meter.excuse(|| lock(&self.effects).ask_person(&question))?;
-        // The clock, and nothing else, has moved on.
+        // Journals the time of the answer, so that the stage's clock moves on by the same amount in a replay.
         self.observe(view, "time", &(), |_| Ok(()))?;
         Ok(answer)
     }
 
-    /// An effect that neither needs the stage's writes nor changes the tree.
+    /// Journals an effect that neither needs the stage's writes nor changes the tree. An error from `look` stops the
+    /// run.
     pub fn observe<T: Serialize + DeserializeOwned>(
         &mut self,
         view: &View,
@@ -211,10 +189,13 @@ impl Session {
     ) -> Result<T, Refused> {
         self.admit(view)?;
         let step = self.step.clone();
-        Ok(self.journaled(kind, step.as_str(), request, |run, _| Ok((look(run)?, After::default())))?.value)
+        Ok(self
+            .journaled(kind, step.as_str(), request, |effects, _| Ok((look(effects)?, After::default())))?
+            .value)
     }
 
-    /// The same for a call whose failure is the stage's to handle.
+    /// As [`Self::observe`], but an error from `call` is journaled and handed to the stage. Only an interrupt stops the
+    /// run.
     pub(super) fn observe_fallible<T: Serialize + DeserializeOwned>(
         &mut self,
         view: &View,
@@ -222,21 +203,11 @@ impl Session {
         request: &impl Serialize,
         call: impl FnOnce(&mut Effects) -> Result<T>,
     ) -> Result<T, Refused> {
-        let result = self.observe(view, kind, request, |run| match call(run) {
+        let result = self.observe(view, kind, request, |effects| match call(effects) {
             Err(error) if error.kind == ErrorKind::Interrupted => Err(error),
             other => Ok(other.map_err(|error| error.in_one_line())),
         })?;
         result.map_err(Refused::Failed)
-    }
-
-    /// Checks the stage's grant. The sandbox has checked it already for the call that the stage made.
-    pub fn require(&self, capability: Capability<'_>) -> Result<(), Refused> {
-        self.stage.access.require(capability, &self.stage.name, self.stage.origin).map_err(Refused::Denied)
-    }
-
-    /// Refuses a call that the grant allows and another rule forbids.
-    pub fn deny(&self, denial: Error) -> Refused {
-        Refused::Denied(denial)
     }
 
     /// Counts one more journaled effect against the stage's limit, unless the stage has been denied a path.
@@ -260,10 +231,10 @@ impl Session {
         self.admit(view)?;
         let tree = view.flush()?;
         let Done { value, after, .. } =
-            self.journaled(kind, about, &(tree.id()?, request), |run, key| act(run, key, &tree))?;
+            self.journaled(kind, about, &(tree.id()?, request), |effects, key| act(effects, key, &tree))?;
         self.kept.extend(after.kept);
         if let Some(denial) = after.denial {
-            return Err(self.deny(denial));
+            return Err(Refused::Denied(denial));
         }
         if let Some(id) = after.tree {
             view.move_to(tree.moved_to(id)?)?;
@@ -271,6 +242,8 @@ impl Session {
         Ok(value)
     }
 
+    /// Does `act` unless the journal has its result, and moves the stage's clock to the time at which `act` ended. The
+    /// wait doesn't count towards the stage's timeout.
     fn journaled<T: Serialize + DeserializeOwned>(
         &self,
         kind: &str,
@@ -278,14 +251,55 @@ impl Session {
         request: &impl Serialize,
         act: impl FnOnce(&mut Effects, Key) -> Result<(T, After)>,
     ) -> Result<Done<T>> {
-        let mut run = lock(&self.effects);
-        let was_done = run.journal.has_done(run.next_key());
-        let act = |run: &mut Effects, key| {
-            act(run, key).map(|(value, after)| Done { value, after, time_ns: now_ns() })
+        let mut effects = lock(&self.effects);
+        let was_done = effects.journal.has_done(effects.next_key());
+        let act = |effects: &mut Effects, key| {
+            act(effects, key).map(|(value, after)| Done { value, after, time_ns: now_ns() })
         };
-        let done = self.meter.excuse(|| run.once(kind, about, request, act))?;
+        let done = self.meter.excuse(|| effects.once(kind, about, request, act))?;
         self.clock.advance_to(done.time_ns);
-        self.clock.set_replaying(was_done && run.journal.has_intent(run.next_key()));
+        self.clock.set_replaying(was_done && effects.journal.has_intent(effects.next_key()));
         Ok(done)
     }
+}
+
+/// Numbers the step's name if the run has used that name before, and adds the host's note to a reviewer's prompt.
+fn complete_request(effects: &Effects, key: Key, mut request: AgentRequest) -> Result<AgentRequest> {
+    let earlier = effects.journal.count_before(key, "agent", request.step.as_str());
+    if earlier > 0 {
+        request.step = Name::from_any(&format!("{:.56}-{}", request.step, earlier + 1));
+    }
+    if let Some(review) = &effects.review {
+        request.prompt += &review.note()?;
+    }
+    Ok(request)
+}
+
+/// Has an agent do one step, and holds its edits to the stage's grant.
+fn call_agent(
+    effects: &mut Effects,
+    key: Key,
+    call: AgentCall<'_>,
+    stage: &Stage,
+    child: Child,
+) -> Result<(Answered, After)> {
+    let reply = effects.ask_agent(key, &call)?;
+    let written_in_store = if call.request.edits { reply.tampered } else { None };
+    let mut answer = reply.answer;
+    if written_in_store.is_some() && answer.is_ok() {
+        // The stage never sees this error, since it gets the denial below.
+        answer = Err(String::new());
+    }
+    let mut after = match reply.worktree {
+        Some(worktree) => effects.take_edits(stage, call.tree, &worktree, child, answer.is_ok())?,
+        None => After::default(),
+    };
+    if after.denial.is_none()
+        && let Some(path) = written_in_store
+    {
+        let why = Refusal::Never("only stagekeep itself writes `.flow/`".into());
+        let denial = Denial::new(Right::Write, path.as_str(), why);
+        after.denial = Some(denial.to_error(&stage.name, &stage.access, stage.origin));
+    }
+    Ok((Answered { answer, backend: reply.backend, usage: reply.usage, request: call.request }, after))
 }

@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 
 use super::{Effects, Refused, Session};
 use crate::base::{Error, Result};
-use crate::policy::{Capability, SpecsRight};
 use crate::store::{BuildState, NewTask, OpenQuestion, Spec, SpecId, Store, Task, TaskStatus};
 use crate::view::View;
 
@@ -27,7 +26,7 @@ pub struct SpecText {
 impl Session {
     /// With no `id`, the run's own.
     pub fn spec(&mut self, view: &View, id: Option<&str>) -> Answer<Option<SpecText>> {
-        self.at_store(view, SpecsRight::Read, &id, |run, store| {
+        self.at_store(view, &id, |run, store| {
             let Some(spec) = id.map_or_else(|| run.spec(), |id| store.find(id).map(Some))? else {
                 return Ok(None);
             };
@@ -49,7 +48,7 @@ impl Session {
     }
 
     pub fn spec_ids(&mut self, view: &View) -> Answer<Vec<String>> {
-        self.at_store(view, SpecsRight::Read, &(), |_, store| {
+        self.at_store(view, &(), |_, store| {
             Ok(store.specs()?.into_iter().map(|spec| spec.id.into()).collect())
         })
     }
@@ -62,7 +61,7 @@ impl Session {
                 "a plan has 1 to {MAX_TASKS} tasks, and each comes after those that it needs"
             )));
         }
-        self.at_store(view, SpecsRight::Write, &tasks, |run, store| {
+        self.at_store(view, &tasks, |run, store| {
             let spec = own_spec(run)?;
             let is_ours = spec.tasks.is_empty() || run.build()?.is_planned;
             if !is_ours || spec.tasks.iter().any(|task| !task.is(TaskStatus::Todo)) {
@@ -76,7 +75,7 @@ impl Session {
 
     /// A draft with this title and text is reused, so a call that was cut off makes no twin.
     pub fn draft_spec(&mut self, view: &View, title: &str, body: &str) -> Answer<String> {
-        let id: SpecId = self.at_store(view, SpecsRight::Write, &(title, body), |_, store| {
+        let id: SpecId = self.at_store(view, &(title, body), |_, store| {
             let is_twin = |spec: &Spec| {
                 spec.is_open()
                     && !spec.fields.ready
@@ -96,26 +95,23 @@ impl Session {
     /// In a run that builds no spec, it goes to the one that the stage has just drafted.
     pub fn add_question(&mut self, view: &View, question: &str) -> Answer<()> {
         let drafted = self.drafted.last().cloned();
-        self.at_store(view, SpecsRight::Write, &question, |run, store| {
+        self.at_store(view, &question, |run, store| {
             let draft = drafted.filter(|_| run.spec_context.is_none()).map(|id| store.find(id.as_str()));
             store.add_question(&draft.unwrap_or_else(|| own_spec(run))?, question)
         })
     }
 
     pub fn open_questions(&mut self, view: &View) -> Answer<Vec<OpenQuestion>> {
-        self.at_store(view, SpecsRight::Read, &"questions", |run, store| {
-            store.open_questions(&own_spec(run)?)
-        })
+        self.at_store(view, &"questions", |run, store| store.open_questions(&own_spec(run)?))
     }
 
     /// Only the person's own words can be recorded as an answer, so the host does the asking.
     pub fn settle_question(&mut self, view: &View, id: &str) -> Answer<String> {
-        self.require(Capability::Specs(SpecsRight::Write))?;
         let question = self.open_questions(view)?.into_iter().find(|question| question.id == id);
         let question =
             question.ok_or_else(|| Refused::Invalid("the spec has no open question with that id".into()))?;
         let answer = self.ask_person(view, question.text, Vec::new())?;
-        self.at_store(view, SpecsRight::Write, &(id, &answer), |run, store| {
+        self.at_store(view, &(id, &answer), |run, store| {
             store.answer_question(&own_spec(run)?, id, &answer)
         })?;
         Ok(answer)
@@ -124,11 +120,9 @@ impl Session {
     fn at_store<T: Serialize + serde::de::DeserializeOwned>(
         &mut self,
         view: &View,
-        right: SpecsRight,
         request: &impl Serialize,
         call: impl FnOnce(&mut Effects, &Store) -> Result<T>,
     ) -> Answer<T> {
-        self.require(Capability::Specs(right))?;
         self.observe_fallible(view, "specs", request, |run| call(run, &Store::new(&view.tree().repo)))
     }
 }
