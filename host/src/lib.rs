@@ -1,7 +1,8 @@
 //! The `stagekeep` command. Each module uses only those declared above it; a test holds that.
 
 use stagekeep_engine::{
-    agent, conductor, config, confine, effects, evidence, forge, gate, journal, net, sandbox, store,
+    agent, conductor, config, confine, effects, evidence, forge, gate, journal, lifecycle, net, sandbox,
+    store,
 };
 use stagekeep_tree::{base, policy, process, repo, view};
 

@@ -26,3 +26,5 @@ pub mod agent;
 pub mod effects;
 
 pub mod conductor;
+
+pub mod lifecycle;

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use super::script::Script;
 use super::{Case, Project};
 use crate::base::{Error, IoContext, Result, files};
-use crate::conductor::pilot::{self, Job, Launch, Resumed};
 use crate::conductor::{Plan, RunReport, StepReport, Watcher, Writes};
 use crate::config::{Config, Overrides, Source, Variables};
+use crate::forge::Consent;
+use crate::lifecycle::{self, Job, Launch, Resumed};
 use crate::process::Child;
 use crate::repo::{Repo, Worktree};
 use crate::sandbox::Status;
@@ -76,11 +77,12 @@ impl Case {
             channel: None,
             about,
         };
-        let mut report = Plan::new(repo, config.into(), launch.request(None, None)?)?
-            .start(serde_json::json!(launch), watcher.clone());
+        let mut report = launch.start(Plan::new(repo, config.into(), launch.request()?)?, watcher.clone());
         while let Some((run, wait)) = report.run.as_ref().zip(report.wait.as_ref()) {
-            report = match pilot::resume(repo, run, Some(script.reply_to(wait)?), |_| watcher.clone())? {
-                Resumed::Ran(ran) => ran.1,
+            report = match lifecycle::resume(repo, run, Some(script.reply_to(wait)?), Consent::None, |_| {
+                watcher.clone()
+            })? {
+                Resumed::Run(resumed) => resumed.1,
                 _ => unreachable!("it was started as `run`"),
             };
         }

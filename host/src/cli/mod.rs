@@ -1,30 +1,29 @@
 //! Arguments in; text, JSON and an exit code out.
 
-mod attended_ending;
+mod batch;
 mod choices;
 mod clients;
 mod commands;
 mod console;
 mod describe;
 mod ending;
-mod gate_ending;
+mod last_lines;
 mod page;
 mod progress;
 mod reference;
 mod sarif;
 mod steps;
-mod tower;
 
 use std::ffi::OsString;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use self::commands::Command;
 use self::console::{Console, Format};
-use self::ending::LastLine;
+use self::ending::Ending;
 use crate::base::{Error, IoContext, Result};
 use crate::repo::Repo;
 use crate::{sandbox, view};
@@ -61,7 +60,7 @@ impl Context {
         if view::recover(&repo)? {
             self.console.note("an earlier run was killed while it wrote its changes; they have been undone");
         }
-        for spec in crate::conductor::pilot::recover_builds(&repo)? {
+        for spec in crate::lifecycle::recover_builds(&repo)? {
             self.console
                 .note(format!("the record of {spec} was lost, and has been made again from its branch"));
         }
@@ -74,15 +73,16 @@ pub fn main() -> ExitCode {
     if let Some(code) = commands::internal::run(&args[1..]) {
         return code;
     }
-    match Cli::try_parse_from(&args) {
-        Ok(cli) => run(cli),
-        Err(error) => refuse_usage(&args, &error),
-    }
+    let parse_and_run = || {
+        let matches = Cli::command().try_get_matches_from(&args)?;
+        Ok(run(Cli::from_arg_matches(&matches)?, matches.subcommand_name().unwrap_or_default()))
+    };
+    parse_and_run().unwrap_or_else(|error| refuse_usage(&args, &error))
 }
 
-fn run(cli: Cli) -> ExitCode {
+fn run(cli: Cli, command_name: &str) -> ExitCode {
     let console = Console::new(if cli.json { Format::Json } else { cli.command.format() });
-    let last_line = cli.command.last_line();
+    let is_unattended = cli.command.is_unattended();
     let execute = || {
         let folder = cli.folder.unwrap_or_else(|| ".".into());
         let folder = folder
@@ -99,7 +99,7 @@ fn run(cli: Cli) -> ExitCode {
         thread.ok()?.join().ok()?
     });
     let ending = ending.unwrap_or_else(|| Err(Error::failed("stagekeep crashed; this is a bug")));
-    ending.unwrap_or_else(|error| last_line.stopped_by(error)).print(&console)
+    ending.unwrap_or_else(|error| Ending::refused(command_name, is_unattended, error)).print(&console)
 }
 
 /// Bad flags end as the command would have: with its last line, or as JSON.
@@ -124,7 +124,6 @@ fn refuse_usage(args: &[OsString], error: &clap::Error) -> ExitCode {
         [(" --json ", Format::Json), (" --format json ", Format::Json), (" --format sarif ", Format::Sarif)];
     let format =
         formats.into_iter().find(|(flag, _)| line.contains(flag)).map_or(Format::Text, |(_, format)| format);
-    LastLine::of(command, line.contains(" --auto ") || line.contains(" --goal"))
-        .stopped_by(error)
+    Ending::refused(command, line.contains(" --auto ") || line.contains(" --goal"), error)
         .print(&Console::new(format))
 }

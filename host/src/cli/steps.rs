@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::console::{CYAN, Console, DIM, GREEN, RED, YELLOW};
 use crate::base::text::count;
-use crate::conductor::pilot::{Job, Launch};
 use crate::conductor::{RunReport, StepReport, Watcher};
 use crate::effects::Ui;
 use crate::journal::Question;
+use crate::lifecycle::{Job, Launch};
 use crate::policy::Name;
 use crate::sandbox::{Finding, Live, Severity, Status};
 use crate::view::ChangeKind;

@@ -4,6 +4,7 @@ use super::StepReport;
 use crate::base::text::count;
 use crate::base::{Digest, Error, ErrorKind, Result};
 use crate::journal::{RunId, Wait};
+use crate::policy::Name;
 use crate::sandbox::NO_FILES;
 use crate::sandbox::{Outcome, Status};
 use crate::store::goal::Reading;
@@ -176,6 +177,15 @@ impl RunReport {
     pub fn branch(&self) -> Option<String> {
         let of_host = self.current().filter(|step| step.digest.is_none());
         of_host.filter_map(|step| step.results.0.get("branch")?.as_str()).last().map(String::from)
+    }
+
+    /// The last answer that a stage gave, with its step. One that failed its proof is no answer.
+    pub fn answer(&self) -> Option<(&Name, &str)> {
+        if !self.status.is_ok() {
+            return None;
+        }
+        let stages = self.current().filter(|step| step.digest.is_some());
+        stages.filter_map(|step| Some((&step.step, step.results.0.get("answer")?.as_str()?))).last()
     }
 
     pub fn finding_count(&self) -> usize {

@@ -236,6 +236,12 @@ impl Ledger {
         Gate::ALL.into_iter().find(is_ahead).filter(|_| self.release.merge.is_none()).unwrap_or(Gate::Finish)
     }
 
+    /// The command of `gate`. Without `--no-version`, a release would go back to needing a version.
+    pub fn command_for(&self, gate: Gate, spec: &SpecId) -> String {
+        let flag = if gate == Gate::Release && self.has_no_version { " --no-version" } else { "" };
+        format!("stagekeep {} {spec}{flag}", gate.as_str())
+    }
+
     /// The names among `now` that differ from when it began.
     pub fn skew(&self, now: &BTreeMap<String, String>) -> Vec<String> {
         self.tools
@@ -248,13 +254,4 @@ impl Ledger {
 
 fn path(repo: &Repo, spec: &SpecId) -> PathBuf {
     repo.state_dir().join(format!("gates/{spec}.json"))
-}
-
-/// The line that relays a gate's question, and how to answer it.
-pub fn marker(title: &str, question: &str, how: &str) -> String {
-    format!("NEEDS-OPERATOR {title} — {question} {how}")
-}
-
-pub fn how_to_sign(token: &str) -> String {
-    format!("An operator signs with `stagekeep sign {token}`, which prints the answer")
 }

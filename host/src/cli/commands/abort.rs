@@ -3,7 +3,7 @@ use serde_json::json;
 use crate::base::Result;
 use crate::cli::Context;
 use crate::cli::ending::Ending;
-use crate::conductor::pilot;
+use crate::lifecycle;
 use crate::store::BuildState;
 
 #[derive(clap::Args)]
@@ -21,7 +21,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
             BuildState::all(&repo)?.into_iter().filter(|build| build.spec.is_named_by(text)).collect();
         <[BuildState; 1]>::try_from(named).map(|[only]| only.spec).map_err(|_| error)
     })?;
-    let leftovers = pilot::abort(&repo, &spec)?;
+    let leftovers = lifecycle::abort(&repo, &spec)?;
     console.line(format!("{spec} is back in your checkout, and no longer ready"));
     leftovers.refs.iter().for_each(|name| console.line(format!("its work is kept at {name}")));
     leftovers.notes_on_files().iter().for_each(|note| console.line(note));

@@ -3,8 +3,8 @@ use serde_json::json;
 use crate::base::Result;
 use crate::cli::Context;
 use crate::cli::ending::Ending;
-use crate::conductor;
 use crate::journal::runs;
+use crate::lifecycle;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -15,7 +15,7 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<Ending> {
     let repo = context.repo()?;
     let id = runs::find(&repo, &args.run)?;
-    let kept = conductor::cancel(&repo, &id, conductor::pilot::editor_of(&repo, &id))?;
+    let kept = lifecycle::cancel(&repo, &id)?;
     context.console.line(format!("cancelled run {id}"));
     kept.iter().for_each(|name| context.console.line(format!("its work is kept at {name}")));
     Ok(Ending::success(json!({"run": id, "kept": kept})))

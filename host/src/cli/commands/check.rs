@@ -10,8 +10,8 @@ use crate::base::{Error, Result, interrupt, user_dirs};
 use crate::cli::console::Format;
 use crate::cli::ending::Ending;
 use crate::cli::{Context, steps};
-use crate::conductor::pilot::Job;
 use crate::conductor::{Plan, Writes};
+use crate::lifecycle::Job;
 use crate::repo::{ObjectId, Repo, RepoPath, history};
 use crate::view::{Scope, Tree};
 
@@ -88,7 +88,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
         writes,
         reuses_results: !args.no_cache,
     });
-    let request = launch.request(None, None)?;
+    let request = launch.request()?;
     let (tree, watcher) = (request.target.tree(&repo)?, steps::watcher(console, Some(&launch)));
     // Git lists the files while the stages load.
     let plan = std::thread::scope(|scope| {
@@ -109,7 +109,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     };
     console.line(format!("checking {} in {}", count(files, which), repo.root.display()));
 
-    let report = plan.start(serde_json::json!(launch), watcher);
+    let report = launch.start(plan, watcher);
     if args.suggest_grant {
         steps::suggest_grants(&context.console, &report);
     }

@@ -4,10 +4,9 @@ use std::path::PathBuf;
 
 use crate::base::Result;
 use crate::cli::Context;
-use crate::conductor::pilot::Orders;
-use crate::conductor::pilot::{Job, Launch};
 use crate::config::{Backend, Config, Source, Variables};
 use crate::forge::Consent;
+use crate::lifecycle::{FlowOptions, Job, Launch, Mode};
 use crate::policy::Name;
 use crate::repo::Repo;
 
@@ -52,18 +51,21 @@ impl LaunchFlags {
         }
     }
 
-    pub fn orders(&self, config: &ConfigRef) -> Orders {
-        let (variables, channel, config_ref) =
-            (self.variables(), self.channel.clone(), config.config_ref.clone());
-        Orders { variables, backend: self.backend, channel, config_ref, ..Orders::default() }
+    pub fn options(&self, mode: Mode, config: &ConfigRef) -> FlowOptions {
+        FlowOptions {
+            mode,
+            variables: self.variables(),
+            backend: self.backend,
+            channel: self.channel.clone(),
+            config_ref: config.config_ref.clone(),
+            ..FlowOptions::default()
+        }
     }
 
     fn variables(&self) -> Variables {
-        let value = |text: &String| {
-            crate::base::json::parse(text)
-                .ok()
-                .filter(|_| text.starts_with(['[', '{']))
-                .unwrap_or_else(|| text.as_str().into())
+        let value = |text: &String| match crate::base::json::parse(text) {
+            Ok(json) if text.starts_with(['[', '{']) => json,
+            _ => text.as_str().into(),
         };
         Variables(self.vars.iter().map(|(name, text)| (name.to_string(), value(text))).collect())
     }

@@ -5,14 +5,13 @@ use serde_json::json;
 use super::flags::{ConfigRef, LaunchFlags, Until};
 use super::flow_input;
 use crate::base::{Error, Result, interrupt};
+use crate::cli::batch::BatchDisplay;
 use crate::cli::ending::Ending;
-use crate::cli::tower::Board;
+use crate::cli::last_lines::LastLine;
 use crate::cli::{Context, steps};
 use crate::conductor::Plan;
-use crate::conductor::guide::{Explanation, Guide};
-use crate::conductor::pilot::Job;
-use crate::conductor::pilot::{Orders, Pilot};
 use crate::config::Budget;
+use crate::lifecycle::{self, Explanation, FlowOptions, InputRouter, Invocation, Job, Mode};
 use crate::repo::Repo;
 
 const AUTONOMOUS: &str = "mode:autonomous";
@@ -78,45 +77,46 @@ fn lease(text: &str) -> Result<Duration, String> {
 pub fn run(args: Args, context: &Context) -> Result<Ending> {
     refuse_nesting()?;
     let repo = if args.explain { context.repo()? } else { context.recovered_repo()? };
-    let orders = Orders {
+    let options = FlowOptions {
         goal: args.goal.clone(),
         backlog: args.backlog,
-        tick: args.tick,
         fix: args.fix,
         budget: args.budget,
         claim: args.claim,
-        ..args.launch.orders(&args.config)
+        ..args.launch.options(Mode::Auto { tick: args.tick }, &args.config)
     };
     if args.is_unattended() {
-        unattended(args, orders, &repo, context)
+        unattended(args, options, &repo, context)
     } else {
-        attended(args, orders, &repo, context)
+        attended(args, options, &repo, context)
     }
 }
 
-fn unattended(args: Args, orders: Orders, repo: &Repo, context: &Context) -> Result<Ending> {
+fn unattended(args: Args, options: FlowOptions, repo: &Repo, context: &Context) -> Result<Ending> {
     interrupt::catch_signals()?;
-    let mut named = args.input.into_iter().filter(|word| word != AUTONOMOUS);
-    let orders = Orders { spec: named.next(), ..orders };
-    if named.next().is_some() {
+    let mut words = args.input.iter().filter(|word| *word != AUTONOMOUS);
+    let named = words.next().map(String::as_str);
+    if words.next().is_some() {
         return Err(Error::input("`--auto` takes one spec's id, and no other input")
             .hint("drop `--auto` to have the input routed"));
     }
-    context.console.progress.narrate();
-    let pilot = Pilot::new(repo, orders, args.until.consent(), steps::watcher(&context.console, None))?;
+    let console = &context.console;
+    console.progress.narrate();
+    let invocation = Invocation::new(repo, options, args.until.consent(), steps::watcher(console, None))?;
     if args.all {
-        let board = Board::new(&context.console);
-        return Ok(Ending::pilot(pilot.drain(args.jobs.into(), &board)).with(json!({"specs": board.specs()})));
+        let display = BatchDisplay::new(console);
+        let report = lifecycle::build_all(&invocation, args.jobs.into(), &display);
+        Ok(LastLine::Auto.ending(&report).with(json!({"specs": display.specs()})))
+    } else if args.explain {
+        let (report, lines) = lifecycle::explain(&invocation, named);
+        lines.iter().for_each(|line| console.line(line));
+        Ok(LastLine::Auto.ending(&report).with(json!({"explanation": lines})))
+    } else {
+        Ok(Ending::of_flow(LastLine::Auto, &lifecycle::auto(&invocation, named), console))
     }
-    if !args.explain {
-        return Ok(Ending::pilot(pilot.fly(false)));
-    }
-    let (report, lines) = pilot.explain();
-    lines.iter().for_each(|line| context.console.line(line));
-    Ok(Ending::pilot(report).with(json!({"explanation": lines})))
 }
 
-fn attended(args: Args, orders: Orders, repo: &Repo, context: &Context) -> Result<Ending> {
+fn attended(args: Args, options: FlowOptions, repo: &Repo, context: &Context) -> Result<Ending> {
     let console = &context.console;
     let is_set = |name: &str| std::env::var(name).is_ok_and(|value| !matches!(value.as_str(), "" | "0"));
     if is_set("FLOW_AUTONOMOUS") || is_set("AUTONOMOUS") || args.input.iter().any(|word| word == AUTONOMOUS) {
@@ -124,32 +124,36 @@ fn attended(args: Args, orders: Orders, repo: &Repo, context: &Context) -> Resul
         console.line(format!("NEEDS_HUMAN: {refusal}"));
         return Ok(Ending::error(Error::needs_person(refusal).next("stagekeep flow --auto")));
     }
-    if let Some(route) = args.route.clone().filter(|_| args.input.is_empty()) {
+    if let Some(route) = args.route.clone()
+        && args.input.is_empty()
+    {
         let config = args.config.to_run(repo)?;
         let chosen = config.route(&route)?;
         if chosen.row.about.is_empty() || chosen.is_the_projects {
             interrupt::catch_signals()?;
             let launch = args.launch.launch(Job::Flow { route, fix: args.fix });
-            let report = Plan::new(repo, config.into(), launch.request(None, None)?)?
-                .start(serde_json::json!(launch), steps::watcher(console, Some(&launch)));
+            let report = launch.start(
+                Plan::new(repo, config.into(), launch.request()?)?,
+                steps::watcher(console, Some(&launch)),
+            );
             return Ok(Ending::of_run(&launch, report, console));
         }
     }
     // Before signals are caught, so that Ctrl-C ends a wait on stdin.
     let input = flow_input::read(&args.input, context)?;
     interrupt::catch_signals()?;
-    if let Some(route) = args.route.as_ref().filter(|_| input.text.trim().is_empty()) {
+    if let Some(route) = &args.route
+        && input.text.trim().is_empty()
+    {
         return Err(Error::input(format!("route `{route}` works from your input, and there is none"))
             .hint("say in a few words what you want"));
     }
     let watcher = steps::watcher(console, None);
     if !args.explain {
-        return Ok(Ending::of_guide(
-            Guide::new(repo, orders, watcher)?.take(input, args.route.as_deref()),
-            console,
-        ));
+        let report = InputRouter::new(repo, options, watcher)?.take(input, args.route.as_deref());
+        return Ok(Ending::of_flow(LastLine::Attended, &report, console));
     }
-    let explanation = Guide::new(repo, orders, watcher.quiet())?.explain(input)?;
+    let explanation = InputRouter::new(repo, options, watcher.quiet())?.explain(input)?;
     let Explanation { route, signal, others } = &explanation;
     console.line(format!("Route: {}", route.as_deref().unwrap_or("an agent would choose")));
     console.line(format!("Signal: {signal}"));
@@ -157,7 +161,7 @@ fn attended(args: Args, orders: Orders, repo: &Repo, context: &Context) -> Resul
     Ok(Ending::success(json!(explanation)))
 }
 
-/// Confinement is what stops a child from driving. This only tells it why.
+/// Refuses a start from inside a run. Confinement is what really stops an agent from doing that; this only says why.
 pub fn refuse_nesting() -> Result<()> {
     if std::env::var_os("STAGEKEEP_RUN").is_some() {
         return Err(Error::needs_person(

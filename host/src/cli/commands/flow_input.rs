@@ -7,7 +7,7 @@ use rustix::fs::FileType;
 
 use crate::base::{Error, IoContext, Result, files};
 use crate::cli::Context;
-use crate::conductor::guide::Input;
+use crate::lifecycle::Input;
 
 /// About 250,000 tokens.
 const MAX_BYTES: u64 = bytesize::MIB;

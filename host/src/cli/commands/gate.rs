@@ -5,10 +5,11 @@ use serde_json::json;
 use super::flags::{ConfigRef, LaunchFlags};
 use crate::base::{Error, Result, interrupt};
 use crate::cli::ending::Ending;
+use crate::cli::last_lines::LastLine;
 use crate::cli::{Context, steps};
-use crate::conductor::pilot::{Orders, Pilot, Says, Skew, Yes};
 use crate::forge::Consent;
-use crate::gate::{Gate, Ledger, Mode, session};
+use crate::gate::{self, Gate, Ledger, session};
+use crate::lifecycle::{self, FlowOptions, GateFlags, Invocation, Mode, Skew, Yes, command_for_spec};
 use crate::policy::Name;
 use crate::repo::Repo;
 use crate::store::{SpecId, Store};
@@ -84,16 +85,17 @@ pub struct RejectArgs {
     config: ConfigRef,
 }
 
-/// Its consent is worth nothing by itself: a gated spec is published only with a yes to `Release?` on record.
-pub fn pilot(context: &Context, repo: &Repo, orders: Orders) -> Result<Pilot> {
+/// The consent that this gives is worth nothing by itself: a gated spec is published only with a yes to `Release?` on record.
+fn invocation(context: &Context, repo: &Repo, options: FlowOptions) -> Result<Invocation> {
     interrupt::catch_signals()?;
     super::flow::refuse_nesting()?;
     context.console.progress.narrate();
-    Pilot::attended(repo, orders, Consent::Named, steps::watcher(&context.console, None))
+    Invocation::new(repo, options, Consent::Named, steps::watcher(&context.console, None))
 }
 
-fn orders(config: ConfigRef) -> Orders {
-    Orders { config_ref: config.config_ref, ..Orders::default() }
+/// For a command that runs no hop.
+fn options(config: ConfigRef) -> FlowOptions {
+    FlowOptions { config_ref: config.config_ref, ..FlowOptions::default() }
 }
 
 /// A spec is also known by the slug that `start` was given, while that is the only one of its name on the route.
@@ -123,7 +125,7 @@ pub fn start(StartArgs { slug, how }: StartArgs, context: &Context) -> Result<En
 
 pub fn begin(slug: &str, how: How, context: &Context) -> Result<(SpecId, Ending)> {
     let repo = context.repo()?;
-    let (store, pilot) = (Store::new(&repo), pilot(context, &repo, orders(how.config))?);
+    let (store, invocation) = (Store::new(&repo), invocation(context, &repo, options(how.config))?);
     store.specs()?;
     let looks_like_id = SpecId::parse(slug).is_some_and(|id| id.native_number().is_some());
     let id = match chosen(&repo, Some(slug)) {
@@ -136,13 +138,13 @@ pub fn begin(slug: &str, how: How, context: &Context) -> Result<(SpecId, Ending)
         return Err(Error::input(format!("{id} is closed")).hint("start another"));
     }
     let mode = if how.docs {
-        Mode::Docs
+        gate::Mode::Docs
     } else if how.patch {
-        Mode::Patch
+        gate::Mode::Patch
     } else {
-        Mode::Feature
+        gate::Mode::Feature
     };
-    pilot.start_gated(&id, mode, how.by_hand)?;
+    lifecycle::start_gated(&invocation, &id, mode, how.by_hand)?;
     let (path, next) =
         (store.flow_dir(&spec)?.root.join(store.body(&spec)?.0.to_path()), format!("stagekeep approve {id}"));
     context.console.line(format!("Next: {next}"));
@@ -166,41 +168,41 @@ pub fn choose(spec: &str, context: &Context) -> Result<Ending> {
 pub fn run(gate: Gate, args: Args, context: &Context) -> Result<Ending> {
     let repo = context.recovered_repo()?;
     let id = chosen(&repo, args.spec.as_deref())?;
-    let says = Says {
+    // A plain `release` takes back an earlier `--no-version`, unless it answers the question or that has been answered.
+    let asks_afresh = gate == Gate::Release
+        && !args.confirmed
+        && Ledger::load(&repo, &id).is_ok_and(|ledger| !ledger.approvals.contains_key(gate.as_str()));
+    let flags = GateFlags {
         yes: args.confirmed.then(|| args.signature.map_or(Yes::Confirmed, Yes::Signed)),
         yolo: args.yolo,
-        // An answer is to the question as it was asked, and a release that was answered goes on as it began.
-        no_version: Some(args.no_version).filter(|&is_given| {
-            is_given
-                || (gate == Gate::Release
-                    && !args.confirmed
-                    && Ledger::load(&repo, &id)
-                        .is_ok_and(|ledger| !ledger.approvals.contains_key(gate.as_str())))
-        }),
+        no_version: (args.no_version || asks_afresh).then_some(args.no_version),
         skew: args.skew,
     };
-    let orders = args.launch.orders(&args.config);
-    Ok(Ending::gate(pilot(context, &repo, orders)?.through_gates(id, gate, &says)))
+    let invocation =
+        invocation(context, &repo, args.launch.options(Mode::Gated { up_to: gate }, &args.config))?;
+    Ok(Ending::of_flow(LastLine::Gate, &lifecycle::through_gates(&invocation, &id, flags), &context.console))
 }
 
 pub fn confirm(args: ConfirmArgs, context: &Context) -> Result<Ending> {
     let repo = context.repo()?;
     let id = chosen(&repo, Some(&args.spec))?;
-    pilot(context, &repo, orders(args.config))?.confirm(
+    lifecycle::confirm(
+        &invocation(context, &repo, options(args.config))?,
         &id,
         args.gate.as_str(),
         args.signature.map_or(Yes::Confirmed, Yes::Signed),
     )?;
-    let next = crate::conductor::pilot::ask_again(&id, &Ledger::load(&repo, &id)?);
+    let next = command_for_spec(&id, &Ledger::load(&repo, &id)?);
     context.console.line(format!("Next: {next}"));
-    context.console.line(format!("PASSED {} — {id}", crate::gate::title(args.gate.as_str())));
+    context.console.line(format!("PASSED {} — {id}", gate::title(args.gate.as_str())));
     Ok(Ending::success(json!({"spec": id})).next(next))
 }
 
 pub fn reject(args: RejectArgs, context: &Context) -> Result<Ending> {
     let repo = context.repo()?;
     let id = chosen(&repo, args.spec.as_deref())?;
-    let (title, next) = pilot(context, &repo, orders(args.config))?.reject(&id, &args.reason)?;
+    let rejected = lifecycle::reject(&invocation(context, &repo, options(args.config))?, &id, &args.reason)?;
+    let (title, next) = (gate::title(&rejected), command_for_spec(&id, &Ledger::load(&repo, &id)?));
     context.console.line(format!("Next: {next}"));
     context.console.line(format!("REJECTED {title} — {id} stays before that gate"));
     Ok(Ending::success(json!({"spec": id})).next(next))

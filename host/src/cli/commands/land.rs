@@ -1,10 +1,11 @@
 use super::flags::{ConfigRef, LaunchFlags};
 use crate::base::{Result, interrupt};
 use crate::cli::ending::Ending;
+use crate::cli::last_lines::LastLine;
 use crate::cli::{Context, steps};
-use crate::conductor::pilot::{Orders, Pilot};
 use crate::config::Budget;
 use crate::forge::Consent;
+use crate::lifecycle::{self, FlowOptions, Invocation, Mode};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,14 +22,9 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<Ending> {
     interrupt::catch_signals()?;
     super::flow::refuse_nesting()?;
-    let orders = Orders { pull: Some(args.pr), budget: args.budget, ..args.launch.orders(&args.config) };
-    Ok(Ending::land(
-        Pilot::new(
-            &context.recovered_repo()?,
-            orders,
-            Consent::Named,
-            steps::watcher(&context.console, None),
-        )?
-        .land(),
-    ))
+    let options = args.launch.options(Mode::Land { pull: args.pr }, &args.config);
+    let options = FlowOptions { budget: args.budget, ..options };
+    let watcher = steps::watcher(&context.console, None);
+    let invocation = Invocation::new(&context.recovered_repo()?, options, Consent::Named, watcher)?;
+    Ok(Ending::of_flow(LastLine::Land, &lifecycle::land(&invocation), &context.console))
 }

@@ -44,7 +44,7 @@ use clap::Subcommand;
 
 use super::Context;
 use super::console::Format;
-use super::ending::{Ending, LastLine};
+use super::ending::Ending;
 use crate::base::Result;
 use crate::gate::Gate;
 
@@ -215,21 +215,8 @@ impl Command {
         }
     }
 
-    pub fn last_line(&self) -> LastLine {
-        match self {
-            Self::Check(_) | Self::Run(_) => LastLine::Check,
-            Self::Flow(args) if args.is_unattended() => LastLine::Pilot,
-            Self::Flow(_) => LastLine::Attended,
-            Self::Land(_) => LastLine::Land,
-            Self::Start(_)
-            | Self::Approve(_)
-            | Self::Verify(_)
-            | Self::Release(_)
-            | Self::Finish(_)
-            | Self::Reject(_)
-            | Self::Confirm(_) => LastLine::Gate,
-            _ => LastLine::None,
-        }
+    pub fn is_unattended(&self) -> bool {
+        matches!(self, Self::Flow(args) if args.is_unattended())
     }
 
     pub fn format(&self) -> Format {

@@ -4,9 +4,9 @@ use crate::base::{Error, Result, interrupt};
 use crate::cli::choices::one_of;
 use crate::cli::ending::Ending;
 use crate::cli::{Context, steps};
-use crate::conductor::pilot::Job;
 use crate::conductor::{Plan, Writes};
 use crate::config::{Config, Overrides, Source};
+use crate::lifecycle::Job;
 use crate::policy::{AgentRight, ForgeVerb, Globs, Grant, Limit, LimitSettings, SpecsRight};
 
 #[derive(clap::Args)]
@@ -109,8 +109,8 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
         if needs_config { args.config.to_run(&repo)? } else { Config::bare(Source::new(&repo, None)?) };
     let writes = if args.dry_run { Writes::Preview } else { Writes::Land };
     let launch = args.launch.launch(Job::Run { stage: args.stage, file, overrides, writes });
-    let report = Plan::new(&repo, config.into(), launch.request(None, None)?)?
-        .start(serde_json::json!(launch), steps::watcher(&context.console, Some(&launch)));
+    let plan = Plan::new(&repo, config.into(), launch.request()?)?;
+    let report = launch.start(plan, steps::watcher(&context.console, Some(&launch)));
     if args.suggest_grant {
         steps::suggest_grants(&context.console, &report);
     }

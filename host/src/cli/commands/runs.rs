@@ -8,6 +8,7 @@ use crate::cli::ending::Ending;
 use crate::cli::{Context, describe};
 use crate::effects::parked_error;
 use crate::journal::runs::{self, State};
+use crate::lifecycle::command_for_run;
 
 const SHOWN: usize = 20;
 
@@ -37,15 +38,12 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     }
     let mut listed = Vec::new();
     for run in ids.into_iter().rev().map(|id| runs::summary(&repo, id)) {
-        let (reason, next) = match &run.state {
-            State::Running => (String::new(), None),
-            State::Waiting(wait) => {
-                let parked = parked_error(&run.id, wait);
-                (parked.message.clone(), parked.next.clone())
-            }
-            State::Stopped => (String::new(), Some(format!("stagekeep resume {}", run.id))),
-            State::Ended { reason, .. } => (reason.clone(), None),
-            State::Unreadable(error) => (error.message.clone(), Some(format!("stagekeep cancel {}", run.id))),
+        let next = command_for_run(&run);
+        let reason = match &run.state {
+            State::Running | State::Stopped => String::new(),
+            State::Waiting(wait) => parked_error(&run.id, wait).message.clone(),
+            State::Ended { reason, .. } => reason.clone(),
+            State::Unreadable(error) => error.message.clone(),
         };
         let title = run.header.as_ref().map_or("", |header| &header.title);
         let line = format!(

@@ -5,10 +5,9 @@ use serde_json::{Value, json};
 use crate::base::Result;
 use crate::cli::ending::Ending;
 use crate::cli::{Context, describe};
-use crate::conductor::pilot::ask_again;
-use crate::effects::parked_error;
 use crate::gate::{self, Ledger, Mode};
 use crate::journal::runs::{self, State};
+use crate::lifecycle::{command_for_run, command_for_spec, stage_of};
 use crate::store::{BuildState, Store, TaskStatus};
 
 pub fn run(context: &Context) -> Result<Ending> {
@@ -22,12 +21,6 @@ pub fn run(context: &Context) -> Result<Ending> {
     });
     console.line(format!("specs: {open} open, {ready} ready to start, {} closed", specs.len() - open));
 
-    let next_for = |run: &runs::Summary| match &run.state {
-        State::Waiting(wait) => parked_error(&run.id, wait).next.clone(),
-        State::Stopped => Some(format!("stagekeep resume {}", run.id)),
-        State::Unreadable(_) => Some(format!("stagekeep cancel {}", run.id)),
-        State::Running | State::Ended { .. } => None,
-    };
     let mut features = Vec::new();
     for spec in &specs {
         let (build, ledger) = (spec.open_build(), Ledger::load(&repo, &spec.id)?);
@@ -36,16 +29,11 @@ pub fn run(context: &Context) -> Result<Ending> {
         }
         let run = unfinished.iter().find(|run| run.builds(spec.id.as_str()));
         let idle = if spec.fields.ready || ledger.is_gated() {
-            ask_again(&spec.id, &ledger)
+            command_for_spec(&spec.id, &ledger)
         } else {
             format!("stagekeep spec ready {}", spec.id)
         };
-        let stage = match () {
-            () if ledger.is_gated() => ledger.next_gate().as_str(),
-            () if spec.tasks.is_empty() => "plan",
-            () if spec.is_open() => "work",
-            () => "land",
-        };
+        let stage = stage_of(&repo, spec, &unfinished);
         let worktree = build.map(|build| build.worktree.to_string_lossy());
         let place = worktree.as_ref().map(|worktree| format!(", in {worktree}")).unwrap_or_default();
         console.line(format!(
@@ -54,10 +42,9 @@ pub fn run(context: &Context) -> Result<Ending> {
             spec.done_count(),
             spec.tasks.len()
         ));
-        ledger
-            .question
-            .iter()
-            .for_each(|asked| console.line(format!("  asked: {} {}", gate::title(&asked.gate), asked.text)));
+        if let Some(asked) = &ledger.question {
+            console.line(format!("  asked: {} {}", gate::title(&asked.gate), asked.text));
+        }
         let word = |has_passed: &Option<bool>| {
             has_passed.map_or("stale", |has_passed| if has_passed { "pass" } else { "fail" })
         };
@@ -65,7 +52,7 @@ pub fn run(context: &Context) -> Result<Ending> {
             ledger.checks.iter().map(|(name, (_, has_passed))| (name, word(has_passed))).collect();
         features.push(json!({
             "slug": spec.id, "stage": stage, "branch": spec.branch(), "worktree": worktree, "tasks": spec.tasks.len(), "done": spec.done_count(),
-            "strikes": build.map_or(0, |build| build.strikes), "run": run.map(|run| &run.id), "next": run.map_or(Some(idle), next_for),
+            "strikes": build.map_or(0, |build| build.strikes), "run": run.map(|run| &run.id), "next": run.map_or(Some(idle), command_for_run),
             "patch": ledger.mode == Some(Mode::Patch), "docs": ledger.mode == Some(Mode::Docs), "approvals": ledger.approvals,
             "checks": checks, "question": ledger.question, "release": ledger.release,
         }));
@@ -78,7 +65,7 @@ pub fn run(context: &Context) -> Result<Ending> {
     }
     let mut runs = Vec::new();
     for run in &unfinished {
-        let (title, next) = (run.header.as_ref().map_or("", |header| &header.title), next_for(run));
+        let (title, next) = (run.header.as_ref().map_or("", |header| &header.title), command_for_run(run));
         let hint = next.as_ref().map(|next| format!("; `{next}`")).unwrap_or_default();
         console.line(format!(
             "run {} ({title}): {}, last wrote {}{hint}",
@@ -98,7 +85,7 @@ pub fn run(context: &Context) -> Result<Ending> {
         "specs": {"open": open, "ready": ready, "done": specs.len() - open},
         "tasks": std::collections::BTreeMap::from(tasks),
         "bound": gate::session::bound(&repo)?,
-    "features": features,
+        "features": features,
         "runs": runs,
     })))
 }

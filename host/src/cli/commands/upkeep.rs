@@ -4,10 +4,10 @@ use super::doctor::Finding;
 use crate::base::shell;
 use crate::base::text::shell_word;
 use crate::base::{Error, Result, files};
-use crate::conductor::pilot::ask_again;
 use crate::config::Config;
 use crate::effects::{dev_worktree, worktree_names};
 use crate::gate::Ledger;
+use crate::lifecycle::command_for_spec;
 use crate::policy::CONFIG_PATH;
 use crate::process::Child;
 use crate::repo::{Repo, Worktree};
@@ -21,7 +21,7 @@ pub fn leftovers(repo: &Repo) -> Result<Vec<Finding>> {
         if build.has_spec && !build.has_worktree() {
             let fix = format!(
                 "`{}` makes it again, or `stagekeep abort {spec}` gives up",
-                ask_again(spec, &Ledger::load(repo, spec)?)
+                command_for_spec(spec, &Ledger::load(repo, spec)?)
             );
             findings.push((
                 "worktree",

@@ -3,9 +3,9 @@ use serde_json::json;
 use crate::base::Result;
 use crate::cli::Context;
 use crate::cli::ending::Ending;
-use crate::conductor::pilot;
 use crate::config::{Config, Source};
 use crate::gate::Ledger;
+use crate::lifecycle;
 use crate::repo::Repo;
 use crate::store::{SpecId, Store};
 
@@ -32,7 +32,7 @@ pub fn skewed(repo: &Repo) -> Result<Vec<(SpecId, Vec<String>)>> {
     if gated.is_empty() {
         return Ok(Vec::new());
     }
-    let now = pilot::tools(&Config::read(Source::new(repo, None)?)?)?;
+    let now = lifecycle::tools(&Config::read(Source::new(repo, None)?)?)?;
     Ok(gated
         .into_iter()
         .map(|(spec, ledger)| (spec, ledger.skew(&now)))
