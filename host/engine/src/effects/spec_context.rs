@@ -6,7 +6,7 @@ use super::{ChangeSet, Classifier, Effects, RequiredEvidence, Span, base_of, pul
 use crate::base::{Digest, Error, Result};
 use crate::evidence::{Receipt, Subject};
 use crate::forge::{Consent, Forge, Lease, PullRequest};
-use crate::gate::{Ledger, Mode};
+use crate::gate::{Ledger, WorkKind};
 use crate::repo::ObjectId;
 use crate::store::{BuildState, Spec, SpecId, Store};
 use crate::view::Tree;
@@ -76,12 +76,12 @@ impl Effects {
 
     /// Whether any change could break a rule.
     pub fn has_rules(&self) -> Result<bool> {
-        Ok(self.config.guards.iter().any(|guard| !guard.asks) || self.ledger()?.mode == Some(Mode::Docs))
+        Ok(self.config.guards.iter().any(|guard| !guard.asks) || self.ledger()?.mode == Some(WorkKind::Docs))
     }
 
     /// The first of the project's rules, or of `--docs`, that a change to one of these breaks.
     pub fn broken_rule(&self, changes: &ChangeSet) -> Result<Option<String>> {
-        let is_docs_only = self.ledger()?.mode == Some(Mode::Docs);
+        let is_docs_only = self.ledger()?.mode == Some(WorkKind::Docs);
         Ok(changes.iter().map(|change| &change.path).find_map(|path| {
             let forbidden =
                 self.config.guards.iter().find(|guard| !guard.asks && guard.covers_path(path.as_str()));

@@ -30,9 +30,10 @@ pub enum Gate {
     Finish,
 }
 
+/// What sort of change a gated spec is. Only a feature needs a written plan.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Mode {
+pub enum WorkKind {
     Feature,
     Patch,
     Docs,
@@ -42,7 +43,7 @@ pub enum Mode {
 pub struct Ledger {
     format: u32,
     /// `None` for a spec that `flow --auto` builds, on a route with a gate of the project's.
-    pub mode: Option<Mode>,
+    pub mode: Option<WorkKind>,
     pub is_by_hand: bool,
     pub has_no_version: bool,
     /// The keys when it began, so that an edit to the config adds none and can't remove them all.

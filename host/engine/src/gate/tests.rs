@@ -11,7 +11,7 @@ fn ask(ledger: &mut Ledger, gate: Gate) -> Asked {
 
 /// Every gate up to `last` has a yes, about the tree `a` on the basis `one`.
 fn opened_up_to(last: Gate) -> Ledger {
-    let mut ledger = Ledger { mode: Some(Mode::Patch), ..Ledger::default() };
+    let mut ledger = Ledger { mode: Some(WorkKind::Patch), ..Ledger::default() };
     ledger.rest_on(Digest::of("one"));
     for gate in Gate::ALL.into_iter().filter(|gate| *gate <= last) {
         let asked = ask(&mut ledger, gate);
@@ -99,7 +99,7 @@ fn a_yes_at_one_gate_opens_no_other() {
 #[test]
 fn a_yes_lapses_with_the_mode() {
     let mut ledger = opened_up_to(Gate::Verify);
-    ledger.mode = Some(Mode::Docs);
+    ledger.mode = Some(WorkKind::Docs);
     assert!(!is_verified(&ledger, &subject("a"), "one"));
 }
 

@@ -165,7 +165,7 @@ fn of_worktree(
 
 fn of_gates(invocation: &Invocation, spec: &Spec, ledger: &Ledger) -> Result<GateFacts> {
     let project = &invocation.project;
-    let needs_plan = ledger.mode == Some(gate::Mode::Feature) && spec.tasks.is_empty();
+    let needs_plan = ledger.mode == Some(gate::WorkKind::Feature) && spec.tasks.is_empty();
     let mut missing_plan = None;
     if needs_plan && markdown::is_blank(&project.store().body(spec)?.1) {
         missing_plan = Some(project.file_of(spec)?.display().to_string());

@@ -138,11 +138,11 @@ pub fn begin(slug: &str, how: How, context: &Context) -> Result<(SpecId, Ending)
         return Err(Error::input(format!("{id} is closed")).hint("start another"));
     }
     let mode = if how.docs {
-        gate::Mode::Docs
+        gate::WorkKind::Docs
     } else if how.patch {
-        gate::Mode::Patch
+        gate::WorkKind::Patch
     } else {
-        gate::Mode::Feature
+        gate::WorkKind::Feature
     };
     lifecycle::start_gated(&invocation, &id, mode, how.by_hand)?;
     let (path, next) =

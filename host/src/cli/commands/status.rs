@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::base::Result;
 use crate::cli::ending::Ending;
 use crate::cli::{Context, describe};
-use crate::gate::{self, Ledger, Mode};
+use crate::gate::{self, Ledger, WorkKind};
 use crate::journal::runs::{self, State};
 use crate::lifecycle::{command_for_run, command_for_spec, stage_of};
 use crate::store::{BuildState, Store, TaskStatus};
@@ -53,7 +53,7 @@ pub fn run(context: &Context) -> Result<Ending> {
         features.push(json!({
             "slug": spec.id, "stage": stage, "branch": spec.branch(), "worktree": worktree, "tasks": spec.tasks.len(), "done": spec.done_count(),
             "strikes": build.map_or(0, |build| build.strikes), "run": run.map(|run| &run.id), "next": run.map_or(Some(idle), command_for_run),
-            "patch": ledger.mode == Some(Mode::Patch), "docs": ledger.mode == Some(Mode::Docs), "approvals": ledger.approvals,
+            "patch": ledger.mode == Some(WorkKind::Patch), "docs": ledger.mode == Some(WorkKind::Docs), "approvals": ledger.approvals,
             "checks": checks, "question": ledger.question, "release": ledger.release,
         }));
     }

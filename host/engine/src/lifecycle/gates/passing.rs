@@ -12,7 +12,12 @@ use crate::lifecycle::stop::{Stop, StopKind};
 use crate::repo::branches;
 use crate::store::{BuildState, Spec, SpecId};
 
-pub fn start_gated(invocation: &Invocation, id: &SpecId, kind: gate::Mode, is_by_hand: bool) -> Result<()> {
+pub fn start_gated(
+    invocation: &Invocation,
+    id: &SpecId,
+    kind: gate::WorkKind,
+    is_by_hand: bool,
+) -> Result<()> {
     let project = &invocation.project;
     let _lease = project.lease(id)?;
     let tools = tools(&project.config)?;

@@ -82,8 +82,8 @@ fn planned_tasks(project: &Project, spec: &Spec) -> Result<Vec<(String, String)>
 
 fn approve_text(project: &Project, spec: &Spec, ledger: &Ledger) -> Result<String> {
     let kind = match ledger.mode {
-        Some(gate::Mode::Patch) => "a patch, which needs no plan",
-        Some(gate::Mode::Docs) => "a change to docs alone",
+        Some(gate::WorkKind::Patch) => "a patch, which needs no plan",
+        Some(gate::WorkKind::Docs) => "a change to docs alone",
         _ => "a feature",
     };
     let (title, file) = (clip(&spec.fields.title, 200), project.file_of(spec)?);

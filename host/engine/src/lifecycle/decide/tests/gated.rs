@@ -16,7 +16,7 @@ fn up_to(gate: Gate, facts: Facts) -> String {
 /// On the gated route, with agents configured.
 pub(super) fn gated(facts: Facts) -> Facts {
     with(facts, |facts| {
-        facts.ledger.mode = Some(gate::Mode::Feature);
+        facts.ledger.mode = Some(gate::WorkKind::Feature);
         facts.gates.has_planning_agent = true;
         facts.gates.has_working_agent = true;
     })
