@@ -15,7 +15,7 @@ const LISTINGS_KEPT: usize = 8;
 pub(super) struct Cache {
     /// The listings of commits and trees, with their submodules. The most recently used comes first.
     listings: Mutex<VecDeque<(ObjectId, Listing)>>,
-    pub is_sha256: OnceLock<Result<bool>>,
+    pub hash_kind: OnceLock<Result<gix_hash::Kind>>,
     /// The objects that the repository is known to have.
     pub present: Mutex<HashSet<ObjectId>>,
     pub fork_points: Mutex<HashMap<[ObjectId; 2], Option<ObjectId>>>,

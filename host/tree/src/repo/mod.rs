@@ -15,6 +15,8 @@ pub mod listing;
 
 mod next_commit;
 mod objects;
+#[cfg(test)]
+mod objects_tests;
 pub mod operations;
 mod outgoing;
 pub mod patch;

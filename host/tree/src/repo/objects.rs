@@ -1,3 +1,5 @@
+//! Git's objects. gitoxide hashes and encodes them, and git itself stores and reads them.
+
 use std::collections::HashSet;
 use std::fmt;
 use std::fs::File;
@@ -6,8 +8,8 @@ use std::sync::{Arc, Mutex};
 
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
-use sha2::digest::DynDigest;
-
+use gix_object::{Kind, WriteTo};
+use gix_pack::data::{self as pack, entry};
 use serde::{Deserialize, Serialize};
 
 use super::{Repo, RepoPath};
@@ -31,8 +33,13 @@ impl ObjectId {
         &self.0
     }
 
-    pub(super) fn to_bytes(&self) -> Vec<u8> {
-        hex::decode(&*self.0).expect("`parse` let only hex through")
+    pub(super) fn to_gix(&self) -> gix_hash::ObjectId {
+        gix_hash::ObjectId::from_hex(self.0.as_bytes()).expect("`parse` let only an id through")
+    }
+
+    /// Fails for bytes that were made to collide under SHA-1, which git refuses too.
+    fn of_hashed(hasher: gix_hash::Hasher) -> Result<Self> {
+        Ok(Self(finish(hasher)?.to_string().into()))
     }
 
     pub fn short(&self) -> &str {
@@ -69,8 +76,7 @@ pub(super) const LARGE_FILE_BYTES: u64 = 8 << 20;
 /// An object that has been hashed, and may not be stored yet.
 pub struct Object {
     pub id: ObjectId,
-    /// Its type's number in a pack.
-    kind: u8,
+    kind: Kind,
     bytes: Vec<u8>,
 }
 
@@ -86,25 +92,29 @@ impl Objects {
     }
 
     pub fn blob(&self, bytes: Vec<u8>) -> Result<Object> {
-        self.object("blob", 3, bytes)
+        self.object(Kind::Blob, bytes)
     }
 
-    pub(super) fn tree(&self, bytes: Vec<u8>) -> Result<Object> {
-        self.object("tree", 2, bytes)
+    /// `entries` are in git's order.
+    pub(super) fn tree(&self, entries: Vec<gix_object::tree::Entry>) -> Result<Object> {
+        let mut bytes = Vec::new();
+        gix_object::Tree { entries }
+            .write_to(&mut bytes)
+            .map_err(|error| Error::failed(format!("cannot write a git tree: {error}")))?;
+        self.object(Kind::Tree, bytes)
     }
 
-    /// The id that the bytes of `file` have as a blob. It is read a piece at a time.
+    /// The id that the bytes of `file` have as a blob. The file is read a piece at a time.
     pub(super) fn id_of_file(&self, file: &File, name: &RepoPath) -> Result<ObjectId> {
         let size = file.metadata().or_cannot("read", name.as_str())?.len();
-        let mut hasher = self.hasher()?;
-        hasher.update(format!("blob {size}\0").as_bytes());
+        let mut hasher = self.hasher_for(Kind::Blob, size)?;
         let mut reader = io::BufReader::with_capacity(size.clamp(1, 1 << 18) as usize, file.take(size));
         loop {
             interrupt::check()?;
             let piece = reader.fill_buf().or_cannot("read", name.as_str())?;
             let length = piece.len();
             if length == 0 {
-                return Ok(ObjectId(hex::encode(hasher.finalize()).into()));
+                return ObjectId::of_hashed(hasher);
             }
             hasher.update(piece);
             reader.consume(length);
@@ -141,26 +151,25 @@ impl Objects {
         Batch { objects: self, body: Vec::new(), ids: Vec::new() }
     }
 
-    fn object(&self, word: &str, kind: u8, bytes: Vec<u8>) -> Result<Object> {
-        let id = hex::encode(self.hash(&[format!("{word} {}\0", bytes.len()).as_bytes(), &bytes])?);
-        Ok(Object { id: ObjectId(id.into()), kind, bytes })
+    fn object(&self, kind: Kind, bytes: Vec<u8>) -> Result<Object> {
+        let mut hasher = self.hasher_for(kind, bytes.len() as u64)?;
+        hasher.update(&bytes);
+        Ok(Object { id: ObjectId::of_hashed(hasher)?, kind, bytes })
     }
 
-    fn hash(&self, parts: &[&[u8]]) -> Result<Vec<u8>> {
+    /// A hasher that has been given the header of an object, and is ready for its bytes.
+    fn hasher_for(&self, kind: Kind, size: u64) -> Result<gix_hash::Hasher> {
         let mut hasher = self.hasher()?;
-        for part in parts {
-            hasher.update(part);
-        }
-        Ok(hasher.finalize().into())
+        hasher.update(&gix_object::encode::loose_header(kind, size));
+        Ok(hasher)
     }
 
-    fn hasher(&self) -> Result<Box<dyn DynDigest>> {
-        let ask = || Ok(self.repo.git("rev-parse").args(["--show-object-format"]).line()? == "sha256");
-        Ok(if self.repo.cache.is_sha256.get_or_init(ask).clone()? {
-            Box::new(sha2::Sha256::default())
-        } else {
-            Box::new(sha1::Sha1::default())
-        })
+    fn hasher(&self) -> Result<gix_hash::Hasher> {
+        let ask_git = || {
+            let name = self.repo.git("rev-parse").args(["--show-object-format"]).line()?;
+            Ok(if name == "sha256" { gix_hash::Kind::Sha256 } else { gix_hash::Kind::Sha1 })
+        };
+        self.repo.cache.hash_kind.get_or_init(ask_git).clone().map(gix_hash::hasher)
     }
 
     pub fn read(&self, id: &ObjectId) -> Result<Vec<u8>> {
@@ -183,7 +192,7 @@ impl Objects {
     }
 }
 
-/// Objects on their way to git. They go as packs, so that it stores the very bytes that we hashed.
+/// Objects on their way to git. They are sent as packs, so that git stores exactly the bytes that we hashed.
 pub(super) struct Batch<'a> {
     objects: &'a Objects,
     body: Vec<u8>,
@@ -191,7 +200,7 @@ pub(super) struct Batch<'a> {
 }
 
 impl Batch<'_> {
-    /// Gives the object's id. It is stored by the next `flush` at the latest.
+    /// Adds an object and gives its id. The object is stored by the next `flush` at the latest.
     pub fn add(&mut self, object: Object) -> Result<ObjectId> {
         pack_entry(&mut self.body, &object)
             .map_err(|error| Error::failed(format!("cannot pack a git object: {error}")))?;
@@ -206,11 +215,13 @@ impl Batch<'_> {
         if self.ids.is_empty() {
             return Ok(());
         }
-        let mut pack = [&b"PACK\0\0\0\x02"[..], &(self.ids.len() as u32).to_be_bytes(), &self.body].concat();
-        self.body.clear();
-        pack.extend(self.objects.hash(&[&pack])?);
+        let mut bytes = pack::header::encode(pack::Version::V2, self.ids.len() as u32).to_vec();
+        bytes.append(&mut self.body);
+        let mut checksum = self.objects.hasher()?;
+        checksum.update(&bytes);
+        bytes.extend(finish(checksum)?.as_bytes());
         let repo = &self.objects.repo;
-        repo.git_synced("unpack-objects").args(["-q"]).stdin(pack).bytes()?;
+        repo.git_synced("unpack-objects").args(["-q"]).stdin(bytes).bytes()?;
         lock(&repo.cache.present).extend(self.ids.drain(..));
         Ok(())
     }
@@ -227,15 +238,20 @@ fn ask(git: &mut Conversation, id: &ObjectId, target: &mut impl Write) -> io::Re
     git.answers.read_exact(&mut [0])
 }
 
-fn pack_entry(pack: &mut Vec<u8>, object: &Object) -> io::Result<()> {
-    let (mut byte, mut rest) = (object.kind << 4 | (object.bytes.len() & 0xf) as u8, object.bytes.len() >> 4);
-    while rest > 0 {
-        pack.push(byte | 0x80);
-        (byte, rest) = ((rest & 0x7f) as u8, rest >> 7);
-    }
-    pack.push(byte);
-    // Git compresses it again as it stores it.
-    let mut zlib = ZlibEncoder::new(pack, Compression::none());
+fn finish(hasher: gix_hash::Hasher) -> Result<gix_hash::ObjectId> {
+    hasher.try_finalize().map_err(|error| Error::failed(format!("cannot hash a git object: {error}")))
+}
+
+fn pack_entry(body: &mut Vec<u8>, object: &Object) -> io::Result<()> {
+    let header = match object.kind {
+        Kind::Blob => entry::Header::Blob,
+        Kind::Tree => entry::Header::Tree,
+        Kind::Commit => entry::Header::Commit,
+        Kind::Tag => entry::Header::Tag,
+    };
+    header.write_to(object.bytes.len() as u64, body)?;
+    // No compression here, since git compresses each object as it stores it.
+    let mut zlib = ZlibEncoder::new(body, Compression::none());
     zlib.write_all(&object.bytes)?;
     zlib.try_finish()
 }

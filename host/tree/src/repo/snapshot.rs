@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
+use gix_object::tree::{self, EntryKind};
 use rayon::prelude::*;
 
 use super::listing::{self, Entry};
@@ -241,33 +242,37 @@ impl Snapshots {
         Ok((Snapshot { id, files: entries.into() }, trees))
     }
 
-    /// Git orders a tree as if each folder's name ended in a slash, which is the order of whole paths.
+    /// Makes the tree of the folder whose path is the first `skip` bytes of each of `paths`, and adds it and the
+    /// trees below it to `trees`. `paths` are sorted, which is also git's order: git sorts as if each folder's name
+    /// ended in a slash.
     fn tree_of(
         &self,
         mut paths: &[(std::borrow::Cow<'_, [u8]>, &Entry)],
         skip: usize,
         trees: &mut Vec<Object>,
     ) -> Result<ObjectId> {
-        let mut bytes = Vec::new();
+        let mut entries = Vec::new();
         while let Some((path, entry)) = paths.first() {
             let rest = &path[skip..];
-            let (mode, name, id, taken) = match memchr::memchr(b'/', rest) {
-                None => (entry.stat.mode, rest, entry.blob.clone().expect("snapshots hold stored files"), 1),
-                Some(slash) => {
-                    let taken =
-                        paths.partition_point(|(other, _)| other[skip..].starts_with(&rest[..=slash]));
-                    (
-                        0o040_000,
-                        &rest[..slash],
-                        self.tree_of(&paths[..taken], skip + slash + 1, trees)?,
-                        taken,
-                    )
-                }
-            };
-            bytes.extend([format!("{mode:o} ").as_bytes(), name, b"\0", &id.to_bytes()].concat());
-            paths = &paths[taken..];
+            if let Some(slash) = memchr::memchr(b'/', rest) {
+                let count = paths.partition_point(|(other, _)| other[skip..].starts_with(&rest[..=slash]));
+                let oid = self.tree_of(&paths[..count], skip + slash + 1, trees)?.to_gix();
+                entries.push(tree::Entry {
+                    mode: EntryKind::Tree.into(),
+                    filename: rest[..slash].into(),
+                    oid,
+                });
+                paths = &paths[count..];
+            } else {
+                let mode = entry.stat.mode.try_into().map_err(|mode| {
+                    Error::failed(format!("git can't hold `{}`, whose mode is {mode:o}", entry.path))
+                })?;
+                let oid = entry.blob.as_ref().expect("snapshots hold stored files").to_gix();
+                entries.push(tree::Entry { mode, filename: rest.into(), oid });
+                paths = &paths[1..];
+            }
         }
-        let tree = self.objects.tree(bytes)?;
+        let tree = self.objects.tree(entries)?;
         let id = tree.id.clone();
         trees.push(tree);
         Ok(id)
