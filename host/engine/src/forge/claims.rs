@@ -13,7 +13,7 @@ use super::{Forge, Remote};
 use crate::base::{Digest, Error, Result, files, lock, now_s};
 use crate::policy::Name;
 use crate::repo::{ObjectId, Repo, Snapshots, commit};
-use crate::store::SpecId;
+use crate::store::{Blocker, SpecId};
 
 const FORMAT: u32 = 1;
 const REMOTE_REFS: &str = "refs/stagekeep/claims/";
@@ -33,8 +33,8 @@ pub struct Claim {
     /// would both win.
     nonce: u64,
     pub strikes: u8,
-    /// What a person has to settle, and the hash of the spec on the base that did not settle it.
-    pub held_back: Option<(String, Digest)>,
+    /// What a person has to settle first. Its hash is of the spec on the base branch.
+    pub held_back: Option<Blocker>,
     pub is_planned: bool,
     pub decisions: Vec<(Name, String, String)>,
     pub stages: BTreeMap<Name, Digest>,

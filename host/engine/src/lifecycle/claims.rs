@@ -9,14 +9,14 @@ use crate::conductor::RunReport;
 use crate::forge::{Claim, Lease};
 use crate::repo::{ObjectId, branches, history, listing};
 use crate::sandbox::Status;
-use crate::store::{BuildState, SpecId, in_store};
+use crate::store::{Blocker, BuildState, SpecId, spec_paths};
 
 /// The stop for a spec that an earlier worker left for a person, whose text has not changed since.
 pub fn held_back(project: &Project, id: &SpecId, claim: &Claim) -> Result<Option<Stop>> {
-    let Some((why, hash)) = &claim.held_back else { return Ok(None) };
+    let Some(Blocker { text: why, spec_hash }) = &claim.held_back else { return Ok(None) };
     let base = project.forge.fetch(&project.forge.default_branch()?)?;
     let stop = Stop::needs_person(format!("{id} waits for a person: {why}")).next("stagekeep claims".into());
-    Ok((text_digest(project, base, id)? == *hash).then_some(stop))
+    Ok((text_digest(project, base, id)? == *spec_hash).then_some(stop))
 }
 
 /// Gives up our build of the spec, if another worker has carried the spec further since.
@@ -69,7 +69,7 @@ pub fn inherit(build: &mut BuildState, lease: &Lease) {
 /// Tells the agent what the last worker stopped for. Setting `last_failure` also makes the next `work` hop merge
 /// the base in, which is where a person's answer would be.
 fn pass_on_question(build: &mut BuildState, lease: &Lease) {
-    if let Some((why, _)) = lease.claim().held_back {
+    if let Some(Blocker { text: why, .. }) = lease.claim().held_back {
         build.strikes = 0;
         build.last_failure = format!("The spec may answer this now: {why}");
     }
@@ -100,7 +100,7 @@ pub fn release(project: &Project, id: &SpecId, lease: &Lease, stop: &Stop, last_
         let base = branches::last_seen(&project.repo, &project.forge.default_branch()?, true)?;
         text_digest(project, base, id)
     };
-    claim.held_back = why.and_then(|why| Some((why, text_on_base().ok()?)));
+    claim.held_back = why.and_then(|text| Some(Blocker { text, spec_hash: text_on_base().ok()? }));
     if let Err(error) = lease.release(has_news.then_some(claim)) {
         project.note(&format!("the claim on {id} stays until its lease ends: {error}"));
     }
@@ -108,7 +108,7 @@ pub fn release(project: &Project, id: &SpecId, lease: &Lease, stop: &Stop, last_
 
 /// A digest of the spec's text in `commit`.
 fn text_digest(project: &Project, commit: Option<ObjectId>, id: &SpecId) -> Result<Digest> {
-    let paths = ["specs", "epics"].map(|folder| in_store(&format!("{folder}/{id}.md")));
+    let paths = spec_paths(id, "md");
     let found = commit.map(|commit| listing::tree(&project.repo, &commit, &paths)).transpose()?;
     Ok(Digest::of_json(&found.into_iter().flatten().map(|entry| entry.blob).collect::<Vec<_>>()))
 }

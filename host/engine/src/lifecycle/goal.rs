@@ -16,7 +16,7 @@ use crate::conductor::{CriteriaReport, RunReport};
 use crate::config::{Role, Variables};
 use crate::repo::ObjectId;
 use crate::sandbox::Status;
-use crate::store::goal::{Child, Goal, Reading};
+use crate::store::goal::{ChildSpec, Goal, Reading};
 use crate::store::{Criterion, Spec, SpecId, in_store};
 
 const ROUTE: &str = "goal";
@@ -174,7 +174,7 @@ fn adopt_child(
     let commands: Vec<_> = criteria.readings.iter().filter_map(command_of).collect();
     let mut unmet = criteria.readings.iter().filter(|reading| !reading.is_met).filter_map(command_of);
     let fixes_checks = unmet.any(|command| project.config.checks().any(|check| *check == command));
-    record.children.push(Child { spec: child.clone(), goal: criteria.goal, before: criteria.readings });
+    record.children.push(ChildSpec { spec: child.clone(), goal: criteria.goal, before: criteria.readings });
     record.save(&project.repo, &goal.id)?;
     let fields = json!({"ready": true, "measured_by": commands, "fixes_checks": fixes_checks});
     project.store().set(&project.spec(child)?, fields)

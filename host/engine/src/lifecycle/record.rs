@@ -10,7 +10,7 @@ use crate::conductor::{Editor, RunReport, StepReport};
 use crate::config::Role;
 use crate::gate::{Gate, Ledger};
 use crate::sandbox::Status;
-use crate::store::{BuildState, SpecId};
+use crate::store::{Blocker, BuildState, SpecId};
 
 /// After this many hops in a row that moved nothing, a spec is no longer ready.
 pub const MAX_STRIKES: u8 = 2;
@@ -27,7 +27,9 @@ pub fn has_implementer_edited(project: &Project, run: &RunReport) -> bool {
 
 pub fn in_build(project: &Project, id: &SpecId, hop: Hop, run: &RunReport) -> Result<()> {
     let question = match (asking_step(run), project.store().spec(id)) {
-        (Some(step), Ok(Some(spec))) => Some((step.reason.clone(), project.store().hash(&spec)?)),
+        (Some(step), Ok(Some(spec))) => {
+            Some(Blocker { text: step.reason.clone(), spec_hash: project.store().hash(&spec)? })
+        }
         _ => None,
     };
     BuildState::update(&project.repo, id, |build| {

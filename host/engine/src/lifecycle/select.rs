@@ -150,11 +150,13 @@ impl<'a> Selector<'a> {
         }
         if !is_named
             && invocation.options().claim.is_none()
-            && let Some((question, hash)) = spec.open_build().and_then(|build| build.question.as_ref())
-            && *hash == project.store().hash(spec)?
+            && let Some(question) = spec.open_build().and_then(|build| build.question.as_ref())
+            && question.spec_hash == project.store().hash(spec)?
         {
-            let stop =
-                Stop::needs_person(format!("{} waits for you to answer in the spec: {question}", spec.id));
+            let stop = Stop::needs_person(format!(
+                "{} waits for you to answer in the spec: {}",
+                spec.id, question.text
+            ));
             return Ok(Some(stop.next(format!("stagekeep spec show {}", spec.id))));
         }
         match action {

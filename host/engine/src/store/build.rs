@@ -41,8 +41,8 @@ pub struct BuildState {
     /// When the branch was last pushed, in seconds since 1970.
     pub pushed_at: Option<i64>,
     pub last_failure: String,
-    /// What a stage asked the person, and the hash of the spec that didn't answer it.
-    pub question: Option<(String, Digest)>,
+    /// What a stage has asked the person.
+    pub question: Option<Blocker>,
     /// Each stage, choice and reason.
     pub decisions: Vec<(Name, String, String)>,
     pub stages: BTreeMap<Name, Digest>,
@@ -60,6 +60,27 @@ pub struct BuildState {
     /// The checkout that the worktree was made from.
     #[serde(default)]
     pub checkout: Option<PathBuf>,
+}
+
+/// Something that a person has to settle by editing the spec. It is stored as a list of its fields.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(from = "(String, Digest)", into = "(String, Digest)")]
+pub struct Blocker {
+    pub text: String,
+    /// The hash of the spec's text that did not settle it. Any other text is given a try.
+    pub spec_hash: Digest,
+}
+
+impl From<(String, Digest)> for Blocker {
+    fn from((text, spec_hash): (String, Digest)) -> Self {
+        Self { text, spec_hash }
+    }
+}
+
+impl From<Blocker> for (String, Digest) {
+    fn from(Blocker { text, spec_hash }: Blocker) -> Self {
+        (text, spec_hash)
+    }
 }
 
 /// The review that the next one may build on.

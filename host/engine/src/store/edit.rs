@@ -102,12 +102,15 @@ impl Store {
 
     /// Replaces all of the spec's tasks, numbering from 1. A second call with the same tasks is harmless.
     pub fn replace_tasks(&self, spec: &Spec, tasks: &[NewTask]) -> Result<Vec<TaskId>> {
-        tasks.iter().try_for_each(|task| one_line(&task.title).map(drop))?;
+        // Check every title before anything is written.
+        for task in tasks {
+            one_line(&task.title)?;
+        }
         let mut flow_dir = self.flow_dir(spec)?;
         for old in spec.tasks.iter().filter(|old| old.id.number > tasks.len() as u64) {
-            ["json", "md"]
-                .iter()
-                .try_for_each(|end| flow_dir.put(&in_store(&format!("tasks/{}.{end}", old.id)), None))?;
+            for extension in ["json", "md"] {
+                flow_dir.put(&in_store(&format!("tasks/{}.{extension}", old.id)), None)?;
+            }
         }
         (1..).zip(tasks).map(|(number, task)| self.write_task(spec, number, task)).collect()
     }

@@ -16,11 +16,11 @@ pub const IDLE_CHILDREN: usize = 2;
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Goal {
     format: u32,
-    pub children: Vec<Child>,
+    pub children: Vec<ChildSpec>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Child {
+pub struct ChildSpec {
     pub spec: SpecId,
     /// The hash of the goal's text. Readings that were made under another text can't be compared.
     pub goal: Digest,

@@ -23,7 +23,8 @@ pub struct TaskId {
 }
 
 fn number(digits: &str) -> Option<u64> {
-    digits.parse().ok().filter(|_| digits.bytes().all(|byte| byte.is_ascii_digit()))
+    // `parse` alone would take a leading `+`.
+    if digits.bytes().all(|byte| byte.is_ascii_digit()) { digits.parse().ok() } else { None }
 }
 
 impl SpecId {

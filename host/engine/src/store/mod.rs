@@ -16,7 +16,7 @@ mod validate;
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
-pub use build::{BuildState, Reviewed};
+pub use build::{Blocker, BuildState, Reviewed};
 pub use criteria::{Criterion, Target};
 pub use dependencies::broken_dependencies;
 pub use edit::{Done, NewTask};

@@ -37,7 +37,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     let mut listed = Vec::new();
     for (id, claim) in &claims {
         let (holder, question) =
-            (claim.is_live().then_some(&claim.holder), claim.held_back.as_ref().map(|(why, _)| why));
+            (claim.is_live().then_some(&claim.holder), claim.held_back.as_ref().map(|blocker| &blocker.text));
         let state = match (holder, question) {
             (Some(holder), _) => format!("held by {holder}"),
             (None, Some(why)) => format!("waits for a person: {why}"),

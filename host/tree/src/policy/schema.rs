@@ -91,10 +91,10 @@ fn check_size(root: &Value, node: &Value, depth: usize, nodes: &mut usize) -> Re
         Value::Array(items) => items.iter().try_for_each(|item| check_size(root, item, depth + 1, nodes)),
         Value::Object(members) => members.iter().try_for_each(|(key, value)| match (key.as_str(), value) {
             ("$ref", Value::String(target)) => {
-                let found = target
-                    .strip_prefix('#')
-                    .filter(|_| !target.contains('%'))
-                    .and_then(|at| root.pointer(at));
+                let found = match target.strip_prefix('#') {
+                    Some(pointer) if !pointer.contains('%') => root.pointer(pointer),
+                    _ => None,
+                };
                 check_size(
                     root,
                     found.ok_or_else(|| format!("`$ref` has to point into the schema, not to `{target}`"))?,
