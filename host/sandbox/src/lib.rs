@@ -53,9 +53,10 @@ pub use run::RunOptions;
 pub use stage::Stage;
 pub use stagekeep_tree::base::{CancelToken, Digest, Error, ErrorKind, Result};
 pub use stagekeep_tree::policy::{
-    Access, AgentRight, ForgeVerb, Globs, Grant, HttpOrigin, Limit, LimitSettings, Limits, Name, Origin,
-    Program, SpecsRight,
+    Access, AgentRight, Breach, ForgeVerb, Globs, Grant, HttpOrigin, Limit, LimitSettings, Limits, Name,
+    Origin, Program, Schema, SpecsRight,
 };
+pub use stagekeep_tree::repo::history::Tag;
 pub use stagekeep_tree::repo::{Repo, RepoPath};
 pub use stagekeep_tree::view::{Change, ChangeKind, Content, Scope, Source, Tree, View, apply};
 pub use transcript::{Decision, Listener, Live, StageOutput, Transcript};

@@ -111,7 +111,7 @@ pub fn environment(checkout: &Path) -> BTreeMap<String, String> {
     vars
 }
 
-/// The files and folders that a child may read, beyond [`SYSTEM`]. None of them lies inside another.
+/// The files and folders that a child may read, beyond `SYSTEM`. None of them lies inside another.
 pub fn readable(checkout: &Path) -> Vec<PathBuf> {
     let mut found: BTreeSet<PathBuf> = managers().map(|(_, folder)| folder).collect();
     for folder in

@@ -83,3 +83,31 @@ fn crash_point() {
         let _ = rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::KILL);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::journal::{Key, Record};
+
+    fn line(step: u32) -> Vec<u8> {
+        let record = Record::Intent { key: Key(step, 1), kind: "command".into(), about: "test".into() };
+        encode(&Line { time: 0, record }).unwrap()
+    }
+
+    #[test]
+    fn a_last_line_that_is_cut_off_anywhere_is_left_out() {
+        let first = line(1);
+        let second = line(2);
+        for length in 0..second.len() {
+            let contents = parse(Path::new("journal"), &[&first, &second[..length]].concat()).unwrap();
+            assert_eq!((contents.lines.len(), contents.whole), (1, first.len()), "cut at {length}");
+        }
+    }
+
+    #[test]
+    fn a_complete_line_that_was_changed_is_named() {
+        let changed = String::from_utf8(line(2)).unwrap().replace("test", "tost").into_bytes();
+        let error = parse(Path::new("journal"), &[line(1), changed, line(3)].concat()).err().unwrap();
+        assert!(error.message.starts_with("line 2 of `journal` is damaged"), "{error}");
+    }
+}

@@ -8,6 +8,7 @@ mod changes;
 mod contents;
 mod diff;
 mod edits;
+mod lazy;
 mod lookup;
 #[cfg(test)]
 mod model_test;

@@ -3,14 +3,15 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::attributes::Attributes;
 use super::base_sizes::LazyBases;
+use super::lazy::Lazy;
 use super::{Change, Content, Reader};
-use crate::base::{Digest, Error, IoContext, Result};
+use crate::base::{Digest, IoContext, Result};
 use crate::policy::{Limit, Meter};
 use crate::repo::listing::{self, Entry};
 use crate::repo::{
@@ -82,8 +83,6 @@ impl Scope {
     }
 }
 
-type Lazy<T> = OnceLock<Result<T>>;
-
 /// One state of a repository's files: the checkout, the index or a snapshot. A tree lists its files once, so make a new
 /// tree to see later edits.
 pub struct Tree {
@@ -102,10 +101,6 @@ pub struct Tree {
     staged: Lazy<HashSet<RepoPath>>,
     pub(super) attributes: Attributes,
     pub(super) bases: LazyBases,
-}
-
-fn once<T>(cell: &Lazy<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
-    cell.get_or_init(make).as_ref().map_err(Error::clone)
 }
 
 impl Tree {
@@ -170,7 +165,7 @@ impl Tree {
 
     /// The tree's files as git objects. For the checkout or the index, the first call stores the objects.
     pub fn snapshot(&self) -> Result<&Snapshot> {
-        once(&self.snapshot, || match &self.source {
+        self.snapshot.get_or_compute(|| match &self.source {
             Source::Checkout => self.snapshots.of_checkout(self.whole()?),
             Source::Index => self.snapshots.of_stored(self.whole()?.to_vec(), Vec::new()),
             Source::Stored { id, .. } => self.snapshots.load(id),
@@ -221,7 +216,7 @@ impl Tree {
 
     /// All files and links of the tree, whatever the scope.
     pub fn whole(&self) -> Result<&Listing> {
-        once(&self.whole, || match self.source {
+        self.whole.get_or_compute(|| match self.source {
             Source::Checkout => listing::checkout(&self.repo, &[]).map(Listing::from),
             Source::Index => {
                 let mut entries = listing::index(&self.repo, None)?;
@@ -238,7 +233,7 @@ impl Tree {
 
     /// The regular files in scope.
     pub fn scoped(&self) -> Result<&Listing> {
-        once(&self.scoped, || {
+        self.scoped.get_or_compute(|| {
             let staged = self.scope.staged.then(|| self.staged()).transpose()?;
             let named = self.scope.named().unwrap_or_default();
             let listed: Listing = match (&self.source, staged) {
@@ -292,7 +287,7 @@ impl Tree {
 
     /// The paths of any kind at which the next commit would differ from the base.
     pub fn staged(&self) -> Result<&HashSet<RepoPath>> {
-        once(&self.staged, || listing::to_be_committed(&self.repo, self.base()?))
+        self.staged.get_or_compute(|| listing::to_be_committed(&self.repo, self.base()?))
     }
 
     /// The commit that the tree is based on. `None` before the first commit.
@@ -300,7 +295,7 @@ impl Tree {
         if let Source::Stored { head, .. } = &self.source {
             return Ok(head.as_ref());
         }
-        once(&self.head, || history::head(&self.repo)).map(Option::as_ref)
+        self.head.get_or_compute(|| history::head(&self.repo)).map(Option::as_ref)
     }
 
     /// The commit that changes are measured from.
@@ -310,7 +305,7 @@ impl Tree {
 
     /// The files that differ from the base commit, sorted by path.
     pub fn differences(&self) -> Result<&[Difference]> {
-        once(&self.differences, || self.compare_with_base()).map(Vec::as_slice)
+        self.differences.get_or_compute(|| self.compare_with_base()).map(Vec::as_slice)
     }
 
     fn compare_with_base(&self) -> Result<Vec<Difference>> {
