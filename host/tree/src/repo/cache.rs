@@ -5,7 +5,7 @@ use std::io::{BufRead, Write};
 use std::sync::{Mutex, OnceLock};
 
 use super::{Listing, ObjectId, Repo};
-use crate::base::{Result, lock};
+use crate::base::lock;
 use crate::process::Conversation;
 
 /// A run goes back and forth between its base, its head and their snapshots.
@@ -15,7 +15,7 @@ const LISTINGS_KEPT: usize = 8;
 pub(super) struct Cache {
     /// The listings of commits and trees, with their submodules. The most recently used comes first.
     listings: Mutex<VecDeque<(ObjectId, Listing)>>,
-    pub hash_kind: OnceLock<Result<gix_hash::Kind>>,
+    pub hash_kind: OnceLock<gix_hash::Kind>,
     /// The objects that the repository is known to have.
     pub present: Mutex<HashSet<ObjectId>>,
     pub fork_points: Mutex<HashMap<[ObjectId; 2], Option<ObjectId>>>,

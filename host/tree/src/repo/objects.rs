@@ -165,11 +165,13 @@ impl Objects {
     }
 
     fn hasher(&self) -> Result<gix_hash::Hasher> {
-        let ask_git = || {
-            let name = self.repo.git("rev-parse").args(["--show-object-format"]).line()?;
-            Ok(if name == "sha256" { gix_hash::Kind::Sha256 } else { gix_hash::Kind::Sha1 })
-        };
-        self.repo.cache.hash_kind.get_or_init(ask_git).clone().map(gix_hash::hasher)
+        if let Some(&kind) = self.repo.cache.hash_kind.get() {
+            return Ok(gix_hash::hasher(kind));
+        }
+        // An error is not cached, since it may only mean that one run of several was cancelled.
+        let name = self.repo.git("rev-parse").args(["--show-object-format"]).line()?;
+        let kind = if name == "sha256" { gix_hash::Kind::Sha256 } else { gix_hash::Kind::Sha1 };
+        Ok(gix_hash::hasher(*self.repo.cache.hash_kind.get_or_init(|| kind)))
     }
 
     pub fn read(&self, id: &ObjectId) -> Result<Vec<u8>> {
