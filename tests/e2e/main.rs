@@ -35,6 +35,7 @@ mod interleaving;
 mod layering;
 mod layouts;
 mod liars;
+mod lifecycle;
 mod limits;
 mod modes;
 mod output;

@@ -125,6 +125,17 @@ fn a_goal_stops_at_its_first_pull_request_without_consent_and_measures_only_the_
 }
 
 #[test]
+fn a_goal_whose_merged_child_still_looks_open_here_is_not_taken_for_no_work() {
+    let world = with_goal(TWO, WORK, "");
+    world.git(&["switch", "--quiet", "--create", "mine"]);
+    world.sk("flow --goal fn-1").passes();
+    world.sk("land 1").passes();
+    world.shell("git checkout $(git log --format=%H --grep '^Start fn-2' main) -- .flow/specs");
+    std::fs::remove_dir_all(world.path(".git/stagekeep/flights")).unwrap();
+    world.sk("flow --goal fn-1").exits(3).says("its child can't be built: already merged");
+}
+
+#[test]
 fn a_goal_that_cannot_be_met_stops() {
     let world = with_goal(TWO, r#"date +%N >> notes; echo '{"status": "done"}'"#, "");
     world

@@ -5,7 +5,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 
 use super::branch::{self, worktree};
-use super::decide::{Action, Facts, HopResult, judge, next};
+use super::decide::{Action, Facts, HopResult, judge, next, wrong_route};
 use super::gates::{self, GateFlags, Skew};
 use super::hop::Hop;
 use super::invocation::Invocation;
@@ -18,8 +18,8 @@ use crate::base::{Error, Result, files};
 use crate::conductor::RunReport;
 use crate::effects::SpecContext;
 use crate::forge::{Lease, PullRequest};
-use crate::gate::Gate;
-use crate::journal::RunId;
+use crate::gate::{Gate, Ledger};
+use crate::journal::{RunId, runs};
 use crate::sandbox::Status;
 use crate::store::{BuildState, SpecId};
 
@@ -72,13 +72,21 @@ impl<'a> Builder<'a> {
     }
 
     pub fn build(mut self) -> Result<Stop> {
+        let (project, mode) = (&self.invocation.project, self.mode());
+        // A command that doesn't apply must not even repair the worktree.
+        if let Some(stop) = wrong_route(&self.spec, &Ledger::load(&project.repo, &self.spec)?, &mode) {
+            return Ok(stop);
+        }
         for _ in 0..MAX_TURNS {
-            worktree::repair(&self.invocation.project, &self.spec)?;
-            let mut facts = observe::everything(self.invocation, &self.spec, self.named_pull.as_ref())?;
+            if self.may_use_worktree()? {
+                worktree::repair(project, &self.spec)?;
+            }
+            let mut facts =
+                observe::everything(self.invocation, &mode, &self.spec, self.named_pull.as_ref())?;
             facts.gates.passed.clone_from(&self.passed);
             let action = match self.judge_last_hop(&facts)? {
                 Some(action) => action,
-                None => next(&facts, &self.mode(), self.invocation.consent),
+                None => next(&facts, &mode, self.invocation.consent),
             };
             if let Break(stop) = self.perform(action, &facts)? {
                 return Ok(stop);
@@ -90,6 +98,14 @@ impl<'a> Builder<'a> {
     /// `--yolo` reaches past the gate that was named, for this invocation only.
     fn mode(&self) -> Mode {
         if self.flags.yolo { Mode::Gated { up_to: Gate::Finish } } else { self.invocation.mode().clone() }
+    }
+
+    /// A pull request that is merged or closed needs no worktree, unless a run is still to be finished there.
+    fn may_use_worktree(&self) -> Result<bool> {
+        Ok(self.named_pull.as_ref().is_none_or(PullRequest::is_open)
+            || runs::unfinished(&self.invocation.project.repo)?
+                .iter()
+                .any(|run| run.builds(self.spec.as_str())))
     }
 
     fn judge_last_hop(&mut self, facts: &Facts) -> Result<Option<Action>> {

@@ -1,7 +1,7 @@
 //! How each command finds its spec, before the one loop in `builder` takes over.
 
 use super::builder::Builder;
-use super::decide::{Action, next};
+use super::decide::{Action, next, wrong_route};
 use super::gates::{self, GateFlags};
 use super::invocation::Invocation;
 use super::options::Mode;
@@ -10,6 +10,7 @@ use super::stop::{History, Report, Stop, StopKind};
 use super::{backlog, claims, goal, observe};
 use crate::base::{Error, Result};
 use crate::gate::Ledger;
+use crate::journal::runs;
 use crate::store::goal::Goal;
 use crate::store::{BuildState, Spec, SpecId};
 
@@ -63,10 +64,7 @@ pub(super) fn attend(invocation: &Invocation, history: &mut History, id: &SpecId
     let project = &invocation.project;
     history.spec = Some(id.clone());
     let spec = project.spec(id)?;
-    if Ledger::load(&project.repo, id)?.is_gated()
-        && let Action::Stop(stop) =
-            next(&observe::records(&project.repo, &spec, &[])?, invocation.mode(), invocation.consent)
-    {
+    if let Some(stop) = wrong_route(id, &Ledger::load(&project.repo, id)?, invocation.mode()) {
         return Ok(stop);
     }
     if spec.is_under_way() && !spec.is_wanted(true) {
@@ -101,10 +99,9 @@ fn explain_selection(
     named: Option<&str>,
     lines: &mut Vec<String>,
 ) -> Result<Stop> {
-    let (selection, cleanliness) = rayon::join(
-        || Selector::new(invocation, named).look(),
-        || refuse_dirty_checkout(&invocation.project.repo),
-    );
+    let repo = &invocation.project.repo;
+    let (selection, cleanliness) =
+        rayon::join(|| Selector::new(invocation, named).look(), || refuse_dirty_checkout(repo));
     let selection = selection?;
     if let Err(error) = cleanliness {
         lines.push(format!("a real run would stop: {error}"));
@@ -118,7 +115,8 @@ fn explain_selection(
         let reason = format!("dry-run: {id} has no open question, and an agent would triage it");
         return Ok(Stop::new(StopKind::WouldTriage, reason));
     }
-    let facts = observe::with_forge(invocation, spec)?;
+    let facts =
+        observe::with_forge(invocation, spec, observe::records(repo, spec, &runs::unfinished(repo)?)?)?;
     let (hop, why) = match next(&facts, invocation.mode(), invocation.consent) {
         Action::Resume(hop, run) => (hop, format!("run {run} is unfinished")),
         Action::Run(hop, why) if facts.tasks.are_finished() => {

@@ -95,7 +95,7 @@ fn deliver(invocation: &Invocation, history: &mut History, child: &SpecId) -> Re
         Some(_) => Builder::new(invocation, history, child).build()?,
         None => selection.why_none(),
     };
-    if stop.kind == StopKind::NoWork {
+    if matches!(stop.kind, StopKind::NoWork | StopKind::AlreadyMerged) {
         stop = Stop::needs_person(format!("its child can't be built: {}", stop.reason))
             .next(format!("stagekeep spec show {child}"));
     }

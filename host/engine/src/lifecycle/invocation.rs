@@ -10,9 +10,8 @@ use super::stop::{History, Report, Stop};
 use crate::base::{Digest, Error, Result};
 use crate::conductor::Watcher;
 use crate::config::{Config, Role};
-use crate::effects::{Classifier, Spent, base_of, choose_backend, pull_of};
+use crate::effects::{Classifier, Spent, base_of, choose_backend, no_backend_error, pull_of};
 use crate::forge::{self, Consent, Forge, PullRequest};
-use crate::policy::CONFIG_PATH;
 use crate::repo::{ObjectId, Repo};
 use crate::store::{BuildState, Spec, SpecId, Store};
 
@@ -72,20 +71,12 @@ impl Invocation {
 
     pub(super) fn has_agent(&self, role: Role) -> bool {
         let config = &self.project.config;
-        let name = config.stage_for(role);
-        let needs_none =
-            config.unchecked_stage(&name).is_ok_and(|stage| stage.access.granted.agent.is_none());
-        needs_none
-            || choose_backend(config, &name, self.options().backend, self.mode().is_attended()).is_some()
+        choose_backend(config, &config.stage_for(role), self.options().backend, self.mode().is_attended())
+            .is_some()
     }
 
     pub(super) fn require_agent(&self, role: Role, spec: &SpecId) -> Result<()> {
-        if self.has_agent(role) {
-            return Ok(());
-        }
-        Err(Error::needs_person(format!("no agent is configured, and {spec} needs one")).hint(format!(
-            "set `backend` under [agent] in {CONFIG_PATH}, or pass `--agent driver` to answer the steps yourself"
-        )))
+        if self.has_agent(role) { Ok(()) } else { Err(no_backend_error(spec)) }
     }
 
     /// Does `work`, and reports what it did. An error is one more way to stop.

@@ -12,6 +12,7 @@ use super::{backlog, branch, claims, observe};
 use crate::base::{Error, ErrorKind, Result};
 use crate::forge::{Claim, Lease, Obstacle};
 use crate::gate::Ledger;
+use crate::journal::runs;
 use crate::repo::{Repo, is_in_store, listing};
 use crate::store::{BuildState, Spec, SpecId, broken_dependencies};
 use crate::view::{Scope, Source, Tree};
@@ -143,12 +144,9 @@ impl<'a> Selector<'a> {
         if !is_named && let Some(stop) = claims::held_back(project, &spec.id, claim)? {
             return Ok(Some(stop));
         }
-        let facts = observe::with_forge(invocation, spec)?;
-        let action = next(&facts, invocation.mode(), invocation.consent);
-        if let Action::Resume(..) = action {
-            return Ok(None);
-        }
+        let facts = observe::records(&project.repo, spec, &runs::unfinished(&project.repo)?)?;
         if !is_named
+            && facts.unfinished.is_none()
             && invocation.options().claim.is_none()
             && let Some(question) = spec.open_build().and_then(|build| build.question.as_ref())
             && question.spec_hash == project.store().hash(spec)?
@@ -159,7 +157,8 @@ impl<'a> Selector<'a> {
             ));
             return Ok(Some(stop.next(format!("stagekeep spec show {}", spec.id))));
         }
-        match action {
+        let facts = observe::with_forge(invocation, spec, facts)?;
+        match next(&facts, invocation.mode(), invocation.consent) {
             // Landing it would only wait again, while other specs could be built.
             Action::Run(Hop::Land, _) if !is_named && waits_on_others(&facts) => {
                 Ok(facts.pull().map(deferred))

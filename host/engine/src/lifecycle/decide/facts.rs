@@ -61,8 +61,8 @@ pub struct ForgeFacts {
     pub pull: Option<PullRequest>,
     /// An open pull request has all of the branch's commits.
     pub is_published: bool,
-    /// The tasks are done, and this clone has the spec's branch.
-    pub has_finished_branch: bool,
+    /// The tip of the spec's branch in this clone, once its tasks are done.
+    pub finished_tip: Option<ObjectId>,
     /// A changed file that decides what the checks do. It is looked for only before an unattended merge.
     pub pinned: Option<RepoPath>,
 }

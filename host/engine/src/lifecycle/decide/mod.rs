@@ -6,9 +6,9 @@ mod next;
 #[cfg(test)]
 mod tests;
 
-pub use facts::{Build, Evidence, Facts, ForgeFacts, GateFacts, Progress, Tasks};
+pub use facts::{Build, Evidence, Facts, ForgeFacts, Progress, Tasks};
 pub use judge::{HopResult, judge};
-pub use next::{deferred, next};
+pub use next::{deferred, next, wrong_route};
 
 use super::hop::Hop;
 use super::stop::Stop;

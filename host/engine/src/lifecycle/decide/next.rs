@@ -3,15 +3,16 @@
 use super::{Action, Build, Facts, ForgeFacts};
 use crate::base::Error;
 use crate::forge::{Consent, PullRequest, PullState};
-use crate::gate::Gate;
+use crate::gate::{Gate, Ledger};
 use crate::lifecycle::hop::Hop;
 use crate::lifecycle::options::Mode;
 use crate::lifecycle::stop::{Stop, StopKind};
+use crate::store::SpecId;
 
 /// Where a fact was not looked at, this gives what comes next unless that fact says otherwise.
 pub fn next(facts: &Facts, mode: &Mode, consent: Consent) -> Action {
-    if facts.ledger.is_gated() != mode.is_gated() {
-        return Action::Stop(on_other_route(facts));
+    if let Some(stop) = wrong_route(&facts.spec, &facts.ledger, mode) {
+        return Action::Stop(stop);
     }
     if let Some((hop, run)) = &facts.unfinished {
         return Action::Resume(*hop, run.clone());
@@ -43,14 +44,19 @@ pub fn deferred(pull: &PullRequest) -> Stop {
 }
 
 /// Only the gates' commands move a spec on the gated route, and they move no other.
-fn on_other_route(Facts { spec, ledger, .. }: &Facts) -> Stop {
-    if ledger.is_gated() {
-        let gate = ledger.next_gate();
-        return Stop::new(StopKind::OnGatedRoute(gate), format!("{spec} is on the gated route"))
-            .next(ledger.command_for(gate, spec));
+pub fn wrong_route(spec: &SpecId, ledger: &Ledger, mode: &Mode) -> Option<Stop> {
+    match (ledger.is_gated(), mode.is_gated()) {
+        (true, false) => {
+            let gate = ledger.next_gate();
+            let stop = Stop::new(StopKind::OnGatedRoute(gate), format!("{spec} is on the gated route"));
+            Some(stop.next(ledger.command_for(gate, spec)))
+        }
+        (false, true) => {
+            let message = format!("{spec} is not on the gated route: it was never started, or it has ended");
+            Some(Stop::by(Error::input(message).next("stagekeep status")))
+        }
+        _ => None,
     }
-    let message = format!("{spec} is not on the gated route: it was never started, or it has ended");
-    Stop::by(Error::input(message).next("stagekeep status"))
 }
 
 /// The stop for a spec that is merged or given up.
@@ -90,7 +96,7 @@ fn work(facts: &Facts) -> Option<Action> {
         let reason = format!("the remaining tasks are blocked: {}", tasks.left.join(", "));
         return Some(Action::Stop(Stop::needs_person(reason)));
     }
-    if !facts.is_being_built() && facts.forge.as_ref().is_some_and(|forge| !forge.has_finished_branch) {
+    if !facts.is_being_built() && facts.forge.as_ref().is_some_and(|forge| forge.finished_tip.is_none()) {
         return Some(Action::Stop(Stop::needs_person(format!(
             "all tasks of {spec} are done, and no branch has the work; `stagekeep spec close {spec}` if it is in"
         ))));

@@ -13,7 +13,7 @@ use super::launch::{Job, Launch, Purpose, SideRun};
 use super::options::{FlowOptions, Mode};
 use super::outlook::{Recommendation, recommend};
 use super::runner::Runner;
-use super::stop::{History, Report, Stop};
+use super::stop::{History, Report, Stop, StopKind};
 use crate::base::text::{clip, shell_word};
 use crate::base::{Error, Result};
 use crate::conductor::{Proposal, RunReport, Watcher};
@@ -206,7 +206,7 @@ impl InputRouter {
                 Some(format!("stagekeep {} {}", if has_questions { "flow" } else { "spec ready" }, draft.id));
         } else if !has_run {
             let Recommendation { why, command } = recommend(&repo, &config)?;
-            stop = Stop { reason: why, ..stop.next(command) };
+            stop = Stop::new(StopKind::RouteEnded, why).next(command);
         }
         if let Some(spec) = spec {
             variables.set("spec", spec.as_str());

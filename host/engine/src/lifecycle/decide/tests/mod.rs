@@ -75,7 +75,7 @@ fn half_done() -> Facts {
 fn verified() -> Facts {
     Facts {
         tasks: Tasks { total: 2, done: 2, ..Tasks::default() },
-        forge: Some(ForgeFacts { has_finished_branch: true, ..ForgeFacts::default() }),
+        forge: Some(ForgeFacts { finished_tip: Some(commit("a")), ..ForgeFacts::default() }),
         evidence: Some(Evidence { is_verified: true, ..Evidence::default() }),
         ..half_done()
     }
@@ -100,7 +100,8 @@ fn published() -> Facts {
         review: Review::Satisfied,
         threads: Vec::new(),
     };
-    let forge = ForgeFacts { pull: Some(pull), is_published: true, has_finished_branch: true, pinned: None };
+    let forge =
+        ForgeFacts { pull: Some(pull), is_published: true, finished_tip: Some(commit("a")), pinned: None };
     Facts { forge: Some(forge), is_open: false, ..verified() }
 }
 
