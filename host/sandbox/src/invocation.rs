@@ -75,6 +75,8 @@ pub struct InstanceResult {
     pub outcome: Result<StageOutcome, Fault>,
     /// What the instance tried and was not allowed to do.
     pub denials: Vec<Error>,
+    /// Whether one of the `denials` is of a write.
+    pub was_denied_a_write: bool,
     /// The files that the instance changed. Empty unless it passed.
     pub changes: Vec<Change>,
     /// The time from the start of the stage's first instance to the end of this one.
@@ -258,6 +260,7 @@ impl Invocation {
             }
         }
         result.denials = view.denials().iter().map(|denial| self.stage().explain(denial)).collect();
+        result.was_denied_a_write = view.denials().iter().any(|denial| denial.right == Right::Write);
         result.denials.append(&mut effects.denials);
         (result, state)
     }
@@ -280,6 +283,7 @@ impl Invocation {
         InstanceResult {
             outcome,
             denials: Vec::new(),
+            was_denied_a_write: false,
             changes: Vec::new(),
             elapsed: self.meter.elapsed(),
             seen: Vec::new(),

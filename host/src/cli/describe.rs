@@ -1,7 +1,7 @@
 //! Stages and routes in plain words.
 
 use crate::conductor::StepReport;
-use crate::config::{Action, ChildPermissions, Route, Row, Stage, Step, Target};
+use crate::config::{Action, ChildPermissions, Jump, Route, Row, Stage, Step};
 use crate::policy::{AgentRight, Limit, Limits, Right, Used};
 use crate::sandbox::Status;
 
@@ -100,12 +100,12 @@ pub fn row(row: &Row) -> Vec<String> {
 }
 
 fn step(step: &Step) -> String {
-    let jump = |label: &str, target: &Option<Target>| {
+    let jump = |label: &str, target: &Option<Jump>| {
         target.as_ref().map(|target| match target {
-            Target::Step(name) => format!("{label} {name}"),
-            Target::End => format!("{label} end"),
-            Target::Fail => format!("{label} fail"),
-            Target::Human => format!("{label} ask a person"),
+            Jump::Step(name) => format!("{label} {name}"),
+            Jump::End => format!("{label} end"),
+            Jump::Fail => format!("{label} fail"),
+            Jump::Human => format!("{label} ask a person"),
         })
     };
     let notes = [

@@ -1,166 +1,151 @@
-//! The one route interpreter: which step runs next, and what the route comes to.
+//! The route language: which step runs next, with which variables, and on which workspace.
 
-use std::ops::Range;
+use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use super::conclusion::{Visit, conclude, results_of};
+use super::proofs::{self, BestValues};
 use super::report::failures;
-use super::{Run, Writes};
+use super::run::Run;
+use super::step_key::StepKey;
+use super::variables::{LAST_FAILURE, ROUND};
+use super::{StepReport, commit, gates, stages};
 use crate::base::text::{clip, count};
 use crate::base::{Result, interrupt};
-use crate::config::{Action, ForEach, Role, Route, Step, Target, Variables};
-use crate::policy::{Name, Right};
+use crate::config::{Action, ForEach, Jump, Route, Step, Variables};
+use crate::policy::Name;
+use crate::repo::Worktree;
 use crate::sandbox::{Outcome, Status};
-
-/// The variable that tells a handler, or the next round, what went wrong.
-pub const LAST_FAILURE: &str = "last_failure";
 
 /// How often jumps may bring one pass of a route back to a step.
 const MAX_VISITS: usize = 100;
-/// For a whole run, since loops within loops multiply.
+/// The limit for a whole run, since loops within loops multiply.
 const MAX_STEPS: usize = 1_000_000;
 
-/// The last time that a step ran in this pass of its route.
-#[derive(Clone)]
-struct Visit {
-    outcome: Outcome,
-    /// It did not pass, and `on_fail` or `on_error` took over.
-    is_handled: bool,
-    reports: Range<usize>,
-    number: usize,
+const NEEDS_SNAPSHOTS: &str = "run this route with `stagekeep flow --route`";
+
+struct Interpreter<'a> {
+    run: &'a mut Run,
+    variables: Variables,
+    best_values: BestValues,
 }
 
-impl Run {
-    pub(super) fn route(&mut self, route: &Route) -> Result<Outcome> {
+/// Takes the steps of `route`, and gives what they came to.
+pub(super) fn run_route(run: &mut Run, route: &Route, variables: Variables) -> Result<Outcome> {
+    Interpreter { run, variables, best_values: BestValues::default() }.route(route)
+}
+
+impl Interpreter<'_> {
+    fn route(&mut self, route: &Route) -> Result<Outcome> {
         let mut visits: Vec<Option<Visit>> = vec![None; route.steps.len()];
-        let mut ended_by = None;
         let mut at = 0;
         while at < route.steps.len() {
-            let first_report = self.reports.len();
+            let first_report = self.run.reports().len();
             let together = self.side_by_side(&route.steps[at..]);
-            let outcomes = if together.len() > 1 {
-                self.run_stages(&together)?.into_iter().map(Some).collect()
+            let mut jump = None;
+            if together.len() > 1 {
+                let outcomes = stages::run_group(self.run, &mut self.variables, &together)?;
+                for (report, outcome) in (first_report..).zip(outcomes) {
+                    let own =
+                        self.after_step(route, at, Some(outcome), report..report + 1, &mut visits[at])?;
+                    jump = jump.or(own);
+                    at += 1;
+                }
             } else {
-                vec![self.step(&route.steps[at])?]
-            };
-
-            let mut target = None;
-            for (offset, outcome) in outcomes.into_iter().enumerate() {
-                let step = &route.steps[at];
-                let did_run = outcome.is_some();
-                let outcome = outcome.unwrap_or_else(|| Outcome::new(Status::Skipped, ""));
-                self.publish(step, &outcome)?;
-                let handler = match outcome.status {
-                    Status::Fail => step.on_fail.as_ref(),
-                    Status::Error => step.on_error.as_ref(),
-                    _ => None,
-                };
-                if handler.is_some() {
-                    self.variables.set(LAST_FAILURE, failures(&self.reports[first_report..]));
-                }
-                let goes_on =
-                    outcome.status.is_ok() || (route.keep_going && outcome.status != Status::NeedsHuman);
-                let otherwise =
-                    if goes_on { step.next.as_ref().filter(|_| did_run) } else { Some(&Target::End) };
-                target = target.or(handler).or(otherwise);
-
-                let number = visits[at].as_ref().map_or(1, |earlier| earlier.number + 1);
-                if number > MAX_VISITS {
-                    return Err(step
-                        .error(format!("the route came back to step `{}` {MAX_VISITS} times", step.name))
-                        .hint("to repeat steps, put them in a route and give it `max_rounds`"));
-                }
-                let reports = if together.len() > 1 {
-                    first_report + offset..first_report + offset + 1
-                } else {
-                    first_report..self.reports.len()
-                };
-                let mut visit = Visit { outcome, is_handled: handler.is_some(), reports, number };
-                match visits[at].take() {
-                    // Not running again undoes nothing that the step found before.
-                    Some(earlier) if !did_run => visit = Visit { number, ..earlier },
-                    Some(earlier) => self.supersede(earlier.reports),
-                    None => {}
-                }
-                visits[at] = Some(visit);
+                let outcome = self.step(&route.steps[at])?;
+                let reports = first_report..self.run.reports().len();
+                jump = self.after_step(route, at, outcome, reports, &mut visits[at])?;
                 at += 1;
             }
-            match target {
+
+            let last = &route.steps[at - 1].name;
+            match jump {
                 None => {}
-                Some(Target::Step(name)) => at = route.position(name).unwrap_or(at),
-                Some(Target::End) => break,
-                Some(Target::Human) => {
-                    let outcome = self.conclude(route, visits, Some(&route.steps[at - 1].name));
-                    let reason = if route.description.is_empty() {
-                        outcome.reason
-                    } else {
-                        format!("{}: {}", route.description, outcome.reason)
-                    };
-                    return Ok(Outcome { status: Status::NeedsHuman, reason, ..outcome });
-                }
-                Some(Target::Fail) => {
-                    ended_by = Some(&route.steps[at - 1].name);
-                    break;
+                Some(Jump::Step(name)) => at = route.position(name).unwrap_or(at),
+                Some(Jump::End) => break,
+                Some(Jump::Fail) => return Ok(conclude(route, visits, self.run.reports(), Some(last))),
+                Some(Jump::Human) => {
+                    let mut outcome = conclude(route, visits, self.run.reports(), Some(last));
+                    if !route.description.is_empty() {
+                        outcome.reason = format!("{}: {}", route.description, outcome.reason);
+                    }
+                    return Ok(Outcome { status: Status::NeedsHuman, ..outcome });
                 }
             }
         }
-        Ok(self.conclude(route, visits, ended_by))
+        Ok(conclude(route, visits, self.run.reports(), None))
     }
 
-    /// A handler takes over a step's failure. Error findings stand until their step runs again.
-    fn conclude(&self, route: &Route, visits: Vec<Option<Visit>>, failed_at: Option<&Name>) -> Outcome {
-        let mut whole = Outcome::new(Status::Skipped, "");
-        let (mut reasons, mut has_failure) = (Vec::new(), false);
-        for (step, visit) in route.steps.iter().zip(visits) {
-            let Some(Visit { outcome, is_handled, reports, .. }) = visit else { continue };
-            let standing =
-                self.reports[reports].iter().find(|report| !report.superseded && report.said.error_count > 0);
-            let has_findings = standing.is_some();
-            let still_fails = has_findings || (is_handled && (failed_at.is_some() || outcome.hides_failure));
-            let mut status = if is_handled { Status::Pass } else { outcome.status };
-            if still_fails {
-                status = status.max(Status::Fail);
-            }
-            has_failure |= status == Status::Fail || outcome.hides_failure;
-            whole.status = whole.status.max(status);
-            whole.results.set(&step.name, results_of(&outcome).0);
-            if !status.is_ok() {
-                reasons.push(
-                    standing
-                        .filter(|_| outcome.status.is_ok())
-                        .map_or(outcome.reason, |report| report.outcome().reason),
-                );
-            }
+    /// Sets the variables and the `visit` of the route's step number `at`, and gives where the route jumps next.
+    /// `outcome` is `None` if the step's `when` did not hold.
+    fn after_step<'r>(
+        &mut self,
+        route: &'r Route,
+        at: usize,
+        outcome: Option<Outcome>,
+        reports: std::ops::Range<usize>,
+        visit: &mut Option<Visit>,
+    ) -> Result<Option<&'r Jump>> {
+        let step = &route.steps[at];
+        let did_run = outcome.is_some();
+        let outcome = outcome.unwrap_or_else(|| Outcome::new(Status::Skipped, ""));
+        self.set_results(step, &outcome)?;
+        let handler = match outcome.status {
+            Status::Fail => step.on_fail.as_ref(),
+            Status::Error => step.on_error.as_ref(),
+            _ => None,
+        };
+        let goes_on = outcome.status.is_ok() || (route.keep_going && outcome.status != Status::NeedsHuman);
+        let jump = if handler.is_some() {
+            self.variables.set(LAST_FAILURE, failures(&self.run.reports()[reports.clone()]));
+            handler
+        } else if !goes_on {
+            Some(&Jump::End)
+        } else if did_run {
+            step.next.as_ref()
+        } else {
+            None
+        };
+
+        let count = visit.as_ref().map_or(1, |earlier| earlier.count + 1);
+        if count > MAX_VISITS {
+            return Err(step
+                .error(format!("the route came back to step `{}` {MAX_VISITS} times", step.name))
+                .hint("to repeat steps, put them in a route and give it `max_rounds`"));
         }
-        if let Some(step) = failed_at.filter(|_| whole.status.is_ok()) {
-            whole.status = Status::Fail;
-            reasons.push(format!("the route went from {step} to `fail`"));
+        let mut latest = Visit { outcome, is_handled: handler.is_some(), reports, count };
+        match visit.take() {
+            // A step that is skipped this time keeps the outcome and the findings of its earlier run.
+            Some(earlier) if !did_run => latest = Visit { count, ..earlier },
+            Some(earlier) => {
+                for report in &mut self.run.reports_mut()[earlier.reports] {
+                    report.superseded = true;
+                }
+            }
+            None => {}
         }
-        reasons.retain(|reason| !reason.is_empty());
-        let hides_failure = has_failure && whole.status == Status::Error;
-        Outcome { reason: clip(&reasons.join("; "), 2000), hides_failure, ..whole }
+        *visit = Some(latest);
+        Ok(jump)
     }
 
-    /// The steps at the start of `steps` that can run at the same time: stages that change nothing,
-    /// and depend on none of the others.
-    fn side_by_side<'a>(&self, steps: &'a [Step]) -> Vec<(&'a Name, &'a Name)> {
+    /// The name and stage of the steps at the start of `steps` that can run at the same time: plain stage steps that
+    /// are sure to run, and that read no result of each other's.
+    fn side_by_side<'s>(&self, steps: &'s [Step]) -> Vec<(&'s Name, &'s Name)> {
         let mut together = Vec::new();
-        let mut being_set = std::collections::BTreeSet::new();
+        let mut being_set = BTreeSet::new();
         for step in steps {
             let Action::Stage(name) = &step.action else { break };
-            let stage = &self.stages[name].stage;
-            let mut reads = stage.context.iter().chain(step.when.iter().flat_map(|when| when.variables()));
-            if stage.has_effects()
-                || *name == self.config.stage_for(Role::Reviewer)
-                || step.for_each.is_some()
-                || step.max_rounds.is_some()
-                || step.narrow
-                || step.targets().next().is_some()
-                || (self.writes == Writes::Land && stage.access.holds(Right::Write))
-                || reads.any(|path| being_set.contains(path.root()))
-                || !step.when.as_ref().is_none_or(|when| when.holds(&self.variables).unwrap_or(false))
-                || stage.context.iter().any(|path| self.variables.get(path).is_err())
-            {
+            let context = &self.run.stage(name).stage.context;
+            let is_plain = step.for_each.is_none()
+                && step.max_rounds.is_none()
+                && !step.narrow
+                && step.jumps().next().is_none();
+            let will_run = step.when.as_ref().is_none_or(|when| when.holds(&self.variables).unwrap_or(false))
+                && context.iter().all(|path| self.variables.get(path).is_ok());
+            let mut reads = context.iter().chain(step.when.iter().flat_map(|when| when.variables()));
+            let reads_a_neighbour = reads.any(|path| being_set.contains(path.root()));
+            if !is_plain || !will_run || reads_a_neighbour || !stages::can_run_beside_others(self.run, name) {
                 break;
             }
             being_set.extend(step.outputs.keys().chain([&step.name]).map(Name::as_str));
@@ -169,39 +154,39 @@ impl Run {
         together
     }
 
-    /// `None` where its `when` doesn't hold.
+    /// Takes a step, with its `when` and `narrow`. `None` if its `when` doesn't hold.
     fn step(&mut self, step: &Step) -> Result<Option<Outcome>> {
-        let in_step = |error: crate::base::Error| step.blame(error);
-        if !step.when.as_ref().map_or(Ok(true), |when| when.holds(&self.variables)).map_err(in_step)? {
+        if let Some(when) = &step.when
+            && !when.holds(&self.variables).map_err(|error| step.blame(error))?
+        {
             return Ok(None);
         }
         if !step.narrow {
-            return self.each(step).map(Some);
+            return self.for_each(step).map(Some);
         }
-        if !self.is_on_snapshots() {
-            return Err(step
-                .error("`narrow` needs a run on snapshots")
-                .hint("run this route with `stagekeep flow --route`"));
-        }
-        let outer = self.tree.scope.base.clone();
-        self.tree = self.tree.since(Some(self.tree.id()?.clone()))?;
-        let outcome = self.each(step)?;
-        self.tree = self.tree.since(outer)?;
+        self.require_snapshots(step, "`narrow` needs a run on snapshots")?;
+        let outer = self.run.tree().scope.base.clone();
+        let here = self.run.tree().id()?.clone();
+        self.run.workspace_mut().measure_from(Some(here))?;
+        let outcome = self.for_each(step)?;
+        self.run.workspace_mut().measure_from(outer)?;
         Ok(Some(outcome))
     }
 
-    fn each(&mut self, step: &Step) -> Result<Outcome> {
-        let in_step = |error: crate::base::Error| step.blame(error);
+    /// Takes a step for each of its items, until one doesn't pass.
+    fn for_each(&mut self, step: &Step) -> Result<Outcome> {
         let Some((items, variable)) = &step.for_each else { return self.rounds(step) };
         let items = match items {
             ForEach::Items(items) => items.clone(),
-            ForEach::Variable(path) => (self.variables.get(path).map_err(in_step)?.as_array().cloned())
-                .ok_or_else(|| step.error(format!("`for_each` needs a list, and `{path}` is not one")))?,
+            ForEach::Variable(path) => match self.variables.get(path).map_err(|error| step.blame(error))? {
+                Value::Array(items) => items.clone(),
+                _ => return Err(step.error(format!("`for_each` needs a list, and `{path}` is not one"))),
+            },
         };
         let mut whole = Outcome::new(Status::Skipped, "");
         let mut each = Vec::new();
         for item in items {
-            let outcome = self.with_variable(variable.as_str(), item, |run| run.rounds(step))?;
+            let outcome = self.with_variable(variable.as_str(), item, |this| this.rounds(step))?;
             each.push(Value::from(results_of(&outcome).0));
             if outcome.status > whole.status {
                 whole = Outcome { results: whole.results, ..outcome };
@@ -217,20 +202,23 @@ impl Run {
     /// Repeats a step that fails, up to its `max_rounds`.
     fn rounds(&mut self, step: &Step) -> Result<Outcome> {
         let Some(most) = step.max_rounds else { return self.act(step) };
-        let (mut round, first_report, mut told) = (0, self.reports.len(), None);
+        let first_report = self.run.reports().len();
+        let mut own_failure = None;
+        let mut round = 0;
         loop {
             round += 1;
-            let this_round = self.reports.len();
-            let mut outcome = self.with_variable("round", round.into(), |run| run.act(step))?;
+            let this_round = self.run.reports().len();
+            let mut outcome = self.with_variable(ROUND, round.into(), |this| this.act(step))?;
             outcome.results.set("rounds", round);
-            let (earlier, latest) = self.reports[first_report..].split_at_mut(this_round - first_report);
+            let (earlier, latest) =
+                self.run.reports_mut()[first_report..].split_at_mut(this_round - first_report);
             for report in earlier {
                 report.superseded |=
                     report.said.error_count == 0 || latest.iter().any(|again| again.step == report.step);
             }
             if outcome.status != Status::Fail {
-                // What has been mended must not be handed to the next step as still wrong.
-                if told.is_some() && self.variables.0.get(LAST_FAILURE) == told.as_ref() {
+                // The next step must not be told of a failure that this round has fixed.
+                if own_failure.is_some() && self.variables.0.get(LAST_FAILURE) == own_failure.as_ref() {
                     self.variables.set(LAST_FAILURE, "");
                 }
                 return Ok(outcome);
@@ -240,65 +228,115 @@ impl Run {
                 return Ok(Outcome { reason, ..outcome });
             }
             // The next round can see how this one ended.
-            self.variables.set(LAST_FAILURE, failures(&self.reports[this_round..]));
-            told = self.variables.0.get(LAST_FAILURE).cloned();
+            self.variables.set(LAST_FAILURE, failures(&self.run.reports()[this_round..]));
+            own_failure = self.variables.0.get(LAST_FAILURE).cloned();
             self.variables.set(&step.name, results_of(&outcome).0);
         }
     }
 
+    /// Does a step's action, once.
     fn act(&mut self, step: &Step) -> Result<Outcome> {
         interrupt::check()?;
-        self.steps_taken += 1;
-        if self.steps_taken > MAX_STEPS {
+        let number = self.run.count_steps(1);
+        if number > MAX_STEPS {
             return Err(step.error(format!("a run takes at most {MAX_STEPS} steps")));
         }
+        let config = self.run.config().clone();
         match &step.action {
-            Action::Stage(stage) => self.stage_step(&step.name, stage),
-            Action::Route(name) => self.route(self.config.clone().route(name.as_str())?),
-            Action::Scratch(name) => self.scratch(self.config.clone().route(name.as_str())?),
-            Action::Try(name) => self.attempt(step, self.config.clone().route(name.as_str())?),
-            Action::Prove(proof) => self.prove(step, proof),
-            Action::Commit(message) => self.commit_step(step, message),
-            Action::Gate(name, ask) => self.gate_step(step, name, ask),
+            Action::Stage(stage) => stages::run_step(self.run, &mut self.variables, &step.name, stage),
+            Action::Route(name) => self.route(config.route(name.as_str())?),
+            Action::Scratch(name) => self.scratch(config.route(name.as_str())?, number),
+            Action::Try(name) => self.try_route(step, config.route(name.as_str())?),
+            Action::Prove(proof) => {
+                proofs::prove(self.run, step, proof, &mut self.variables, &mut self.best_values)
+            }
+            Action::Commit(message) => {
+                self.require_snapshots(step, "`check` and `run` never commit in your checkout")?;
+                let message = message.fill(&self.variables).map_err(|error| step.blame(error))?;
+                commit::commit(self.run, &step.name, &message)
+            }
+            Action::Gate(gate, ask) => {
+                let question = ask.fill(&self.variables).map_err(|error| step.blame(error))?;
+                gates::ask(self.run, &step.name, gate, &question)
+            }
         }
     }
 
-    /// The host prepares for a stage that reviews or that may publish, so that no route can leave that out.
-    fn stage_step(&mut self, step: &Name, stage: &Name) -> Result<Outcome> {
-        let (base, is_reviewer) =
-            (self.tree.scope.base.clone(), *stage == self.config.stage_for(Role::Reviewer));
-        if !self.effects().has_taken_next_step() {
-            let cursor = self.effects().begin_host_steps();
-            let refusal = self.scan_before_publishing(&self.stages[stage].stage.access.clone())?;
-            if is_reviewer && refusal.is_none() {
-                self.open_review()?;
-            }
-            self.effects().end_host_steps(cursor);
-            if let Some(refusal) = refusal {
-                return Ok(refusal);
-            }
+    /// Runs `route` in a workspace of its own, so that only its variables and its reports outlast it. `number` is the
+    /// step's, and names the copy of the tree.
+    fn scratch(&mut self, route: &Route, number: usize) -> Result<Outcome> {
+        let name = format!("{}-scratch-{number}", self.run.effects().log().run());
+        let first_report = self.run.reports().len();
+        let inner = self.run.workspace().scratch(name.clone(), self.run.tree().clone());
+        let outer = std::mem::replace(self.run.workspace_mut(), inner);
+        let outcome = self.route_in_scratch(route);
+        *self.run.workspace_mut() = outer;
+        for report in &mut self.run.reports_mut()[first_report..] {
+            report.landed = false;
         }
-        let outcome = self.run_stages(&[(step, stage)])?.remove(0);
-        if is_reviewer && self.is_on_snapshots() {
-            self.tree = self.tree.since(base)?;
-        }
+        let outcome = outcome?;
+        Worktree::at(&self.run.tree().snapshots, &name)?.remove()?;
         Ok(outcome)
     }
 
-    /// Sets `<step>.*`, and the step's `outputs`.
-    fn publish(&mut self, step: &Step, outcome: &Outcome) -> Result<()> {
+    fn route_in_scratch(&mut self, route: &Route) -> Result<Outcome> {
+        self.run.workspace_mut().leave_checkout()?;
+        let outcome = self.route(route)?;
+        if !self.run.workspace().has_proposal() || !outcome.status.is_ok() {
+            return Ok(outcome);
+        }
+        // Someone else's change is not called safe while it has paths that only a person may let through.
+        let changes = self.run.workspace().change_set()?;
+        let Some((_, paths)) = changes.unapproved(&[], None) else { return Ok(outcome) };
+        let reason = format!("it changes {}; read that yourself", clip(&changes.with_reasons(&paths), 1500));
+        Ok(Outcome { status: Status::NeedsHuman, reason, ..outcome })
+    }
+
+    /// Runs `route`, and undoes its changes if it fails. That counts as a skip, and the next step can read the failure
+    /// in `last_failure`.
+    fn try_route(&mut self, step: &Step, route: &Route) -> Result<Outcome> {
+        self.require_snapshots(step, "`check` and `run` can't undo a step")?;
+        let tree_before = self.run.tree().id()?.clone();
+        let best_before = self.best_values.clone();
+        let first_report = self.run.reports().len();
+        let outcome = self.route(route)?;
+        if outcome.status != Status::Fail {
+            self.variables.set(LAST_FAILURE, "");
+            return Ok(outcome);
+        }
+        let failure = failures(&self.run.reports()[first_report..]);
+        self.variables.set(LAST_FAILURE, format!("That try was undone. {failure}"));
+        for report in &mut self.run.reports_mut()[first_report..] {
+            report.superseded = true;
+            report.landed = false;
+        }
+        self.best_values = best_before;
+        self.run.once(StepKey::Undo, |run| {
+            let reason = format!("undone: {}", outcome.reason);
+            let mut report = StepReport::of_host(step.name.clone(), Status::Skipped, reason);
+            if *run.tree().id()? != tree_before {
+                report = run.workspace().keep(report)?;
+                let head = run.tree().head()?.cloned();
+                run.workspace_mut().move_to(tree_before, head)?;
+            }
+            Ok(report)
+        })
+    }
+
+    /// Sets `<step>.*`, and the variables that the step's `outputs` name.
+    fn set_results(&mut self, step: &Step, outcome: &Outcome) -> Result<()> {
         let results = results_of(outcome);
         for (variable, path) in &step.outputs {
             match results.get(path) {
-                Ok(value) => drop(self.variables.set(variable, value.clone())),
+                Ok(value) => self.variables.set(variable, value.clone()),
                 Err(error) if outcome.status == Status::Pass => {
                     return Err(step
                         .error(format!("step `{}` has no result `{path}`", step.name))
                         .hints(error.hints.clone()));
                 }
-                // A value from an earlier round must not pass for this one's.
-                Err(_) => drop(self.variables.0.remove(variable.as_str())),
-            }
+                // A value from an earlier round must not be taken for this round's.
+                Err(_) => self.variables.0.remove(variable.as_str()),
+            };
         }
         self.variables.set(&step.name, results.0);
         Ok(())
@@ -314,15 +352,11 @@ impl Run {
         result
     }
 
-    fn supersede(&mut self, reports: Range<usize>) {
-        self.reports[reports].iter_mut().for_each(|report| report.superseded = true);
+    fn require_snapshots(&self, step: &Step, why: &str) -> Result<()> {
+        if self.run.workspace().is_on_snapshots() {
+            Ok(())
+        } else {
+            Err(step.error(why).hint(NEEDS_SNAPSHOTS))
+        }
     }
-}
-
-/// The host's own go in last, so that a stage can't set its status by a result of that name.
-fn results_of(outcome: &Outcome) -> Variables {
-    let mut results = outcome.results.clone();
-    results.set("status", outcome.status.as_str());
-    results.set("reason", outcome.reason.as_str());
-    results
 }

@@ -1,5 +1,8 @@
+//! The report of one step. Journals hold these, and `--json` shows them.
+
 use serde::{Deserialize, Serialize};
 
+use super::step_key::StepKind;
 use crate::agent::Usage;
 use crate::base::text::clip;
 use crate::base::{Digest, Error};
@@ -16,15 +19,14 @@ use crate::view::ChangeKind;
 pub struct StepReport {
     pub step: Name,
     pub stage: Name,
-    /// `None` for a step of the host's.
+    /// The digest of the stage's bytes. `None` for a step of the host's own.
     pub digest: Option<Digest>,
     pub status: Status,
     pub reason: String,
     pub results: Variables,
-    /// How many files it was given.
+    /// How many files the stage was given.
     pub files: usize,
-    /// How many of those it had found clean before, and did not look at again.
-    #[serde(default)]
+    /// How many of those the stage had found clean before, and did not look at again.
     pub cached: usize,
     #[serde(flatten)]
     pub said: StageOutput,
@@ -33,17 +35,17 @@ pub struct StepReport {
     pub changes: Vec<Changed>,
     /// Whether `changes` were written.
     pub landed: bool,
-    /// Only with `--dry-run`.
+    /// The changes as a diff, in a run that only previews them.
     pub diff: Option<String>,
-    /// The refs that hold work which did not land.
+    /// The refs that hold work which was not applied.
     pub kept: Vec<String>,
     pub receipt: Option<Receipt>,
-    /// Who answered its agent steps, and what they used.
+    /// Who answered the stage's agent steps, and what they used.
     pub backends: Vec<Backend>,
     pub usage: Usage,
-    #[serde(default)]
+    /// What the stage was granted, and what it needed of that.
     pub used: Option<Used>,
-    #[serde(default)]
+    /// The specs that the stage drafted.
     pub drafted: Vec<SpecId>,
     /// The run's snapshot and commit after the step, in a run that has its own.
     pub tree: Option<ObjectId>,
@@ -51,6 +53,12 @@ pub struct StepReport {
     pub milliseconds: u64,
     /// The step ran again later, and that run is the one that counts.
     pub superseded: bool,
+    /// Set from the step's key, also in a replay.
+    #[serde(skip)]
+    pub(super) kind: StepKind,
+    /// The step was skipped because its `per-file` stage had no file to look at. A replayed step loses this.
+    #[serde(skip)]
+    pub(super) had_no_files: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -61,38 +69,36 @@ pub struct Changed {
 
 impl StepReport {
     pub(super) fn of_host(step: Name, status: Status, reason: impl Into<String>) -> Self {
-        let (digest, results, files, cached, said, errors, changes, landed, diff) = Default::default();
-        let (kept, receipt, backends, usage, used, drafted, tree, head, milliseconds, superseded) =
-            Default::default();
-        let (stage, reason) = (step.clone(), reason.into());
         Self {
+            stage: step.clone(),
             step,
-            stage,
-            digest,
+            digest: None,
             status,
-            reason,
-            results,
-            files,
-            cached,
-            said,
-            errors,
-            changes,
-            landed,
-            diff,
-            kept,
-            receipt,
-            backends,
-            usage,
-            used,
-            drafted,
-            tree,
-            head,
-            milliseconds,
-            superseded,
+            reason: reason.into(),
+            results: Variables::default(),
+            files: 0,
+            cached: 0,
+            said: StageOutput::default(),
+            errors: Vec::new(),
+            changes: Vec::new(),
+            landed: false,
+            diff: None,
+            kept: Vec::new(),
+            receipt: None,
+            backends: Vec::new(),
+            usage: Usage::default(),
+            used: None,
+            drafted: Vec::new(),
+            tree: None,
+            head: None,
+            milliseconds: 0,
+            superseded: false,
+            kind: StepKind::Other,
+            had_no_files: false,
         }
     }
 
-    /// What the route sees.
+    /// The step's status, reason and results, as its route sees them.
     pub(super) fn outcome(&self) -> Outcome {
         let mut results = self.results.clone();
         results.set("findings", self.said.finding_count);
@@ -107,7 +113,7 @@ impl StepReport {
     }
 }
 
-/// What went wrong in these steps, for the agent that is to mend it.
+/// What went wrong in these steps, for the agent that is to fix it.
 pub(super) fn failures(reports: &[StepReport]) -> String {
     let mut text = String::new();
     for report in reports.iter().filter(|report| !report.superseded && !report.status.is_ok()) {
@@ -121,9 +127,9 @@ pub(super) fn failures(reports: &[StepReport]) -> String {
             text += &format!("- {optional}{place}{}\n", finding.message);
         }
         let output = &report.said.output;
-        output[output.len().saturating_sub(150)..]
-            .iter()
-            .for_each(|line| text += &format!("{}\n", clip(line, 500)));
+        for line in &output[output.len().saturating_sub(150)..] {
+            text += &format!("{}\n", clip(line, 500));
+        }
     }
     clip(&text, 64 * 1024)
 }

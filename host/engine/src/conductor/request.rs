@@ -49,6 +49,7 @@ pub enum Steps {
 
 /// The files that a run works on, and where its changes end up.
 #[derive(Clone)]
+#[expect(clippy::large_enum_variant, reason = "a run has one")]
 pub enum Target {
     /// A part of the checkout or the index, to be judged as it is now.
     Check {

@@ -1,13 +1,14 @@
-use serde::{Deserialize, Serialize};
+//! The report of a whole run, and what callers ask of it.
 
-use super::StepReport;
+use serde::Serialize;
+
+use super::step_key::StepKind;
+use super::{CriteriaReport, StepReport, commit};
 use crate::base::text::count;
-use crate::base::{Digest, Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result};
 use crate::journal::{RunId, Wait};
 use crate::policy::Name;
-use crate::sandbox::NO_FILES;
 use crate::sandbox::{Outcome, Status};
-use crate::store::goal::Reading;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
@@ -30,19 +31,10 @@ pub struct RunReport {
     /// Set where the run has a journal.
     pub run: Option<RunId>,
     pub is_resumable: bool,
-    /// What it is parked on.
+    /// What the run is parked on.
     pub wait: Option<Wait>,
-    /// The refs of edits that were still in its worktree at the end.
+    /// The refs of edits that were still in the run's worktree at the end.
     pub kept: Vec<String>,
-}
-
-/// What the proof `criteria` found.
-pub struct CriteriaReport {
-    pub status: Status,
-    pub reason: String,
-    /// The hash of the goal's text when the criteria were read from it.
-    pub goal: Digest,
-    pub readings: Vec<Reading>,
 }
 
 impl Verdict {
@@ -67,38 +59,52 @@ impl RunReport {
 
     /// The error to show, and the command that goes on from where the run stopped.
     pub fn error_and_next(&self) -> (Option<Error>, Option<String>) {
-        let resume =
-            self.run.as_ref().filter(|_| self.is_resumable).map(|run| format!("stagekeep resume {run}"));
+        let resume = match &self.run {
+            Some(run) if self.is_resumable => Some(format!("stagekeep resume {run}")),
+            _ => None,
+        };
         let next = self.error.as_ref().and_then(|error| error.next.clone()).or(resume.clone());
-        // Waiting is not an error, and its marker says all that there is to say.
-        let error = self.error.clone().filter(|_| self.wait.is_none());
-        (error.map(|error| error.hints(resume.map(|resume| format!("`{resume}` goes on from here")))), next)
+        // A parked run shows what it waits for instead.
+        if self.wait.is_some() {
+            return (None, next);
+        }
+        let hint = resume.map(|resume| format!("`{resume}` goes on from here"));
+        (self.error.clone().map(|error| error.hints(hint)), next)
     }
 
     pub(super) fn new(outcome: Result<Outcome>, steps: Vec<StepReport>) -> Self {
-        let (error, run, is_resumable, wait, kept) = Default::default();
-        let mut report =
-            Self { status: Status::Pass, reason: String::new(), steps, error, run, is_resumable, wait, kept };
+        let mut report = Self {
+            status: Status::Pass,
+            reason: String::new(),
+            steps,
+            error: None,
+            run: None,
+            is_resumable: false,
+            wait: None,
+            kept: Vec::new(),
+        };
         match outcome {
-            Err(error) => report.stop_with(error),
-            Ok(Outcome { status, .. }) if status.is_ok() => {
-                (report.status, report.reason) = (status, report.summary())
+            Ok(Outcome { status, reason, .. }) => {
+                report.status = status;
+                report.reason = if status.is_ok() { report.summary() } else { reason };
             }
-            Ok(Outcome { status, reason, .. }) => (report.status, report.reason) = (status, reason),
+            Err(error) => report.stop_with(error),
         }
         report
     }
 
     pub(super) fn stop_with(&mut self, error: Error) {
-        (self.status, self.reason, self.error) = (Status::Error, error.message.clone(), Some(error));
+        self.status = Status::Error;
+        self.reason.clone_from(&error.message);
+        self.error = Some(error);
     }
 
-    /// For `check` and `run`, whose pass is taken to mean that something was looked at. A change or a few
-    /// paths may well hold nothing for the stages, but for the whole tree that is a mistake.
+    /// Changes the reason of a pass in which no step looked at anything, since the pass of `check` or `run` is taken
+    /// to mean more. A change or a few paths may well hold nothing for the stages, but for the whole tree it is an error.
     pub fn flag_empty_pass(&mut self, is_whole_tree: bool) {
         // A stage that ran and found nothing to do has looked.
         let has_looked = |step: &StepReport| {
-            step.status != Status::Skipped || (step.digest.is_some() && step.reason != NO_FILES)
+            step.status != Status::Skipped || (step.digest.is_some() && !step.had_no_files)
         };
         if !self.status.is_ok() || self.steps.iter().any(has_looked) {
             return;
@@ -129,7 +135,7 @@ impl RunReport {
         }
     }
 
-    /// Whose move it is. `None` where the run passed.
+    /// The kind of error that the run's ending counts as, which decides the exit code. `None` if the run passed.
     pub fn trouble(&self) -> Option<ErrorKind> {
         match (&self.error, self.status) {
             (Some(error), _) => Some(error.kind),
@@ -151,35 +157,31 @@ impl RunReport {
 
     /// Whether the run ended at a gate that waits for an answer.
     pub fn is_at_gate(&self) -> bool {
-        self.steps.last().is_some_and(|step| {
-            step.status == Status::NeedsHuman && step.digest.is_none() && step.results.0.contains_key("gate")
-        })
+        self.ended_at(StepKind::Gate, Status::NeedsHuman)
     }
 
-    /// Whether the run ended at the proof `changed`.
+    /// Whether the run ended because the proof `changed` failed.
     pub fn changed_nothing(&self) -> bool {
-        self.steps.last().is_some_and(|step| step.step.as_str() == "changed")
+        self.ended_at(StepKind::Changed, Status::Fail)
+    }
+
+    fn ended_at(&self, kind: StepKind, status: Status) -> bool {
+        self.steps.last().is_some_and(|step| step.kind == kind && step.status == status)
     }
 
     /// What the last proof `criteria` found, if the run had one.
     pub fn criteria(&self) -> Option<CriteriaReport> {
-        self.steps.iter().rev().filter(|step| step.digest.is_none()).find_map(|step| {
-            Some(CriteriaReport {
-                status: step.status,
-                reason: step.reason.clone(),
-                goal: Digest::deserialize(step.results.0.get("goal")?).ok()?,
-                readings: Vec::deserialize(step.results.0.get(super::criteria_proof::READINGS)?).ok()?,
-            })
-        })
+        CriteriaReport::of(self.steps.iter().rfind(|step| step.kind == StepKind::Criteria)?)
     }
 
     /// The branch on which the last commit step put the work.
     pub fn branch(&self) -> Option<String> {
-        let of_host = self.current().filter(|step| step.digest.is_none());
-        of_host.filter_map(|step| step.results.0.get("branch")?.as_str()).last().map(String::from)
+        let commits = self.current().filter(|step| step.kind == StepKind::Commit);
+        commits.filter_map(|step| step.results.0.get(commit::BRANCH)?.as_str()).last().map(String::from)
     }
 
-    /// The last answer that a stage gave, with its step. One that failed its proof is no answer.
+    /// The last answer that a stage gave, with its step. A run that did not pass has none, since a proof about the
+    /// answer may be what failed.
     pub fn answer(&self) -> Option<(&Name, &str)> {
         if !self.status.is_ok() {
             return None;

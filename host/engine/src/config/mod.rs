@@ -35,7 +35,7 @@ pub use forge::{Budget, ForgeKind, ForgeSettings, MergeStyle};
 pub use gates::{GateSettings, Guard, Rule};
 pub use proof::Proof;
 pub use role::Role;
-pub use route::{Action, ForEach, Route, Step, Target};
+pub use route::{Action, ForEach, Jump, Route, Step};
 pub use row::{Fact, Row};
 pub use schema::schema;
 pub use secret::{FORGE_TOKENS, Secret};

@@ -71,7 +71,7 @@ impl Proof {
     }
 
     /// The step's name, unless it is given one.
-    pub(super) fn name(&self) -> Name {
+    pub fn name(&self) -> Name {
         let word = match self {
             Self::Checks => "checks",
             Self::ChecksFail => "checks-fail",

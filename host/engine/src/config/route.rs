@@ -35,9 +35,9 @@ pub struct Step {
     pub name: Name,
     pub action: Action,
     pub when: Option<Condition>,
-    pub next: Option<Target>,
-    pub on_fail: Option<Target>,
-    pub on_error: Option<Target>,
+    pub next: Option<Jump>,
+    pub on_fail: Option<Jump>,
+    pub on_error: Option<Jump>,
     /// A variable, and the path in this step's results that it takes its value from.
     pub outputs: BTreeMap<Name, VarPath>,
     /// The items, and the variable that holds each in turn.
@@ -64,8 +64,9 @@ pub enum Action {
     Gate(Name, Template),
 }
 
+/// Where a route goes after a step.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Target {
+pub enum Jump {
     Step(Name),
     End,
     Fail,
@@ -91,7 +92,7 @@ impl Action {
     }
 }
 
-impl From<Name> for Target {
+impl From<Name> for Jump {
     fn from(name: Name) -> Self {
         match name.as_str() {
             "end" => Self::End,
@@ -135,7 +136,7 @@ impl Step {
         self.written.as_ref().is_some_and(|written| written.file.name == super::bundled::NAME)
     }
 
-    pub fn targets(&self) -> impl Iterator<Item = &Target> {
+    pub fn jumps(&self) -> impl Iterator<Item = &Jump> {
         [&self.next, &self.on_fail, &self.on_error].into_iter().flatten()
     }
 
@@ -161,7 +162,7 @@ impl Step {
             ));
         };
         let name = shape.name.unwrap_or(default_name);
-        if !matches!(Target::from(name.clone()), Target::Step(_)) {
+        if !matches!(Jump::from(name.clone()), Jump::Step(_)) {
             return Err(written.error(format!("`{name}` is a jump target, so give this step another `name`")));
         }
         if shape.max_rounds.is_some_and(|rounds| !(1..=MAX_ROUNDS).contains(&rounds)) {
@@ -174,9 +175,9 @@ impl Step {
             name,
             action,
             when: shape.when,
-            next: shape.next.map(Target::from),
-            on_fail: shape.on_fail.map(Target::from),
-            on_error: shape.on_error.map(Target::from),
+            next: shape.next.map(Jump::from),
+            on_fail: shape.on_fail.map(Jump::from),
+            on_error: shape.on_error.map(Jump::from),
             outputs: shape.outputs,
             for_each: shape
                 .for_each
@@ -256,8 +257,8 @@ impl Route {
             route.steps.insert(at, step);
         }
         for step in &route.steps {
-            for target in step.targets() {
-                if let Target::Step(name) = target {
+            for target in step.jumps() {
+                if let Jump::Step(name) = target {
                     route.find(name, step)?;
                 }
             }

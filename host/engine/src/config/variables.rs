@@ -64,6 +64,14 @@ impl fmt::Display for VarPath {
 pub struct Variables(pub Map<String, Value>);
 
 impl Variables {
+    /// The fields of a struct, as variables of the same names.
+    pub fn of(fields: &impl Serialize) -> Self {
+        match serde_json::json!(fields) {
+            Value::Object(fields) => Self(fields),
+            _ => Self::default(),
+        }
+    }
+
     pub fn set(&mut self, name: impl AsRef<str>, value: impl Into<Value>) -> Option<Value> {
         self.0.insert(name.as_ref().to_owned(), value.into())
     }

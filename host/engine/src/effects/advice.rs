@@ -1,4 +1,4 @@
-//! When a confined command fails, guesses from its output which opening it lacked.
+//! When a confined command fails, guesses from its output which permission it lacked.
 
 use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -20,7 +20,7 @@ const NO_NETWORK: [&str; 10] = [
     "name resolution",
     "name or service not known",
     "eai_again",
-    // With the space, or it is in Python's `FileNotFoundError`.
+    // Without the space, this would also match Python's `FileNotFoundError`.
     " enotfound",
     "enetunreach",
     "network is unreachable",
@@ -28,13 +28,13 @@ const NO_NETWORK: [&str; 10] = [
     "dial tcp: lookup",
 ];
 const REFUSED: [&str; 3] = ["connection refused", "econnrefused", "couldn't connect"];
-/// Opening what the checkout has built or installed would test old code.
+/// Folders that no hint names. A command that read what the checkout has built or installed would test old code.
 const NEVER_SUGGESTED: [&str; 6] = [".git", "node_modules", ".venv", "target", "dist", "build"];
 const MOST_OF_A_KIND: usize = 3;
 const LARGEST_SETTINGS_FILE: u64 = 64 * 1024;
 
 /// Where a user tells a package manager of a mirror or a private registry. These may hold tokens, so they
-/// are never opened unasked.
+/// are hidden from commands unless the config names them.
 struct RegistrySettings {
     /// What the manager says when it can't get a package.
     signs: &'static [&'static str],
@@ -156,7 +156,8 @@ impl Failure<'_> {
         Some(wanted.join(", "))
     }
 
-    /// Only what the command could read itself, so that a hint tells a stage nothing new.
+    /// The variables and files that the command was given, as text. It has nothing else, so that a hint tells a
+    /// stage nothing that the stage could not read.
     fn given_settings(&self) -> String {
         let ChildPermissions { env, files, .. } = self.permissions;
         let value =
@@ -182,7 +183,8 @@ impl Failure<'_> {
         };
         let words: BTreeSet<_> = self.output.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
         let named = words.into_iter().filter(is_the_projects).filter(is_withheld).take(MOST_OF_A_KIND);
-        let proxies = PROXIES.iter().filter(|_| self.permissions.network && self.mentions(&NO_NETWORK));
+        let needs_proxy = self.permissions.network && self.mentions(&NO_NETWORK);
+        let proxies = if needs_proxy { &PROXIES[..] } else { &[] };
         let implied = self.registry_settings().flat_map(|settings| settings.variables).chain(proxies);
         let wanted: BTreeSet<_> = named.chain(implied.copied().filter(is_withheld)).collect();
         wanted.into_iter().map(String::from).collect()
@@ -229,7 +231,8 @@ impl Failure<'_> {
         named.filter(is_there).chain(implied.filter(is_there)).map(|file| format!("~/{file}")).collect()
     }
 
-    /// Loaders pass over a missing one in silence. Each package of a workspace may have its own.
+    /// The ignored `.env` files of the checkout and of each package in it. Output never names these, since their
+    /// loaders pass over a missing file in silence.
     fn dotenv_files(&self) -> BTreeSet<String> {
         let manifests = ["package.json", "pyproject.toml", "Cargo.toml", "go.mod"];
         let packages =
@@ -242,7 +245,7 @@ impl Failure<'_> {
     }
 }
 
-/// As in `host:5432`, `/dev/tcp/host/5432`, `('host', 5432)` and `DB_PORT="5432"`.
+/// The port numbers in `text`, as in `host:5432`, `/dev/tcp/host/5432`, `('host', 5432)` and `DB_PORT="5432"`.
 fn ports_in(text: &str) -> BTreeSet<u16> {
     static PORT: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"(?i)(?:[:/]|', |port[ =:"']+)([0-9]{4,5})\b"#).expect("the pattern is valid")
@@ -250,7 +253,7 @@ fn ports_in(text: &str) -> BTreeSet<u16> {
     PORT.captures_iter(text).filter_map(|found| found[1].parse().ok()).filter(|port| *port >= 1024).collect()
 }
 
-/// Binding fails where a server listens, and tells that server nothing.
+/// Whether a server listens at `port`. This tries to bind the port, which unlike connecting tells that server nothing.
 fn is_served_here(port: u16) -> bool {
     std::net::TcpListener::bind(SocketAddr::from((Ipv4Addr::LOCALHOST, port))).is_err()
 }

@@ -1,48 +1,49 @@
 //! Putting a step to an agent, or a question to the person. Either may park the run.
 
-use serde_json::Value;
+use std::sync::Arc;
 
-use super::Effects;
 use super::launcher::AgentLauncher;
+use super::replay::Answer;
+use super::worktrees::disposable;
+use super::{Effects, OpenReview, Spending};
 use crate::agent::{self, Usage};
-use crate::base::{Error, ErrorKind, Result, files};
+use crate::base::{Error, Result, files};
 use crate::config::{Backend, Config};
-use crate::journal::{AgentRequest, Key, Question, Record, RunId, Wait};
+use crate::journal::{AgentRequest, Key, Question, Wait};
 use crate::policy::{Access, CONFIG_PATH, Name};
-
 use crate::repo::{RepoPath, Worktree};
 use crate::view::Tree;
 
-pub struct AgentCall<'a> {
+const YES: &str = "yes";
+const SIGNED_YES: &str = "yes, signed by ";
+
+/// What a run's caller has said about agents.
+#[derive(Clone)]
+pub struct AgentOptions {
+    /// The back end for every stage, whatever the config says.
+    pub forced: Option<Backend>,
+    pub is_attended: bool,
+    pub spending: Option<Arc<Spending>>,
+}
+
+pub(super) struct AgentCall<'a> {
     pub request: AgentRequest,
     pub tree: &'a Tree,
     pub access: &'a Access,
-    /// The route's step, which shows the progress.
+    /// The route's step, under whose name progress is shown.
     pub step: &'a Name,
+    /// Set if the stage is the reviewer.
+    pub review: Option<&'a OpenReview>,
 }
 
-pub(super) struct Reply {
-    pub answer: std::result::Result<Value, String>,
+pub(super) struct AgentReply {
+    pub answer: Answer,
     pub backend: Backend,
     pub usage: Usage,
-    /// Where it worked, if it was to edit.
-    pub worktree: Option<Worktree>,
-    /// A file of the spec's that it changed, and that has been put back.
+    /// Where the agent worked.
+    pub worktree: Worktree,
+    /// A file of the spec's that the agent changed, and that has been put back.
     pub tampered: Option<RepoPath>,
-}
-
-/// What a parked run ends with, for now.
-pub fn parked_error(run: &RunId, wait: &Wait) -> Error {
-    match wait {
-        Wait::Agent { request, .. } => Error::new(
-            ErrorKind::NeedsAgent,
-            format!("run {run} waits for an agent to answer step {}", request.step),
-        )
-        .next(format!("stagekeep agent get {run} {}", request.step)),
-        Wait::Person(question) => {
-            Error::needs_person(question.to_string()).next(format!("stagekeep resume {run}"))
-        }
-    }
 }
 
 /// The back end that answers `stage`: the forced one, or the configured one, or the driver where someone attends.
@@ -67,97 +68,116 @@ pub fn no_backend_error(needed_by: impl std::fmt::Display) -> Error {
     ))
 }
 
-impl Effects {
-    pub fn backend_for(&self, stage: &Name) -> Result<Backend> {
-        choose_backend(&self.config, stage, self.forced_backend, self.is_attended)
+impl AgentOptions {
+    pub fn backend_for(&self, config: &Config, stage: &Name) -> Result<Backend> {
+        choose_backend(config, stage, self.forced, self.is_attended)
             .ok_or_else(|| no_backend_error(format!("stage `{stage}`")))
     }
+}
 
-    pub(super) fn ask_agent(&mut self, key: Key, call: &AgentCall<'_>) -> Result<Reply> {
-        let AgentCall { request, tree, .. } = call;
-        let mut usage = Usage::default();
-        // Once the driver has been told where to edit, that folder is the driver's until it answers.
-        let is_with_driver = self.journal.answer(key).is_some()
-            || self.journal.waiting().is_some_and(|(parked, _)| *parked == key);
-        let backend = if is_with_driver { Backend::Driver } else { self.backend_for(&request.stage)? };
-        let spending = self.spending.clone();
-        spending.iter().filter(|_| !is_with_driver).try_for_each(|spending| spending.begin_round())?;
-        let worktree = match (is_with_driver, request.edits, backend) {
-            // A model behind an API sees no files.
-            (true, ..) | (.., Backend::Api) => self.working_copy()?,
-            (_, false, Backend::Driver) => self.worktree_holding(tree)?,
-            (_, true, _) => {
-                let worktree = self.worktree_holding(tree)?;
-                // The agent may be there to mend it.
-                if let Some(setup) = self.set_up(&worktree, tree, call.step)?.filter(|setup| !setup.passed())
-                {
-                    (self.ui.note)(&format!("{} in the agent's worktree", setup.how_it_ended()));
-                }
-                worktree
-            }
-            (_, false, _) => {
-                let files = match &self.review {
-                    Some(review) => review.files()?,
-                    None => call.access.readable(tree.whole()?),
-                };
-                let readable = self.snapshots.of_stored(files.to_vec(), Vec::new())?;
-                let sight = self.disposable(&format!("{}-sight", self.journal.header.id), &readable)?;
-                // Another stage's agent may have seen more, and left it in the home folder.
-                files::remove_tree(&sight.private.join("child"))?;
-                sight
-            }
-        };
+/// Has the stage's back end answer `call`, which is the effect at `key`.
+pub(super) fn ask_agent(effects: &Effects, key: Key, call: &AgentCall<'_>) -> Result<AgentReply> {
+    let AgentCall { request, tree, .. } = call;
+    let spending = effects.agents().spending.as_deref();
+    // Once the driver has been told where to edit, that folder is the driver's until it answers.
+    let is_with_driver = effects.log().has_parked_at(key);
+    let (backend, worktree) = if is_with_driver {
+        (Backend::Driver, effects.worktrees().current()?)
+    } else {
+        let backend = effects.agents().backend_for(effects.config(), &request.stage)?;
+        if let Some(spending) = spending {
+            spending.begin_round()?;
+        }
+        (backend, worktree_for(effects, call, backend)?)
+    };
 
-        let answer = if backend == Backend::Driver {
-            if !is_with_driver {
-                worktree.git_for_children(tree.head()?, tree.snapshot()?)?;
-                self.guard_store(&worktree)?;
-                // Also where it is only to read: running the tests there may leave files.
-                worktree.lend()?;
+    let mut usage = Usage::default();
+    let answer = if backend == Backend::Driver {
+        if !is_with_driver {
+            worktree.git_for_children(tree.head()?, tree.snapshot()?)?;
+            effects.worktrees().save_store(&worktree)?;
+            // Also where the driver is only to read, since running the tests there may leave files.
+            worktree.lend()?;
+        }
+        effects
+            .log()
+            .answer_or_park(key, Wait::Agent { request: request.clone(), folder: worktree.root.clone() })?
+    } else {
+        let settings = effects.config().agents.for_stage(&request.stage).for_backend(backend);
+        let launcher = AgentLauncher::new(effects.repo(), effects.ui(), call, &settings, &worktree);
+        (effects.ui().progress)(call.step, "asking the agent");
+        agent::converse(backend, &settings, request, &mut usage, &launcher)?
+    };
+    let tampered = effects.worktrees().restore_store(&worktree)?;
+    if let Some(spending) = spending {
+        spending.add(usage);
+    }
+    Ok(AgentReply { answer, backend, usage, worktree, tampered })
+}
+
+/// Prepares the folder in which `backend` is to answer `call`.
+fn worktree_for(effects: &Effects, call: &AgentCall<'_>, backend: Backend) -> Result<Worktree> {
+    let worktrees = effects.worktrees();
+    match (backend, call.request.edits) {
+        // A model behind an API sees no files.
+        (Backend::Api, _) => worktrees.current(),
+        (Backend::Driver, false) => worktrees.holding(call.tree),
+        (_, true) => {
+            let worktree = worktrees.holding(call.tree)?;
+            // A `setup` that fails doesn't stop the step, since the agent may be there to fix it.
+            if let Some(setup) = effects.commands().set_up(&worktree, call.tree, call.step)?
+                && !setup.passed()
+            {
+                (effects.ui().note)(&format!("{} in the agent's worktree", setup.how_it_ended()));
             }
-            self.answer_or_park(key, Wait::Agent { request: request.clone(), folder: worktree.root.clone() })?
-        } else {
-            let settings = self.config.agents.for_stage(&request.stage).for_backend(backend);
-            let launcher = AgentLauncher {
-                effects: self,
-                call,
-                settings: &settings,
-                worktree: &worktree,
-                given: Default::default(),
+            Ok(worktree)
+        }
+        // An agent that only answers gets a copy with just the files that its stage may read.
+        (_, false) => {
+            let files = match call.review {
+                Some(review) => review.files()?,
+                None => call.access.readable(call.tree.whole()?),
             };
-            (self.ui.progress)(call.step, "asking the agent");
-            agent::converse(backend, &settings, request, &mut usage, &launcher)?
-        };
-        let tampered = self.restore_store(&worktree)?;
-        spending.iter().for_each(|spending| spending.add(usage));
-        Ok(Reply { answer, backend, usage, worktree: request.edits.then_some(worktree), tampered })
-    }
-
-    /// At a terminal, the person is asked there and then.
-    pub fn ask_person(&mut self, question: &Question) -> Result<String> {
-        let about = question.stage.as_ref().map_or("", Name::as_str);
-        self.once("question", about, question, |effects, key| effects.answer_at(key, question))
-    }
-
-    pub(super) fn answer_at(&mut self, key: Key, question: &Question) -> Result<String> {
-        let needs_signature = question.gate.as_ref().is_some_and(|gate| gate.needs_signature);
-        match self.ui.ask.clone() {
-            Some(ask) if self.journal.answer(key).is_none() && !needs_signature => ask(question),
-            _ => {
-                let answer = self.answer_or_park(key, Wait::Person(question.clone()))?.unwrap_or_default();
-                Ok(answer.as_str().unwrap_or_default().to_owned())
-            }
+            let readable = worktrees.snapshots().of_stored(files.to_vec(), Vec::new())?;
+            let copy =
+                disposable(worktrees.snapshots(), &format!("{}-sight", effects.log().run()), &readable)?;
+            // Another stage's agent may have seen more files, and left their text in its home folder.
+            files::remove_tree(&copy.private.join("child"))?;
+            Ok(copy)
         }
     }
+}
 
-    fn answer_or_park(&mut self, key: Key, wait: Wait) -> Result<std::result::Result<Value, String>> {
-        if let Some(answer) = self.journal.answer(key) {
-            return Ok(answer.clone());
+/// Gives the person's answer, as an effect of its own. At a terminal they are asked at once; otherwise the run parks.
+pub fn ask_person(effects: &Effects, question: &Question) -> Result<String> {
+    let about = question.stage.as_ref().map_or("", Name::as_str);
+    effects.log().once("question", about, question, |key| answer_at(effects, key, question))
+}
+
+/// Asks the person a question of the host's, and gives whether they said yes.
+pub fn confirm(effects: &Effects, text: String) -> Result<bool> {
+    Ok(is_yes(&ask_person(effects, &Question::yes_or_no(text))?))
+}
+
+/// Gives the person's answer to a question that comes up within the effect at `key`.
+pub(super) fn answer_at(effects: &Effects, key: Key, question: &Question) -> Result<String> {
+    let needs_signature = question.gate.as_ref().is_some_and(|gate| gate.needs_signature);
+    match &effects.ui().ask {
+        Some(ask) if !effects.log().has_answer(key) && !needs_signature => ask(question),
+        _ => {
+            let answer =
+                effects.log().answer_or_park(key, Wait::Person(question.clone()))?.unwrap_or_default();
+            Ok(answer.as_str().unwrap_or_default().to_owned())
         }
-        let error = parked_error(&self.journal.header.id, &wait);
-        if self.journal.waiting().is_none_or(|(parked, _)| *parked != key) {
-            self.journal.append(Record::Parked { key, wait })?;
-        }
-        Err(error)
     }
+}
+
+/// How the journal stores a yes that the operator `signer` has signed.
+pub fn signed_yes(signer: &str) -> String {
+    format!("{SIGNED_YES}{signer}")
+}
+
+/// Whether the stored answer to a yes-or-no question is a yes, signed or not.
+pub fn is_yes(answer: &str) -> bool {
+    answer == YES || answer.strip_prefix(SIGNED_YES).is_some()
 }

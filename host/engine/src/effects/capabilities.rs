@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::Session;
-use super::spec_calls::SpecText;
-use crate::base::{Digest, lock};
+use super::spec_calls::{self, SpecText};
+use super::{Session, forge_calls, http_calls};
+use crate::base::Digest;
 use crate::forge::{Check, CheckState, Mergeable, PullRequest, PullState, Review, Thread, Ticket};
 use crate::policy::{HttpOrigin, Name};
 use crate::repo::history::Tag;
@@ -17,19 +17,19 @@ use crate::view::View;
 // Where `Session` has a method of its own by the same name, `Session::name` means that method.
 impl Capabilities for Session {
     fn clock(&self) -> Option<Arc<RecordedClock>> {
-        Some(self.clock.clone())
+        Some(self.recorded_clock())
     }
 
     fn random_seed(&self) -> Option<Digest> {
-        Some(self.seed)
+        Some(self.seed())
     }
 
     fn tags(&mut self, view: &mut View, current: Vec<Tag>) -> Result<Vec<Tag>, Refused> {
-        self.observe(view, "tags", &(), |_| Ok(current))
+        self.observe(view, "tags", &(), || Ok(current))
     }
 
     fn command_names(&self) -> Vec<String> {
-        lock(&self.effects).config.commands.keys().map(Name::to_string).collect()
+        self.effects().config().commands.keys().map(Name::to_string).collect()
     }
 
     fn run_command(
@@ -60,49 +60,49 @@ impl Capabilities for Session {
     }
 
     fn spec(&mut self, view: &mut View, id: Option<&str>) -> Result<Option<contract::Spec>, Refused> {
-        Ok(Session::spec(self, view, id)?.map(to_contract_spec))
+        Ok(spec_calls::spec(self, view, id)?.map(to_contract_spec))
     }
 
     fn spec_ids(&mut self, view: &mut View) -> Result<Vec<String>, Refused> {
-        Session::spec_ids(self, view)
+        spec_calls::spec_ids(self, view)
     }
 
     fn set_plan(&mut self, view: &mut View, tasks: Vec<contract::NewTask>) -> Result<Vec<String>, Refused> {
         let tasks: Vec<_> = tasks.into_iter().map(from_contract_task).collect();
-        Session::set_plan(self, view, &tasks)
+        spec_calls::set_plan(self, view, &tasks)
     }
 
     fn draft_spec(&mut self, view: &mut View, title: &str, body: &str) -> Result<String, Refused> {
-        Session::draft_spec(self, view, title, body)
+        spec_calls::draft_spec(self, view, title, body)
     }
 
     fn add_question(&mut self, view: &mut View, question: &str) -> Result<(), Refused> {
-        Session::add_question(self, view, question)
+        spec_calls::add_question(self, view, question)
     }
 
     fn open_questions(&mut self, view: &mut View) -> Result<Vec<contract::OpenQuestion>, Refused> {
-        let questions = Session::open_questions(self, view)?.into_iter();
+        let questions = spec_calls::open_questions(self, view)?.into_iter();
         Ok(questions.map(|OpenQuestion { id, text }| contract::OpenQuestion { id, text }).collect())
     }
 
     fn answer_question(&mut self, view: &mut View, id: &str) -> Result<String, Refused> {
-        Session::settle_question(self, view, id)
+        spec_calls::answer_question(self, view, id)
     }
 
     fn pull_request(&mut self, view: &mut View) -> Result<Option<contract::PullRequest>, Refused> {
-        Ok(Session::pull_request(self, view)?.map(to_contract_pull))
+        Ok(forge_calls::pull_request(self, view)?.map(to_contract_pull))
     }
 
     fn ticket(&mut self, view: &mut View, id: &str) -> Result<contract::Ticket, Refused> {
-        Session::ticket(self, view, id).map(to_contract_ticket)
+        forge_calls::ticket(self, view, id).map(to_contract_ticket)
     }
 
     fn tickets(&mut self, view: &mut View, limit: usize) -> Result<Vec<contract::Ticket>, Refused> {
-        Ok(Session::tickets(self, view, limit)?.into_iter().map(to_contract_ticket).collect())
+        Ok(forge_calls::tickets(self, view, limit)?.into_iter().map(to_contract_ticket).collect())
     }
 
     fn push(&mut self, view: &mut View) -> Result<(), Refused> {
-        Session::push(self, view)
+        forge_calls::push(self, view)
     }
 
     fn open_pull_request(
@@ -111,23 +111,23 @@ impl Capabilities for Session {
         title: &str,
         summary: &str,
     ) -> Result<contract::PullRequest, Refused> {
-        Session::open_pull_request(self, view, title, summary).map(to_contract_pull)
+        forge_calls::open_pull_request(self, view, title, summary).map(to_contract_pull)
     }
 
     fn comment(&mut self, view: &mut View, text: &str) -> Result<(), Refused> {
-        Session::comment(self, view, text)
+        forge_calls::comment(self, view, text)
     }
 
     fn resolve_thread(&mut self, view: &mut View, id: &str, reply: &str) -> Result<(), Refused> {
-        Session::resolve_thread(self, view, id, reply)
+        forge_calls::resolve_thread(self, view, id, reply)
     }
 
     fn merge(&mut self, view: &mut View) -> Result<contract::PullRequest, Refused> {
-        Session::merge(self, view).map(to_contract_pull)
+        forge_calls::merge(self, view).map(to_contract_pull)
     }
 
     fn release(&mut self, view: &mut View, tag: &str, notes: &str) -> Result<String, Refused> {
-        Session::release(self, view, tag, notes)
+        forge_calls::release(self, view, tag, notes)
     }
 
     fn send_http(
@@ -136,7 +136,7 @@ impl Capabilities for Session {
         origin: &HttpOrigin,
         request: contract::HttpRequest,
     ) -> Result<contract::HttpResponse, Refused> {
-        let response = self.http(view, origin, request)?;
+        let response = http_calls::send(self, view, origin, request)?;
         Ok(contract::HttpResponse { status: response.status, headers: response.headers, body: response.body })
     }
 }

@@ -12,7 +12,7 @@ use crate::repo::{Difference, Listing, ObjectId, Objects, Repo, RepoPath, branch
 use crate::store::{Spec, Store, belongs_to};
 use crate::view::Tree;
 
-/// Sorted by path. The spec's own records are left out.
+/// The changed paths, sorted. The spec's own records are left out.
 #[derive(Default)]
 pub struct ChangeSet(Vec<ChangedPath>);
 
@@ -21,9 +21,9 @@ pub struct ChangedPath {
     pub kind: Kind,
     pub old: Option<Entry>,
     pub new: Option<Entry>,
-    /// It decides what a check does.
+    /// The file decides what a check does.
     pub is_pinned: bool,
-    /// Agents load it as instructions, by its name or through a link.
+    /// Agents load the file as instructions, by its name or through a link.
     pub instructs_agents: bool,
     /// Why a person has to agree to the change, in words that follow the path's name.
     protection: Option<String>,
@@ -34,7 +34,7 @@ pub enum Kind {
     Added,
     Edited,
     Removed,
-    /// It has the bytes of this path, which is listed as removed.
+    /// The file has the bytes of this other path, which is listed as removed.
     Renamed(RepoPath),
     /// Only the executable bit differs.
     Mode,
@@ -84,14 +84,15 @@ impl Classifier<'_> {
         self.classify(before.differences(&self.files(Some(&span.to))?), &self.linked_instructions(&before)?)
     }
 
-    /// For differences that no two git trees hold, such as a checkout's.
+    /// The change set of differences that are not between two git trees, such as a checkout's.
     pub fn of_differences(self, differences: &[Difference]) -> Result<ChangeSet> {
         self.classify(differences.to_vec(), &[])
     }
 
     /// The files and folders that links such as `CLAUDE.md` lead to, also by way of other links.
     fn linked_instructions(self, files: &Listing) -> Result<Vec<RepoPath>> {
-        let (objects, mut targets) = (Objects::new(self.repo), Vec::new());
+        let objects = Objects::new(self.repo);
+        let mut targets = Vec::new();
         let mut links: Vec<_> = files.iter().filter(|entry| entry.stat.is_link()).collect();
         let is_followed = |link: &RepoPath, targets: &[RepoPath]| {
             // With a name after it, a link that stands for a folder such as `.claude` counts too.
@@ -175,9 +176,10 @@ impl Classifier<'_> {
             .into())
     }
 
+    /// Whether the file is one in which stagekeep itself records the spec's progress.
     fn is_own_record(self, Difference { path, old, new }: &Difference) -> Result<bool> {
-        let Some(spec) = self.spec.filter(|_| is_in_store(path)) else { return Ok(false) };
-        if new.as_ref().is_some_and(|new| !new.stat.is_file()) {
+        let Some(spec) = self.spec else { return Ok(false) };
+        if !is_in_store(path) || new.as_ref().is_some_and(|new| !new.stat.is_file()) {
             return Ok(false);
         }
         if belongs_to(path, &spec.id) {
@@ -261,7 +263,7 @@ impl ChangeSet {
 }
 
 impl ChangedPath {
-    /// No stage is shown it, whatever its grant.
+    /// Whether the path is in `.flow/` or a submodule pointer, which no stage is shown, whatever its grant.
     pub fn is_outside_snapshots(&self) -> bool {
         is_outside_snapshots(&self.path, &self.old, &self.new)
     }
@@ -289,7 +291,8 @@ fn kind_of(
     }
 }
 
-/// Every release edits its manifest, and a warning that always comes is never read.
+/// Whether only the version in a package's manifest has changed. That doesn't count as a change to a pinned file,
+/// because every release makes it, and a warning that always comes is never read.
 fn is_only_a_new_version(repo: &Repo, difference: &Difference) -> bool {
     let without_version = |entry: &Option<Entry>| {
         let entry = entry.as_ref().filter(|entry| entry.stat.is_file() && entry.stat.size < bytesize::MIB)?;

@@ -13,10 +13,10 @@ use crate::repo::{Difference, Found, Listing, RepoPath, Snapshot};
 use crate::view::{ODD_NAME, Touch, Tree, has_odd_name, validate_paths};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Child {
-    /// New files outside the grant are its litter, such as coverage reports, and are dropped.
+pub enum ChildKind {
+    /// New files outside the grant are stray files, such as coverage reports, and are dropped.
     Command,
-    /// With `on_a_branch`, it may touch a protected place that a broad glob covers, because the person
+    /// With `on_a_branch`, the agent may touch a protected place that a broad glob covers, because the person
     /// is asked before that is published or committed.
     Agent { on_a_branch: bool },
 }
@@ -29,13 +29,13 @@ pub struct Excess {
     largest: Entry,
 }
 
-/// The files of a worktree that must not be read: a command's litter, and as many of the largest as it takes
+/// The files of a worktree that must not be read: a command's stray files, and as many of the largest as it takes
 /// for the rest to be within the stage's limits.
 pub fn too_much_to_read(
     before: &Listing,
     on_disk: &[Entry],
     stage: &Stage,
-    child: Child,
+    child: ChildKind,
 ) -> HashSet<RepoPath> {
     let (stray, mut resized): (Vec<_>, Vec<_>) =
         resized(before, on_disk).partition(|(entry, _)| is_stray(before, entry, stage, child));
@@ -47,7 +47,7 @@ pub fn too_much_to_read(
 }
 
 impl Excess {
-    pub fn among(before: &Listing, found: &Found, stage: &Stage, child: Child) -> Option<Self> {
+    pub fn among(before: &Listing, found: &Found, stage: &Stage, child: ChildKind) -> Option<Self> {
         let unread = found.unread.iter().filter(|entry| !is_stray(before, entry, stage, child));
         let largest = unread.max_by_key(|entry| entry.stat.size)?.clone();
         let all = resized(before, &found.unread).chain(resized(before, &found.snapshot.files));
@@ -90,23 +90,26 @@ fn resized<'a>(before: &'a Listing, now: &'a [Entry]) -> impl Iterator<Item = (&
     })
 }
 
-fn is_stray(before: &Listing, entry: &Entry, stage: &Stage, child: Child) -> bool {
-    child == Child::Command
+fn is_stray(before: &Listing, entry: &Entry, stage: &Stage, child: ChildKind) -> bool {
+    child == ChildKind::Command
         && before.find(&entry.path).is_none()
         && !stage.access.allows(Right::Write, &entry.path)
 }
 
-/// The snapshot that the stage goes on with, or why it may not.
-pub fn hold_to_grant(
-    before: &Tree,
-    found: &Found,
-    access: &Access,
-    child: Child,
-) -> Result<std::result::Result<Snapshot, Denial>> {
+pub enum Held {
+    /// The snapshot that the stage goes on with, which lacks a command's stray files.
+    Accepted(Snapshot),
+    Denied(Denial),
+}
+
+/// Checks each of the edits that turned `before` into `found` against the stage's grant.
+pub fn hold_to_grant(before: &Tree, found: &Found, access: &Access, child: ChildKind) -> Result<Held> {
     let never = |why: &'static str| Err(Refusal::Never(why.into()));
-    if let Some(nested) = found.nested.first().filter(|_| child != Child::Command) {
+    if child != ChildKind::Command
+        && let Some(nested) = found.nested.first()
+    {
         let why = Refusal::Never("it made another repository in the tree".into());
-        return Ok(Err(Denial::new(Right::Write, &format!("{nested}/.git"), why)));
+        return Ok(Held::Denied(Denial::new(Right::Write, &format!("{nested}/.git"), why)));
     }
     let differences = before.snapshot()?.files.differences(&found.snapshot.files);
     let mut stray = BTreeSet::new();
@@ -115,24 +118,22 @@ pub fn hold_to_grant(
             |entry: &Option<Entry>| entry.as_ref().is_some_and(|entry| entry.stat.is_executable());
         let check = |right| match access.check(right, path) {
             Err(Refusal::NotNamed(_))
-                if child == (Child::Agent { on_a_branch: true })
+                if child == (ChildKind::Agent { on_a_branch: true })
                     && right.of(&access.granted).covers(path.as_str()) =>
             {
                 Ok(())
             }
             other => other,
         };
-        let writing = match () {
-            () if old.iter().chain(new).any(|entry| entry.stat.is_link()) => {
-                never("it is a symlink, and stages change no links")
-            }
-            () if old.is_none() && path.folders().chain([path.clone()]).any(|part| has_odd_name(&part)) => {
-                never(ODD_NAME)
-            }
-            () if found.nested.iter().any(|nested| path.is_within(nested)) && old.is_none() => {
-                never("it is in another repository")
-            }
-            () => check(Right::Write),
+        let is_new = old.is_none();
+        let writing = if old.iter().chain(new).any(|entry| entry.stat.is_link()) {
+            never("it is a symlink, and stages change no links")
+        } else if is_new && path.folders().chain([path.clone()]).any(|part| has_odd_name(&part)) {
+            never(ODD_NAME)
+        } else if is_new && found.nested.iter().any(|nested| path.is_within(nested)) {
+            never("it is in another repository")
+        } else {
+            check(Right::Write)
         };
         let mut refused = writing.map_err(|refusal| (Right::Write, refusal));
         if new.is_some() && is_executable(old) != is_executable(new) {
@@ -140,8 +141,10 @@ pub fn hold_to_grant(
         }
         match refused {
             Ok(()) => {}
-            Err(_) if child == Child::Command && old.is_none() => _ = stray.insert(path),
-            Err((right, refusal)) => return Ok(Err(Denial::new(right, path.as_str(), refusal))),
+            Err(_) if child == ChildKind::Command && old.is_none() => {
+                stray.insert(path);
+            }
+            Err((right, refusal)) => return Ok(Held::Denied(Denial::new(right, path.as_str(), refusal))),
         }
     }
     let touches =
@@ -153,11 +156,11 @@ pub fn hold_to_grant(
             is_unlisted: false,
         });
     if let Some(denial) = validate_paths(before, access, &touches.collect::<Vec<_>>())? {
-        return Ok(Err(denial));
+        return Ok(Held::Denied(denial));
     }
     if stray.is_empty() {
-        return Ok(Ok(found.snapshot.clone()));
+        return Ok(Held::Accepted(found.snapshot.clone()));
     }
     let kept = found.snapshot.files.iter().filter(|entry| !stray.contains(&entry.path));
-    before.snapshots.of_stored(kept.cloned().collect(), Vec::new()).map(Ok)
+    before.snapshots.of_stored(kept.cloned().collect(), Vec::new()).map(Held::Accepted)
 }

@@ -1,74 +1,91 @@
-//! Taking what a command or an agent did in its worktree, or keeping it where it can't be taken.
+//! Taking the edits that a command or an agent made in its worktree, or keeping them where they can't be taken.
 
-use super::child_edits::{Child, Excess, hold_to_grant, too_much_to_read};
-use super::session::After;
-use super::{Effects, Workplace, changed_by_hand, keep};
-use crate::base::Result;
+use serde::{Deserialize, Serialize};
+
+use super::child_edits::{ChildKind, Excess, Held, hold_to_grant, too_much_to_read};
+use super::kept::keep_object;
+use super::{Effects, changed_by_hand};
+use crate::base::{Error, Result};
 use crate::config::Stage;
-use crate::repo::{Worktree, branches, commit};
+use crate::repo::{ObjectId, Worktree, branches, commit};
 use crate::view::Tree;
 
-impl Effects {
-    /// Takes the child's edits if it ended well and kept to the stage's grant and limits. Otherwise its work is
-    /// kept under a ref, and the tree stays as it was.
-    pub(super) fn take_edits(
-        &mut self,
-        stage: &Stage,
-        before: &Tree,
-        worktree: &Worktree,
-        child: Child,
-        ended_well: bool,
-    ) -> Result<After> {
-        self.take_back_branch(before, worktree)?;
-        let earlier = &before.snapshot()?.files;
-        let found = worktree.observe_except(|on_disk| too_much_to_read(earlier, on_disk, stage, child))?;
-        let mut after = After::default();
-        let held = match Excess::among(earlier, &found, stage, child) {
-            Some(excess) => Err(excess.to_error(stage)),
-            None => hold_to_grant(before, &found, &stage.access, child)?
-                .map_err(|denial| denial.to_error(&stage.name, &stage.access, stage.origin)),
-        };
-        let is_taken = held.is_ok() && ended_well;
-        match held {
-            Ok(accepted) if accepted.id == *before.id()? => {}
-            Ok(accepted) if ended_well => {
-                self.pin(&accepted.id, None)?;
-                self.note_position(&accepted.id, before.head()?, false)?;
-                after.tree = Some(accepted.id);
-            }
-            refused => {
-                let who = if child == Child::Command { "a command that it ran" } else { "its agent" };
-                after.denial = refused.err().map(|error| error.detail(format!("{who} did that")));
-                let why = after.denial.as_ref().map_or("The agent gave no answer.", |denial| &denial.message);
-                let run = &self.journal.header.id;
-                after.kept = Some(keep(&self.snapshots, run, before.head()?, &found.snapshot, why)?);
-            }
-        }
-        // What was not read is a command's litter if its edits were taken, and otherwise part of the work.
-        if !is_taken && let Some(moved) = worktree.clear_way_for(&found, &found.snapshot)? {
-            (self.ui.note)(&moved.to_string());
-        }
-        worktree.restore(&found, &found.snapshot)?;
-        Ok(after)
-    }
+/// What became of a child's edits.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Edits {
+    /// The snapshot that has the edits. `None` if there were none, or they were undone.
+    pub tree: Option<ObjectId>,
+    /// The grant or the limit that the edits broke.
+    pub denial: Option<Error>,
+    /// The ref that keeps edits which were undone.
+    pub kept: Option<String>,
+}
 
-    /// An agent that is not confined may have committed. Its files are judged as any edit is, so its commits are
-    /// only kept, and the spec's branch goes back to where the run had it.
-    fn take_back_branch(&self, before: &Tree, worktree: &Worktree) -> Result<()> {
-        let (Workplace::Spec, Some(head)) = (&self.worktree, before.head()?) else { return Ok(()) };
-        let (repo, build) = (self.repo(), self.build()?);
-        build.require_worktree_on_branch(repo)?;
-        let branch = build.local_branch();
-        let Some(tip) = branches::tip(repo, &branch)?.filter(|tip| tip != head) else { return Ok(()) };
-        if !branches::only_adds_commits(repo, head, &tip)? {
-            return Err(changed_by_hand(worktree));
+/// Takes the child's edits if it ended well and kept to the stage's grant and limits. Otherwise the edits are kept
+/// under a ref, and the tree stays as `before`.
+pub(super) fn take_edits(
+    effects: &Effects,
+    stage: &Stage,
+    before: &Tree,
+    worktree: &Worktree,
+    child: ChildKind,
+    ended_well: bool,
+) -> Result<Edits> {
+    take_back_branch(effects, before, worktree)?;
+    let earlier = &before.snapshot()?.files;
+    let found = worktree.observe_except(|on_disk| too_much_to_read(earlier, on_disk, stage, child))?;
+    let allowed = match Excess::among(earlier, &found, stage, child) {
+        Some(excess) => Err(excess.to_error(stage)),
+        None => match hold_to_grant(before, &found, &stage.access, child)? {
+            Held::Accepted(snapshot) => Ok(snapshot),
+            Held::Denied(denial) => Err(denial.to_error(&stage.name, &stage.access, stage.origin)),
+        },
+    };
+    let is_taken = allowed.is_ok() && ended_well;
+    let mut edits = Edits::default();
+    match allowed {
+        Ok(accepted) if accepted.id == *before.id()? => {}
+        Ok(accepted) if ended_well => {
+            effects.log().pin(&accepted.id, None)?;
+            effects.save_position(&accepted.id, before.head()?, false)?;
+            edits.tree = Some(accepted.id);
         }
-        let name = format!("refs/stagekeep/kept/{}/{}", self.journal.header.id, tip.short());
-        commit::set_ref(repo, &name, &tip)?;
-        (self.ui.note)(&format!(
-            "commits that were made on `{branch}` while an agent worked are kept at {name}; their files count as its edits"
-        ));
-        commit::move_branch(repo, &branch, Some(&tip), head)?;
-        build.git_dir.as_ref().map_or(Ok(()), |git_dir| branches::reset_index(&build.worktree, git_dir, head))
+        refused => {
+            let who = if child == ChildKind::Command { "a command that it ran" } else { "its agent" };
+            edits.denial = refused.err().map(|error| error.detail(format!("{who} did that")));
+            let why = edits.denial.as_ref().map_or("The agent gave no answer.", |denial| &denial.message);
+            edits.kept = Some(effects.worktrees().keep(before.head()?, &found.snapshot, why)?);
+        }
     }
+    // Files that were too large to read are a command's stray files if the edits were taken. Otherwise they are a
+    // part of the work, and are set aside.
+    if !is_taken && let Some(moved) = worktree.clear_way_for(&found, &found.snapshot)? {
+        (effects.ui().note)(&moved.to_string());
+    }
+    worktree.restore(&found, &found.snapshot)?;
+    Ok(edits)
+}
+
+/// Moves the spec's branch back to where the run had it, if an agent that is not confined has committed there. The
+/// files of such commits are judged as any edit is, and the commits themselves are only kept under a ref.
+fn take_back_branch(effects: &Effects, before: &Tree, worktree: &Worktree) -> Result<()> {
+    let (Some(build), Some(head)) = (effects.worktrees().build_in_use()?, before.head()?) else {
+        return Ok(());
+    };
+    let repo = effects.repo();
+    build.require_worktree_on_branch(repo)?;
+    let branch = build.local_branch();
+    let Some(tip) = branches::tip(repo, &branch)?.filter(|tip| tip != head) else { return Ok(()) };
+    if !branches::only_adds_commits(repo, head, &tip)? {
+        return Err(changed_by_hand(worktree));
+    }
+    let name = keep_object(repo, effects.log().run(), tip.short(), &tip)?;
+    (effects.ui().note)(&format!(
+        "commits that were made on `{branch}` while an agent worked are kept at {name}; their files count as its edits"
+    ));
+    commit::move_branch(repo, &branch, Some(&tip), head)?;
+    if let Some(git_dir) = &build.git_dir {
+        branches::reset_index(&build.worktree, git_dir, head)?;
+    }
+    Ok(())
 }

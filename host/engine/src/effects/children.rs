@@ -3,22 +3,22 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::Effects;
 use crate::base::{Error, IoContext, Result, user_dirs};
 use crate::config::{ChildPermissions, trust};
 use crate::confine::{self, ConfinedCommand, Enforced, Login, Policy};
 use crate::process::{ChildEnding, Stream};
-use crate::repo::{Folder, RepoPath, Stat, Worktree};
+use crate::repo::{Folder, Repo, RepoPath, Stat, Worktree};
 use crate::view::Tree;
 
-/// Shorter values are too likely to be ordinary words.
+/// Shorter values are not redacted, since they are too likely to be ordinary words.
 const SHORTEST_REDACTED: usize = 8;
-/// Agents are given these unasked, and their values are words that an answer may need.
+/// These variables are not redacted. Agents get them by default, and an answer may need the words in their values.
 const NO_SECRETS: [&str; 3] = ["NO_PROXY", "no_proxy", "ANTHROPIC_MODEL"];
 
-pub struct Launch<'a> {
+/// A program to run in a worktree.
+pub(super) struct ChildCommand<'a> {
     pub worktree: &'a Worktree,
-    /// What the worktree holds. `None` is a copy to look at: read-only, and with no history.
+    /// The tree that the worktree holds. With `None`, the child gets the worktree read-only, and no git history.
     pub tree: Option<&'a Tree>,
     pub permissions: &'a ChildPermissions,
     pub argv: Vec<String>,
@@ -26,64 +26,74 @@ pub struct Launch<'a> {
     pub login: Login,
 }
 
-impl Effects {
-    pub fn confinement(&self) -> Result<Enforced> {
-        if trust::is_unconfined(self.repo()) { Ok(Enforced::Nothing) } else { confine::probe() }
-    }
-
-    pub(super) fn launch(&self, launch: Launch<'_>, sink: impl FnMut(Stream, &[u8])) -> Result<ChildEnding> {
-        let (policy, job, stand_ins) = self.prepare(launch)?;
-        let ending = confine::run(&self.confinement()?, &policy, job, sink);
-        let mut folder = Folder::open(&policy.tree)?;
-        stand_ins.iter().try_for_each(|path| folder.remove_tree(path).or_cannot("remove", path.as_str()))?;
-        ending
-    }
-
-    /// Also gives the mount points that it made in the tree.
-    pub(super) fn prepare(&self, launch: Launch<'_>) -> Result<(Policy, ConfinedCommand, Vec<RepoPath>)> {
-        let Launch { worktree, tree, permissions, argv, stdin, login } = launch;
-        let enforced = self.confinement()?;
-        let mut policy = Policy {
-            tree: worktree.root.clone(),
-            tree_is_writable: tree.is_some(),
-            private: worktree.private.join("child"),
-            checkout: self.repo().root.clone(),
-            network: permissions.network,
-            host_ports: permissions.host_ports.clone(),
-            ports: permissions.ports.clone(),
-            login,
-            ..Policy::default()
-        };
-        if let Some(tree) = tree {
-            worktree.lend()?;
-            policy.read_only = worktree.git_for_children(tree.head()?, tree.snapshot()?)?;
-        }
-        let mut folder = Folder::open(&worktree.root)?;
-        let mut stand_ins = Vec::new();
-        for file in &permissions.files {
-            let (real, inside) = locate(file, &self.repo().root)?;
-            match inside {
-                _ if !real.exists() => {}
-                None => policy.read_only.push((real.clone(), real)),
-                Some(path)
-                    if tree.map(Tree::whole).transpose()?.is_some_and(|files| {
-                        files.find(&path).is_some() || !files.under(&path).is_empty()
-                    }) => {}
-                Some(path) => {
-                    stand_in(&mut folder, &path, &real, enforced).or_cannot("write", path.as_str())?;
-                    policy.read_only.push((real, worktree.root.join(path.to_path())));
-                    stand_ins.push(path);
-                }
-            }
-        }
-
-        let mut env = tool_settings(&policy, enforced);
-        env.extend(variables(permissions).map(|(name, value, _)| (name, value)));
-        Ok((policy, ConfinedCommand { argv, env, stdin, timeout: permissions.timeout }, stand_ins))
-    }
+/// How children are confined here.
+pub(super) fn confinement(repo: &Repo) -> Result<Enforced> {
+    if trust::is_unconfined(repo) { Ok(Enforced::Nothing) } else { confine::probe() }
 }
 
-/// A file that `files` names, and its place in the tree if it is named from the checkout's root.
+/// Runs `command` to its end, and gives its output to `sink` as that comes.
+pub(super) fn run(
+    repo: &Repo,
+    command: ChildCommand<'_>,
+    sink: impl FnMut(Stream, &[u8]),
+) -> Result<ChildEnding> {
+    let (policy, job, mount_points) = prepare(repo, command)?;
+    let ending = confine::run(&confinement(repo)?, &policy, job, sink);
+    let mut folder = Folder::open(&policy.tree)?;
+    for path in mount_points {
+        folder.remove_tree(&path).or_cannot("remove", path.as_str())?;
+    }
+    ending
+}
+
+/// The confinement and the job for `command`, and the mount points that this has made in its worktree.
+pub(super) fn prepare(
+    repo: &Repo,
+    command: ChildCommand<'_>,
+) -> Result<(Policy, ConfinedCommand, Vec<RepoPath>)> {
+    let ChildCommand { worktree, tree, permissions, argv, stdin, login } = command;
+    let enforced = confinement(repo)?;
+    let mut policy = Policy {
+        tree: worktree.root.clone(),
+        tree_is_writable: tree.is_some(),
+        private: worktree.private.join("child"),
+        checkout: repo.root.clone(),
+        network: permissions.network,
+        host_ports: permissions.host_ports.clone(),
+        ports: permissions.ports.clone(),
+        login,
+        ..Policy::default()
+    };
+    if let Some(tree) = tree {
+        worktree.lend()?;
+        policy.read_only = worktree.git_for_children(tree.head()?, tree.snapshot()?)?;
+    }
+    let mut folder = Folder::open(&worktree.root)?;
+    let mut mount_points = Vec::new();
+    for file in &permissions.files {
+        let (real, inside) = locate(file, &repo.root)?;
+        match inside {
+            _ if !real.exists() => {}
+            None => policy.read_only.push((real.clone(), real)),
+            Some(path)
+                if tree
+                    .map(Tree::whole)
+                    .transpose()?
+                    .is_some_and(|files| files.find(&path).is_some() || !files.under(&path).is_empty()) => {}
+            Some(path) => {
+                make_mount_point(&mut folder, &path, &real, enforced).or_cannot("write", path.as_str())?;
+                policy.read_only.push((real, worktree.root.join(path.to_path())));
+                mount_points.push(path);
+            }
+        }
+    }
+
+    let mut env = tool_settings(&policy, enforced);
+    env.extend(variables(permissions).map(|(name, value, _)| (name, value)));
+    Ok((policy, ConfinedCommand { argv, env, stdin, timeout: permissions.timeout }, mount_points))
+}
+
+/// The real path of an entry of `files`, and its path in the tree if the entry starts at the checkout's root.
 fn locate(file: &str, checkout: &Path) -> Result<(PathBuf, Option<RepoPath>)> {
     if let Some(rest) = file.strip_prefix("~/") {
         return Ok((std::env::home_dir().unwrap_or_default().join(rest), None));
@@ -102,8 +112,14 @@ fn locate(file: &str, checkout: &Path) -> Result<(PathBuf, Option<RepoPath>)> {
     Ok((real, Some(path)))
 }
 
-/// Something to mount over, so that no copy of a secret outlives a crash. With no mounts, a link.
-fn stand_in(folder: &mut Folder, path: &RepoPath, real: &Path, enforced: Enforced) -> std::io::Result<()> {
+/// Makes an empty file or folder at `path` for `real` to be mounted over, or a link to `real` where there are no
+/// mounts. A copy would do as well, but a copy of a secret could outlive a crash.
+fn make_mount_point(
+    folder: &mut Folder,
+    path: &RepoPath,
+    real: &Path,
+    enforced: Enforced,
+) -> std::io::Result<()> {
     let with_mode = |mode| Stat { mode, size: 0, stamp: Default::default() };
     match enforced {
         Enforced::Bubblewrap { .. } if real.is_dir() => {
@@ -114,22 +130,24 @@ fn stand_in(folder: &mut Folder, path: &RepoPath, real: &Path, enforced: Enforce
     }
 }
 
+/// The variables that make common tools work in a confined copy of the tree.
 fn tool_settings(policy: &Policy, enforced: Enforced) -> BTreeMap<String, String> {
     // Python tells a stale `.pyc` by the second and the size, which a quick rerun can leave the same.
     let mut settings = vec![("PYTHONDONTWRITEBYTECODE", "1".to_owned()), ("UV_LINK_MODE", "copy".into())];
     if let (Enforced::Bubblewrap { .. }, Some(home)) = (enforced, std::env::home_dir()) {
         // Finding its home on another mount, pnpm would put its store in the tree.
         let store = home.join(".pnpm-store").to_string_lossy().into_owned();
-        settings.extend(
-            policy.tree.join("package.json").exists().then_some(("pnpm_config_store_dir", store.clone())),
-        );
-        settings
-            .extend(policy.tree.join("pnpm-lock.yaml").exists().then_some(("npm_config_store_dir", store)));
+        if policy.tree.join("package.json").exists() {
+            settings.push(("pnpm_config_store_dir", store.clone()));
+        }
+        if policy.tree.join("pnpm-lock.yaml").exists() {
+            settings.push(("npm_config_store_dir", store));
+        }
     }
     settings.into_iter().map(|(name, value)| (name.into(), value)).collect()
 }
 
-/// Each name and value, and whether the value is the user's own.
+/// The name and value of each entry of `env`, and whether the value comes from the user's environment.
 fn variables(permissions: &ChildPermissions) -> impl Iterator<Item = (String, String, bool)> {
     permissions.env.iter().filter_map(|entry| match entry.split_once('=') {
         Some((name, value)) => Some((name.into(), value.into(), false)),
@@ -137,7 +155,8 @@ fn variables(permissions: &ChildPermissions) -> impl Iterator<Item = (String, St
     })
 }
 
-/// Keeps the user's values out of the journal, the screen and the stage, where a child just prints them.
+/// Replaces the values from the user's environment that a child has printed, so that they reach neither the journal,
+/// the screen nor the stage.
 pub(super) fn redact(text: String, permissions: &ChildPermissions) -> String {
     secrets(permissions).fold(text, |text, (name, value)| text.replace(&value, &format!("[{name}]")))
 }

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 /// A pull request, as a workflow's filters see it.
-pub struct Change<'a> {
+pub struct PullChange<'a> {
     pub base: &'a str,
     /// `None` for a fork, whose pushes start nothing in this repository.
     pub pushed_branch: Option<&'a str>,
@@ -19,7 +19,7 @@ struct Workflow {
 }
 
 /// Whether the workflow runs on the head of `change`. `None` if it can't be understood.
-pub fn starts(yaml: &[u8], change: &Change<'_>) -> Option<bool> {
+pub fn starts(yaml: &[u8], change: &PullChange<'_>) -> Option<bool> {
     // In YAML 1.1, a branch named `y` or `off` would be a boolean.
     let options = serde_saphyr::options! { strict_booleans: true };
     let Workflow { on } = serde_saphyr::from_slice_with_options(yaml, options).ok()?;
@@ -35,7 +35,7 @@ pub fn starts(yaml: &[u8], change: &Change<'_>) -> Option<bool> {
     Some(false)
 }
 
-fn fires(event: &str, filters: &Value, change: &Change<'_>) -> Option<bool> {
+fn fires(event: &str, filters: &Value, change: &PullChange<'_>) -> Option<bool> {
     let has = |key: &str| !filters[key].is_null();
     let branch = match (event, change.pushed_branch) {
         ("pull_request" | "pull_request_target", _) => change.base,
@@ -113,9 +113,9 @@ fn strings(value: &Value) -> Option<Vec<&str>> {
 mod tests {
     use super::*;
 
-    fn change() -> Change<'static> {
+    fn change() -> PullChange<'static> {
         let paths = ["src/app/main.js", "README.md"].map(String::from).into();
-        Change { base: "main", pushed_branch: Some("fn-1-greet"), paths: Some(paths) }
+        PullChange { base: "main", pushed_branch: Some("fn-1-greet"), paths: Some(paths) }
     }
 
     #[test]
@@ -150,8 +150,8 @@ mod tests {
 
     #[test]
     fn a_fork_pushes_nothing_here_and_unknown_paths_pass() {
-        assert_eq!(starts(b"on: push", &Change { pushed_branch: None, ..change() }), Some(false));
-        assert_eq!(starts(b"on: {push: {paths: [x]}}", &Change { paths: None, ..change() }), Some(true));
+        assert_eq!(starts(b"on: push", &PullChange { pushed_branch: None, ..change() }), Some(false));
+        assert_eq!(starts(b"on: {push: {paths: [x]}}", &PullChange { paths: None, ..change() }), Some(true));
     }
 
     #[test]

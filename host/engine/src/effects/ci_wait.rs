@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::ci_triggers::{self, Change};
+use super::ci_triggers::{self, PullChange};
 use crate::base::{Result, now_s};
 use crate::forge::{Check, CheckState, Forge, PullRequest, Remote};
 use crate::policy::{CiFile, ProtectedPath};
@@ -55,12 +55,13 @@ fn reason_to_wait(
     }
     let Some((first, _)) = files.first() else { return Ok(None) };
 
-    let change = Change {
+    let change = PullChange {
         base: &pull.base,
         pushed_branch: if pull.is_from_fork { None } else { Some(&pull.branch) },
         paths: changed_paths(repo, base.as_ref(), &pull.head)?,
     };
-    let (objects, mut seen) = (Objects::new(repo), HashSet::new());
+    let objects = Objects::new(repo);
+    let mut seen = HashSet::new();
     for (file, kind) in &files {
         let starts = match (kind, &file.blob) {
             (CiFile::Other, _) => Some(true),

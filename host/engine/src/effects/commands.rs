@@ -1,21 +1,24 @@
 //! Running one of the project's commands, after its `setup`.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
-use super::children::{Launch, redact};
-use super::{Effects, advice};
+use super::children::{self, ChildCommand, redact};
+use super::worktrees::disposable;
+use super::{Ui, advice};
 use crate::base::text::count;
 use crate::base::{Digest, Result, files};
-use crate::config::Command;
+use crate::config::{Command, Config};
 use crate::confine::Enforced;
 use crate::policy::Name;
 use crate::process::Tail;
-use crate::repo::{RepoPath, Worktree};
+use crate::repo::{RepoPath, Snapshots, Worktree};
 use crate::view::Tree;
 
 const OUTPUT_KEPT: usize = 64 * 1024;
 
-/// When one of these changes, `setup` runs again. So it does for the files that it pins.
+/// `setup` runs again when one of these files changes, or one that its `pinned` covers.
 const DEPENDENCY_FILES: [&str; 15] = [
     "Cargo.toml",
     "package.json",
@@ -34,9 +37,10 @@ const DEPENDENCY_FILES: [&str; 15] = [
     "Pipfile",
 ];
 
+/// How a command ended.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Ran {
-    /// `setup`, if that is what failed.
+    /// The command that was asked for, or `setup` if that failed first.
     pub command: Name,
     /// `None` if it was killed at its timeout.
     pub exit_code: Option<i32>,
@@ -47,14 +51,19 @@ pub struct Ran {
 
 #[derive(Clone, Copy)]
 pub(super) enum Manner<'a> {
+    /// With these arguments added.
     With(&'a [String]),
-    /// Its stdout is put last, so that a late warning can't pass for the number.
+    /// The command's stdout is put after its stderr, so that a late warning can't pass for the number.
     Measured,
 }
 
 impl Ran {
     pub fn passed(&self) -> bool {
         self.exit_code == Some(0)
+    }
+
+    pub fn was_confined(&self) -> bool {
+        self.confinement != Enforced::Nothing.name()
     }
 
     pub fn how_it_ended(&self) -> String {
@@ -66,33 +75,48 @@ impl Ran {
     }
 }
 
-impl Effects {
-    /// Runs a command on exactly the files of `tree`, and gives those that it changed or removed.
+/// Runs the project's commands, confined.
+#[derive(Clone)]
+pub struct CommandRunner {
+    config: Arc<Config>,
+    snapshots: Arc<Snapshots>,
+    ui: Ui,
+    /// The name of the worktree in which proofs run their commands. No agent works there, so none can rig the files
+    /// that git ignores.
+    check_worktree: String,
+}
+
+impl CommandRunner {
+    pub(super) fn new(
+        config: Arc<Config>,
+        snapshots: Arc<Snapshots>,
+        ui: Ui,
+        check_worktree: String,
+    ) -> Self {
+        Self { config, snapshots, ui, check_worktree }
+    }
+
+    /// The worktree for proofs, made to hold `tree`.
+    pub(super) fn check_worktree(&self, tree: &Tree) -> Result<Worktree> {
+        disposable(&self.snapshots, &self.check_worktree, tree.snapshot()?)
+    }
+
+    /// Runs a command on exactly the files of `tree`. Also gives the files that the command changed or removed.
     pub fn run_for_proof(&self, tree: &Tree, name: &Name, is_measured: bool) -> Result<(Ran, Vec<RepoPath>)> {
-        let lock = Worktree::parent(self.repo())?.join(format!("{}.lock", self.bench));
+        let lock = Worktree::parent(&self.snapshots.repo)?.join(format!("{}.lock", self.check_worktree));
         (self.ui.progress)(name, "waiting for another check");
         let _lock = files::wait_for_lock(&lock)?;
         (self.ui.progress)(name, "copying the tree");
-        let bench = self.disposable(&self.bench, tree.snapshot()?)?;
-        let ran = self.run_command(
-            &bench,
-            tree,
-            name,
-            if is_measured { Manner::Measured } else { Manner::With(&[]) },
-        )?;
-        let differences = tree.snapshot()?.files.differences(&bench.observe()?.snapshot.files);
-        Ok((
-            ran,
-            differences
-                .into_iter()
-                .filter(|difference| difference.old.is_some())
-                .map(|difference| difference.path)
-                .collect(),
-        ))
+        let worktree = self.check_worktree(tree)?;
+        let manner = if is_measured { Manner::Measured } else { Manner::With(&[]) };
+        let ran = self.run(&worktree, tree, name, manner)?;
+        let differences = tree.snapshot()?.files.differences(&worktree.observe()?.snapshot.files);
+        let edited = differences.into_iter().filter(|difference| difference.old.is_some());
+        Ok((ran, edited.map(|difference| difference.path).collect()))
     }
 
-    /// `worktree` has to hold `tree`.
-    pub(super) fn run_command(
+    /// Runs `setup` if that is due, and then the command `name`. `worktree` has to hold `tree`.
+    pub(super) fn run(
         &self,
         worktree: &Worktree,
         tree: &Tree,
@@ -105,7 +129,8 @@ impl Effects {
         }
     }
 
-    /// `None` where there is no `setup`, or it has run on these dependencies. `step` is who shows progress.
+    /// Runs `setup` in `worktree`. `None` if the project has none, or it has passed there with these dependencies.
+    /// Progress is shown under `step`.
     pub fn set_up(&self, worktree: &Worktree, tree: &Tree, step: &Name) -> Result<Option<Ran>> {
         let Some((name, setup)) = self.config.commands.get_key_value(Command::SETUP) else { return Ok(None) };
         let decides = |path: &RepoPath| {
@@ -122,8 +147,8 @@ impl Effects {
             .filter(|entry| decides(&entry.path))
             .map(|entry| (&entry.path, &entry.blob))
             .collect();
-        let confinement = self.confinement()?.name();
-        // What it generates may come from any file.
+        let confinement = children::confinement(&self.snapshots.repo)?.name();
+        // Files that `setup` generates may come from any file of the tree, so it then runs for each new tree.
         let state = || {
             Digest::of_json(&(setup, &inputs, confinement, worktree.has_generated().then_some(&snapshot.id)))
                 .hex()
@@ -171,8 +196,9 @@ impl Effects {
         let mut tail = Tail::new(OUTPUT_KEPT);
         let label = if step == name { String::new() } else { format!("{name}: ") };
         (self.ui.progress)(step, &label);
-        let ending = self.launch(
-            Launch {
+        let ending = children::run(
+            &self.snapshots.repo,
+            ChildCommand {
                 worktree,
                 tree: Some(tree),
                 permissions: &permissions,
@@ -188,7 +214,8 @@ impl Effects {
             },
         )?;
 
-        let (output, enforced) = (redact(tail.text(), &permissions), self.confinement()?);
+        let output = redact(tail.text(), &permissions);
+        let enforced = children::confinement(&self.snapshots.repo)?;
         let hints = match ending.code() {
             None => vec![format!(
                 "it had {}; to allow more, set `timeout` for `{name}` under [commands]",
@@ -198,7 +225,7 @@ impl Effects {
                 vec!["a program was not found; `stagekeep doctor` says what to install".into()]
             }
             Some(code) if code != 0 && enforced != Enforced::Nothing => {
-                advice::hints(name, &permissions, &output, &self.repo().root, tree.whole()?)
+                advice::hints(name, &permissions, &output, &self.snapshots.repo.root, tree.whole()?)
             }
             Some(_) => Vec::new(),
         };

@@ -1,13 +1,16 @@
-//! Deploying a spec's tree to dev, and probing it. The server has to outlast the run, which no stage can.
+//! Deploying a spec's tree with the `dev` command, and probing the server. The host does this itself, because the
+//! server has to outlast the run.
 
 use std::net::{Ipv4Addr, TcpListener};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Effects;
-use super::children::{Launch, secret_values};
-use crate::base::{IoContext, Result, interrupt};
-use crate::config::Command;
+use super::children::{self, ChildCommand, secret_values};
+use super::commands::Manner;
+use super::worktrees::disposable;
+use crate::base::{Digest, IoContext, Result, interrupt};
+use crate::config::{ChildPermissions, Command};
 use crate::confine::Service;
 use crate::evidence::CommandText;
 use crate::net::Request;
@@ -16,155 +19,170 @@ use crate::repo::{Snapshots, Worktree};
 use crate::store::SpecId;
 use crate::view::Tree;
 
-/// A server that everyone forgot ends by itself.
+/// After this long a server ends by itself, in case everyone has forgotten it.
 const LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Why it is not up, with the output that says more.
-pub type Down = (String, String);
+pub enum Deployed {
+    /// The project has no `dev` command.
+    Nothing,
+    /// The server answers at this URL.
+    At(String),
+    /// `output` is that of the command which failed.
+    Down { why: String, output: String },
+}
 
+/// The name of the worktree that a spec's server runs in.
 pub fn dev_worktree(spec: &SpecId) -> String {
     format!("dev-{spec}")
+}
+
+/// Stops the spec's server, and removes its worktree.
+pub fn stop_dev(snapshots: &Arc<Snapshots>, spec: &SpecId) -> Result<()> {
+    let worktree = Worktree::at(snapshots, &dev_worktree(spec))?;
+    service(&worktree).stop()?;
+    worktree.remove()
+}
+
+/// Builds `tree`, starts its server and waits until that is healthy. A server that already has this tree and these
+/// commands is left running. Progress is shown under `step`.
+pub fn deploy(effects: &Effects, tree: &Tree, step: &Name) -> Result<Deployed> {
+    let config = effects.config();
+    let name = dev_worktree(effects.build()?.id());
+    let service = service(&Worktree::at(&tree.snapshots, &name)?);
+    let [build, dev] = ["build", "dev"].map(|name| config.commands.get_key_value(name));
+    let texts = [build, dev].into_iter().flatten().map(|(name, _)| CommandText::of(config, name));
+    let wanted = Digest::of_json(&(tree.id()?, texts.collect::<Result<Vec<_>>>()?)).hex();
+    let label = service.label().unwrap_or_default();
+    let (serving, old_port) =
+        label.split_once(' ').map_or(("", None), |(serving, port)| (serving, port.parse::<u16>().ok()));
+    if serving == wanted
+        && (service.is_running() || service.exit_code() == Some(0))
+        && let Some(port) = old_port
+    {
+        return wait_until_healthy(effects, &service, tree, step, port);
+    }
+    if build.or(dev).is_none() {
+        return Ok(Deployed::Nothing);
+    }
+
+    service.stop()?;
+    let worktree = disposable(&tree.snapshots, &name, tree.snapshot()?)?;
+    let prepared = match build {
+        Some((build, _)) => Some(effects.commands().run(&worktree, tree, build, Manner::With(&[]))?),
+        None => effects.commands().set_up(&worktree, tree, step)?,
+    };
+    if let Some(failed) = prepared.filter(|ran| !ran.passed()) {
+        return Ok(Deployed::Down { why: failed.how_it_ended(), output: failed.output });
+    }
+    let Some((_, dev)) = dev else { return Ok(Deployed::Nothing) };
+
+    let mut permissions = dev.permissions();
+    let listen =
+        |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).and_then(|listener| listener.local_addr());
+    let port = match permissions.ports.first() {
+        // The probe would get its answer from whatever else holds the port.
+        Some(&port) if listen(port).is_err() => {
+            let why = format!(
+                "port {port} is in use; with no `ports`, and `$PORT` in `dev`, each feature gets its own"
+            );
+            return Ok(Deployed::Down { why, output: String::new() });
+        }
+        Some(&port) => port,
+        None => {
+            let free =
+                listen(old_port.unwrap_or(0)).or_else(|_| listen(0)).or_cannot("find", "a free port")?;
+            permissions.ports.push(free.port());
+            free.port()
+        }
+    };
+    permissions.env.insert(0, format!("PORT={port}"));
+    permissions.timeout = LIFETIME;
+    let (policy, job, _) = children::prepare(&tree.repo, shell(&worktree, tree, dev, &permissions))?;
+    let confinement = children::confinement(&tree.repo)?;
+    service.start(&format!("{wanted} {port}"), confinement, policy, job, secret_values(&permissions))?;
+    wait_until_healthy(effects, &service, tree, step, port)
 }
 
 fn service(worktree: &Worktree) -> Service {
     Service(worktree.private.join("service"))
 }
 
-pub fn stop_dev(snapshots: &Arc<Snapshots>, spec: &SpecId) -> Result<()> {
-    let worktree = Worktree::at(snapshots, &dev_worktree(spec))?;
-    service(&worktree).stop().and_then(|()| worktree.remove())
+fn wait_until_healthy(
+    effects: &Effects,
+    service: &Service,
+    tree: &Tree,
+    step: &Name,
+    port: u16,
+) -> Result<Deployed> {
+    let url = effects.config().gates.url(port);
+    let patience = effects.config().gates.health_wait();
+    let started = Instant::now();
+    let mut pause = Duration::from_millis(50);
+    loop {
+        let problem = health_problem(effects, tree, &url, port)?;
+        // A `dev` that exits with 0 may have deployed elsewhere, so only a failure ends the wait.
+        if let Some(code @ 1..) = service.exit_code() {
+            return Ok(Deployed::Down {
+                why: format!("`dev` exited with status {code}"),
+                output: service.log(),
+            });
+        }
+        let Some(problem) = problem else { return Ok(Deployed::At(url)) };
+        if started.elapsed() >= patience {
+            let output = service.log();
+            service.stop()?;
+            let wait = humantime::format_duration(patience);
+            let why = format!("it was not healthy within the `health_wait` of {wait}: {problem}");
+            return Ok(Deployed::Down { why, output });
+        }
+        (effects.ui().progress)(
+            step,
+            &format!("waiting {} s so far: {problem}", started.elapsed().as_secs()),
+        );
+        interrupt::sleep(pause)?;
+        pause = (pause * 2).min(Duration::from_secs(2));
+    }
 }
 
-impl Effects {
-    /// Gives the app's URL, or `None` if the project has no `dev`. What already serves this tree is left running.
-    pub fn deploy(&self, tree: &Tree, step: &Name) -> Result<std::result::Result<Option<String>, Down>> {
-        let name = dev_worktree(&self.spec_context()?.spec);
-        let service = service(&Worktree::at(&self.snapshots, &name)?);
-        let [build, dev] = ["build", "dev"].map(|name| self.config.commands.get_key_value(name));
-        let texts = [build, dev].into_iter().flatten().map(|(name, _)| CommandText::of(&self.config, name));
-        let wanted = crate::base::Digest::of_json(&(tree.id()?, texts.collect::<Result<Vec<_>>>()?)).hex();
-        let label = service.label().unwrap_or_default();
-        let (serving, old_port) =
-            label.split_once(' ').map_or(("", None), |(serving, port)| (serving, port.parse::<u16>().ok()));
-        let is_up = serving == wanted && (service.is_running() || service.exit_code() == Some(0));
-        if let Some(port) = old_port.filter(|_| is_up) {
-            return self.probe(&service, tree, step, port);
-        }
-        if build.or(dev).is_none() {
-            return Ok(Ok(None));
-        }
-
-        service.stop()?;
-        let worktree = self.disposable(&name, tree.snapshot()?)?;
-        let prepared = match build {
-            Some((build, _)) => {
-                Some(self.run_command(&worktree, tree, build, super::commands::Manner::With(&[]))?)
+/// Probes the server once, by the `health` command or else by a request for `url`. `None` if it is healthy.
+fn health_problem(effects: &Effects, tree: &Tree, url: &str, port: u16) -> Result<Option<String>> {
+    let Some(health) = effects.config().commands.get("health") else {
+        return match (Request { timeout: PROBE_TIMEOUT, ..Request::new("GET", url) }).send() {
+            Ok(response) => {
+                Ok((response.status >= 400).then(|| format!("{url} said HTTP {}", response.status)))
             }
-            None => self.set_up(&worktree, tree, step)?,
+            Err(error) => interrupt::check().map(|()| Some(error.message.clone())),
         };
-        if let Some(failed) = prepared.filter(|ran| !ran.passed()) {
-            return Ok(Err((failed.how_it_ended(), failed.output)));
-        }
-        let Some((_, dev)) = dev else { return Ok(Ok(None)) };
-
-        let mut permissions = dev.permissions();
-        let listen =
-            |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).and_then(|listener| listener.local_addr());
-        let port = match permissions.ports.first() {
-            // Or the probe would get its answer from whatever holds the port.
-            Some(&port) if listen(port).is_err() => {
-                let why = format!(
-                    "port {port} is in use; with no `ports`, and `$PORT` in `dev`, each feature gets its own"
-                );
-                return Ok(Err((why, String::new())));
-            }
-            Some(&port) => port,
-            None => {
-                listen(old_port.unwrap_or(0)).or_else(|_| listen(0)).or_cannot("find", "a free port")?.port()
-            }
-        };
-        permissions.ports.extend(permissions.ports.is_empty().then_some(port));
-        permissions.env.insert(0, format!("PORT={port}"));
-        permissions.timeout = LIFETIME;
-        let (policy, job, _) = self.prepare(shell(&worktree, tree, dev, &permissions))?;
-        service.start(
-            &format!("{wanted} {port}"),
-            self.confinement()?,
-            policy,
-            job,
-            secret_values(&permissions),
-        )?;
-        self.probe(&service, tree, step, port)
+    };
+    let mut permissions = health.permissions();
+    if !permissions.host_ports.contains(&port) {
+        permissions.host_ports.push(port);
     }
-
-    fn probe(
-        &self,
-        service: &Service,
-        tree: &Tree,
-        step: &Name,
-        port: u16,
-    ) -> Result<std::result::Result<Option<String>, Down>> {
-        let (url, patience, started) =
-            (self.config.gates.url(port), self.config.gates.health_wait(), Instant::now());
-        let mut pause = Duration::from_millis(50);
-        loop {
-            let why = self.unhealthy(tree, &url, port)?;
-            // One that ends well may have deployed elsewhere.
-            match (service.exit_code(), why) {
-                (Some(code @ 1..), _) => {
-                    return Ok(Err((format!("`dev` exited with status {code}"), service.log())));
-                }
-                (_, None) => return Ok(Ok(Some(url))),
-                (_, Some(why)) if started.elapsed() >= patience => {
-                    let (wait, log) = (humantime::format_duration(patience), service.log());
-                    return service.stop().map(|()| {
-                        Err((format!("it was not healthy within the `health_wait` of {wait}: {why}"), log))
-                    });
-                }
-                (_, Some(why)) => (self.ui.progress)(
-                    step,
-                    &format!("waiting {} s so far: {why}", started.elapsed().as_secs()),
-                ),
-            }
-            interrupt::sleep(pause)?;
-            pause = (pause * 2).min(Duration::from_secs(2));
-        }
-    }
-
-    /// By the `health` command or, with none, by a request for the URL.
-    fn unhealthy(&self, tree: &Tree, url: &str, port: u16) -> Result<Option<String>> {
-        let Some(health) = self.config.commands.get("health") else {
-            return match (Request { timeout: PROBE_TIMEOUT, ..Request::new("GET", url) }).send() {
-                Ok(response) => {
-                    Ok((response.status >= 400).then(|| format!("{url} said HTTP {}", response.status)))
-                }
-                Err(error) => interrupt::check().map(|()| Some(error.message.clone())),
-            };
-        };
-        let mut permissions = health.permissions();
-        permissions.host_ports.extend((!permissions.host_ports.contains(&port)).then_some(port));
-        permissions.env.splice(0..0, [format!("PORT={port}"), format!("URL={url}")]);
-        permissions.timeout = permissions.timeout.min(self.config.gates.health_wait().max(PROBE_TIMEOUT));
-        let bench = self.disposable(&self.bench, tree.snapshot()?)?;
-        let ending = self.launch(shell(&bench, tree, health, &permissions), |_, _| {})?;
-        Ok(match ending.code() {
-            Some(0) => None,
-            code => {
-                Some(code.map_or("`health` did not end".into(), |code| {
-                    format!("`health` exited with status {code}")
-                }))
-            }
-        })
-    }
+    permissions.env.splice(0..0, [format!("PORT={port}"), format!("URL={url}")]);
+    permissions.timeout = permissions.timeout.min(effects.config().gates.health_wait().max(PROBE_TIMEOUT));
+    let worktree = effects.commands().check_worktree(tree)?;
+    let ending = children::run(&tree.repo, shell(&worktree, tree, health, &permissions), |_, _| {})?;
+    Ok(match ending.code() {
+        Some(0) => None,
+        Some(code) => Some(format!("`health` exited with status {code}")),
+        None => Some("`health` did not end".into()),
+    })
 }
 
 fn shell<'a>(
     worktree: &'a Worktree,
     tree: &'a Tree,
     command: &Command,
-    permissions: &'a crate::config::ChildPermissions,
-) -> Launch<'a> {
+    permissions: &'a ChildPermissions,
+) -> ChildCommand<'a> {
     let argv = ["/bin/sh", "-c", &command.run].map(String::from).into();
-    Launch { worktree, tree: Some(tree), permissions, argv, stdin: String::new(), login: Default::default() }
+    ChildCommand {
+        worktree,
+        tree: Some(tree),
+        permissions,
+        argv,
+        stdin: String::new(),
+        login: Default::default(),
+    }
 }

@@ -1,119 +1,121 @@
-//! A stage's calls to the forge. It can push only its run's branch, and merge only with a permit.
+//! A stage's calls to the forge. The stage can push only its run's branch, and merge only with a permit.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Effects, Refused, Session};
-use crate::base::{Error, ErrorKind, Result, lock};
-use crate::forge::{self, PullRequest, Ticket};
+use super::publishing::Permitted;
+use super::{Refused, Session};
+use crate::base::{Error, ErrorKind, Result};
+use crate::forge::{self, Forge, PullRequest, Ticket};
 use crate::policy::ForgeVerb;
 use crate::view::View;
 
-type Answer<T> = std::result::Result<T, Refused>;
+pub(super) fn pull_request(session: &Session, view: &View) -> Result<Option<PullRequest>, Refused> {
+    at_forge(session, view, ForgeVerb::Read, &(), || session.effects().build()?.pull())
+}
 
-impl Session {
-    pub fn pull_request(&mut self, view: &View) -> Answer<Option<PullRequest>> {
-        self.at_forge(view, ForgeVerb::Read, &(), |run| run.pull())
-    }
+pub(super) fn ticket(session: &Session, view: &View, id: &str) -> Result<Ticket, Refused> {
+    at_forge(session, view, ForgeVerb::Read, &id, || connect(session)?.ticket(id))
+}
 
-    pub fn ticket(&mut self, view: &View, text: &str) -> Answer<Ticket> {
-        self.at_forge(view, ForgeVerb::Read, &text, |run| {
-            forge::connect(run.repo(), &run.config.forge)?.ticket(text)
-        })
-    }
+pub(super) fn tickets(session: &Session, view: &View, limit: usize) -> Result<Vec<Ticket>, Refused> {
+    at_forge(session, view, ForgeVerb::Read, &limit, || connect(session)?.tickets(limit))
+}
 
-    pub fn tickets(&mut self, view: &View, most: usize) -> Answer<Vec<Ticket>> {
-        self.at_forge(view, ForgeVerb::Read, &most, |run| {
-            forge::connect(run.repo(), &run.config.forge)?.tickets(most)
-        })
-    }
+pub(super) fn push(session: &Session, view: &mut View) -> Result<(), Refused> {
+    require_publishable(session, view, ForgeVerb::Push)?;
+    at_forge(session, view, ForgeVerb::Push, &(), || session.publisher(view)?.push())
+}
 
-    pub fn push(&mut self, view: &mut View) -> Answer<()> {
-        self.require_earned(view, ForgeVerb::Push)?;
-        self.at_forge(view, ForgeVerb::Push, &(), |run| run.push(view.tree()))
-    }
+pub(super) fn open_pull_request(
+    session: &Session,
+    view: &mut View,
+    title: &str,
+    summary: &str,
+) -> Result<PullRequest, Refused> {
+    require_publishable(session, view, ForgeVerb::Open)?;
+    at_forge(session, view, ForgeVerb::Open, &(title, summary), || {
+        session.publisher(view)?.open_pull(title, summary)
+    })
+}
 
-    pub fn open_pull_request(&mut self, view: &mut View, title: &str, summary: &str) -> Answer<PullRequest> {
-        self.require_earned(view, ForgeVerb::Open)?;
-        self.at_forge(view, ForgeVerb::Open, &(title, summary), |run| {
-            run.open_pull(view.tree(), title, summary).and_then(present)
-        })
-    }
+pub(super) fn comment(session: &Session, view: &View, text: &str) -> Result<(), Refused> {
+    let text = signed(session, text);
+    at_forge(session, view, ForgeVerb::Comment, &text, || {
+        let build = session.effects().build()?;
+        build.forge().comment(&build.existing_pull()?, &text)
+    })
+}
 
-    pub fn comment(&mut self, view: &View, text: &str) -> Answer<()> {
-        let text = self.signed(text);
-        self.at_forge(view, ForgeVerb::Comment, &text, |run| {
-            run.spec_context()?.forge.comment(&present(run.pull()?)?, &text)
-        })
-    }
-
-    /// One that is not open needs nothing.
-    pub fn resolve_thread(&mut self, view: &View, id: &str, reply: &str) -> Answer<()> {
-        let reply = self.signed(reply);
-        self.at_forge(view, ForgeVerb::Comment, &(id, &reply), |run| {
-            let pull = present(run.pull()?)?;
-            pull.threads
-                .iter()
-                .filter(|thread| thread.id == id)
-                .try_for_each(|thread| run.spec_context()?.forge.resolve_thread(&pull, thread, &reply))
-        })
-    }
-
-    pub fn merge(&mut self, view: &mut View) -> Answer<PullRequest> {
-        self.require_own_branch(view, ForgeVerb::Merge)?;
-        let merged = self.at_forge(view, ForgeVerb::Merge, &(), |run| {
-            run.merge(view.tree())?.map_or_else(|why| Ok(Err(why)), |pull| present(pull).map(Ok))
-        })?;
-        merged.map_err(|why| self.refuse("merge", &why))
-    }
-
-    pub fn release(&mut self, view: &mut View, tag: &str, notes: &str) -> Answer<String> {
-        self.require_own_branch(view, ForgeVerb::Release)?;
-        let released =
-            self.at_forge(view, ForgeVerb::Release, &(tag, notes), |run| run.release(tag, notes))?;
-        released.map_err(|why| self.refuse("release", &why))
-    }
-
-    /// It is posted under the user's account, so it has to say who is speaking.
-    fn signed(&self, text: &str) -> String {
-        format!("{}`{}` stage:\n\n{text}", forge::SIGNATURE, self.stage.name)
-    }
-
-    fn require_own_branch(&mut self, view: &mut View, verb: ForgeVerb) -> Answer<()> {
-        view.flush()?;
-        let is_bound = lock(&self.effects).spec_context.is_some();
-        if is_bound && self.on_a_branch {
-            Ok(())
-        } else {
-            Err(self.refuse(verb.as_str(), "it is not running on a spec's branch"))
+/// Replies in a review thread and resolves it. Does nothing if the thread is no longer open.
+pub(super) fn resolve_thread(session: &Session, view: &View, id: &str, reply: &str) -> Result<(), Refused> {
+    let reply = signed(session, reply);
+    at_forge(session, view, ForgeVerb::Comment, &(id, &reply), || {
+        let build = session.effects().build()?;
+        let pull = build.existing_pull()?;
+        match pull.threads.iter().find(|thread| thread.id == id) {
+            Some(thread) => build.forge().resolve_thread(&pull, thread, &reply),
+            None => Ok(()),
         }
-    }
+    })
+}
 
-    fn require_earned(&mut self, view: &mut View, verb: ForgeVerb) -> Answer<()> {
-        self.require_own_branch(view, verb)?;
-        let objection = self.meter.excuse(|| lock(&self.effects).objection_to_publishing(view.tree()))?;
-        objection.map_or(Ok(()), |why| Err(self.refuse("publish the branch", &why)))
-    }
-
-    fn refuse(&mut self, action: &str, why: &str) -> Refused {
-        Refused::Denied(Error::new(
-            ErrorKind::Denied,
-            format!("stage `{}` may not {action}: {why}", self.stage.name),
-        ))
-    }
-
-    /// The forge's refusals and outages are for the stage to handle, and are journaled as its answers are.
-    fn at_forge<T: Serialize + DeserializeOwned>(
-        &mut self,
-        view: &View,
-        verb: ForgeVerb,
-        request: &impl Serialize,
-        call: impl FnOnce(&mut Effects) -> Result<T>,
-    ) -> Answer<T> {
-        self.observe_fallible(view, &format!("forge-{}", verb.as_str()), request, call)
+pub(super) fn merge(session: &Session, view: &mut View) -> Result<PullRequest, Refused> {
+    require_own_branch(session, view, ForgeVerb::Merge)?;
+    match at_forge(session, view, ForgeVerb::Merge, &(), || session.publisher(view)?.merge())? {
+        Permitted::Done(pull) => Ok(pull),
+        Permitted::Forbidden(why) => Err(forbid(session, "merge", &why)),
     }
 }
 
-fn present(pull: Option<PullRequest>) -> Result<PullRequest> {
-    pull.ok_or_else(|| Error::failed("the forge shows no pull request for this branch"))
+pub(super) fn release(session: &Session, view: &mut View, tag: &str, notes: &str) -> Result<String, Refused> {
+    require_own_branch(session, view, ForgeVerb::Release)?;
+    let release = || session.publisher(view)?.release(tag, notes);
+    match at_forge(session, view, ForgeVerb::Release, &(tag, notes), release)? {
+        Permitted::Done(url) => Ok(url),
+        Permitted::Forbidden(why) => Err(forbid(session, "release", &why)),
+    }
+}
+
+/// The project's forge, which also a run that builds no spec may read.
+fn connect(session: &Session) -> Result<Box<dyn Forge>> {
+    forge::connect(session.effects().repo(), &session.effects().config().forge)
+}
+
+/// Puts the stage's name before `text`. A comment is posted under the user's account, so it has to say who speaks.
+fn signed(session: &Session, text: &str) -> String {
+    format!("{}`{}` stage:\n\n{text}", forge::SIGNATURE, session.stage().name)
+}
+
+fn require_own_branch(session: &Session, view: &mut View, verb: ForgeVerb) -> Result<(), Refused> {
+    view.flush()?;
+    if session.is_on_spec_branch() {
+        Ok(())
+    } else {
+        Err(forbid(session, verb.as_str(), "it is not running on a spec's branch"))
+    }
+}
+
+fn require_publishable(session: &Session, view: &mut View, verb: ForgeVerb) -> Result<(), Refused> {
+    require_own_branch(session, view, verb)?;
+    match session.meter().excuse(|| session.publisher(view)?.objection())? {
+        Some(why) => Err(forbid(session, "publish the branch", &why)),
+        None => Ok(()),
+    }
+}
+
+fn forbid(session: &Session, action: &str, why: &str) -> Refused {
+    let stage = &session.stage().name;
+    Refused::Denied(Error::new(ErrorKind::Denied, format!("stage `{stage}` may not {action}: {why}")))
+}
+
+/// Journals one call. The forge's refusals and outages are journaled too, and are for the stage to handle.
+fn at_forge<T: Serialize + DeserializeOwned>(
+    session: &Session,
+    view: &View,
+    verb: ForgeVerb,
+    request: &impl Serialize,
+    call: impl FnOnce() -> Result<T>,
+) -> Result<T, Refused> {
+    session.observe_fallible(view, &format!("forge-{}", verb.as_str()), request, call)
 }

@@ -2,83 +2,115 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::resending::is_unsafe_to_repeat;
-use super::{Refused, Session};
-use crate::base::{Digest, Error, ErrorKind, lock};
-use crate::net::{self, Origin};
+use super::asking::answer_at;
+use super::{Effects, Refused, Session, is_yes};
+use crate::base::text::clip;
+use crate::base::{Digest, Error, ErrorKind, Result};
+use crate::config::Secret;
+use crate::journal::Question;
+use crate::net::{Request, Response};
+use crate::policy::HttpOrigin;
 use crate::sandbox::contract::HttpRequest;
 use crate::view::View;
 
+/// A response, as the journal holds it.
 #[derive(Serialize, Deserialize)]
-pub struct HttpResponse {
+pub(super) struct HttpResponse {
     pub status: u16,
     pub headers: Vec<(String, String)>,
     #[serde(with = "hex")]
     pub body: Vec<u8>,
 }
 
-impl Session {
-    pub fn http(
-        &mut self,
-        view: &View,
-        origin: &Origin,
-        asked: HttpRequest,
-    ) -> Result<HttpResponse, Refused> {
-        let HttpRequest { method, url, mut headers, secrets: names, body } = asked;
-        let config = lock(&self.effects).config.clone();
-        let mut secrets = Vec::new();
-        for name in &names {
-            let secret = config.secrets.get(name.as_str());
-            let secret = secret
-                .ok_or_else(|| Refused::Invalid(format!("there is no [secrets.{name}] in the config")))?;
-            if secret.origin != *origin {
-                let why = format!(
-                    "stage `{}` may not send the secret `{name}` to {origin}: it is for {}",
-                    self.stage.name, secret.origin
-                );
-                return Err(Refused::Denied(Error::new(ErrorKind::Denied, why)));
-            }
-            headers.retain(|(header, _)| !header.eq_ignore_ascii_case(&secret.header));
-            secrets.push((name, secret));
-        }
-
-        let request = net::Request { headers, body, ..net::Request::new(&method, url) };
-        let described = (&request.method, &request.url, &request.headers, &names, Digest::of(&request.body));
-        let may_send = self.meter.excuse(|| lock(&self.effects).may_send(&request))?;
-        let (key, step) = (lock(&self.effects).next_key(), self.step.clone());
-        self.observe_fallible(view, "http", &described, |run| {
-            if !may_send {
-                return Err(Error::failed(
-                    "the request was cut off, may have arrived, and was not sent again",
-                ));
-            }
-            if is_unsafe_to_repeat(&request) {
-                run.journal.intend_once(key, "http", step.as_str())?;
-            }
-            if let Some(mock_effects) = &run.ui.mock_effects {
-                return mock_effects
-                    .send(&request)
-                    .map(|net::Response { status, headers, body }| HttpResponse { status, headers, body });
-            }
-            let values = secrets.iter().map(|(_, secret)| secret.value()).collect::<Result<Vec<_>, _>>()?;
-            let add = |request: net::Request,
-                       ((_, secret), value): (&(_, &crate::config::Secret), &String)| {
-                request.header(&secret.header, format!("{}{value}", secret.prefix))
-            };
-            let net::Response { status, mut headers, mut body } =
-                secrets.iter().zip(&values).fold(request.clone(), add).send()?;
-            for ((name, _), value) in secrets.iter().zip(&values) {
-                let label = format!("[{name}]");
-                headers.iter_mut().for_each(|(_, text)| *text = text.replace(value, &label));
-                body = replace(&body, value.as_bytes(), label.as_bytes());
-            }
-            Ok(HttpResponse { status, headers, body })
-        })
+pub(super) fn send(
+    session: &Session,
+    view: &View,
+    origin: &HttpOrigin,
+    asked: HttpRequest,
+) -> Result<HttpResponse, Refused> {
+    let HttpRequest { method, url, mut headers, secrets: names, body } = asked;
+    let mut secrets = Vec::new();
+    for name in &names {
+        let secret = allowed_secret(session, name, origin)?;
+        headers.retain(|(header, _)| !header.eq_ignore_ascii_case(&secret.header));
+        secrets.push((name.as_str(), secret));
     }
+
+    let effects = session.effects();
+    let request = Request { headers, body, ..Request::new(&method, url) };
+    let described = (&request.method, &request.url, &request.headers, &names, Digest::of(&request.body));
+    let may_send = session.meter().excuse(|| may_send(effects, &request))?;
+    let key = effects.log().next_key();
+    session.observe_fallible(view, "http", &described, || {
+        if !may_send {
+            return Err(Error::failed("the request was cut off, may have arrived, and was not sent again"));
+        }
+        if is_unsafe_to_repeat(&request) {
+            effects.log().record_intent(key, "http", session.step().as_str())?;
+        }
+        let Response { status, headers, body } = match &effects.ui().mock_effects {
+            Some(mock_effects) => mock_effects.send(&request)?,
+            None => send_with_secrets(request.clone(), &secrets)?,
+        };
+        Ok(HttpResponse { status, headers, body })
+    })
+}
+
+/// The secret `name`, if it may be sent to `origin`.
+fn allowed_secret<'a>(session: &'a Session, name: &str, origin: &HttpOrigin) -> Result<&'a Secret, Refused> {
+    let Some(secret) = session.effects().config().secrets.get(name) else {
+        return Err(Refused::Invalid(format!("there is no [secrets.{name}] in the config")));
+    };
+    if secret.origin != *origin {
+        let stage = &session.stage().name;
+        let why = format!(
+            "stage `{stage}` may not send the secret `{name}` to {origin}: it is for {}",
+            secret.origin
+        );
+        return Err(Refused::Denied(Error::new(ErrorKind::Denied, why)));
+    }
+    Ok(secret)
+}
+
+/// Adds each secret's header to the request, and puts the secret's name wherever the response repeats its value.
+fn send_with_secrets(mut request: Request, secrets: &[(&str, &Secret)]) -> Result<Response> {
+    let mut values = Vec::new();
+    for (name, secret) in secrets {
+        let value = secret.value()?;
+        request = request.header(&secret.header, format!("{}{value}", secret.prefix));
+        values.push((value, format!("[{name}]")));
+    }
+    let mut response = request.send()?;
+    for (value, label) in values {
+        for (_, text) in &mut response.headers {
+            *text = text.replace(&value, &label);
+        }
+        response.body = replace(&response.body, value.as_bytes(), label.as_bytes());
+    }
+    Ok(response)
+}
+
+/// HTTP promises that repeating any other method does no more than sending it once.
+fn is_unsafe_to_repeat(request: &Request) -> bool {
+    matches!(request.method.as_str(), "POST" | "PATCH")
+}
+
+/// Whether `request`, which is the next effect, may be sent. If a crash cut it off before and it is unsafe to repeat,
+/// the person is asked, since only they can know whether it arrived.
+fn may_send(effects: &Effects, request: &Request) -> Result<bool> {
+    let log = effects.log();
+    let was_cut_off = log.has_begun_next_effect() && !log.has_next_effect();
+    if !was_cut_off || !is_unsafe_to_repeat(request) {
+        return Ok(true);
+    }
+    let url = clip(&request.url, 300);
+    let text = format!("a {} to {url} was cut off, and may have arrived. Send it again?", request.method);
+    Ok(is_yes(&answer_at(effects, log.next_key(), &Question::yes_or_no(text))?))
 }
 
 fn replace(bytes: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {
-    let (mut replaced, mut from) = (Vec::new(), 0);
+    let mut replaced = Vec::new();
+    let mut from = 0;
     for at in memchr::memmem::find_iter(bytes, old) {
         replaced.extend([&bytes[from..at], new].concat());
         from = at + old.len();

@@ -2,22 +2,36 @@
 
 use std::cell::RefCell;
 
-use super::children::{Launch, redact};
-use super::{AgentCall, Effects};
+use super::Ui;
+use super::asking::AgentCall;
+use super::children::{self, ChildCommand, redact};
 use crate::agent::{Finished, Invocation, Launcher};
 use crate::base::{Result, files};
 use crate::config::{Agent, ChildPermissions};
 use crate::confine::Enforced;
 use crate::process::{Stream, Tail};
-use crate::repo::Worktree;
+use crate::repo::{Repo, Worktree};
 
 pub(super) struct AgentLauncher<'a> {
-    pub effects: &'a Effects,
-    pub call: &'a AgentCall<'a>,
-    pub settings: &'a Agent,
-    pub worktree: &'a Worktree,
-    /// What the last program was given.
-    pub given: RefCell<ChildPermissions>,
+    repo: &'a Repo,
+    ui: &'a Ui,
+    call: &'a AgentCall<'a>,
+    settings: &'a Agent,
+    worktree: &'a Worktree,
+    /// The permissions of the last program that was started, whose values are redacted from its output.
+    given: RefCell<ChildPermissions>,
+}
+
+impl<'a> AgentLauncher<'a> {
+    pub fn new(
+        repo: &'a Repo,
+        ui: &'a Ui,
+        call: &'a AgentCall<'a>,
+        settings: &'a Agent,
+        worktree: &'a Worktree,
+    ) -> Self {
+        Self { repo, ui, call, settings, worktree, given: RefCell::default() }
+    }
 }
 
 impl Launcher for AgentLauncher<'_> {
@@ -25,12 +39,13 @@ impl Launcher for AgentLauncher<'_> {
         let Invocation { mut argv, own_words, stdin, env, login, attachment } = invocation;
         let mut permissions = self.settings.permissions();
         permissions.env.splice(0..0, env);
-        // The program is the checkout's, never the branch's, and the agent sees just the files that make it up.
+        // A word that names a file is taken from the checkout, never from the branch, which the agent could edit.
+        // The confined agent gets to read just those files of the checkout.
         for (_, word) in
             argv.iter_mut().take(own_words).enumerate().filter(|(at, word)| *at > 0 || word.contains('/'))
         {
             let is_the_systems = word.starts_with("/usr/") || word.starts_with("/bin/");
-            let path = self.effects.repo().root.join(&*word).canonicalize().ok();
+            let path = self.repo.root.join(&*word).canonicalize().ok();
             if let Some(path) = path.filter(|path| path.is_file() && !is_the_systems) {
                 *word = path.to_string_lossy().into_owned();
                 permissions.files.push(word.clone());
@@ -47,20 +62,21 @@ impl Launcher for AgentLauncher<'_> {
 
         let mut stderr = Tail::new(8192);
         let tree = self.call.request.edits.then_some(self.call.tree);
-        let launch = Launch { worktree: self.worktree, tree, permissions: &permissions, argv, stdin, login };
-        let ending = self.effects.launch(launch, |stream, bytes| {
+        let command =
+            ChildCommand { worktree: self.worktree, tree, permissions: &permissions, argv, stdin, login };
+        let ending = children::run(self.repo, command, |stream, bytes| {
             if stream == Stream::Stdout { stdout(bytes) } else { stderr.push(bytes) }
         })?;
         Ok(Finished { exit_code: ending.code(), stderr: self.redact(stderr.text()) })
     }
 
     fn is_confined(&self) -> bool {
-        !matches!(self.effects.confinement(), Ok(Enforced::Nothing))
+        !matches!(children::confinement(self.repo), Ok(Enforced::Nothing))
     }
 
     fn progress(&self, text: &str) {
         let text = self.redact(text.replace(&format!("{}/", self.worktree.root.display()), ""));
-        (self.effects.ui.progress)(self.call.step, text.lines().next().unwrap_or_default());
+        (self.ui.progress)(self.call.step, text.lines().next().unwrap_or_default());
     }
 
     fn redact(&self, text: String) -> String {

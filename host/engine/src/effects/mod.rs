@@ -1,5 +1,5 @@
-//! Everything that a run does to the world passes through [`Effects::once`]: it is replayed if the
-//! journal has it, and otherwise recorded as intended, performed, and recorded as done.
+//! What a run does outside its own memory: it runs commands and agents, asks people, and calls the store and the
+//! forge. Each such effect of a run's steps goes through [`ReplayLog::once`], so that a resumed run doesn't repeat it.
 
 mod advice;
 mod asking;
@@ -15,228 +15,200 @@ mod ci_triggers;
 mod ci_wait;
 mod commands;
 mod dev;
-mod earned;
 mod forge_calls;
+mod guards;
 mod http_calls;
+mod kept;
 mod launcher;
 mod publishing;
 mod pull_body;
-mod resending;
+mod replay;
+mod required_evidence;
 mod review;
 mod session;
+mod spec_build;
 mod spec_calls;
-mod spec_context;
 mod spending;
 mod store_guard;
-mod workshop;
+mod ui;
+mod worktrees;
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-pub use asking::{AgentCall, choose_backend, no_backend_error, parked_error};
+pub use asking::{AgentOptions, ask_person, choose_backend, confirm, is_yes, no_backend_error, signed_yes};
 pub use base::{base_of, fork_point_of, refuse_dropped_commits};
 pub use change_set::{ChangeSet, Classifier, Span, as_commit};
 pub use ci_wait::pull_of;
-pub use commands::Ran;
-pub use dev::{dev_worktree, stop_dev};
-pub use earned::{Evidence, RequiredEvidence, verified_receipts};
+pub use commands::{CommandRunner, Ran};
+pub use dev::{Deployed, deploy, dev_worktree, stop_dev};
+pub use guards::{broken_rule, has_rules};
+pub use kept::{keep, kept_ref};
+pub use publishing::Publisher;
+pub use replay::{ReplayLog, parked_error};
+pub use required_evidence::{Evidence, RequiredEvidence, verified_receipts};
 pub use review::{OpenReview, ReviewScope};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-pub use session::Session;
-pub use spec_context::{SpecContext, worktree_names};
+pub use session::{Session, SessionSetup, SessionSummary};
+pub use spec_build::{SpecBuild, SpecContext, is_committed};
 pub use spending::{Spending, Spent};
 pub use store_guard::restore_store;
-pub use workshop::{changed_by_hand, clear_away, keep, kept_ref};
+pub use ui::{MockEffects, Ui};
+pub use worktrees::{Worktrees, changed_by_hand, clear_away, worktree_names};
 
 use crate::base::{Digest, Error, Result};
-use crate::config::{Backend, Config};
-use crate::journal::{Journal, Key, Question, Record, runs};
-use crate::policy::Name;
-use crate::repo::{ObjectId, Repo, Snapshots, commit};
+use crate::config::Config;
+use crate::evidence::Subject;
+use crate::gate::Ledger;
+use crate::journal::{Journal, runs};
+use crate::repo::{ObjectId, Repo, Snapshots};
 use crate::sandbox::Refused;
+use crate::store::{Spec, SpecId, Store};
+use crate::view::Tree;
 
-const FIRST_HOST_STEP: u32 = 1_000_000_000;
-const HOST_STEPS_EACH: u32 = 10;
-
-/// One run's dealings with the world.
-pub struct Effects {
-    pub journal: Journal,
-    pub config: Arc<Config>,
-    pub ui: Ui,
-    /// For every stage, over the config.
-    pub forced_backend: Option<Backend>,
-    pub is_attended: bool,
-    pub worktree: Workplace,
-    /// The one where proofs run. No agent works there, so none can rig what git ignores.
-    pub bench: String,
-    /// Set in a run that builds a spec.
-    pub spec_context: Option<SpecContext>,
-    /// The spec that a run on no branch is about.
-    pub about: Option<crate::store::SpecId>,
-    pub spending: Option<Arc<Spending>>,
-    pub is_in_scratch: bool,
-    /// Set while the reviewer runs.
-    pub review: Option<OpenReview>,
-    /// The commit whose history this run has scanned for secrets. No other is pushed or merged.
-    pub scanned: Option<ObjectId>,
-    snapshots: Arc<Snapshots>,
-    /// The last effect that was begun.
-    cursor: Key,
-    pinned: HashSet<ObjectId>,
-}
-
-/// Where stages' commands and agents work.
-pub enum Workplace {
-    /// The spec's own worktree, which its person may work in too.
-    Spec,
-    /// A copy of the tree with this name, which goes with the run.
-    Copy(String),
-}
-
-type Hook<T> = Arc<dyn Fn(&Name, &str) -> T + Send + Sync>;
-type Asker = Arc<dyn Fn(&Question) -> Result<String> + Send + Sync>;
-
-/// Whoever is watching the run.
+/// The parts through which one run acts. Only the log changes, and clones share it.
 #[derive(Clone)]
-pub struct Ui {
-    pub progress: Hook<()>,
-    pub note: Arc<dyn Fn(&str) + Send + Sync>,
-    /// `None` with nobody at a terminal.
-    pub ask: Option<Asker>,
-    pub mock_effects: Option<Arc<dyn MockEffects>>,
+pub struct Effects {
+    log: Arc<ReplayLog>,
+    config: Arc<Config>,
+    ui: Ui,
+    worktrees: Worktrees,
+    commands: CommandRunner,
+    agents: AgentOptions,
+    build: Option<SpecBuild>,
+    /// The spec that is being built, or else the one that the run is about.
+    spec: Option<SpecId>,
 }
 
-/// Answers a stage's commands and requests in place of the world, for `stage test`. No proof goes by it.
-pub trait MockEffects: Send + Sync {
-    fn run(&self, name: &Name, args: &[String]) -> Result<Ran>;
-    fn send(&self, request: &crate::net::Request) -> Result<crate::net::Response>;
+/// What a run is for, which decides its spec and its worktrees.
+pub enum Purpose {
+    Build(SpecContext),
+    /// A check of the checkout. Its worktree for commands stays, so that the next check finds what they have built.
+    Check,
+    Other,
 }
 
 impl Effects {
-    pub fn new(journal: Journal, config: Arc<Config>, snapshots: Arc<Snapshots>, ui: Ui) -> Self {
+    /// `about` is the spec of a run that builds none.
+    pub fn new(
+        journal: Journal,
+        config: Arc<Config>,
+        snapshots: Arc<Snapshots>,
+        ui: Ui,
+        agents: AgentOptions,
+        purpose: Purpose,
+        about: Option<SpecId>,
+    ) -> Self {
+        let repo = &snapshots.repo;
+        let run = journal.header.id.clone();
+        let check_worktree = match &purpose {
+            Purpose::Build(context) => worktree_names(&context.spec).1,
+            Purpose::Check => {
+                format!("check-{}", Digest::of(repo.root.as_os_str().as_encoded_bytes()).short())
+            }
+            Purpose::Other => format!("{run}-proofs"),
+        };
+        let build = match purpose {
+            Purpose::Build(context) => Some(SpecBuild::new(context, repo.clone(), config.clone())),
+            Purpose::Check | Purpose::Other => None,
+        };
+        let built_spec = build.as_ref().map(|build| build.id().clone());
         Self {
-            worktree: Workplace::Copy(journal.header.id.to_string()),
-            bench: format!("{}-proofs", journal.header.id),
-            journal,
+            log: Arc::new(ReplayLog::new(repo.clone(), journal)),
+            commands: CommandRunner::new(config.clone(), snapshots.clone(), ui.clone(), check_worktree),
+            worktrees: Worktrees::new(snapshots, run, ui.clone(), built_spec.clone()),
+            spec: built_spec.or(about),
             config,
             ui,
-            forced_backend: None,
-            is_attended: false,
-            spec_context: None,
-            about: None,
-            spending: None,
-            is_in_scratch: false,
-            review: None,
-            scanned: None,
-            snapshots,
-            cursor: Key::default(),
-            pinned: HashSet::new(),
+            agents,
+            build,
         }
+    }
+
+    /// The same effects, with commands and agents at work in a throwaway copy of the tree that is called `name`.
+    pub fn in_scratch(&self, name: String) -> Self {
+        Self { worktrees: self.worktrees.in_scratch(name), ..self.clone() }
+    }
+
+    pub fn log(&self) -> &Arc<ReplayLog> {
+        &self.log
+    }
+
+    pub fn config(&self) -> &Arc<Config> {
+        &self.config
     }
 
     pub fn repo(&self) -> &Repo {
-        &self.snapshots.repo
+        &self.worktrees.snapshots().repo
     }
 
-    /// Moves on to the next step, and gives the key of its result.
-    pub fn begin_step(&mut self) -> Key {
-        self.cursor = Key(self.cursor.0 + 1, 0);
-        self.cursor
+    pub fn ui(&self) -> &Ui {
+        &self.ui
     }
 
-    /// Whether the journal has the result of the step that begins next.
-    pub fn has_taken_next_step(&self) -> bool {
-        self.journal.has_done(Key(self.cursor.0 + 1, 0))
+    pub fn worktrees(&self) -> &Worktrees {
+        &self.worktrees
     }
 
-    /// Begins the steps that the host puts before one of the route's. They are numbered apart, so that a replay
-    /// finds the route's own steps whether or not it needs these. Gives what [`Self::end_host_steps`] takes.
-    pub fn begin_host_steps(&mut self) -> Key {
-        let apart = Key(FIRST_HOST_STEP + self.cursor.0 * HOST_STEPS_EACH, 0);
-        std::mem::replace(&mut self.cursor, apart)
+    pub fn commands(&self) -> &CommandRunner {
+        &self.commands
     }
 
-    pub fn end_host_steps(&mut self, cursor: Key) {
-        self.cursor = cursor;
+    pub fn agents(&self) -> &AgentOptions {
+        &self.agents
     }
 
-    pub fn next_key(&self) -> Key {
-        Key(self.cursor.0, self.cursor.1 + 1)
+    pub fn builds_a_spec(&self) -> bool {
+        self.build.is_some()
     }
 
-    /// Does `perform` unless it has been done. `request` has to hold all that decides what it does.
-    pub fn once<T: Serialize + DeserializeOwned>(
-        &mut self,
-        kind: &str,
-        about: &str,
-        request: &impl Serialize,
-        perform: impl FnOnce(&mut Self, Key) -> Result<T>,
-    ) -> Result<T> {
-        let key = self.next_key();
-        self.cursor = key;
-        let request = Digest::of_json(&(kind, about, request));
-        if let Some(result) = self.recorded(key, request)? {
-            return Ok(result);
+    /// The spec that the run builds. An error in a run that builds none.
+    pub fn build(&self) -> Result<&SpecBuild> {
+        self.build
+            .as_ref()
+            .ok_or_else(|| Error::input("this run builds no spec, so it has no branch or pull request"))
+    }
+
+    /// The id of the spec that stages see as the run's own.
+    pub fn spec_id(&self) -> Option<&SpecId> {
+        self.spec.as_ref()
+    }
+
+    /// The spec that stages see as the run's own, as the store has it now.
+    pub fn spec(&self) -> Result<Option<Spec>> {
+        self.spec.as_ref().map_or(Ok(None), |id| Store::new(self.repo()).spec(id))
+    }
+
+    /// What a receipt for `tree` is filed under.
+    pub fn subject(&self, tree: &Tree) -> Result<Subject> {
+        spec_build::subject_of(tree, self.spec()?.as_ref())
+    }
+
+    /// The answers given at the spec's gates. Empty in a run that builds no spec.
+    pub fn ledger(&self) -> Result<Ledger> {
+        self.build.as_ref().map_or_else(|| Ok(Ledger::default()), SpecBuild::ledger)
+    }
+
+    /// Calls `classify` with the classifier of this run's changes.
+    pub fn classify<T>(&self, classify: impl FnOnce(Classifier<'_>) -> Result<T>) -> Result<T> {
+        match &self.build {
+            Some(build) => build.classify(classify),
+            None => classify(Classifier { repo: self.repo(), config: &self.config, spec: None }),
         }
-        if self.journal.waiting().is_none_or(|(parked, _)| *parked != key)
-            && self.journal.answer(key).is_none()
-        {
-            self.journal.append(Record::Intent { key, kind: kind.into(), about: about.into() })?;
-        }
-        let result = perform(self, key)?;
-        self.record(key, kind, request, &result)?;
-        Ok(result)
     }
 
-    pub fn recorded<T: DeserializeOwned>(&mut self, key: Key, request: Digest) -> Result<Option<T>> {
-        let Some((recorded, result)) = self.journal.take_done(key) else { return Ok(None) };
-        let result = serde_json::from_value(result).ok().filter(|_| recorded == request);
-        result.map(Some).ok_or_else(|| {
-            let id = &self.journal.header.id;
-            Error::failed(format!(
-                "run {id} can't be replayed: at step {}, it now asks for something other than it did",
-                key.0
-            ))
-            .hint(format!(
-                "a stage has to act the same on the same input; `stagekeep cancel {id}` keeps the work so far"
-            ))
-        })
+    pub fn change_set_of(&self, span: &Span) -> Result<ChangeSet> {
+        self.classify(|classifier| classifier.change_set(span))
     }
 
-    pub fn record(&mut self, key: Key, kind: &str, request: Digest, result: &impl Serialize) -> Result<()> {
-        self.journal.append(Record::Done {
-            key,
-            kind: kind.into(),
-            request,
-            result: serde_json::json!(result),
-        })
-    }
-
-    /// Keeps `git gc` from a snapshot, and a commit, that the journal is about to name.
-    pub fn pin(&mut self, tree: &ObjectId, head: Option<&ObjectId>) -> Result<()> {
-        for id in std::iter::once(tree).chain(head) {
-            if self.journal.is_durable() && self.pinned.insert(id.clone()) {
-                commit::set_ref(
-                    self.repo(),
-                    &format!("{}/{id}", workshop::pins(&self.journal.header.id)),
-                    id,
-                )?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Notes where the run's work stands, for `cancel`, which may have no readable journal to go by.
-    pub fn note_position(
+    /// Saves which snapshot and commit hold the run's work, for `cancel`, which may have no readable journal to go by.
+    pub fn save_position(
         &self,
         tree: &ObjectId,
         head: Option<&ObjectId>,
         is_between_steps: bool,
     ) -> Result<()> {
-        if self.is_in_scratch || !self.journal.is_durable() {
+        if self.worktrees.is_scratch() || !self.log.is_durable() {
             return Ok(());
         }
-        runs::set_position(self.repo(), &self.journal.header.id, tree, head, is_between_steps)
+        runs::set_position(self.repo(), self.log.run(), tree, head, is_between_steps)
     }
 }

@@ -1,219 +1,267 @@
-//! Every way in which a run's commits leave this machine or reach the base, and what each needs first.
+//! Every way in which a run's commits leave this machine or reach the base, and what each way needs first.
 
-use super::spec_context::head_of;
-use super::{Effects, pull_body, refuse_dropped_commits};
+use serde::{Deserialize, Serialize};
+
+use super::spec_build::{NOT_COMMITTED, head_of};
+use super::{
+    Effects, Evidence, SpecBuild, broken_rule, confirm, is_committed, pull_body, refuse_dropped_commits,
+};
 use crate::base::{Digest, Error, Result, interrupt, now_s};
+use crate::config::Role;
 use crate::forge::{Consent, Facts, Mergeable, Permit, PullRequest};
 use crate::gate::Gate;
-use crate::journal::Question;
 use crate::repo::{ObjectId, RepoPath, branches, history};
-use crate::store::BuildState;
 use crate::view::Tree;
 
-const SETTLING_SECONDS: u32 = 15;
+/// How long a forge gets to work out whether a pull request can be merged.
+const MERGEABLE_WAIT_SECONDS: u32 = 15;
 
-impl Effects {
-    /// Why the branch may not leave this machine or be offered for merging. The person may be asked.
-    pub(super) fn objection_to_publishing(&mut self, tree: &Tree) -> Result<Option<String>> {
-        let (objection, question): (Option<String>, Option<(Digest, Vec<RepoPath>)>) =
-            self.once("evidence", "publish", &tree.id()?, |run, _| {
-                if run.only_updates_a_named_pull(tree)? {
-                    return Ok((run.unchecked(tree)?, None));
-                }
-                Ok((run.unproven(tree)?, run.unapproved(tree)?))
-            })?;
-        let Some((digest, paths)) = question.filter(|_| objection.is_none()) else { return Ok(objection) };
-        let build = self.build()?;
-        let text = format!(
-            "branch `{}` changes {}. Publish it?",
-            build.branch,
-            self.change_set(tree)?.with_reasons(&paths)
-        );
-        if self.ask_person(&Question::yes_or_no(text))? != "yes" {
-            let paths = paths.iter().map(RepoPath::as_str).collect::<Vec<_>>().join(", ");
-            return Err(Error::needs_person(format!("you refused the change to {paths}"))
-                .hint(format!("undo it in {}, and run again", build.worktree.display())));
-        }
-        BuildState::update(self.repo(), &build.spec, |build| build.allowed_places = Some(digest))
-            .map(|()| None)
+/// Publishes one tree of a spec's branch.
+pub struct Publisher<'a> {
+    effects: &'a Effects,
+    build: &'a SpecBuild,
+    tree: &'a Tree,
+    /// The commit whose history has been scanned for secrets. No other commit is pushed or merged.
+    scanned: Option<&'a ObjectId>,
+}
+
+/// The result of an action that the host's rules may forbid. The journal holds it, in the shape of a `Result`.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Permitted<T> {
+    #[serde(rename = "Ok")]
+    Done(T),
+    /// With the reason.
+    #[serde(rename = "Err")]
+    Forbidden(String),
+}
+
+/// The changed paths that need a person's yes, with a digest of those changes.
+type Unapproved = (Digest, Vec<RepoPath>);
+
+impl<'a> Publisher<'a> {
+    pub fn new(effects: &'a Effects, tree: &'a Tree, scanned: Option<&'a ObjectId>) -> Result<Self> {
+        Ok(Self { effects, build: effects.build()?, tree, scanned })
     }
 
-    /// Puts the branch under the claim, unless it changes a protected place and nobody has let that through. It fails
-    /// once another worker has taken over.
-    pub fn save_under_claim(&self, tree: &Tree) -> Result<()> {
-        let Some(lease) = &self.spec_context()?.lease else { return Ok(()) };
-        let (build, head) = (self.build()?, self.outgoing_head(tree)?);
-        if self.unapproved(tree)?.is_some() {
+    /// Why the branch may not leave this machine or be offered for merging. `None` if it may. The person is asked
+    /// about changes that need their yes.
+    pub(super) fn objection(&self) -> Result<Option<String>> {
+        let (objection, unapproved): (Option<String>, Option<Unapproved>) =
+            self.effects.log().once("evidence", "publish", &self.tree.id()?, |_| {
+                if self.only_updates_a_named_pull()? {
+                    return Ok((self.missing_checks()?, None));
+                }
+                Ok((self.missing_evidence()?, self.unapproved()?))
+            })?;
+        if objection.is_some() {
+            return Ok(objection);
+        }
+        let Some((digest, paths)) = unapproved else { return Ok(None) };
+        let state = self.build.state()?;
+        let changes = self.build.change_set(self.tree)?.with_reasons(&paths);
+        if !confirm(self.effects, format!("branch `{}` changes {changes}. Publish it?", state.branch))? {
+            let paths = paths.iter().map(RepoPath::as_str).collect::<Vec<_>>().join(", ");
+            return Err(Error::needs_person(format!("you refused the change to {paths}"))
+                .hint(format!("undo it in {}, and run again", state.worktree.display())));
+        }
+        self.build.update_state(|state| state.allowed_places = Some(digest))?;
+        Ok(None)
+    }
+
+    /// Under `--claim`, renews the claim and pushes the branch with it, so that another worker could carry on. A branch
+    /// with changes that need a person's yes is held back. An error once another worker has taken over.
+    pub fn save_under_claim(&self) -> Result<()> {
+        let Some(lease) = self.build.lease() else { return Ok(()) };
+        let state = self.build.state()?;
+        let head = self.outgoing_head()?;
+        if self.unapproved()?.is_some() {
             return lease.renew(|_| ());
         }
         lease.renew(|claim| {
-            (claim.work, claim.strikes, claim.held_back) = (Some(head.clone()), build.strikes, None);
-            (claim.is_planned, claim.decisions, claim.stages) =
-                (build.is_planned, build.decisions, build.stages);
+            claim.work = Some(head.clone());
+            claim.held_back = None;
+            claim.strikes = state.strikes;
+            claim.is_planned = state.is_planned;
+            claim.decisions = state.decisions;
+            claim.stages = state.stages;
         })?;
-        BuildState::update(self.repo(), &build.spec, |build| build.shared = Some(head.clone()))
+        self.build.update_state(|state| state.shared = Some(head.clone()))
     }
 
-    /// Pushes, and brings the evidence in an open pull request up to date.
-    pub(super) fn push(&self, tree: &Tree) -> Result<()> {
-        let (forge, build, head) = (&self.spec_context()?.forge, self.build()?, self.outgoing_head(tree)?);
-        self.save_under_claim(tree)?;
-        let before = self.pull()?.filter(PullRequest::is_open);
-        if before.as_ref().is_some_and(|pull| pull.is_from_fork) {
+    /// Pushes the branch, and brings the evidence in the text of its open pull request up to date.
+    pub(super) fn push(&self) -> Result<()> {
+        let branch = self.build.state()?.branch;
+        let head = self.outgoing_head()?;
+        self.save_under_claim()?;
+        let pull = self.build.pull()?.filter(PullRequest::is_open);
+        if pull.as_ref().is_some_and(|pull| pull.is_from_fork) {
             return Err(Error::failed("the pull request's branch is in someone else's repository"));
         }
-        if before.as_ref().is_none_or(|pull| pull.head != *head) {
-            BuildState::update(self.repo(), &build.spec, |build| build.pushed_at = Some(now_s()))?;
-            forge.push(&build.branch, head)?;
+        if pull.as_ref().is_none_or(|pull| pull.head != *head) {
+            self.build.update_state(|state| state.pushed_at = Some(now_s()))?;
+            self.build.forge().push(&branch, head)?;
         }
-        match before.and_then(|pull| Some((pull_body::summary_in(&pull.body)?, pull))) {
-            Some((summary, pull)) => self
-                .body(tree, &summary)
-                .and_then(|body| if body == pull.body { Ok(()) } else { forge.set_body(&pull, &body) }),
-            None => Ok(()),
-        }
-    }
-
-    /// It looks first, so doing it again opens no second one.
-    pub(super) fn open_pull(&self, tree: &Tree, title: &str, summary: &str) -> Result<Option<PullRequest>> {
-        let (forge, build) = (&self.spec_context()?.forge, self.build()?);
-        if self.pull()?.is_none_or(|pull| !pull.is_open()) {
-            self.spec_context()?.lease.iter().try_for_each(|lease| lease.renew(|_| ()))?;
-            forge.open(&build.branch, &build.base, title, &self.body(tree, summary)?)?;
-        }
-        self.pull()
-    }
-
-    /// The inner error is why there is no permit.
-    pub(super) fn merge(&self, tree: &Tree) -> Result<std::result::Result<Option<PullRequest>, String>> {
-        let spec_context = self.spec_context()?;
-        let mut pull = self.pull()?;
-        // After a push, a forge may call it mergeable before it starts to look.
-        for _ in 0..SETTLING_SECONDS {
-            if pull.as_ref().is_none_or(|pull| !pull.is_open() || pull.mergeable != Mergeable::Unknown) {
-                break;
+        if let Some(pull) = pull
+            && let Some(summary) = pull_body::summary_in(&pull.body)
+        {
+            let body = self.body(&summary)?;
+            if body != pull.body {
+                self.build.forge().set_body(&pull, &body)?;
             }
-            interrupt::sleep(std::time::Duration::from_secs(1))?;
-            pull = self.pull()?;
         }
-        let Some(pull) = pull else { return Ok(Err("there is no pull request".into())) };
+        Ok(())
+    }
+
+    /// Opens the branch's pull request, unless one is open already.
+    pub(super) fn open_pull(&self, title: &str, summary: &str) -> Result<PullRequest> {
+        let state = self.build.state()?;
+        if self.build.pull()?.is_none_or(|pull| !pull.is_open()) {
+            if let Some(lease) = self.build.lease() {
+                lease.renew(|_| ())?;
+            }
+            self.build.forge().open(&state.branch, &state.base, title, &self.body(summary)?)?;
+        }
+        self.build.existing_pull()
+    }
+
+    pub(super) fn merge(&self) -> Result<Permitted<PullRequest>> {
+        let Some(pull) = self.pull_once_judged()? else {
+            return Ok(Permitted::Forbidden("there is no pull request".into()));
+        };
         if pull.merge_commit.is_some() {
-            return Ok(Ok(Some(pull)));
+            return Ok(Permitted::Done(pull));
         }
-        let (build, changes) = (self.build()?, self.change_set(tree)?);
-        let unproven = if build.has_spec { self.unproven(tree)? } else { self.unchecked(tree)? };
+        let state = self.build.state()?;
+        let consent = self.build.consent();
+        let changes = self.build.change_set(self.tree)?;
+        let mut unproven = if state.has_spec { self.missing_evidence()? } else { self.missing_checks()? };
         // Naming someone else's pull request is a yes to all of it. A spec's branch may have grown since it was read.
-        let must_ask =
-            (build.has_spec || spec_context.consent != Consent::Named) && self.unapproved(tree)?.is_some();
-        let unproven = unproven
-            .or(must_ask.then(|| "it changes a protected place, and nobody has let that through".into()));
-        let head = self.outgoing_head(tree)?;
-        // The merge ends with the worktree's removal, so it stops for a person who has begun to work there.
-        self.worktree_holding(tree)?;
+        if (state.has_spec || consent != Consent::Named) && self.unapproved()?.is_some() {
+            unproven.get_or_insert("it changes a protected place, and nobody has let that through".into());
+        }
+        let head = self.outgoing_head()?;
+        // The worktree is removed after the merge, so this stops the merge if a person has begun to work there.
+        self.effects.worktrees().holding(self.tree)?;
         match Permit::issue(
             pull,
-            Facts {
-                consent: spec_context.consent,
-                head,
-                base: &build.base,
-                unproven,
-                pinned: &changes.pinned(),
-            },
+            Facts { consent, head, base: &state.base, unproven, pinned: &changes.pinned() },
         ) {
-            Ok(permit) => spec_context.forge.merge(&permit).and_then(|()| self.pull()).map(Ok),
-            Err(why) => Ok(Err(why)),
+            Ok(permit) => {
+                self.build.forge().merge(&permit)?;
+                self.build.existing_pull().map(Permitted::Done)
+            }
+            Err(why) => Ok(Permitted::Forbidden(why)),
         }
     }
 
-    /// The inner error is why it may not.
-    pub(super) fn release(&self, tag: &str, notes: &str) -> Result<std::result::Result<String, String>> {
-        let spec_context = self.spec_context()?;
-        if spec_context.consent == Consent::None {
-            return Ok(Err("nobody consented to a merge".into()));
+    /// Tags the merge and makes the forge's release. Gives the release's URL.
+    pub(super) fn release(&self, tag: &str, notes: &str) -> Result<Permitted<String>> {
+        if self.build.consent() == Consent::None {
+            return Ok(Permitted::Forbidden("nobody consented to a merge".into()));
         }
-        let ledger = self.ledger()?;
-        if ledger.is_gated()
-            && (ledger.release.tag.as_deref() != Some(tag)
-                || !ledger.approvals.contains_key(Gate::Release.as_str()))
-        {
-            return Ok(Err(format!("nobody has said yes to `Release?` for the tag `{tag}`")));
+        let ledger = self.build.ledger()?;
+        let is_approved = ledger.release.tag.as_deref() == Some(tag)
+            && ledger.approvals.contains_key(Gate::Release.as_str());
+        if ledger.is_gated() && !is_approved {
+            return Ok(Permitted::Forbidden(format!(
+                "nobody has said yes to `Release?` for the tag `{tag}`"
+            )));
         }
-        let Some((merge, base)) = self.pull()?.and_then(|pull| Some((pull.merge_commit?, pull.base))) else {
-            return Ok(Err("the pull request is not merged".into()));
+        let Some(PullRequest { merge_commit: Some(merge), base, .. }) = self.build.pull()? else {
+            return Ok(Permitted::Forbidden("the pull request is not merged".into()));
         };
-        spec_context.forge.fetch(&base)?;
-        spec_context.forge.release(tag, &merge, notes).map(Ok)
+        self.build.forge().fetch(&base)?;
+        self.build.forge().release(tag, &merge, notes).map(Permitted::Done)
     }
 
-    fn unproven(&self, tree: &Tree) -> Result<Option<String>> {
-        let ledger = self.ledger()?;
-        if ledger.is_gated()
-            && !ledger.has_opened(Gate::Release, &self.subject(tree)?, self.basis(tree)?, &self.config.gates)
-        {
-            return Ok(Some("nobody has said yes to `Release?` for this tree".into()));
+    /// The pull request, once the forge has worked out whether it can be merged, which takes a moment after a push.
+    fn pull_once_judged(&self) -> Result<Option<PullRequest>> {
+        for _ in 0..MERGEABLE_WAIT_SECONDS {
+            match self.build.pull()? {
+                Some(pull) if pull.is_open() && pull.mergeable == Mergeable::Unknown => {
+                    interrupt::sleep(std::time::Duration::from_secs(1))?;
+                }
+                judged => return Ok(judged),
+            }
         }
-        if self.spec()?.is_some_and(|spec| !spec.is_finished()) {
+        self.build.pull()
+    }
+
+    /// The first thing that a spec's branch lacks before it may be published, in words.
+    fn missing_evidence(&self) -> Result<Option<String>> {
+        let ledger = self.build.ledger()?;
+        if ledger.is_gated() {
+            let subject = self.effects.subject(self.tree)?;
+            let basis = self.build.basis(self.tree)?;
+            if !ledger.has_opened(Gate::Release, &subject, basis, &self.effects.config().gates) {
+                return Ok(Some("nobody has said yes to `Release?` for this tree".into()));
+            }
+        }
+        if self.build.spec()?.is_some_and(|spec| !spec.is_finished()) {
             return Ok(Some("the spec has tasks that are not done".into()));
         }
-        Ok(self.earned(tree)?.err().or(self.broken_rule(&self.change_set(tree)?)?))
+        match self.build.evidence(self.tree)? {
+            Evidence::Missing(why) => Ok(Some(why)),
+            Evidence::Complete(_) => self.broken_rule(),
+        }
+    }
+
+    /// The same for a pull request with no spec. That needs no review, since a person has named it.
+    fn missing_checks(&self) -> Result<Option<String>> {
+        if !is_committed(self.tree)? {
+            return Ok(Some(NOT_COMMITTED.into()));
+        }
+        let required = self.build.required_evidence(self.tree)?;
+        match required.check_receipts(self.effects.repo(), &self.effects.subject(self.tree)?) {
+            Err(why) => Ok(Some(why)),
+            Ok(_) => self.broken_rule(),
+        }
+    }
+
+    fn broken_rule(&self) -> Result<Option<String>> {
+        Ok(broken_rule(self.effects.config(), &self.build.ledger()?, &self.build.change_set(self.tree)?))
     }
 
     /// Whether the run has only merged the base into a pull request that has no spec, and that the person named.
-    fn only_updates_a_named_pull(&self, tree: &Tree) -> Result<bool> {
-        if self.build()?.has_spec || self.spec_context()?.consent != Consent::Named {
+    fn only_updates_a_named_pull(&self) -> Result<bool> {
+        if self.build.state()?.has_spec || self.build.consent() != Consent::Named {
             return Ok(false);
         }
-        let (repo, Some(pull), Some(base)) = (self.repo(), self.pull()?, self.base()?) else {
-            return Ok(false);
-        };
-        Ok(branches::merged_tree(repo, &pull.head, &base)? == Ok(history::tree_of(repo, head_of(tree)?)?))
-    }
-
-    /// What a pull request with no spec lacks. The person who names it stands for its review.
-    fn unchecked(&self, tree: &Tree) -> Result<Option<String>> {
-        if !self.is_committed(tree)? {
-            return Ok(Some("the tree has changes that are not committed".into()));
-        }
-        let unchecked = self.required(tree)?.check_receipts(self.repo(), &self.subject(tree)?).err();
-        Ok(unchecked.or(self.broken_rule(&self.change_set(tree)?)?))
+        let (Some(pull), Some(base)) = (self.build.pull()?, self.build.base()?) else { return Ok(false) };
+        let repo = self.effects.repo();
+        Ok(branches::merged_tree(repo, &pull.head, &base)?
+            == Ok(history::tree_of(repo, head_of(self.tree)?)?))
     }
 
     /// The commit to push or merge, once it is known to hold no secret and nothing that the base has dropped.
-    fn outgoing_head<'a>(&self, tree: &'a Tree) -> Result<&'a ObjectId> {
-        let head = head_of(tree)?;
-        if self.scanned.as_ref() != Some(head) {
+    fn outgoing_head(&self) -> Result<&'a ObjectId> {
+        let head = head_of(self.tree)?;
+        if self.scanned != Some(head) {
             return Err(Error::failed(format!("commit {} has not been scanned for secrets", head.short())));
         }
-        refuse_dropped_commits(self.repo(), &*self.spec_context()?.forge, &self.build()?, head)?;
+        refuse_dropped_commits(self.effects.repo(), self.build.forge(), &self.build.state()?, head)?;
         Ok(head)
     }
 
-    fn unseen(&self, tree: &Tree) -> Result<Vec<RepoPath>> {
-        Ok(self.required(tree)?.unseen(self.repo(), &self.subject(tree)?))
+    /// The changes that need a person's yes and don't have it: protected paths, and what the reviewer could not see.
+    fn unapproved(&self) -> Result<Option<Unapproved>> {
+        let required = self.build.required_evidence(self.tree)?;
+        let unseen = required.unseen(self.effects.repo(), &self.effects.subject(self.tree)?);
+        Ok(self.build.change_set(self.tree)?.unapproved(&unseen, self.build.state()?.allowed_places))
     }
 
-    /// The changes that need a person's yes, and don't have it.
-    fn unapproved(&self, tree: &Tree) -> Result<Option<(Digest, Vec<RepoPath>)>> {
-        Ok(self.change_set(tree)?.unapproved(&self.unseen(tree)?, self.build()?.allowed_places))
-    }
-
-    fn body(&self, tree: &Tree, summary: &str) -> Result<String> {
-        let mut build = self.build()?;
-        build.stages.extend(
-            self.journal
-                .header
-                .config
-                .programs
-                .iter()
-                .filter(|(name, _)| **name == self.config.stage_for(crate::config::Role::PullOpener))
-                .map(|(name, digest)| (name.clone(), *digest)),
-        );
-        Ok(pull_body::compose(
-            summary,
-            &build,
-            &self.change_set(tree)?,
-            &self.earned(tree)?.unwrap_or_default(),
-            &self.ledger()?,
-        ))
+    fn body(&self, summary: &str) -> Result<String> {
+        let mut state = self.build.state()?;
+        // The stage that opens the pull request has not finished yet, so the build's state doesn't list it.
+        let opener = self.effects.config().stage_for(Role::PullOpener);
+        if let Some(digest) = self.effects.log().header().config.programs.get(&opener) {
+            state.stages.insert(opener, *digest);
+        }
+        let receipts = match self.build.evidence(self.tree)? {
+            Evidence::Complete(receipts) => receipts,
+            Evidence::Missing(_) => Vec::new(),
+        };
+        let changes = self.build.change_set(self.tree)?;
+        Ok(pull_body::compose(summary, &state, &changes, &receipts, &self.build.ledger()?))
     }
 }

@@ -9,7 +9,7 @@ use crate::gate::Ledger;
 use crate::repo::RepoPath;
 use crate::store::BuildState;
 
-/// GitHub takes 65,536 characters.
+/// This leaves room for the rest of the text, of which GitHub takes 65,536 characters.
 const MAX_SUMMARY: usize = 20_000;
 const MAX_LISTED: usize = 50;
 const SUMMARY: &str = "## Summary\n\n";
@@ -66,7 +66,7 @@ pub fn compose(
     let unseen = receipts.iter().flat_map(|receipt| &receipt.review).flat_map(|review| &review.unseen);
     warn("The reviewer could neither be shown nor read", unseen.map(RepoPath::as_str).collect());
 
-    // In a quotation, a fence that is never closed ends with it.
+    // The summary is quoted, so that a code fence which it leaves open ends with the quotation.
     body += SUMMARY;
     for line in clip(summary.trim(), MAX_SUMMARY).replace('<', "&lt;").lines() {
         let _ = writeln!(body, "> {}", line.replace(is_deceptive, " "));
@@ -113,6 +113,8 @@ pub fn compose(
         body += "- No tests ran: the project has no check commands.\n";
     }
     body += "\n## Stages\n\n";
-    build.stages.iter().for_each(|(name, digest)| _ = writeln!(body, "- `{name}` `{digest}`"));
+    for (name, digest) in &build.stages {
+        let _ = writeln!(body, "- `{name}` `{digest}`");
+    }
     body
 }

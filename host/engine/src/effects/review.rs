@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::fmt::Write;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
 use super::change_set::{ChangeSet, ChangedPath, Kind, Span};
-use crate::base::{Digest, Result};
+use crate::base::{Digest, Result, lock};
 use crate::config::Backend;
 use crate::policy::{Access, Right};
 use crate::repo::listing::Entry;
@@ -26,7 +26,7 @@ pub struct ReviewScope {
     pub since: Option<ObjectId>,
     /// What that earlier review could not see.
     pub unseen_before: Vec<RepoPath>,
-    /// For the receipt, in a spec's run.
+    /// The terms that the review's receipt is filed under. `None` if a pass gives no receipt.
     pub terms: Option<Digest>,
 }
 
@@ -34,17 +34,16 @@ pub struct ReviewScope {
 pub struct OpenReview {
     pub scope: ReviewScope,
     changes: ChangeSet,
-    /// With changes measured from `scope.since`.
+    /// The tree under review, with its changes measured from `scope.since`.
     tree: Arc<Tree>,
     access: Arc<Access>,
-    prompts: Vec<String>,
-    /// A model that can open no file answered.
-    lacks_tools: bool,
+    /// Each prompt that the reviewer's agent was given, with the back end that answered it.
+    prompts: Mutex<Vec<(Backend, String)>>,
 }
 
 impl OpenReview {
     pub fn new(scope: ReviewScope, changes: ChangeSet, tree: Arc<Tree>, access: Arc<Access>) -> Self {
-        Self { scope, changes, tree, access, prompts: Vec::new(), lacks_tools: false }
+        Self { scope, changes, tree, access, prompts: Mutex::default() }
     }
 
     /// The files that the reviewer finds: the tree's, but with those that instruct agents as the base has them.
@@ -60,7 +59,9 @@ impl OpenReview {
         for change in rules.filter(|change| !change.is_outside_snapshots()) {
             files.retain(|path, _| !path.is_within(&change.path));
             if let Some(old) = &change.old {
-                old.path.folders().for_each(|folder| _ = files.remove(&folder));
+                for folder in old.path.folders() {
+                    files.remove(&folder);
+                }
                 files.insert(old.path.clone(), old.clone());
             }
         }
@@ -91,21 +92,23 @@ impl OpenReview {
         Ok(note)
     }
 
-    pub fn heard(&mut self, backend: Backend, prompt: &str) {
-        self.lacks_tools |= backend == Backend::Api;
-        self.prompts.push(prompt.into());
+    pub(super) fn note_prompt(&self, backend: Backend, prompt: &str) {
+        lock(&self.prompts).push((backend, prompt.into()));
     }
 
     /// The changed paths that the reviewer was neither shown nor able to read. Sorted.
     pub fn unseen(&self) -> Result<Vec<RepoPath>> {
-        let lines = self.prompts.iter().flat_map(|prompt| prompt.lines());
+        let prompts = lock(&self.prompts);
+        // A model behind an API can open no file.
+        let lacks_tools = prompts.iter().any(|(backend, _)| *backend == Backend::Api);
+        let lines = prompts.iter().flat_map(|(_, prompt)| prompt.lines());
         let shown: HashSet<_> = lines.flat_map(|line| [line, unmarked(line)]).map(str::trim).collect();
         let mut unseen = Vec::new();
         for change in self.changes.iter() {
-            let needs_showing = self.lacks_tools || (!self.prompts.is_empty() && change.instructs_agents);
+            let needs_showing = lacks_tools || (!prompts.is_empty() && change.instructs_agents);
             let is_seen = match self.difference(change)? {
                 _ if !self.may_read(change) => false,
-                // The note says all that there is to say about it.
+                // The host's note shows such a change in full.
                 _ if matches!(change.kind, Kind::Removed | Kind::Renamed(_) | Kind::Mode) => true,
                 _ if needs_showing && self.scope.unseen_before.contains(&change.path) => false,
                 Some(difference) if needs_showing => self.is_shown(difference, &shown)?,
@@ -123,7 +126,7 @@ impl OpenReview {
         !change.is_outside_snapshots() && self.access.allows(Right::Read, &change.path)
     }
 
-    /// `None` for a path that has not changed since the earlier review.
+    /// How the path differs in this review's diff. `None` if it has not changed since the earlier review.
     fn difference(&self, change: &ChangedPath) -> Result<Option<&Difference>> {
         let all = self.tree.differences()?;
         Ok(all.binary_search_by(|difference| difference.path.cmp(&change.path)).ok().map(|at| &all[at]))

@@ -1,4 +1,4 @@
-//! What an invocation has spent, across all of its hops, and across the answers that carry it on after a park.
+//! What an invocation has spent, across all of its runs, and across the answers that carry it on after a park.
 
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -18,7 +18,7 @@ const DEFAULT_ROUNDS: u32 = 200;
 pub struct Spending {
     budget: Budget,
     started: Instant,
-    /// Its `time` is what had passed before `started`.
+    /// The `time` in here is only what had passed before `started`.
     spent: Mutex<Spent>,
 }
 
@@ -37,7 +37,8 @@ impl Spent {
         serde_json::from_slice(&bytes).unwrap_or_default()
     }
 
-    /// With `None`, a run that is resumed gets a new budget, as one that used its budget up has to.
+    /// Saves what a run had spent when it parked. With `None`, the run gets a new budget when it is resumed, without
+    /// which a run that used up its budget could never go on.
     pub fn save(spent: Option<Self>, repo: &Repo, run: &RunId) -> Result<()> {
         let path = Self::path(repo, run);
         spent.map_or_else(|| files::remove_tree(&path), |spent| files::write_json(&path, &spent))
@@ -56,7 +57,9 @@ impl Spending {
     /// Counts one more agent step, if the budget has room for it.
     pub fn begin_round(&self) -> Result<()> {
         let spent = &mut *lock(&self.spent);
-        self.check(spent).map(|()| spent.rounds += 1)
+        self.check(spent)?;
+        spent.rounds += 1;
+        Ok(())
     }
 
     pub fn require_room(&self) -> Result<()> {
@@ -69,8 +72,8 @@ impl Spending {
     }
 
     fn check(&self, Spent { time: earlier, rounds, usage }: &Spent) -> Result<()> {
-        let (time, most) =
-            (self.budget.time.unwrap_or(DEFAULT_TIME), self.budget.rounds.unwrap_or(DEFAULT_ROUNDS));
+        let time = self.budget.time.unwrap_or(DEFAULT_TIME);
+        let most = self.budget.rounds.unwrap_or(DEFAULT_ROUNDS);
         let (key, amount) = match self.budget.cost {
             _ if *earlier + self.started.elapsed() >= time => {
                 ("time", humantime::format_duration(time).to_string())

@@ -14,8 +14,7 @@ use crate::repo::{Folder, Repo, RepoPath};
 
 const FORMAT: u32 = 1;
 
-/// The start of the message of the only error after which the checkout is not as it was.
-pub const HALF_APPLIED: &str = "some changes are in place and could not be undone";
+const HALF_APPLIED: &str = "some changes are in place and could not be undone";
 
 #[derive(Serialize, Deserialize)]
 struct ApplyPlan<'a> {
@@ -56,6 +55,12 @@ pub fn apply(repo: &Repo, changes: &[Change]) -> Result<()> {
     }
     fs::remove_file(plan_path(repo)).or_cannot("remove", plan_path(repo))?;
     applied
+}
+
+/// Whether the checkout has changes that [`apply`] began and could neither finish nor undo. After any other error of
+/// [`apply`], the checkout is as it was.
+pub fn is_half_applied(repo: &Repo) -> bool {
+    plan_path(repo).exists()
 }
 
 /// Undoes the changes that a killed process left half applied, and says whether there were any.

@@ -21,7 +21,7 @@ mod validate;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-pub use apply::{HALF_APPLIED, apply, recover};
+pub use apply::{apply, is_half_applied, recover};
 pub use changes::{Change, ChangeKind, Content};
 pub use contents::{Info, WritePosition};
 pub use diff::unified_diff;

@@ -1,37 +1,38 @@
 //! The files in which a `per-file` stage has found nothing, so that the next `check` can pass them over.
 //!
-//! Only silence is kept. A file with a finding is looked at every time, so nothing here is ever shown.
+//! Findings are not cached. A file that has one is looked at every time, so nothing from this cache is ever shown.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use sha2::{Digest as _, Sha256};
 
-use super::StepReport;
 use crate::base::{Digest, files};
+use crate::conductor::StepReport;
 use crate::config::Stage;
 use crate::repo::listing::Entry;
 use crate::repo::{Listing, RepoPath};
 use crate::sandbox::{Input, Status};
 use crate::view::Tree;
 
-/// Fewer files are checked in the time that it takes to keep a list.
+/// With fewer files than this, checking them all takes no longer than using the cache.
 pub const WORTH_KEEPING: usize = 256;
 
+/// A hash of a file's path and metadata.
 type Mark = [u8; 16];
 
 pub struct CleanFiles {
     path: PathBuf,
-    /// Of all that decides a result, beside the file.
+    /// A digest of all that decides a result, beside the file. A cache with another key is not used.
     key: Digest,
-    /// Sorted.
+    /// The marks of the files that were clean, sorted.
     known: Vec<Mark>,
     /// Those of `known` that this run passed over.
     kept: Vec<Mark>,
 }
 
 impl CleanFiles {
-    /// It is only a cache, so one that can't be read is empty.
+    /// Reads the stage's cache. A cache that can't be read counts as empty.
     pub fn open(tree: &Tree, stage: &Stage, input: &Input) -> Self {
         let access = (&stage.access.granted, &stage.access.requested);
         let given = (&input.config, &input.variables, input.fix, &stage.args, stage.pass_files);
@@ -58,8 +59,8 @@ impl CleanFiles {
         files.iter().filter(&mut is_new).cloned().collect::<Vec<_>>().into()
     }
 
-    /// `checked` went into `report`. The files in `unsure` had vanished, or the stage asked about more
-    /// than their path and bytes.
+    /// Adds the files of `checked` about which `report` has nothing to say, and saves the cache. The files in `unsure`
+    /// are left out: they had vanished, or the stage asked about more than their path and bytes.
     pub fn update(
         mut self,
         tree: &Tree,
@@ -90,7 +91,8 @@ impl CleanFiles {
     }
 }
 
-/// An edit moves the change time, which nobody can set back, even if it keeps the size and the modification time.
+/// The mark of a file as it is now. An edit moves the change time, which nobody can set back, even if
+/// the edit keeps the size and the modification time.
 fn mark(entry: &Entry) -> Mark {
     let stamp = entry.stat.stamp;
     let numbers = [

@@ -1,4 +1,4 @@
-//! What a branch has earned, judged from receipts, and never from what a stage says.
+//! Whether a tree is verified. Only receipts count, and never what a stage says.
 
 use crate::base::{Digest, Result};
 use crate::config::{Config, Role};
@@ -39,7 +39,7 @@ pub fn verified_receipts(
 pub struct RequiredEvidence {
     pub checks: Vec<CommandText>,
     /// Stands for all that a review rests on, beside the tree and the spec: the reviewer's bytes, settings, grant
-    /// and agent, and the change's basis. An `Err` says why this project's reviewer can earn nothing.
+    /// and agent, and the change's basis. An `Err` says why this project's reviewer gives no review.
     pub review_terms: std::result::Result<Digest, String>,
 }
 
@@ -60,7 +60,7 @@ impl RequiredEvidence {
         Ok(Self { checks, review_terms })
     }
 
-    /// Every receipt, the review's last, or the first thing that has none.
+    /// The checks' receipts and then the review's. An `Err` says in words which receipt is the first that is missing.
     pub fn receipts(&self, repo: &Repo, subject: &Subject) -> std::result::Result<Vec<Receipt>, String> {
         let mut receipts = self.check_receipts(repo, subject)?;
         self.review_terms.as_ref()?;
@@ -80,6 +80,7 @@ impl RequiredEvidence {
             .unwrap_or_default()
     }
 
+    /// As [`Self::receipts`], for the checks alone.
     pub fn check_receipts(
         &self,
         repo: &Repo,

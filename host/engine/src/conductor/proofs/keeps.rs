@@ -5,56 +5,52 @@ use std::time::{Duration, Instant};
 
 use similar::{Algorithm, DiffOp, capture_diff_slices_deadline};
 
-use super::Run;
+use super::Judgement;
 use crate::base::Result;
 use crate::base::text::{clip, count};
+use crate::conductor::run::Run;
 use crate::policy::Name;
 use crate::repo::Difference;
 use crate::sandbox::Status;
 
-/// Past this a diff is coarser, and lines are in effect only counted.
+/// How long one diff may take. After that the diff is coarser, and lines are in effect only counted.
 const EFFORT: Duration = Duration::from_secs(2);
 
-impl Run {
-    pub(super) fn judge_keeps(&self, step: &Name) -> Result<std::result::Result<String, String>> {
-        let report =
-            self.reports.iter().rfind(|report| report.step == *step && report.status == Status::Pass);
-        let Some(then) = report.and_then(|report| report.tree.clone()) else {
-            return Ok(Err(format!("step `{step}` has not passed in this run")));
-        };
-        let then = self.tree.moved_to(then)?;
-        let differences = match &self.start {
-            Some(start) => then.snapshots.load(start)?.files.differences(then.whole()?),
-            None => then.differences()?.to_vec(),
-        };
-        let mut kept = 0;
-        for Difference { path, old, .. } in differences {
-            let before =
-                old.and_then(|old| old.blob).map(|blob| then.snapshots.objects.read(&blob)).transpose()?;
-            let [before, then, now] =
-                [before, then.read(&path)?, self.tree.read(&path)?].map(Option::unwrap_or_default);
-            match lines_kept(&before, &then, &now) {
-                Ok(lines) => kept += lines,
-                Err(line) => {
-                    let line = clip(&String::from_utf8_lossy(line), 120);
-                    return Ok(Err(format!(
-                        "`{path}` has lost a line that it had at step `{step}`; put it back: {line}"
-                    )));
-                }
+/// Whether the tree still has every line that it had gained when `step` last passed.
+pub(super) fn judge(run: &Run, step: &Name) -> Result<Judgement> {
+    let report = run.reports().iter().rfind(|report| report.step == *step && report.status == Status::Pass);
+    let Some(then) = report.and_then(|report| report.tree.clone()) else {
+        return Ok(Judgement::Fails(format!("step `{step}` has not passed in this run")));
+    };
+    let then = run.tree().moved_to(then)?;
+    let mut kept = 0;
+    for Difference { path, old, .. } in run.workspace().differences_to(&then)? {
+        let before =
+            old.and_then(|old| old.blob).map(|blob| then.snapshots.objects.read(&blob)).transpose()?;
+        let [before, then, now] =
+            [before, then.read(&path)?, run.tree().read(&path)?].map(Option::unwrap_or_default);
+        match lines_kept(&before, &then, &now) {
+            Ok(lines) => kept += lines,
+            Err(line) => {
+                let line = clip(&String::from_utf8_lossy(line), 120);
+                let why =
+                    format!("`{path}` has lost a line that it had at step `{step}`; put it back: {line}");
+                return Ok(Judgement::Fails(why));
             }
         }
-        Ok(if kept == 0 {
-            Err(format!("no line had been added at step `{step}`"))
-        } else {
-            Ok(count(kept, "line"))
-        })
     }
+    if kept == 0 {
+        return Ok(Judgement::Fails(format!("no line had been added at step `{step}`")));
+    }
+    Ok(Judgement::Holds(count(kept, "line")))
 }
 
 /// How many lines `then` added to `before`, or one of them that `now` lacks. Lines are followed through a diff, so
 /// an older line with the same text can't stand in for a new one. A formatter may still move or indent them.
-fn lines_kept<'a>(before: &[u8], then: &'a [u8], now: &[u8]) -> std::result::Result<usize, &'a [u8]> {
-    let (before, then, now) = (lines(before), lines(then), lines(now));
+fn lines_kept<'a>(before: &[u8], then: &'a [u8], now: &[u8]) -> Result<usize, &'a [u8]> {
+    let before = lines(before);
+    let then = lines(then);
+    let now = lines(now);
     let added: HashSet<_> = changes(&before, &then).iter().flat_map(DiffOp::new_range).collect();
     let later = changes(&then, &now);
     let mut put_elsewhere: HashMap<&[u8], usize> = HashMap::new();

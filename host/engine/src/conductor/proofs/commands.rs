@@ -1,0 +1,282 @@
+//! The proofs that run the project's commands.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Judgement;
+use crate::base::Result;
+use crate::conductor::StepReport;
+use crate::conductor::run::Run;
+use crate::conductor::step_key::StepKey;
+use crate::config::Variables;
+use crate::effects::Ran;
+use crate::evidence::{Claim, CommandText, Receipt};
+use crate::policy::Name;
+use crate::sandbox::{Outcome, Status};
+
+/// How much of the end of a command's output later steps get.
+const OUTPUT_PASSED_ON: usize = 16 * 1024;
+
+/// The best number that each measuring command has given in a run.
+pub(in crate::conductor) type BestValues = BTreeMap<Name, f64>;
+
+/// What a command has to do for its proof to hold.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Expect {
+    Pass,
+    Failure,
+    /// It has to pass, and to print a number last.
+    Number,
+    LowerNumber,
+    HigherNumber,
+}
+
+/// The results of a step that proves something by a command. Routes read them as `<step>.output` and so on.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct CommandResults {
+    /// The command that ran last, which is `setup` if that failed. `None` if a receipt stood for the run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    command: Option<Name>,
+    pub output: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub value: Option<f64>,
+}
+
+impl CommandResults {
+    pub fn of(outcome: &Outcome) -> Self {
+        Self::deserialize(&outcome.results.0).unwrap_or_default()
+    }
+}
+
+/// Proves that every check command passes. All of them run, so that one round shows every failure, unless `setup` fails.
+pub(super) fn all_checks_pass(run: &mut Run, best: &mut BestValues) -> Result<Outcome> {
+    let config = run.config().clone();
+    let mut status = Status::Skipped;
+    let mut reasons = Vec::new();
+    let mut output = String::new();
+    for name in config.checks() {
+        let outcome = prove(run, best, name, name, Expect::Pass)?;
+        status = status.max(outcome.status);
+        if outcome.status.is_ok() {
+            continue;
+        }
+        let results = CommandResults::of(&outcome);
+        output += &format!("{}\n{}\n", outcome.reason, results.output);
+        reasons.push(outcome.reason);
+        if results.command.as_ref() != Some(name) {
+            break;
+        }
+    }
+    let results = Variables::of(&CommandResults { output, ..CommandResults::default() });
+    Ok(Outcome { results, ..Outcome::new(status, reasons.join("; ")) })
+}
+
+/// Proves that at least one check command fails.
+pub(super) fn a_check_fails(run: &mut Run, best: &mut BestValues) -> Result<Outcome> {
+    let config = run.config().clone();
+    let first_report = run.reports().len();
+    let mut reasons = Vec::new();
+    for name in config.checks() {
+        let outcome = prove(run, best, name, name, Expect::Failure)?;
+        if outcome.status.is_ok() {
+            // The checks that did not fail are no longer failures of this proof.
+            for report in &mut run.reports_mut()[first_report..] {
+                report.superseded = !report.status.is_ok();
+            }
+            return Ok(outcome);
+        }
+        reasons.push(outcome.reason);
+    }
+    let reason = if reasons.is_empty() { "there is no check command".into() } else { reasons.join("; ") };
+    Ok(Outcome::new(Status::Fail, reason))
+}
+
+/// Takes the step `step`, which proves that the command `name` does what is expected.
+pub(super) fn prove(
+    run: &mut Run,
+    best: &mut BestValues,
+    step: &Name,
+    name: &Name,
+    expect: Expect,
+) -> Result<Outcome> {
+    let text = CommandText::of(run.config(), name)?;
+    let claim = match expect {
+        Expect::Pass => Claim::Passed(text),
+        Expect::Failure => Claim::Failed(text),
+        Expect::Number | Expect::LowerNumber | Expect::HigherNumber => Claim::Measured(text),
+    };
+    let best_so_far = best.get(name).copied();
+    let outcome =
+        run.once(StepKey::Command(&claim), |run| run_command(run, step, name, expect, &claim, best_so_far))?;
+    if outcome.status.is_ok()
+        && let Some(value) = CommandResults::of(&outcome).value
+    {
+        best.insert(name.clone(), value);
+    }
+    Ok(outcome)
+}
+
+/// Runs the command, unless it has passed on this very tree, and files or withdraws the receipt for `claim`.
+fn run_command(
+    run: &Run,
+    step: &Name,
+    name: &Name,
+    expect: Expect,
+    claim: &Claim,
+    best: Option<f64>,
+) -> Result<StepReport> {
+    let repo = run.effects().repo();
+    let subject = run.effects().subject(run.tree())?;
+    if expect == Expect::Pass
+        && !run.options().reruns_proofs
+        && let Some(receipt) = Receipt::find(repo, &subject, claim)
+    {
+        let report = Judgement::Holds(format!("`{name}` has passed on this very tree")).report(step);
+        return Ok(StepReport {
+            results: Variables::of(&CommandResults::default()),
+            receipt: Some(receipt),
+            ..report
+        });
+    }
+
+    let started = std::time::Instant::now();
+    let is_measured = matches!(claim, Claim::Measured(_));
+    let (ran, edited) = run.effects().commands().run_for_proof(run.tree(), name, is_measured)?;
+    let value = if is_measured { last_number(&ran.output) } else { None };
+    let judgement = match (judge(&ran, name, expect, value, best), edited.first()) {
+        (Judgement::Holds(_), Some(path)) => Judgement::Fails(format!(
+            "`{name}` changed `{path}` as it ran, so it proves nothing about this tree"
+        )),
+        (judgement, _) => judgement,
+    };
+    if !ran.passed() {
+        Receipt::withdraw(repo, &subject, &Claim::Passed(CommandText::of(run.config(), name)?))?;
+    }
+
+    let mut report = judgement.report(step);
+    let passed_on = ran.output.ceil_char_boundary(ran.output.len().saturating_sub(OUTPUT_PASSED_ON));
+    let output = ran.output[passed_on..].to_owned();
+    report.results = Variables::of(&CommandResults { command: Some(ran.command), output, value });
+    report.said.output = ran.output.lines().map(String::from).collect();
+    report.said.hints = ran.hints;
+    report.milliseconds = started.elapsed().as_millis() as u64;
+    if report.status == Status::Pass {
+        let mut receipt = Receipt::new(subject, claim.clone());
+        receipt.confinement = Some(ran.confinement);
+        receipt.value = value;
+        receipt.file(repo)?;
+        report.receipt = Some(receipt);
+    } else {
+        Receipt::withdraw(repo, &subject, claim)?;
+    }
+    Ok(report)
+}
+
+/// `value` is the number that the command printed, and `best` the one to beat.
+fn judge(ran: &Ran, name: &Name, expect: Expect, value: Option<f64>, best: Option<f64>) -> Judgement {
+    use Judgement::{Fails, Holds};
+    match (expect, ran.exit_code) {
+        // The shell gives 126 and up for a program that never ran or was killed, which is not a test that failed.
+        (Expect::Failure, Some(1..=125)) if ran.command == *name => return Holds(ran.how_it_ended()),
+        (Expect::Failure, Some(0)) => return Fails(format!("`{name}` passed, and was meant to fail")),
+        _ if !ran.passed() => return Fails(ran.how_it_ended()),
+        (Expect::Pass, _) => return Holds(if ran.was_confined() { "" } else { "unconfined" }.into()),
+        _ => {}
+    }
+    let Some(value) = value else { return Fails(format!("`{name}` printed no number")) };
+    match (expect, best) {
+        (Expect::LowerNumber | Expect::HigherNumber, None) => {
+            Fails(format!("nothing has measured `{name}` yet: put a `measures` proof first"))
+        }
+        (Expect::LowerNumber, Some(best)) if value >= best => {
+            Fails(format!("{value} is not lower than {best}"))
+        }
+        (Expect::HigherNumber, Some(best)) if value <= best => {
+            Fails(format!("{value} is not higher than {best}"))
+        }
+        _ => Holds(value.to_string()),
+    }
+}
+
+/// The last number on the last line of `output` that is not blank.
+fn last_number(output: &str) -> Option<f64> {
+    numbers_in(output.lines().rfind(|line| !line.trim().is_empty())?).next_back()
+}
+
+pub(super) fn numbers_in(line: &str) -> impl DoubleEndedIterator<Item = f64> {
+    let number = |word: &str| {
+        word.trim_end_matches(|c: char| !c.is_ascii_digit()).replace(',', "").parse::<f64>().ok()
+    };
+    line.split(|c: char| c.is_whitespace() || "=:([".contains(c))
+        .filter_map(number)
+        .filter(|number| number.is_finite())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn holds(
+        command: &str,
+        exit_code: Option<i32>,
+        expect: Expect,
+        value: Option<f64>,
+        best: Option<f64>,
+    ) -> bool {
+        let command = Name::from_any(command);
+        let ran =
+            Ran { command, exit_code, output: String::new(), hints: Vec::new(), confinement: String::new() };
+        matches!(judge(&ran, &Name::from_any("test"), expect, value, best), Judgement::Holds(_))
+    }
+
+    #[test]
+    fn only_the_commands_own_ordinary_failure_counts_as_one() {
+        for (command, exit_code, passes, fails) in [
+            ("test", Some(0), true, false),
+            ("test", Some(1), false, true),
+            ("test", Some(125), false, true),
+            ("test", Some(127), false, false),
+            ("test", None, false, false),
+            ("setup", Some(1), false, false),
+        ] {
+            assert_eq!(
+                holds(command, exit_code, Expect::Pass, None, None),
+                passes,
+                "{command} {exit_code:?}"
+            );
+            assert_eq!(
+                holds(command, exit_code, Expect::Failure, None, None),
+                fails,
+                "{command} {exit_code:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_number_has_to_beat_one_that_was_measured() {
+        for (expect, value, best, expected) in [
+            (Expect::Number, Some(2.0), None, true),
+            (Expect::Number, None, None, false),
+            (Expect::LowerNumber, Some(1.0), Some(2.0), true),
+            (Expect::LowerNumber, Some(2.0), Some(2.0), false),
+            (Expect::LowerNumber, Some(1.0), None, false),
+            (Expect::HigherNumber, Some(3.0), Some(2.0), true),
+            (Expect::HigherNumber, Some(2.0), Some(2.0), false),
+        ] {
+            assert_eq!(
+                holds("test", Some(0), expect, value, best),
+                expected,
+                "{expect:?} {value:?} {best:?}"
+            );
+        }
+        assert!(!holds("test", Some(1), Expect::Number, Some(2.0), None));
+    }
+
+    #[test]
+    fn the_number_is_the_last_on_the_last_line() {
+        assert_eq!(last_number("run 1\ntook: 2 of 1,234.5ms\n\n"), Some(1234.5));
+        assert_eq!(last_number("12\ndone\n"), None);
+    }
+}
