@@ -6,7 +6,7 @@ use rand::RngExt;
 use rand::rngs::ChaCha20Rng;
 use rand::seq::IndexedRandom;
 use serde_json::{Value, json};
-use stagekeep_engine::config::{Condition, Config, Source, Template, Variables};
+use stagekeep_engine::config::{Condition, Config, ConfigSource, Template, Variables};
 use stagekeep_engine::journal::AgentRequest;
 use stagekeep_engine::store::{Criterion, SpecId, TaskId, markdown};
 use stagekeep_tree::base::toml_file::TomlFile;
@@ -141,7 +141,7 @@ fn manifests_stages_and_configs() {
     });
     let world = World::empty();
     stagekeep::bundle::provide();
-    let source = Source::new(&Repo::discover(&world.repo).unwrap(), None).unwrap();
+    let source = ConfigSource::new(&Repo::discover(&world.repo).unwrap(), None).unwrap();
     let seed = "[limits]\ntimeout = '5m'\nmemory = '1GiB'\n[commands]\ntest = { run = 'x', ports = [80] }\n[stages.secrets]\nexclude = ['a/']\n\
         [routes.check]\nextend = [{ stage = 'syntax', when = 'not a.b', on_fail = 'end' }, { prove = { within = ['a'] } }]\n";
     fuzz(400, &[seed], |text| {
@@ -160,7 +160,8 @@ fn conditions_templates_and_markdown() {
     fuzz(5000, &["Say {{ a.b }} and {{c}}"], |text| Template(text.into()).fill(&variables).is_ok());
     let world = World::empty();
     let config = Config::read(
-        Source::new(&Repo::discover(&world.config("[commands]\nsize = 'wc'").repo).unwrap(), None).unwrap(),
+        ConfigSource::new(&Repo::discover(&world.config("[commands]\nsize = 'wc'").repo).unwrap(), None)
+            .unwrap(),
     )
     .unwrap();
     let seed = "# T\n## Acceptance Criteria\n- **R1:** `size` <= 10.5\n<!-- a -->\n```\n## No\n```\n## Open Questions\n- Why?\n";

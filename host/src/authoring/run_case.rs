@@ -8,7 +8,7 @@ use super::script::Script;
 use super::{Case, Project};
 use crate::base::{Error, IoContext, Result, files};
 use crate::conductor::{Plan, RunReport, StepReport, Watcher, Writes};
-use crate::config::{Config, Overrides, Source, Variables};
+use crate::config::{Config, ConfigSource, Overrides, Variables};
 use crate::forge::Consent;
 use crate::lifecycle::{self, Job, Launch, Resumed};
 use crate::process::Child;
@@ -48,7 +48,7 @@ impl Case {
             error.hint("if the case is meant to end in error, set `errs = true` in its case.toml")
         });
         let (summary, output) =
-            step.map(|step| (summary(&step, calls), step.said.output)).unwrap_or_default();
+            step.map(|step| (summary(&step, calls), step.stage_output.output)).unwrap_or_default();
         Ok(CaseResult { summary, output, error: error.or(crash).or(unscripted_call) })
     }
 
@@ -59,7 +59,7 @@ impl Case {
         script: &Script,
         watcher: &Watcher,
     ) -> Result<RunReport> {
-        let config = Config::parse(Source::new(repo, None)?, Some(self.config(project)?))?;
+        let config = Config::parse(ConfigSource::new(repo, None)?, Some(self.config(project)?))?;
         let writes = if self.settings.check { Writes::Findings } else { Writes::Preview };
         let job =
             Job::Run { stage: project.name.to_string(), file: None, overrides: Overrides::default(), writes };
@@ -140,9 +140,11 @@ fn summary(step: &StepReport, mut lines: Vec<String>) -> String {
         format!("{}{}{}", step.status.as_str(), if step.reason.is_empty() { "" } else { ": " }, step.reason),
     );
     lines.extend(step.results.0.iter().map(|(name, value)| format!("result {name} = {value}")));
-    lines.extend(step.said.findings.iter().map(|finding| format!("{} {finding}", finding.severity.as_str())));
     lines.extend(
-        step.said
+        step.stage_output.findings.iter().map(|finding| format!("{} {finding}", finding.severity.as_str())),
+    );
+    lines.extend(
+        step.stage_output
             .decisions
             .iter()
             .map(|decision| format!("decision {}: {}", decision.choice, decision.reason)),

@@ -14,10 +14,10 @@ const NOT_IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').rem
 pub fn log(report: &RunReport) -> Value {
     let mut results = Vec::new();
     for step in report.current() {
-        results.extend(step.said.findings.iter().map(|finding| result(step, finding)));
+        results.extend(step.stage_output.findings.iter().map(|finding| result(step, finding)));
         // A failure with no finding would otherwise read as a clean scan.
         if matches!(step.status, Status::Fail | Status::NeedsHuman)
-            && step.said.error_count == 0
+            && step.stage_output.error_count == 0
             && report.verdict() != Verdict::Pass
         {
             results.push(result(

@@ -65,12 +65,12 @@ fn ui(console: &Console) -> Ui {
 }
 
 pub fn show(console: &Console, report: &StepReport, was_streamed: bool) {
-    let StepReport { step, said, .. } = report;
+    let StepReport { step, stage_output, .. } = report;
     if report.digest.is_none() && report.status == Status::Skipped && report.kept.is_empty() {
         return;
     }
     if (!was_streamed || report.digest.is_none()) && !report.status.is_ok() {
-        let skipped = said.output.len().saturating_sub(TAIL_LINES);
+        let skipped = stage_output.output.len().saturating_sub(TAIL_LINES);
         if skipped > 0 {
             console.labelled(
                 DIM,
@@ -78,21 +78,21 @@ pub fn show(console: &Console, report: &StepReport, was_streamed: bool) {
                 "",
             );
         }
-        said.output[skipped..].iter().for_each(|line| console.quoted(step, line));
+        stage_output.output[skipped..].iter().for_each(|line| console.quoted(step, line));
     }
-    if said.output_truncated {
+    if stage_output.output_truncated {
         console.labelled(
             YELLOW,
             &format!("{step}: "),
             "the rest of its output was dropped at its `output` limit",
         );
     }
-    said.findings.iter().for_each(|finding| show_finding(console, step, finding));
-    if said.finding_count > said.findings.len() {
-        let dropped = count(said.finding_count - said.findings.len(), "more finding");
+    stage_output.findings.iter().for_each(|finding| show_finding(console, step, finding));
+    if stage_output.finding_count > stage_output.findings.len() {
+        let dropped = count(stage_output.finding_count - stage_output.findings.len(), "more finding");
         console.labelled(YELLOW, &format!("{step}: "), format!("{dropped} dropped at its `output` limit"));
     }
-    for decision in &said.decisions {
+    for decision in &stage_output.decisions {
         console.labelled(
             CYAN,
             &format!("decision[{step}] "),
@@ -104,7 +104,7 @@ pub fn show(console: &Console, report: &StepReport, was_streamed: bool) {
         .iter()
         .flat_map(|diff| diff.split_terminator('\n'))
         .for_each(|line| console.quoted(step, line));
-    for change in report.changes.iter().filter(|_| report.landed) {
+    for change in report.changes.iter().filter(|_| report.is_applied) {
         let verb = match change.kind {
             ChangeKind::Added => "created",
             ChangeKind::Modified => "changed",
@@ -113,7 +113,7 @@ pub fn show(console: &Console, report: &StepReport, was_streamed: bool) {
         console.labelled(CYAN, &format!("{verb}[{step}] "), change.path.as_str());
     }
     report.errors.iter().for_each(|error| console.error(error));
-    said.hints.iter().filter(|_| !report.status.is_ok()).for_each(|hint| console.hint(hint));
+    stage_output.hints.iter().filter(|_| !report.status.is_ok()).for_each(|hint| console.hint(hint));
     report.kept.iter().for_each(|name| console.labelled(CYAN, &format!("kept[{step}] "), name));
 
     let (style, word) = match report.status {

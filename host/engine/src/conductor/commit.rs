@@ -87,7 +87,7 @@ pub(super) fn ask_about_agents_work(
     step: &Name,
     since: Option<&ObjectId>,
 ) -> Result<Option<StepReport>> {
-    if !run.reports().iter().any(|report| report.landed && !report.backends.is_empty()) {
+    if !run.reports().iter().any(|report| report.is_applied && !report.backends.is_empty()) {
         return Ok(None);
     }
     let changes =

@@ -37,7 +37,7 @@ pub(super) fn conclude(
     for (step, visit) in route.steps.iter().zip(visits) {
         let Some(Visit { outcome, is_handled, reports: own, .. }) = visit else { continue };
         let with_errors =
-            reports[own].iter().find(|report| !report.superseded && report.said.error_count > 0);
+            reports[own].iter().find(|report| !report.superseded && report.stage_output.error_count > 0);
         let mut status = if is_handled { Status::Pass } else { outcome.status };
         if with_errors.is_some() || (is_handled && (failed_at.is_some() || outcome.hides_failure)) {
             status = status.max(Status::Fail);
@@ -93,7 +93,7 @@ mod tests {
         }
 
         fn with_error_finding(mut self) -> Self {
-            self.1.said.error_count = 1;
+            self.1.stage_output.error_count = 1;
             self
         }
 

@@ -213,8 +213,8 @@ impl Interpreter<'_> {
             let (earlier, latest) =
                 self.run.reports_mut()[first_report..].split_at_mut(this_round - first_report);
             for report in earlier {
-                report.superseded |=
-                    report.said.error_count == 0 || latest.iter().any(|again| again.step == report.step);
+                report.superseded |= report.stage_output.error_count == 0
+                    || latest.iter().any(|again| again.step == report.step);
             }
             if outcome.status != Status::Fail {
                 // The next step must not be told of a failure that this round has fixed.
@@ -272,7 +272,7 @@ impl Interpreter<'_> {
         let outcome = self.route_in_scratch(route);
         *self.run.workspace_mut() = outer;
         for report in &mut self.run.reports_mut()[first_report..] {
-            report.landed = false;
+            report.is_applied = false;
         }
         let outcome = outcome?;
         Worktree::at(&self.run.tree().snapshots, &name)?.remove()?;
@@ -308,7 +308,7 @@ impl Interpreter<'_> {
         self.variables.set(LAST_FAILURE, format!("That try was undone. {failure}"));
         for report in &mut self.run.reports_mut()[first_report..] {
             report.superseded = true;
-            report.landed = false;
+            report.is_applied = false;
         }
         self.best_values = best_before;
         self.run.once(StepKey::Undo, |run| {

@@ -184,14 +184,14 @@ fn check(run: &mut Run, route: &Route, variables: Variables) -> Result<Outcome> 
     }
     let tree = run.tree();
     // A check with effects may have been parked for days, and its earlier steps saw the tree before that.
-    if run.workspace().writes() != Writes::Land
+    if run.workspace().writes() != Writes::Apply
         && let Some(position) = runs::position(&tree.repo, run.effects().log().run())
         && position.start != *tree.again()?.id()?
     {
         return Ok(Outcome::new(Status::Fail, "the tree was edited during the check, so check it again"));
     }
     // In a hook, a pass would commit the files without their fixes.
-    if tree.scope.staged && run.reports().iter().any(|step| step.landed) {
+    if tree.scope.staged && run.reports().iter().any(|step| step.is_applied) {
         return Ok(Outcome::new(Status::Fail, "the fixes are not staged, so `git add` them"));
     }
     Ok(outcome)

@@ -29,12 +29,13 @@ pub struct StepReport {
     /// How many of those the stage had found clean before, and did not look at again.
     pub cached: usize,
     #[serde(flatten)]
-    pub said: StageOutput,
+    pub stage_output: StageOutput,
     /// Denials, broken limits and crashes.
     pub errors: Vec<Error>,
     pub changes: Vec<Changed>,
     /// Whether `changes` were written.
-    pub landed: bool,
+    #[serde(rename = "landed")]
+    pub is_applied: bool,
     /// The changes as a diff, in a run that only previews them.
     pub diff: Option<String>,
     /// The refs that hold work which was not applied.
@@ -78,10 +79,10 @@ impl StepReport {
             results: Variables::default(),
             files: 0,
             cached: 0,
-            said: StageOutput::default(),
+            stage_output: StageOutput::default(),
             errors: Vec::new(),
             changes: Vec::new(),
-            landed: false,
+            is_applied: false,
             diff: None,
             kept: Vec::new(),
             receipt: None,
@@ -101,7 +102,7 @@ impl StepReport {
     /// The step's status, reason and results, as its route sees them.
     pub(super) fn outcome(&self) -> Outcome {
         let mut results = self.results.clone();
-        results.set("findings", self.said.finding_count);
+        results.set("findings", self.stage_output.finding_count);
         results.set("changed", self.changes.iter().map(|change| change.path.as_str()).collect::<Vec<_>>());
         let (name, reason) = (&self.step, &self.reason);
         let reason = match self.status {
@@ -118,7 +119,7 @@ pub(super) fn failures(reports: &[StepReport]) -> String {
     let mut text = String::new();
     for report in reports.iter().filter(|report| !report.superseded && !report.status.is_ok()) {
         text += &format!("{}\n", report.outcome().reason);
-        let mut findings: Vec<_> = report.said.findings.iter().collect();
+        let mut findings: Vec<_> = report.stage_output.findings.iter().collect();
         findings.sort_by_key(|finding| finding.severity);
         for finding in findings.into_iter().take(50) {
             let line = finding.line.map(|line| format!(":{line}")).unwrap_or_default();
@@ -126,7 +127,7 @@ pub(super) fn failures(reports: &[StepReport]) -> String {
             let optional = if finding.severity == Severity::Error { "" } else { "(optional) " };
             text += &format!("- {optional}{place}{}\n", finding.message);
         }
-        let output = &report.said.output;
+        let output = &report.stage_output.output;
         for line in &output[output.len().saturating_sub(150)..] {
             text += &format!("{}\n", clip(line, 500));
         }

@@ -110,7 +110,8 @@ pub enum Writes {
     /// Each changed file is a finding.
     Findings,
     /// They are applied to the run's tree.
-    Land,
+    #[serde(rename = "land")]
+    Apply,
     /// They are shown as a diff.
     Preview,
 }
@@ -119,7 +120,7 @@ impl Target {
     /// The tree that a run on this target starts from.
     pub fn tree(&self, repo: &Repo) -> Result<Arc<Tree>> {
         match self {
-            Self::Check { scope, writes, .. } if scope.staged && *writes != Writes::Land => {
+            Self::Check { scope, writes, .. } if scope.staged && *writes != Writes::Apply => {
                 Tree::new(repo, Source::Index, scope.clone())
             }
             Self::Check { scope, .. } => Tree::new(repo, Source::Checkout, scope.clone()),
@@ -130,7 +131,7 @@ impl Target {
     pub(super) fn writes(&self) -> Writes {
         match self {
             Self::Check { writes, .. } | Self::Checkout { writes, .. } => *writes,
-            Self::Snapshot { .. } | Self::SpecBranch(_) => Writes::Land,
+            Self::Snapshot { .. } | Self::SpecBranch(_) => Writes::Apply,
         }
     }
 

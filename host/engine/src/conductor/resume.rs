@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::agent;
 use crate::base::text::clip;
 use crate::base::{Error, Result};
-use crate::config::{Config, Source};
+use crate::config::{Config, ConfigSource};
 use crate::effects::{parked_error, signed_yes};
 use crate::gate::signature;
 use crate::journal::{Journal, Question, Record, ResultType, Wait};
@@ -24,7 +24,7 @@ pub fn saved_setting(repo: &Repo, journal: &Journal) -> Result<(Repo, Arc<Config
         .ok()
         .filter(|found| found.common_dir == repo.common_dir && found.root == header.checkout)
         .unwrap_or_else(|| repo.clone());
-    let config = Config::read(Source::saved(&checkout, header.config.clone()))?;
+    let config = Config::read(ConfigSource::saved(&checkout, header.config.clone()))?;
     Ok((checkout, config.into()))
 }
 

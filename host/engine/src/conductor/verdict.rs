@@ -191,15 +191,15 @@ impl RunReport {
     }
 
     pub fn finding_count(&self) -> usize {
-        self.current().map(|step| step.said.finding_count).sum()
+        self.current().map(|step| step.stage_output.finding_count).sum()
     }
 
     fn summary(&self) -> String {
         let with = |wanted: fn(Status) -> bool| self.current().filter(|step| wanted(step.status)).count();
-        let changed = |landed| {
+        let changed = |is_applied| {
             self.steps
                 .iter()
-                .filter(|step| step.landed == landed && (landed || step.diff.is_some()))
+                .filter(|step| step.is_applied == is_applied && (is_applied || step.diff.is_some()))
                 .map(|step| step.changes.len())
                 .sum()
         };

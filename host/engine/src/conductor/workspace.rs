@@ -49,7 +49,7 @@ impl Workspace {
             start: self.start.clone(),
             committed: self.committed.clone(),
             proposal: self.proposal.clone(),
-            ..Self::new(self.effects.in_scratch(name), tree, Writes::Land)
+            ..Self::new(self.effects.in_scratch(name), tree, Writes::Apply)
         }
     }
 
@@ -155,7 +155,7 @@ impl Workspace {
 
     /// Notes the stage of `report` for the next commit's trailers, if its changes were applied.
     pub fn note_author(&mut self, report: &StepReport) {
-        if report.landed
+        if report.is_applied
             && let Some(digest) = report.digest
         {
             self.authors.insert(report.stage.clone(), digest);

@@ -84,7 +84,7 @@ pub struct Agents {
 }
 
 impl Backend {
-    /// Those with a program of their own name, in the order that `init` prefers.
+    /// The back ends that run a coding agent of the same name, in the order that `init` prefers.
     pub const CLIENTS: [Self; 4] = [Self::Claude, Self::Codex, Self::Opencode, Self::Pi];
 
     pub fn name(self) -> String {
@@ -121,34 +121,44 @@ impl Agent {
         self.url.is_some()
     }
 
-    /// A vendor's key goes to another server only where the project names it.
+    /// The variable that holds the API's key. The vendor's usual variable is not used for another server, unless the
+    /// project names it.
     pub fn key_variable(&self) -> Option<&str> {
         let usual = |api| if api == Api::Anthropic { "ANTHROPIC_API_KEY" } else { "OPENAI_API_KEY" };
-        self.key_env.as_deref().or(self.api.filter(|_| self.url.is_none()).map(usual))
+        if self.key_env.is_some() || self.has_own_server() {
+            self.key_env.as_deref()
+        } else {
+            self.api.map(usual)
+        }
     }
 
-    /// These settings, unless the command line chose another back end than they are for.
+    /// The settings to use with `backend`: these, if they are for that back end, and otherwise the defaults.
     pub fn for_backend(&self, backend: Backend) -> Self {
         Self { backend: Some(backend), ..Self::default() }.over(self)
     }
 
+    /// These settings, with those of `base` for the keys that they leave out.
     fn over(self, base: &Self) -> Self {
-        // Another back end must not be handed this one's key.
+        // Another API must not be handed the key that `base` has for its own.
         let is_elsewhere =
             (self.api.is_some() && self.api != base.api) || (self.url.is_some() && self.url != base.url);
-        let base = if self.backend.is_some() && self.backend != base.backend {
+        let mut base = if self.backend.is_some() && self.backend != base.backend {
             Self::default()
         } else {
             base.clone()
         };
+        if is_elsewhere {
+            base.url = None;
+            base.key_env = None;
+        }
         Self {
             backend: self.backend.or(base.backend),
             command: self.command.or(base.command),
             model: self.model.or(base.model),
             args: self.args.or(base.args),
             api: self.api.or(base.api),
-            url: self.url.or(base.url.filter(|_| !is_elsewhere)),
-            key_env: self.key_env.or(base.key_env.filter(|_| !is_elsewhere)),
+            url: self.url.or(base.url),
+            key_env: self.key_env.or(base.key_env),
             max_tokens: self.max_tokens.or(base.max_tokens),
             env: self.env.or(base.env),
             files: self.files.or(base.files),
@@ -202,7 +212,7 @@ impl Agents {
             table.try_into::<Agent>().map_err(|error| file.error(span, error.message()))
         };
         let mut agents = Self::default();
-        // Key by key first, so that an error points at its own line.
+        // Each key is first read alone, so that an error points at its own line.
         for (key, value) in &own {
             read(key.span(), toml::Table::from_iter([(key.get_ref().clone(), value.clone())]).into())?;
         }

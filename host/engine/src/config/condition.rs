@@ -1,4 +1,5 @@
-//! A step's `when`. Stage names hold hyphens, which a general expression language reads as minus.
+//! A step's `when`. It has a parser of its own, because stage names hold hyphens, which a general expression language
+//! would read as minus.
 
 use std::fmt;
 use std::iter::Peekable;
@@ -11,7 +12,7 @@ use serde_json::Value;
 use super::{VarPath, Variables};
 use crate::base::{Error, Result};
 
-/// This also bounds the depth of the parser's recursion.
+/// The longest condition. This also bounds the depth of the parser's recursion.
 const MAX_BYTES: usize = 1000;
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -31,7 +32,7 @@ enum Expression {
     Binary(Box<Self>, &'static str, Box<Self>),
 }
 
-/// Loosest first. `not` binds between `and` and the comparisons.
+/// The binary operators, from the one that binds most loosely. `not` binds between `and` and the comparisons.
 const LEVELS: [&[&str]; 3] = [&["or"], &["and"], &["==", "!=", "<=", ">=", "<", ">", "in"]];
 
 impl Condition {

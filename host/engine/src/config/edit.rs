@@ -3,7 +3,7 @@
 use toml_edit::{DocumentMut, Item, Table, TableLike};
 
 use super::lock::{LOCK_PATH, Lock};
-use super::{Config, Source, trust};
+use super::{Config, ConfigSource, trust};
 use crate::base::toml_file::TomlFile;
 use crate::base::{Error, IoContext, Result, files};
 use crate::policy::{CONFIG_PATH, Name};
@@ -22,16 +22,16 @@ pub fn table<'a>(document: &'a mut DocumentMut, path: &[&str]) -> Result<&'a mut
     })
 }
 
-/// The caller has the person's consent to `change`, and to the bytes of `stage`. A config that was not trusted
-/// before still isn't.
+/// Makes `change` to the config and the lock. If the config was trusted, so is the result, so the caller must have
+/// the person's consent to `change` and to the bytes of `stage`.
 pub fn apply(
     repo: &Repo,
     stage: Option<&Name>,
     change: impl FnOnce(&mut DocumentMut, &mut Lock) -> Result<()>,
 ) -> Result<()> {
     let _lock = files::wait_for_lock(&repo.state_dir().join("config.lock"))?;
-    let old = Config::read(Source::new(repo, None)?)?;
-    let record = trust::Record::of(&old)?;
+    let old = Config::read(ConfigSource::new(repo, None)?)?;
+    let record = trust::TrustRecord::of(&old)?;
     let was_trusted =
         !old.exists() || trust::read(repo)?.iter().any(|trusted| trusted.covers(&record, stage));
     let text = old.file.as_ref().map_or("", |file| &file.text);
@@ -43,7 +43,7 @@ pub fn apply(
     let text =
         if text.contains("\r\n") { edited.replace("\r\n", "\n").replace('\n', "\r\n") } else { edited };
     let new = Config::parse(
-        Source::new(repo, None)?,
+        ConfigSource::new(repo, None)?,
         Some(TomlFile { name: CONFIG_PATH.into(), text: text.clone() }),
     );
     let new = Config {
@@ -51,7 +51,7 @@ pub fn apply(
         ..new.map_err(|error| error.about("nothing was changed, since the config would be wrong"))?
     };
     if was_trusted {
-        trust::add(repo, trust::Record::of(&new)?)?;
+        trust::add(repo, trust::TrustRecord::of(&new)?)?;
     }
     let put = |path: &str, text: &str| {
         Folder::open(&repo.root)?

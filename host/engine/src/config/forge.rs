@@ -91,7 +91,7 @@ impl Budget {
     }
 }
 
-/// In the form that the config takes, since a journal's budget is read by the same code.
+/// Writes a duration as the config has it, since the budget in a journal is read by the same code.
 fn as_text<S: serde::Serializer>(
     time: &Option<Duration>,
     serializer: S,

@@ -22,9 +22,10 @@ impl Pin {
 }
 
 impl Config {
-    /// As much of `requests` as this project can grant, and why not the rest.
+    /// As much of `requests` as this project can grant, and a line for each request that it can't.
     pub fn grantable(&self, requests: &Grant) -> (Grant, Vec<String>) {
-        let (mut grant, mut left_out) = (requests.clone(), Vec::new());
+        let mut grant = requests.clone();
+        let mut left_out = Vec::new();
         let mut keep = |names: &mut Vec<String>, is_known: &dyn Fn(&str) -> bool, why: &str| {
             left_out.extend(
                 names
@@ -42,7 +43,7 @@ impl Config {
             &|origin| origin.parse::<Origin>().is_ok(),
             "list the origins that it may reach as `http`",
         );
-        // Which of your secrets it gets is never its own choice.
+        // A stage never gets a secret just by asking for it.
         keep(
             &mut grant.secrets,
             &|_| false,
@@ -52,7 +53,8 @@ impl Config {
     }
 }
 
-/// Sets each key that still says what `old` would have, so that one which the project changed stays. Gives those.
+/// Changes the stage's table from the grant `old` to the grant `new`. A key that the project has edited stays as it
+/// is. Gives the keys that stayed.
 pub fn set_grant(
     document: &mut DocumentMut,
     name: &Name,
@@ -83,14 +85,16 @@ pub fn set_grant(
     Ok(kept)
 }
 
-/// A comment after the old value stays.
+/// Sets `key`, and keeps a comment that follows its old value.
 fn set(table: &mut dyn TableLike, key: &str, mut value: toml_edit::Value) {
     let item = table.entry(key).or_insert(Item::None);
-    item.as_value().into_iter().for_each(|old| *value.decor_mut() = old.decor().clone());
+    if let Some(old) = item.as_value() {
+        *value.decor_mut() = old.decor().clone();
+    }
     *item = Item::Value(value);
 }
 
-/// Makes it the route's last step.
+/// Makes the stage `name` the last step of `route`.
 pub fn add_to_route(document: &mut DocumentMut, route: &str, name: &Name, is_new_route: bool) -> Result<()> {
     let table = edit::table(document, &["routes", route])?;
     let key = if is_new_route || table.contains_key("steps") { "steps" } else { "extend" };
@@ -104,13 +108,16 @@ pub fn add_to_route(document: &mut DocumentMut, route: &str, name: &Name, is_new
     Ok(())
 }
 
-/// `is_bundled` if a bundled stage has the name, and so takes its place in the routes again.
+/// Removes the stage's table, its agent and its steps. With `is_bundled`, a bundled stage has the same name and takes
+/// its place again, so only the table goes.
 pub fn remove(document: &mut DocumentMut, name: &Name, is_bundled: bool) -> Result<()> {
     edit::table(document, &["stages"])?.remove(name.as_str());
     if is_bundled {
         return Ok(());
     }
-    document.get_mut("agent").and_then(Item::as_table_like_mut).map(|agents| agents.remove(name.as_str()));
+    if let Some(agents) = document.get_mut("agent").and_then(Item::as_table_like_mut) {
+        agents.remove(name.as_str());
+    }
     let is_its = |step: &dyn TableLike| step.get("stage").and_then(Item::as_str) == Some(name.as_str());
     let routes = document
         .get_mut("routes")
@@ -119,13 +126,14 @@ pub fn remove(document: &mut DocumentMut, name: &Name, is_bundled: bool) -> Resu
         .flat_map(|routes| routes.iter_mut());
     for route in routes.filter_map(|(_, route)| route.as_table_like_mut()) {
         for (_, steps) in route.iter_mut().filter(|(key, _)| matches!(key.get(), "steps" | "extend")) {
-            steps.as_array_of_tables_mut().into_iter().for_each(|steps| steps.retain(|step| !is_its(step)));
-            steps.as_array_mut().into_iter().for_each(|steps| {
+            if let Some(steps) = steps.as_array_of_tables_mut() {
+                steps.retain(|step| !is_its(step));
+            } else if let Some(steps) = steps.as_array_mut() {
                 steps.retain(|step| {
                     step.as_str() != Some(name.as_str())
                         && !step.as_inline_table().is_some_and(|step| is_its(step))
-                })
-            });
+                });
+            }
         }
     }
     Ok(())

@@ -25,9 +25,9 @@ pub struct Lock {
 pub struct Pin {
     pub source: String,
     pub version: Option<String>,
-    /// Of the `.wasm` file itself.
+    /// The digest of the `.wasm` file itself.
     pub digest: Digest,
-    /// What it asked for, so that an update can be compared with that, and read in a diff.
+    /// What the stage's manifest requested, so that an update can be compared with that, and read in a diff.
     pub requests: Option<Grant>,
 }
 

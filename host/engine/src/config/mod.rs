@@ -39,7 +39,7 @@ pub use route::{Action, ForEach, Jump, Route, Step};
 pub use row::{Fact, Row};
 pub use schema::schema;
 pub use secret::{FORGE_TOKENS, Secret};
-pub use source::{Saved, Source};
+pub use source::{ConfigSource, Saved};
 pub use stage::{Overrides, Stage};
 pub use template::Template;
 use toml::Spanned;
@@ -54,11 +54,11 @@ use crate::policy::{CONFIG_PATH, LimitSettings, Name};
 use crate::repo::Repo;
 
 pub struct Config {
-    source: Source,
+    source: ConfigSource,
     /// `None` where the project has no config.
     file: Option<Arc<TomlFile>>,
     /// The digests that this user trusted. `None` where no trust is needed, or none was asked for.
-    trusted: Option<trust::Record>,
+    trusted: Option<trust::TrustRecord>,
     limits: LimitSettings,
     stages: BTreeMap<Name, Located<StageShape>>,
     routes: BTreeMap<Name, Route>,
@@ -78,7 +78,7 @@ impl Config {
     /// The config that may run: from `revision` if one is named, and otherwise from the checkout,
     /// once this user has trusted it.
     pub fn load(repo: &Repo, revision: Option<&str>) -> Result<Self> {
-        let mut config = Self::read(Source::new(repo, revision)?)?;
+        let mut config = Self::read(ConfigSource::new(repo, revision)?)?;
         if revision.is_none() && config.file.is_some() {
             config.trusted = Some(trust::require(repo, &config)?);
         }
@@ -86,12 +86,12 @@ impl Config {
     }
 
     /// Reads a config without asking whether it is trusted, to show it or to resume a run that began with it.
-    pub fn read(source: Source) -> Result<Self> {
+    pub fn read(source: ConfigSource) -> Result<Self> {
         let file = source.config()?;
         Self::parse(source, file)
     }
 
-    pub fn parse(source: Source, file: Option<TomlFile>) -> Result<Self> {
+    pub fn parse(source: ConfigSource, file: Option<TomlFile>) -> Result<Self> {
         let mut config = Self::bare(source);
         config.file = file.map(Arc::new);
         if config.exists() {
@@ -105,7 +105,7 @@ impl Config {
     }
 
     /// An empty config, without even the bundled routes.
-    pub fn bare(source: Source) -> Self {
+    pub fn bare(source: ConfigSource) -> Self {
         Self {
             source,
             file: None,

@@ -20,9 +20,9 @@ pub struct Route {
     /// A failure that no step handles fails the route at its end, not at once.
     pub keep_going: bool,
     pub steps: Vec<Step>,
-    /// The project's config defines or changes it.
+    /// The project's config defines, changes or replaces the route.
     pub is_the_projects: bool,
-    /// It is a bundled route, to which the project gives `steps` or `extend`.
+    /// The route is a bundled one, to which the project gives `steps` or `extend`.
     pub(super) is_bundled_with_own_steps: bool,
     pub row: Row,
     /// Where `builds` was written.
@@ -31,7 +31,7 @@ pub struct Route {
 
 #[derive(Debug, Clone)]
 pub struct Step {
-    /// What jumps and variables call it.
+    /// What jumps and variables call the step.
     pub name: Name,
     pub action: Action,
     pub when: Option<Condition>,
@@ -45,7 +45,7 @@ pub struct Step {
     pub max_rounds: Option<u32>,
     /// Changes are measured from where this step began.
     pub narrow: bool,
-    /// `None` for a step that the command line made.
+    /// Where the step was written. `None` for a step that the command line made.
     written: Option<Located<()>>,
 }
 
@@ -58,9 +58,9 @@ pub enum Action {
     /// A route whose changes stay only if it passes.
     Try(Name),
     Prove(Proof),
-    /// With its message.
+    /// A commit, with its message.
     Commit(Template),
-    /// With its question.
+    /// A gate, with its question.
     Gate(Name, Template),
 }
 
@@ -120,7 +120,7 @@ impl Step {
         }
     }
 
-    /// `error`, as a fault of this step.
+    /// `error`, with the place where this step was written.
     pub fn blame(&self, error: Error) -> Error {
         self.error(&error.message).hints(error.hints.clone())
     }
@@ -266,7 +266,7 @@ impl Route {
         Ok(route)
     }
 
-    /// The one step that `from` means by `name`.
+    /// The position of the one step called `name`, to which the step `from` refers.
     fn find(&self, name: &Name, from: &Step) -> Result<usize> {
         let Some(at) = self.position(name) else {
             let hint = suggest(name.as_str(), self.steps.iter().map(|step| &step.name));
@@ -281,7 +281,7 @@ impl Route {
     }
 }
 
-/// Every step names something that exists, and no route runs itself.
+/// Checks that every step names something that exists, and no route runs itself.
 pub(super) fn check_references(
     routes: &BTreeMap<Name, Route>,
     stages: &[Name],
@@ -324,9 +324,13 @@ pub(super) fn check_references(
         }
     }
     let mut heights = BTreeMap::new();
-    routes.keys().try_for_each(|name| height(routes, name, 0, &mut heights).map(drop))
+    for name in routes.keys() {
+        height(routes, name, 0, &mut heights)?;
+    }
+    Ok(())
 }
 
+/// How deep routes nest under the route `name`, which is itself `depth` deep. `known` has the answers so far.
 fn height<'a>(
     routes: &'a BTreeMap<Name, Route>,
     name: &'a Name,

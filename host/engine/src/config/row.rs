@@ -8,12 +8,12 @@ use crate::policy::Name;
 
 #[derive(Debug, Clone, Default)]
 pub struct Row {
-    /// The starting point that it is for, in words that an agent chooses by. Empty for a route that is no row.
+    /// The kind of input that the route is for, in words that an agent chooses by. Empty for a route that is no row.
     pub about: String,
     pub needs: Option<Fact>,
-    /// Patterns that choose it with no agent.
+    /// Patterns of input that choose the route with no agent.
     pub matches: Vec<String>,
-    /// The route that then does each task of the spec that it drafted, or `work`.
+    /// The route that builds the spec which this route drafts.
     pub builds: Option<Name>,
     /// The command to print as the next one.
     pub recommend: Option<Template>,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, de};
 use crate::base::{Error, Result};
 use crate::net::Origin;
 
-/// With one of these, a child could push or merge with no permit.
+/// The variables that no command or agent may be given. With one of them, it could push or merge with no permit.
 pub const FORGE_TOKENS: [&str; 5] =
     ["GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "GITEA_TOKEN"];
 
@@ -47,7 +47,7 @@ fn variable<'de, D: Deserializer<'de>>(deserializer: D) -> std::result::Result<S
     String::deserialize(deserializer).and_then(refuse_forge_token)
 }
 
-/// For an `env` setting.
+/// Reads an `env` setting, and refuses the [`FORGE_TOKENS`] in it.
 pub(super) fn variables<'de, D: Deserializer<'de>, T: From<Vec<String>>>(
     deserializer: D,
 ) -> std::result::Result<T, D::Error> {

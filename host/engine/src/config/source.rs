@@ -14,13 +14,13 @@ const MAX_CONFIG_BYTES: u64 = bytesize::MIB;
 
 /// Where the config and the stages that it names are read from.
 #[derive(Clone)]
-pub struct Source {
+pub struct ConfigSource {
     repo: Repo,
-    place: Place,
+    location: Location,
 }
 
 #[derive(Clone)]
-enum Place {
+enum Location {
     Checkout,
     /// The revision as the person wrote it, and its commit.
     Revision(String, ObjectId),
@@ -41,31 +41,32 @@ impl Saved {
         repo.state_dir().join("stages")
     }
 
+    /// Copies a stage's bytes to that folder.
     pub fn keep(repo: &Repo, program: &Program) -> Result<()> {
         let path = Self::folder(repo).join(program.digest.hex());
-        // Its time tells `runs --prune` that it is in use.
+        // The file's modification time tells `runs --prune` that the stage is in use.
         let touched =
             std::fs::File::open(&path).and_then(|file| file.set_modified(std::time::SystemTime::now()));
         touched.or_else(|_| files::write_whole(&path, &program.bytes()?))
     }
 }
 
-impl Source {
+impl ConfigSource {
     pub fn new(repo: &Repo, revision: Option<&str>) -> Result<Self> {
-        let resolve = |name: &str| Ok(Place::Revision(name.to_owned(), history::commit(repo, name)?));
-        Ok(Self { repo: repo.clone(), place: revision.map_or(Ok(Place::Checkout), resolve)? })
+        let resolve = |name: &str| Ok(Location::Revision(name.to_owned(), history::commit(repo, name)?));
+        Ok(Self { repo: repo.clone(), location: revision.map_or(Ok(Location::Checkout), resolve)? })
     }
 
     pub fn saved(repo: &Repo, saved: Saved) -> Self {
-        Self { repo: repo.clone(), place: Place::Saved(saved) }
+        Self { repo: repo.clone(), location: Location::Saved(saved) }
     }
 
     pub(super) fn bundled(&self) -> TomlFile {
-        if let Place::Saved(saved) = &self.place { saved.bundled.clone() } else { bundled::config() }
+        if let Location::Saved(saved) = &self.location { saved.bundled.clone() } else { bundled::config() }
     }
 
     pub(super) fn config(&self) -> Result<Option<TomlFile>> {
-        if let Place::Saved(saved) = &self.place {
+        if let Location::Saved(saved) = &self.location {
             return Ok(saved.project.clone());
         }
         self.read(CONFIG_PATH, MAX_CONFIG_BYTES)?
@@ -73,23 +74,23 @@ impl Source {
             .transpose()
     }
 
-    /// A saved run has its stages' bytes, and needs none.
+    /// The lock file. It is empty for a saved run, which has its stages' bytes.
     pub(super) fn lock(&self) -> Result<Lock> {
         let bytes = self.read(LOCK_PATH, MAX_CONFIG_BYTES)?;
         bytes.map_or(Ok(Lock::default()), |bytes| Lock::parse(&TomlFile::new(self.label(LOCK_PATH), bytes)?))
     }
 
     pub(super) fn program(&self, path: &str) -> Result<Option<Program>> {
-        let found = match self.place {
-            Place::Checkout => Program::open(&self.repo.root.join(path)),
+        let found = match self.location {
+            Location::Checkout => Program::open(&self.repo.root.join(path)),
             _ => self.read(path, MAX_PROGRAM_BYTES)?.map(|bytes| Program::inspect(bytes.into())).transpose(),
         };
         found.map_err(|error| error.about(format!("cannot load `{}`", self.label(path))))
     }
 
-    /// `None` unless this is a saved run's config.
+    /// The copy of a stage's bytes that a saved run has kept. `None` for any other source.
     pub(super) fn saved_program(&self, name: &Name) -> Option<Result<Program>> {
-        let Place::Saved(saved) = &self.place else { return None };
+        let Location::Saved(saved) = &self.location else { return None };
         let digest = saved.programs.get(name)?;
         let found = Program::open(&Saved::folder(&self.repo).join(digest.hex())).ok().flatten();
         Some(found.filter(|program| program.digest == *digest).ok_or_else(|| {
@@ -99,14 +100,18 @@ impl Source {
     }
 
     pub(super) fn label(&self, path: &str) -> String {
-        if let Place::Revision(name, _) = &self.place { format!("{name}:{path}") } else { path.to_owned() }
+        if let Location::Revision(name, _) = &self.location {
+            format!("{name}:{path}")
+        } else {
+            path.to_owned()
+        }
     }
 
     fn read(&self, path: &str, limit: u64) -> Result<Option<Vec<u8>>> {
-        let commit = match &self.place {
-            Place::Checkout => return files::read_within(&self.repo.root.join(path), limit),
-            Place::Saved(_) => return Ok(None),
-            Place::Revision(_, commit) => commit,
+        let commit = match &self.location {
+            Location::Checkout => return files::read_within(&self.repo.root.join(path), limit),
+            Location::Saved(_) => return Ok(None),
+            Location::Revision(_, commit) => commit,
         };
         let label = self.label(path);
         let path = RepoPath::root()

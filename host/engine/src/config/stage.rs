@@ -13,25 +13,25 @@ use crate::base::text::suggest;
 use crate::base::{Error, Result};
 use crate::policy::{Access, Globs, Grant, LimitSettings, Limits, Name, Origin, Program};
 
-/// The config key that lists the variables a stage may see. The host keeps it.
+/// The config key that lists the variables a stage may see. The stage is not given this key.
 pub(super) const CONTEXT: &str = "context";
 
 pub struct Stage {
     pub name: Name,
     pub program: Arc<Program>,
-    /// The path of its file. `None` for bytes that ship with stagekeep.
+    /// The path of the stage's file. `None` for bytes that ship with stagekeep.
     pub source: Option<String>,
     pub access: Arc<Access>,
     pub limits: Limits,
     pub config: Map<String, Value>,
     pub context: Vec<VarPath>,
     pub args: Vec<String>,
-    /// The files in scope follow `args`.
+    /// Whether the files in scope are added to `args`.
     pub pass_files: bool,
     pub origin: Origin,
 }
 
-/// What the flags of `run` add. They are their own consent.
+/// What the flags of `run` add to a stage. They need no trust, since the person has just typed them.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Overrides {
     pub grant: Grant,
@@ -77,21 +77,24 @@ impl Config {
         self.unchecked_stage(name)?.finish(overrides, self.stages.get(name))
     }
 
-    /// For showing a stage: its settings have not met its schema.
+    /// The stage, without checking its settings against its schema. It is for looking at, not for running.
     pub fn unchecked_stage(&self, name: &Name) -> Result<Stage> {
         let table = self.stages.get(name);
         let no_table = StageShape::default();
         let shape = table.map_or(&no_table, |table| &table.value);
         let program = self.program(name)?;
-        if let Some(trusted) = self.trusted.as_ref().filter(|_| shape.source.is_some()) {
+        if shape.source.is_some()
+            && let Some(trusted) = &self.trusted
+        {
             trusted.check_stage(name, program.digest)?;
         }
 
         // Under its own name, a bundled stage keeps its built-in grant for each key that the project leaves out.
         let keeps_default = shape.source.is_none() && shape.uses.is_none();
-        let default =
-            program.manifest.as_ref().filter(|_| keeps_default).map(|manifest| manifest.requests.clone());
-        let default = default.unwrap_or_default();
+        let default = match &program.manifest {
+            Some(manifest) if keeps_default => manifest.requests.clone(),
+            _ => Grant::default(),
+        };
         let excluded = || shape.exclude.written().iter().map(|glob| format!("!{glob}"));
         let globs = |set: &Option<Globs>, default: Globs| match set.clone().unwrap_or(default) {
             globs if globs.is_empty() => Ok(globs),
@@ -128,7 +131,7 @@ impl Config {
         stage.finish(overrides, None)
     }
 
-    /// Each stage that has a `source`, with that.
+    /// The name and the `source` of each stage that has one.
     pub fn sources(&self) -> impl Iterator<Item = (&Name, &str)> {
         self.stages
             .iter()
@@ -202,7 +205,7 @@ impl Config {
 }
 
 impl Stage {
-    /// For showing a stage's file.
+    /// The stage in the file at `path`, with no grant and no settings.
     pub fn from_file(path: &Path, label: &str) -> Result<Self> {
         let program = Program::open(path).map_err(|error| error.about(format!("cannot load `{label}`")))?;
         let program = program.ok_or_else(|| Error::input(format!("`{label}` does not exist")))?;
@@ -220,7 +223,7 @@ impl Stage {
         self.access.has_effects() && !self.program.is_per_file()
     }
 
-    /// Its config, with the templates filled in, and the variables that it may see.
+    /// What the stage is given: its config, with the templates filled in, and the variables that it may see.
     pub fn given(&self, variables: &Variables) -> Result<(Value, Value)> {
         let in_context = |error: Error| error.about(format!("in the `context` of stage `{}`", self.name));
         let seen = self
@@ -242,22 +245,22 @@ impl Stage {
 
     fn new(name: Name, program: Program, granted: Grant, origin: Origin) -> Self {
         let requested = program.manifest.as_ref().map(|manifest| manifest.requests.clone());
-        let (source, limits, config, context, args, pass_files) = Default::default();
         let access = Arc::new(Access { granted, requested });
         Self {
             name,
             program: Arc::new(program),
-            source,
+            source: None,
             access,
-            limits,
-            config,
-            context,
-            args,
-            pass_files,
+            limits: Limits::default(),
+            config: Map::new(),
+            context: Vec::new(),
+            args: Vec::new(),
+            pass_files: false,
             origin,
         }
     }
 
+    /// Adds `overrides`, and checks the settings against the stage's schema. `table` is where they were written.
     fn finish(mut self, overrides: &Overrides, table: Option<&Located<StageShape>>) -> Result<Self> {
         let granted = &mut Arc::make_mut(&mut self.access).granted;
         *granted = granted.with(&overrides.grant).map_err(Error::input)?;
@@ -266,15 +269,17 @@ impl Stage {
         let schema = self.program.manifest.as_ref().and_then(|manifest| manifest.config.as_ref());
         for (key, text) in &overrides.config {
             let is_text = schema.is_some_and(|schema| schema.json()["properties"][key]["type"] == "string");
-            let typed = text.parse().ok().filter(|_| !is_text);
+            let typed = if is_text { None } else { text.parse().ok() };
             self.config.insert(key.clone(), typed.as_ref().map_or_else(|| text.as_str().into(), to_json));
         }
 
         let name = &self.name;
         let bad_key = |key: &str, message: String| {
             let message = format!("bad config for stage `{name}`: {message}");
-            match table.filter(|_| overrides.config.iter().all(|(flag, _)| flag != key)) {
+            let is_from_a_flag = overrides.config.iter().any(|(flag, _)| flag == key);
+            match table {
                 None => Error::input(message),
+                Some(_) if is_from_a_flag => Error::input(message),
                 Some(table) => {
                     let written = table.value.config.keys().find(|written| written.get_ref() == key);
                     table.file.error(
@@ -319,7 +324,7 @@ impl Stage {
     }
 }
 
-/// Not the manifest's name, with which a stranger's stage could pass for one of ours.
+/// The stage's name is that of its file. With the name in its manifest, a stranger's stage could pass for one of ours.
 fn name_of_file(path: &Path) -> Name {
     Name::from_any(&path.file_stem().unwrap_or_default().to_string_lossy())
 }

@@ -24,7 +24,7 @@ impl Project<'_> {
         self.0.join(path).exists()
     }
 
-    /// Empty where it can't be read. Detection is a guess that the person is then shown.
+    /// The file's text, or nothing if it can't be read. That is no error, since the person is shown what was guessed.
     fn text(&self, path: &str) -> String {
         let text = std::fs::read_to_string(self.0.join(path)).unwrap_or_default();
         text.trim_start_matches('\u{feff}').to_owned()
@@ -65,7 +65,7 @@ pub fn finds_tests(root: &Path) -> bool {
     toolchains(root).iter().any(|toolchain| toolchain.test.is_some())
 }
 
-/// `origin` is the remote's web address.
+/// Writes the text of the config. `origin` is the remote's web address.
 pub fn config(root: &Path, origin: Option<&str>) -> String {
     let found = toolchains(root);
     let quoted = |text: &str| Value::from(text).to_string();
@@ -118,16 +118,20 @@ fn cargo(project: &Project<'_>) -> Option<Toolchain> {
 fn node(project: &Project<'_>) -> Option<Toolchain> {
     let manifest: Value = serde_json::from_str(&project.text("package.json")).ok()?;
     let declared = manifest["packageManager"].as_str().unwrap_or_default();
-    let (tool, install) = match () {
-        () if project.has("pnpm-lock.yaml") => ("pnpm", "install --frozen-lockfile"),
-        () if declared.starts_with("pnpm") => ("pnpm", "install"),
-        () if project.has("yarn.lock") && project.text("yarn.lock").contains("__metadata") => {
-            ("yarn", "install --immutable")
-        }
-        () if project.has("yarn.lock") => ("yarn", "install --frozen-lockfile"),
-        () if declared.starts_with("yarn") => ("yarn", "install"),
-        () if project.has("package-lock.json") => ("npm", "ci"),
-        () => ("npm", "install --no-package-lock"),
+    let (tool, install) = if project.has("pnpm-lock.yaml") {
+        ("pnpm", "install --frozen-lockfile")
+    } else if declared.starts_with("pnpm") {
+        ("pnpm", "install")
+    } else if project.has("yarn.lock") && project.text("yarn.lock").contains("__metadata") {
+        ("yarn", "install --immutable")
+    } else if project.has("yarn.lock") {
+        ("yarn", "install --frozen-lockfile")
+    } else if declared.starts_with("yarn") {
+        ("yarn", "install")
+    } else if project.has("package-lock.json") {
+        ("npm", "ci")
+    } else {
+        ("npm", "install --no-package-lock")
     };
     // `npm init` writes a test script that only fails.
     let script = |name: &str| {

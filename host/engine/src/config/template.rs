@@ -21,7 +21,7 @@ impl Template {
         self.fill_with(variables, |text| text.into())
     }
 
-    /// Each value goes through `quote`.
+    /// Fills in the variables, each after passing its value through `quote`.
     pub fn fill_with(
         &self,
         variables: &Variables,
@@ -39,7 +39,7 @@ impl Template {
         Ok(filled)
     }
 
-    /// Plain text, and the variable that follows it.
+    /// The template in pieces: each is plain text, and the variable that follows it.
     fn pieces(&self) -> impl Iterator<Item = (&str, Option<VarPath>)> {
         let mut rest = Some(self.0.as_str());
         std::iter::from_fn(move || {

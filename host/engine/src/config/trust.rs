@@ -13,31 +13,31 @@ use crate::policy::{CONFIG_PATH, Name};
 use crate::repo::Repo;
 
 const FORMAT: u32 = 1;
-/// So that going back and forth between branches doesn't ask each time.
+/// How many trusted configs are remembered, so that going back and forth between branches doesn't ask each time.
 const KEPT: usize = 16;
 
 /// One config that was trusted.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Record {
+pub struct TrustRecord {
     /// The parsed config, one `key = value` a line, so that comments and layout don't count.
     settings: Vec<String>,
-    /// The bytes of each stage that has a `source`. Otherwise one stage could overwrite another's
+    /// The digest of each stage that has a `source`. Otherwise one stage could overwrite another's
     /// file and run under that one's grant.
     stages: BTreeMap<Name, Digest>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Store {
+struct TrustFile {
     format: u32,
     /// Newest first.
-    records: Vec<Record>,
+    records: Vec<TrustRecord>,
 }
 
-impl Record {
+impl TrustRecord {
     /// What trusting `config` now would record.
     pub fn of(config: &Config) -> Result<Self> {
         let own_files = config.stages.iter().filter(|(_, table)| table.value.source.is_some());
-        // One that doesn't load can't run, and is asked about once it does.
+        // A stage that doesn't load can't run. The person is asked about it once it does load.
         let stages =
             own_files.filter_map(|(name, _)| Some((name.clone(), config.program(name).ok()?.digest)));
         Ok(Self { settings: settings(config)?, stages: stages.collect() })
@@ -52,7 +52,7 @@ impl Record {
         crate::base::text::changed_lines(&earlier.lines(), &self.lines())
     }
 
-    /// Whether it is `other`, but perhaps for the bytes of `stage`, and of stages that don't load now.
+    /// Whether trusting this record covers `other`, leaving aside the bytes of `stage` and of stages that don't load.
     pub(super) fn covers(&self, other: &Self, stage: Option<&Name>) -> bool {
         self.settings == other.settings
             && other
@@ -75,38 +75,38 @@ impl Record {
     }
 }
 
-/// The record that covers `config`.
-pub(super) fn require(repo: &Repo, config: &Config) -> Result<Record> {
+/// The record that covers `config`. An error if this user has trusted none.
+pub(super) fn require(repo: &Repo, config: &Config) -> Result<TrustRecord> {
     let settings = settings(config)?;
     let records = read(repo)?;
     let matching: Vec<_> = records.iter().filter(|record| record.settings == settings).collect();
     match (&matching[..], records.first()) {
         ([only], _) => Ok((*only).clone()),
         // The same config was trusted with different stage files.
-        ([newest, ..], _) => Record::of(config).map(|now| if records.contains(&now) { now } else { (*newest).clone() }),
+        ([newest, ..], _) => TrustRecord::of(config).map(|now| if records.contains(&now) { now } else { (*newest).clone() }),
         ([], None) => Err(ask_again(format!("you have not trusted {CONFIG_PATH} yet"))
             .hint("in CI, pass `--config-ref` with the base branch, so that a pull request can't choose its own checks")),
         ([], Some(last)) => {
-            let changes = Record::of(config)?.changes_since(last).into_iter().take(20);
+            let changes = TrustRecord::of(config)?.changes_since(last).into_iter().take(20);
             Err(changes.fold(ask_again(format!("{CONFIG_PATH} has changed since you trusted it")), Error::detail))
         }
     }
 }
 
 /// What this user has trusted in `repo`, newest first.
-pub fn read(repo: &Repo) -> Result<Vec<Record>> {
+pub fn read(repo: &Repo) -> Result<Vec<TrustRecord>> {
     let remedy = "run `stagekeep trust --revoke` and trust the config again";
     Ok(files::read_versioned(&store_path(repo)?, FORMAT, remedy)?
-        .map(|store: Store| store.records)
+        .map(|store: TrustFile| store.records)
         .unwrap_or_default())
 }
 
-pub fn add(repo: &Repo, record: Record) -> Result<()> {
+pub fn add(repo: &Repo, record: TrustRecord) -> Result<()> {
     let mut records = read(repo)?;
     records.retain(|earlier| *earlier != record);
     records.insert(0, record);
     records.truncate(KEPT);
-    files::write_json(&store_path(repo)?, &Store { format: FORMAT, records })
+    files::write_json(&store_path(repo)?, &TrustFile { format: FORMAT, records })
 }
 
 pub fn revoke(repo: &Repo) -> Result<()> {

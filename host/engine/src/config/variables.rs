@@ -26,7 +26,7 @@ impl VarPath {
         self.0.strip_prefix(&other.0).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
     }
 
-    /// The variable that it starts from.
+    /// The variable that the path starts from.
     pub fn root(&self) -> &str {
         self.0.split('.').next().unwrap_or_default()
     }
@@ -76,7 +76,7 @@ impl Variables {
         self.0.insert(name.as_ref().to_owned(), value.into())
     }
 
-    /// A missing variable is an error and never "false", so that a typo can't skip a step.
+    /// The value at `path`. A missing variable is an error and never "false", so that a typo can't skip a step.
     pub fn get(&self, path: &VarPath) -> Result<&Value> {
         let missing = |name: &str, siblings: Option<&Map<String, Value>>| {
             Error::input(format!("`{path}` is not set"))

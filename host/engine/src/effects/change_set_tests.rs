@@ -2,7 +2,7 @@
 
 use super::change_set::{ChangeSet, Classifier, Kind, Span};
 use crate::base::Digest;
-use crate::config::{Config, Source};
+use crate::config::{Config, ConfigSource};
 use crate::process::Child;
 use crate::repo::{Repo, RepoPath, history};
 use crate::store::Store;
@@ -44,7 +44,7 @@ impl Project {
     /// The change set and the basis of merging `topic` into `main`.
     fn measure(&self) -> (ChangeSet, Digest) {
         let repo = Repo::discover(&self.0.path().canonicalize().unwrap()).unwrap();
-        let config = Config::read(Source::new(&repo, None).unwrap()).unwrap();
+        let config = Config::read(ConfigSource::new(&repo, None).unwrap()).unwrap();
         let spec = Store::new(&repo).find("fn-1-x").unwrap();
         let classifier = Classifier { repo: &repo, config: &config, spec: Some(&spec) };
         let [base, head] = ["main", "topic"].map(|branch| history::commit(&repo, branch).unwrap());

@@ -22,7 +22,7 @@ pub fn asking_step(run: &RunReport) -> Option<&StepReport> {
 
 pub fn has_implementer_edited(project: &Project, run: &RunReport) -> bool {
     let implementer = project.config.stage_for(Role::Implementer);
-    run.steps.iter().any(|step| step.stage == implementer && step.landed)
+    run.steps.iter().any(|step| step.stage == implementer && step.is_applied)
 }
 
 pub fn in_build(project: &Project, id: &SpecId, hop: Hop, run: &RunReport) -> Result<()> {

@@ -77,7 +77,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
 
     let writes = match (args.fix, args.dry_run) {
         (false, _) => Writes::Findings,
-        (true, false) => Writes::Land,
+        (true, false) => Writes::Apply,
         (true, true) => Writes::Preview,
     };
 
@@ -95,7 +95,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
         scope.spawn(|| tree.scoped().is_ok());
         Plan::on(tree.clone(), args.config.to_run(&repo)?.into(), request)?.loaded(&watcher)
     })?;
-    if tree.scope.staged && writes == Writes::Land {
+    if tree.scope.staged && writes == Writes::Apply {
         refuse_unstaged_edits(&tree)?;
     }
     let gaps = check_coverage::gaps(&tree)?;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::base::Result;
 use crate::cli::Context;
-use crate::config::{Backend, Config, Source, Variables};
+use crate::config::{Backend, Config, ConfigSource, Variables};
 use crate::forge::Consent;
 use crate::lifecycle::{FlowOptions, Job, Launch, Mode};
 use crate::policy::Name;
@@ -23,7 +23,7 @@ impl ConfigRef {
     }
 
     pub fn to_show(&self, repo: &Repo) -> Result<Config> {
-        Config::read(Source::new(repo, self.config_ref.as_deref())?)
+        Config::read(ConfigSource::new(repo, self.config_ref.as_deref())?)
     }
 }
 

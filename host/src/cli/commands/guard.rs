@@ -11,7 +11,7 @@ use crate::cli::Context;
 use crate::cli::clients::hook::{self, Call};
 use crate::cli::clients::{Client, consent};
 use crate::cli::ending::Ending;
-use crate::config::{Config, Guard, Source};
+use crate::config::{Config, ConfigSource, Guard};
 use crate::gate::Ledger;
 use crate::policy::CONFIG_PATH;
 use crate::repo::{Repo, Worktree};
@@ -67,7 +67,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
 
 /// Rules run nothing and only forbid, so they need no trust.
 fn rules(repo: &Repo) -> Result<Config> {
-    Config::read(Source::new(repo, None)?)
+    Config::read(ConfigSource::new(repo, None)?)
 }
 
 fn as_hook(client: Client, context: &Context) -> Result<Ending> {

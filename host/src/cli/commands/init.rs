@@ -6,7 +6,7 @@ use crate::base::{IoContext, Result};
 use crate::cli::Context;
 use crate::cli::console::Console;
 use crate::cli::ending::Ending;
-use crate::config::{Config, Source, starter, trust};
+use crate::config::{Config, ConfigSource, starter, trust};
 use crate::policy::CONFIG_PATH;
 use crate::repo::{Folder, Repo, RepoPath};
 
@@ -35,12 +35,12 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
 pub fn write_config(repo: &Repo, console: &Console, yes: bool, with_yes: &str) -> Result<()> {
     let text = starter::config(&repo.root, crate::forge::web_address(repo)?.as_deref());
     let config = Config::parse(
-        Source::new(repo, None)?,
+        ConfigSource::new(repo, None)?,
         Some(TomlFile { name: CONFIG_PATH.into(), text: text.clone() }),
     )?;
     text.lines().for_each(|line| console.quoted("config", line));
     consent(console, yes, &format!("Write this to {CONFIG_PATH}, and trust it?"), with_yes)?;
-    trust::add(repo, trust::Record::of(&config)?)?;
+    trust::add(repo, trust::TrustRecord::of(&config)?)?;
     let path = RepoPath::root().join(CONFIG_PATH);
     Folder::open(&repo.root)?.replace(&path, text.as_bytes(), None).or_cannot("write", CONFIG_PATH)
 }

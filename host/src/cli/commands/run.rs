@@ -5,7 +5,7 @@ use crate::cli::choices::one_of;
 use crate::cli::ending::Ending;
 use crate::cli::{Context, steps};
 use crate::conductor::{Plan, Writes};
-use crate::config::{Config, Overrides, Source};
+use crate::config::{Config, ConfigSource, Overrides};
 use crate::lifecycle::Job;
 use crate::policy::{AgentRight, ForgeVerb, Globs, Grant, Limit, LimitSettings, SpecsRight};
 
@@ -106,8 +106,8 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     // A file takes nothing from the config but the commands and the agent that the flags let it use.
     let needs_config = file.is_none() || overrides.grant.capabilities().next().is_some();
     let config =
-        if needs_config { args.config.to_run(&repo)? } else { Config::bare(Source::new(&repo, None)?) };
-    let writes = if args.dry_run { Writes::Preview } else { Writes::Land };
+        if needs_config { args.config.to_run(&repo)? } else { Config::bare(ConfigSource::new(&repo, None)?) };
+    let writes = if args.dry_run { Writes::Preview } else { Writes::Apply };
     let launch = args.launch.launch(Job::Run { stage: args.stage, file, overrides, writes });
     let plan = Plan::new(&repo, config.into(), launch.request()?)?;
     let report = launch.start(plan, steps::watcher(&context.console, Some(&launch)));

@@ -7,7 +7,7 @@ use crate::base::{Error, Result};
 use crate::cli::Context;
 use crate::cli::clients::{self, Client};
 use crate::cli::ending::Ending;
-use crate::config::{Backend, Config, Role, Source, edit};
+use crate::config::{Backend, Config, ConfigSource, Role, edit};
 use crate::policy::CONFIG_PATH;
 use crate::process::Child;
 
@@ -26,7 +26,7 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<Ending> {
     let (repo, console) = (context.repo()?, &context.console);
-    let config = Config::read(Source::new(&repo, None)?)?;
+    let config = Config::read(ConfigSource::new(&repo, None)?)?;
     let host = args.client.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default();
     let stage = config.stage_for(Role::Reviewer);
     let chosen = config.agents.by_stage.get(&stage).and_then(|agent| agent.backend);

@@ -13,7 +13,7 @@ use crate::cli::Context;
 use crate::cli::console::{Console, YELLOW};
 use crate::cli::ending::Ending;
 use crate::config::lock::{LOCK_PATH, Pin, installed_path, is_remote};
-use crate::config::{Config, Source, edit, install};
+use crate::config::{Config, ConfigSource, edit, install};
 use crate::policy::{CONFIG_PATH, Grant, Name, Program};
 use crate::registry::{self, Reference};
 use crate::repo::{Folder, Repo, RepoPath};
@@ -64,7 +64,7 @@ pub struct PushArgs {
 
 pub fn add(args: AddArgs, context: &Context) -> Result<Ending> {
     let (repo, console) = (context.repo()?, &context.console);
-    let config = Config::read(Source::new(&repo, None)?)?;
+    let config = Config::read(ConfigSource::new(&repo, None)?)?;
     let program = args.agreement.fetch(&args.source, &context.folder)?;
     let own_name = program.manifest.as_ref().map(|manifest| manifest.name.clone());
     let name = args.name.clone().or(own_name).unwrap_or_else(|| {
@@ -111,7 +111,7 @@ pub fn add(args: AddArgs, context: &Context) -> Result<Ending> {
 
 pub fn update(args: UpdateArgs, context: &Context) -> Result<Ending> {
     let (repo, console) = (context.repo()?, &context.console);
-    let config = Config::read(Source::new(&repo, None)?)?;
+    let config = Config::read(ConfigSource::new(&repo, None)?)?;
     let names = match &args.name {
         Some(name) => vec![config.stage_name(name)?],
         None => config
@@ -197,13 +197,13 @@ pub fn update(args: UpdateArgs, context: &Context) -> Result<Ending> {
 
 pub fn remove(text: &str, context: &Context) -> Result<Ending> {
     let repo = context.repo()?;
-    let config = Config::read(Source::new(&repo, None)?)?;
+    let config = Config::read(ConfigSource::new(&repo, None)?)?;
     let own: Vec<_> = config.stage_names().into_iter().filter(|name| config.sets_stage(name)).collect();
     let name = own.iter().find(|name| name.as_str() == text);
     let name = name.ok_or_else(|| {
         Error::input(format!("{CONFIG_PATH} has no stage `{text}`")).hints(suggest(text, &own))
     })?;
-    let is_bundled = Config::parse(Source::new(&repo, None)?, None)?.stage_name(text).is_ok();
+    let is_bundled = Config::parse(ConfigSource::new(&repo, None)?, None)?.stage_name(text).is_ok();
     edit::apply(&repo, Some(name), |document, lock| {
         lock.stages.remove(name);
         install::remove(document, name, is_bundled)

@@ -4,7 +4,7 @@ use crate::base::{Error, Result};
 use crate::cli::console::Console;
 use crate::cli::ending::Ending;
 use crate::cli::{Context, describe};
-use crate::config::{Backend, Config, Overrides, Rule, Source, trust};
+use crate::config::{Backend, Config, ConfigSource, Overrides, Rule, trust};
 use crate::policy::CONFIG_PATH;
 
 #[derive(clap::Args)]
@@ -35,13 +35,13 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
         console.line("commands and agents now run unconfined in this repository, for you alone; `stagekeep trust --revoke` ends that");
         return Ok(Ending::success(json!({"unconfined": true})));
     }
-    let config = Config::read(Source::new(&repo, None)?)?;
+    let config = Config::read(ConfigSource::new(&repo, None)?)?;
     if !config.exists() {
         console.line(format!("there is no {CONFIG_PATH}, and the bundled stages need no trust"));
         return Ok(Ending::success(json!({"trusted": true})).next("stagekeep check"));
     }
 
-    let record = trust::Record::of(&config)?;
+    let record = trust::TrustRecord::of(&config)?;
     let earlier = trust::read(&repo)?;
     let summary = summary(&config)?;
     let is_trusted = earlier.contains(&record);

@@ -3,7 +3,7 @@ use serde_json::json;
 use crate::base::Result;
 use crate::cli::Context;
 use crate::cli::ending::Ending;
-use crate::config::{Config, Source};
+use crate::config::{Config, ConfigSource};
 use crate::gate::Ledger;
 use crate::lifecycle;
 use crate::repo::Repo;
@@ -32,7 +32,7 @@ pub fn skewed(repo: &Repo) -> Result<Vec<(SpecId, Vec<String>)>> {
     if gated.is_empty() {
         return Ok(Vec::new());
     }
-    let now = lifecycle::tools(&Config::read(Source::new(repo, None)?)?)?;
+    let now = lifecycle::tools(&Config::read(ConfigSource::new(repo, None)?)?)?;
     Ok(gated
         .into_iter()
         .map(|(spec, ledger)| (spec, ledger.skew(&now)))

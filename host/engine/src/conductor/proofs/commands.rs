@@ -159,8 +159,8 @@ fn run_command(
     let passed_on = ran.output.ceil_char_boundary(ran.output.len().saturating_sub(OUTPUT_PASSED_ON));
     let output = ran.output[passed_on..].to_owned();
     report.results = Variables::of(&CommandResults { command: Some(ran.command), output, value });
-    report.said.output = ran.output.lines().map(String::from).collect();
-    report.said.hints = ran.hints;
+    report.stage_output.output = ran.output.lines().map(String::from).collect();
+    report.stage_output.hints = ran.hints;
     report.milliseconds = started.elapsed().as_millis() as u64;
     if report.status == Status::Pass {
         let mut receipt = Receipt::new(subject, claim.clone());

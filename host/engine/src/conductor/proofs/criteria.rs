@@ -81,7 +81,7 @@ pub(super) fn prove(run: &mut Run, best: &mut BestValues, step: &Step) -> Result
         let mut report = StepReport::of_host(step.name.clone(), status, reason);
         for Reading { criterion, is_met, evidence, .. } in &readings {
             let state = if *is_met { "met" } else { "not met" };
-            report.said.output.push(format!("{state}: {} ({evidence})", criterion.text));
+            report.stage_output.output.push(format!("{state}: {} ({evidence})", criterion.text));
         }
         report.results = Variables::of(&CriteriaResults { readings, goal: hash });
         Ok(report)

@@ -37,8 +37,8 @@ pub(super) fn set_up(workspace: &Workspace, step: &Name) -> Result<StepReport> {
     let reason = ran.how_it_ended();
     let mut report =
         if ran.passed() { Judgement::Holds(reason) } else { Judgement::Fails(reason) }.report(step);
-    report.said.output = ran.output.lines().map(String::from).collect();
-    report.said.hints = ran.hints;
+    report.stage_output.output = ran.output.lines().map(String::from).collect();
+    report.stage_output.hints = ran.hints;
     Ok(report)
 }
 
@@ -50,7 +50,7 @@ pub(super) fn healthy(workspace: &Workspace, step: &Name) -> Result<StepReport> 
         Deployed::Down { why, output } => (Judgement::Fails(why), None, output),
     };
     let mut report = judgement.report(step);
-    report.said.output = output.lines().map(String::from).collect();
+    report.stage_output.output = output.lines().map(String::from).collect();
     report.results.set("url", url);
     Ok(report)
 }

@@ -68,13 +68,14 @@ impl CleanFiles {
         unsure: &BTreeSet<RepoPath>,
         report: &StepReport,
     ) {
-        let said = &report.said;
-        let named: Option<BTreeSet<_>> = said.findings.iter().map(|finding| finding.path.as_ref()).collect();
+        let output = &report.stage_output;
+        let named: Option<BTreeSet<_>> =
+            output.findings.iter().map(|finding| finding.path.as_ref()).collect();
         let named = named.filter(|named| named.iter().all(|path| checked.find(path).is_some()));
         let has_said_more = !report.results.0.is_empty()
-            || !said.output.is_empty()
-            || !said.decisions.is_empty()
-            || said.findings.len() < said.finding_count;
+            || !output.output.is_empty()
+            || !output.decisions.is_empty()
+            || output.findings.len() < output.finding_count;
         let Some(mut named) = named else { return };
         if !tree.scope.is_whole_tree() || has_said_more || report.status > Status::Fail {
             return;

@@ -50,7 +50,7 @@ pub(super) fn run(
     report.usage = summary.usage;
     report.drafted = summary.drafted;
     // A tree that was not applied is kept, since the work of agents and commands can't be made again for free.
-    if !report.landed && end.id()? != start.id()? {
+    if !report.is_applied && end.id()? != start.id()? {
         let why = match report.status {
             Status::Pass => format!("Stage {stage} made it in a run that writes nothing."),
             status => format!("Stage {stage} ended as {}: {}", status.as_str(), report.reason),

@@ -38,7 +38,7 @@ pub(super) fn finish_step(
                 }
             }
             Writes::Preview => diff = Some(combined.changes.iter().map(view::unified_diff).collect()),
-            Writes::Land => {
+            Writes::Apply => {
                 if let Err(error) = workspace.apply(&combined.changes, made) {
                     is_half_applied = view::is_half_applied(&workspace.tree().repo);
                     combined.errors.push(error);
@@ -64,9 +64,9 @@ pub(super) fn finish_step(
         used: Some(used),
         files: report.files,
         cached,
-        said: report.output,
+        stage_output: report.output,
         errors: report.errors,
-        landed: workspace.writes() == Writes::Land && !report.changes.is_empty(),
+        is_applied: workspace.writes() == Writes::Apply && !report.changes.is_empty(),
         changes: report.changes.iter().map(changed).collect(),
         diff,
         milliseconds: report.elapsed.as_millis() as u64,

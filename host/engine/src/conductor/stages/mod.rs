@@ -72,7 +72,7 @@ pub(super) fn run_step(
 /// Whether `stage` changes nothing and needs no preparing, so that it can run at the same time as its neighbours.
 pub(super) fn can_run_beside_others(run: &Run, stage: &Name) -> bool {
     let ready = &run.stage(stage).stage;
-    let may_change_files = run.workspace().writes() == Writes::Land && ready.access.holds(Right::Write);
+    let may_change_files = run.workspace().writes() == Writes::Apply && ready.access.holds(Right::Write);
     !ready.has_effects() && !may_change_files && *stage != run.config().stage_for(Role::Reviewer)
 }
 
@@ -157,8 +157,8 @@ fn note_in_build_state(effects: &Effects, report: &StepReport) -> Result<()> {
     let (Ok(build), Some(digest)) = (effects.build(), report.digest) else { return Ok(()) };
     build.update_state(|state| {
         state.stages.insert(report.stage.clone(), digest);
-        state.has_baseline |= report.landed;
-        for decision in &report.said.decisions {
+        state.has_baseline |= report.is_applied;
+        for decision in &report.stage_output.decisions {
             let entry = (report.stage.clone(), decision.choice.clone(), decision.reason.clone());
             if !state.decisions.contains(&entry) {
                 state.decisions.push(entry);

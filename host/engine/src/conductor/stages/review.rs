@@ -36,8 +36,8 @@ pub(super) fn close(
     for path in &unseen {
         let message = "the reviewer could neither be shown nor read this change, so a person has to";
         let finding = Finding::new(Severity::Warning, "unseen", message);
-        report.said.findings.push(Finding { path: Some(path.clone()), ..finding });
-        report.said.finding_count += 1;
+        report.stage_output.findings.push(Finding { path: Some(path.clone()), ..finding });
+        report.stage_output.finding_count += 1;
     }
     // A spec's run asks about unseen paths before it publishes. No other run has such a later chance.
     if !effects.builds_a_spec() && !unseen.is_empty() {

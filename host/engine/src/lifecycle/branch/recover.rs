@@ -2,7 +2,7 @@
 
 use super::spec_files::save_copy;
 use crate::base::Result;
-use crate::config::{Config, Source};
+use crate::config::{Config, ConfigSource};
 use crate::repo::{Objects, Repo, RepoPath, branches, history, listing};
 use crate::store::{BuildState, SpecId, belongs_to};
 
@@ -25,7 +25,7 @@ pub fn recover_builds(repo: &Repo) -> Result<Vec<SpecId>> {
         if spec_files.is_empty() || BuildState::load(repo, &spec)?.is_some() {
             continue;
         }
-        let forge = Config::read(Source::new(repo, None)?)?.forge;
+        let forge = Config::read(ConfigSource::new(repo, None)?)?.forge;
         let base = forge.base_in(repo)?;
         let fork = match branches::last_seen(repo, &base, forge.is_hosted())? {
             Some(base) => history::fork_point(repo, &base, &tip)?,
