@@ -40,7 +40,7 @@ fn each_crate_has_only_the_crates_below_it_and_none_of_their_tools() {
     let tables: [(&str, &[&str], &[&str]); 3] = [
         ("stagekeep-tree", &[], &[&clients[..], &["wasmtime", "tokio"]].concat()),
         ("stagekeep-sandbox", &["stagekeep-tree"], &clients),
-        ("stagekeep-engine", &["stagekeep-sandbox", "stagekeep-tree"], &["rmcp"]),
+        ("stagekeep-engine", &["stagekeep-sandbox", "stagekeep-tree"], &["rmcp", "clap"]),
     ];
     for (package, ours, banned) in tables {
         let beneath = dependencies(package, u32::MAX);

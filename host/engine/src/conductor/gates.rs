@@ -38,7 +38,7 @@ fn ask_in_ledger(effects: &Effects, tree: &Tree, gate: &str, question: &str) -> 
     let subject = effects.subject(tree)?;
     let basis = build.basis(tree)?;
     let ledger = Ledger::update(effects.repo(), build.id(), |ledger| {
-        ledger.rest_on(basis);
+        ledger.set_basis(basis);
         ledger.clone()
     })?;
     let about = ledger.about(gate, &subject, &effects.config().gates);

@@ -16,7 +16,7 @@ use crate::policy::Name;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Backend {
     /// The run parks, and whoever drives stagekeep answers with `agent submit`
@@ -87,8 +87,16 @@ impl Backend {
     /// The back ends that run a coding agent of the same name, in the order that `init` prefers.
     pub const CLIENTS: [Self; 4] = [Self::Claude, Self::Codex, Self::Opencode, Self::Pi];
 
-    pub fn name(self) -> String {
-        clap::ValueEnum::to_possible_value(&self).map(|value| value.get_name().to_owned()).unwrap_or_default()
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Driver => "driver",
+            Self::Command => "command",
+            Self::Claude => "claude",
+            Self::Codex => "codex",
+            Self::Pi => "pi",
+            Self::Opencode => "opencode",
+            Self::Api => "api",
+        }
     }
 }
 

@@ -56,11 +56,10 @@ pub enum MergeStyle {
 }
 
 /// What one invocation of an unattended run may spend.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, clap::Args, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Budget {
     /// Start no agent step after this long [default: 8h]
-    #[arg(long = "max-time", value_name = "TIME", value_parser = humantime::parse_duration)]
     #[serde(
         default,
         deserialize_with = "super::command::timeout",
@@ -70,13 +69,10 @@ pub struct Budget {
     #[schemars(with = "Option<String>")]
     pub time: Option<Duration>,
     /// Put at most this many steps to agents [default: 200]
-    #[arg(long = "max-rounds", value_name = "N")]
     pub rounds: Option<u32>,
     /// Start no agent step once agents have reported this many tokens
-    #[arg(long = "max-tokens", value_name = "N")]
     pub tokens: Option<u64>,
     /// Start no agent step once agents have reported this cost
-    #[arg(long = "max-cost", value_name = "DOLLARS")]
     pub cost: Option<f64>,
 }
 

@@ -6,7 +6,7 @@ use crate::gate::{Ledger, WorkKind};
 
 /// Whether any change could break a rule.
 pub fn has_rules(config: &Config, ledger: &Ledger) -> bool {
-    config.guards.iter().any(|guard| !guard.asks) || ledger.mode == Some(WorkKind::Docs)
+    config.guards.iter().any(|guard| !guard.asks) || ledger.work_kind == Some(WorkKind::Docs)
 }
 
 /// The first rule that `changes` break, in words.
@@ -15,7 +15,7 @@ pub fn broken_rule(config: &Config, ledger: &Ledger, changes: &ChangeSet) -> Opt
         if let Some(guard) = config.guards.iter().find(|guard| !guard.asks && guard.covers_path(path)) {
             return Some(format!("`{path}` may not be changed: {}", guard.reason));
         }
-        if ledger.mode == Some(WorkKind::Docs) && !config.gates.is_doc(path) {
+        if ledger.work_kind == Some(WorkKind::Docs) && !config.gates.is_doc(path) {
             return Some(format!("it was approved with `--docs`, and `{path}` is not one of the docs"));
         }
     }

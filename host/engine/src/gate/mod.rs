@@ -1,6 +1,7 @@
-//! What was asked at a spec's gates, and answered. An answer counts only for the question that was asked,
-//! and only while what that was about is unchanged.
+//! Gates: the points at which a person has to say yes before a spec goes on. A spec's [`Ledger`] records the
+//! questions and answers. An answer counts only for its own question, and only until what was approved changes.
 
+mod records;
 pub mod session;
 pub mod signature;
 #[cfg(test)]
@@ -11,11 +12,12 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::records::{Approval, ApprovedBy, Asked, LastCheck, Rejection, Release};
 use crate::base::{Digest, Result, files, now_s};
 use crate::config::GateSettings;
 use crate::evidence::Subject;
 use crate::policy::Name;
-use crate::repo::{ObjectId, Repo};
+use crate::repo::Repo;
 use crate::store::SpecId;
 
 const FORMAT: u32 = 1;
@@ -39,82 +41,59 @@ pub enum WorkKind {
     Docs,
 }
 
+/// The stored record of one spec's gates.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Ledger {
     format: u32,
-    /// `None` for a spec that `flow --auto` builds, on a route with a gate of the project's.
-    pub mode: Option<WorkKind>,
+    /// `None` for a spec that is not on the gated route. Such a spec has a ledger if the project put a gate in its route.
+    #[serde(rename = "mode")]
+    pub work_kind: Option<WorkKind>,
+    /// `--by-hand`: the person writes the plan and the code.
     pub is_by_hand: bool,
+    /// `--no-version`: the release gets no new version and no tag.
     pub has_no_version: bool,
-    /// The keys when it began, so that an edit to the config adds none and can't remove them all.
+    /// The operators' keys when the spec began, so that an edit to the config can't add a signer or end signing.
     pub operators: Vec<String>,
-    /// The version of stagekeep and the digest of each stage, when it began.
+    /// The version of stagekeep and the digest of each stage, when the spec began.
     pub tools: BTreeMap<String, String>,
     pub question: Option<Asked>,
+    /// By the gate's name.
     pub approvals: BTreeMap<String, Approval>,
-    /// The gate, and the reason. It stands until that gate is opened.
-    pub rejection: Option<(String, String)>,
-    /// No agent has answered the rejection yet.
+    /// Stays until the rejected gate gets a yes.
+    pub rejection: Option<Rejection>,
+    /// Whether an agent still has to rework the change after the rejection.
     pub needs_rework: bool,
-    /// The tree that each check last ran on, and whether it passed. `None` once an edit was seen.
-    pub checks: BTreeMap<Name, (ObjectId, Option<bool>)>,
+    pub checks: BTreeMap<Name, LastCheck>,
     pub release: Release,
-    /// The basis of the change when a gate last asked about it: what it started from, and what a snapshot doesn't show.
+    /// The change's basis when a gate last asked: a digest of what the change started from, and of the parts of the
+    /// change that a snapshot of its files doesn't show.
     #[serde(default)]
     pub basis: Option<Digest>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Asked {
-    pub gate: String,
-    pub about: Digest,
-    pub text: String,
-    /// What an operator signs. No two questions have the same.
-    pub token: String,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Approval {
-    pub about: Digest,
-    /// The question, as it was asked.
-    pub text: String,
-    pub who: String,
-    /// `terminal`, `confirmed`, `signed` or `yolo`.
-    pub how: String,
-    /// Seconds since 1970.
-    pub time: i64,
-    pub token: String,
-    pub signature: Option<String>,
-}
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Release {
-    pub tag: Option<String>,
-    pub notes: String,
-    /// What had changed among the tools, and what the person chose.
-    pub skew: Option<String>,
-    /// Set once the merge, the tag and the forge's release all exist.
-    pub merge: Option<ObjectId>,
-    pub url: Option<String>,
 }
 
 impl Gate {
     pub const ALL: [Self; 4] = [Self::Approve, Self::Verify, Self::Release, Self::Finish];
 
     pub fn as_str(self) -> &'static str {
-        ["approve", "verify", "release", "finish"][self as usize]
+        match self {
+            Self::Approve => "approve",
+            Self::Verify => "verify",
+            Self::Release => "release",
+            Self::Finish => "finish",
+        }
     }
 
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|gate| gate.as_str() == name)
     }
 
+    /// The gate that follows this gate.
     pub fn after(self) -> Option<Self> {
         Self::ALL.get(self as usize + 1).copied()
     }
 }
 
-/// `Verified?`, `Approve?`, and so on.
+/// The heading of a gate's question: `Approve?`, `Verified?`, and so on.
 pub fn title(gate: &str) -> String {
     if gate == Gate::Verify.as_str() {
         "Verified?".into()
@@ -123,98 +102,105 @@ pub fn title(gate: &str) -> String {
     }
 }
 
-/// The gate and the spec or run stand in it, so that whoever signs it sees what for.
-pub fn token(gate: &str, whose: &str, unique: Digest) -> String {
-    format!("gate:{gate}:{whose}:{}", &unique.hex()[..32])
+/// The text that an operator signs. It names the gate and the spec or run, so that the signer sees what they approve.
+pub fn token(gate: &str, spec_or_run: &str, unique: Digest) -> String {
+    format!("gate:{gate}:{spec_or_run}:{}", &unique.hex()[..32])
 }
 
 /// The command that answers `gate`.
 pub fn answer_command(gate: &str, spec: &str, is_gated: bool) -> String {
-    match Gate::named(gate).filter(|_| is_gated) {
-        Some(_) => format!("stagekeep {gate} {spec} --confirmed"),
-        None => format!("stagekeep confirm {spec} {gate}"),
+    if is_gated && Gate::named(gate).is_some() {
+        format!("stagekeep {gate} {spec} --confirmed")
+    } else {
+        format!("stagekeep confirm {spec} {gate}")
     }
 }
 
 impl Ledger {
-    /// An empty one where the spec has none.
+    /// Reads the spec's ledger. It is empty if none is stored.
     pub fn load(repo: &Repo, spec: &SpecId) -> Result<Self> {
         let remedy = format!("run `stagekeep abort {spec}`, which keeps its work");
         Ok(files::read_versioned(&path(repo, spec), FORMAT, &remedy)?.unwrap_or_default())
     }
 
-    /// The caller holds the spec's lease.
+    /// Applies `change` to the stored ledger. The caller must hold the spec's lease.
     pub fn update<T>(repo: &Repo, spec: &SpecId, change: impl FnOnce(&mut Self) -> T) -> Result<T> {
         let mut ledger = Self { format: FORMAT, ..Self::load(repo, spec)? };
         let result = change(&mut ledger);
-        files::write_json(&path(repo, spec), &ledger).map(|()| result)
+        files::write_json(&path(repo, spec), &ledger)?;
+        Ok(result)
     }
 
-    /// Ends the spec's gates. The record stays, as evidence.
+    /// Takes the spec off its gates by moving its ledger aside, where it stays as evidence. Returns the new path.
     pub fn archive(repo: &Repo, spec: &SpecId) -> Result<Option<PathBuf>> {
         let Some(bytes) = files::read_within(&path(repo, spec), u64::MAX)? else { return Ok(None) };
         let kept = repo.state_dir().join(format!("gates/ended/{spec}-{}.json", now_s()));
         files::write_whole(&kept, &bytes)?;
-        files::remove_tree(&path(repo, spec)).map(|()| Some(kept))
+        files::remove_tree(&path(repo, spec))?;
+        Ok(Some(kept))
     }
 
+    /// Whether `start` put the spec on the gated route.
     pub fn is_gated(&self) -> bool {
-        self.mode.is_some()
+        self.work_kind.is_some()
     }
 
-    /// What a gate in a route is about.
+    /// The digest of all that a yes at `gate` approves, for a gate that is a step of a route.
     pub fn about(&self, gate: &str, subject: &Subject, settings: &GateSettings) -> Digest {
         let versioning = (gate == Gate::Release.as_str()).then_some(self.has_no_version);
-        Digest::of_json(&(gate, subject, self.mode, &settings.checklist, versioning))
+        Digest::of_json(&(gate, subject, self.work_kind, &settings.checklist, versioning))
     }
 
+    /// The yes at `gate`, if it was given for `about`.
     pub fn approval(&self, gate: &str, about: Digest) -> Option<&Approval> {
         self.approvals.get(gate).filter(|approval| approval.about == about)
     }
 
+    /// Whether `gate` has a yes for this very subject and basis.
     pub fn has_opened(&self, gate: Gate, subject: &Subject, basis: Digest, settings: &GateSettings) -> bool {
         self.basis.is_none_or(|asked| asked == basis)
             && self.approval(gate.as_str(), self.about(gate.as_str(), subject, settings)).is_some()
     }
 
-    /// Takes back every answer about the change, if that now has another basis. The same files are then another change.
-    pub fn rest_on(&mut self, basis: Digest) {
+    /// Records the change's basis. A new basis withdraws every yes but the plan's, since the same files on another
+    /// basis are another change.
+    pub fn set_basis(&mut self, basis: Digest) {
         if self.basis.replace(basis).is_some_and(|earlier| earlier != basis) {
             self.approvals.retain(|gate, _| gate == Gate::Approve.as_str());
             self.question = None;
         }
     }
 
-    /// Asking the same again keeps its token, since an operator may be signing it.
+    /// Records a question at `gate`, and withdraws any yes there and at later gates. A question that is asked again
+    /// keeps its token, since an operator may be signing it.
     pub fn ask(&mut self, spec: &SpecId, gate: &str, about: Digest, mut text: String) -> Asked {
         self.shut_from(gate);
-        if let Some((_, reason)) = self.rejection.as_ref().filter(|(rejected, _)| rejected == gate) {
-            text += &format!(" It was rejected before: {reason}");
+        if let Some(rejection) = self.rejection_at(gate) {
+            text += &format!(" It was rejected before: {}", rejection.reason);
         }
-        let same = self
-            .question
-            .take()
-            .filter(|asked| asked.gate == gate && asked.about == about && asked.text == text);
-        let fresh = || token(gate, spec.as_str(), Digest::of_json(&(about, rand::random::<[u8; 32]>())));
-        self.question
-            .insert(Asked {
-                gate: gate.into(),
-                about,
-                text,
-                token: same.map_or_else(fresh, |asked| asked.token),
-            })
-            .clone()
+        let token = match self.question.take() {
+            Some(asked) if asked.gate == gate && asked.about == about && asked.text == text => asked.token,
+            _ => token(gate, spec.as_str(), Digest::of_json(&(about, rand::random::<[u8; 32]>()))),
+        };
+        self.question.insert(Asked { gate: gate.into(), about, text, token }).clone()
     }
 
-    pub fn open(&mut self, asked: Asked, who: String, how: &str, signature: Option<String>) {
+    pub fn rejection_at(&self, gate: &str) -> Option<&Rejection> {
+        self.rejection.as_ref().filter(|rejection| rejection.gate == gate)
+    }
+
+    /// Records a yes to `asked`, which ends any rejection at that gate.
+    pub fn open(&mut self, asked: Asked, who: String, how: ApprovedBy, signature: Option<String>) {
         let Asked { gate, about, text, token } = asked;
-        self.needs_rework &= self.rejection.take_if(|(rejected, _)| *rejected == gate).is_none();
-        self.approvals
-            .insert(gate, Approval { about, text, who, how: how.into(), time: now_s(), token, signature });
+        if self.rejection_at(&gate).is_some() {
+            self.rejection = None;
+            self.needs_rework = false;
+        }
+        self.approvals.insert(gate, Approval { about, text, who, how, time: now_s(), token, signature });
         self.question = None;
     }
 
-    /// Takes back the answers to this gate and to those after it.
+    /// Withdraws the yes at `gate`. For a bundled gate, also withdraws those at the later bundled gates.
     pub fn shut_from(&mut self, gate: &str) {
         self.approvals.retain(|other, _| {
             other != gate && Gate::named(gate).is_none_or(|gate| Gate::named(other) < Some(gate))
@@ -223,27 +209,29 @@ impl Ledger {
 
     /// The keys that may sign. `None` if no signature is needed.
     pub fn signers(&self, settings: &GateSettings) -> Option<Vec<String>> {
-        let is_current = |key: &&String| self.operators.is_empty() || self.operators.contains(key);
-        (!self.operators.is_empty() || !settings.operators.is_empty())
-            .then(|| settings.operators.iter().filter(is_current).cloned().collect())
+        let was_there_at_start = |key: &&String| self.operators.is_empty() || self.operators.contains(key);
+        if self.operators.is_empty() && settings.operators.is_empty() {
+            return None;
+        }
+        Some(settings.operators.iter().filter(was_there_at_start).cloned().collect())
     }
 
-    /// The first gate with no answer on record.
+    /// The first gate that has no yes on record. `Release` stays the next gate until the merge is done.
     pub fn next_gate(&self) -> Gate {
-        let is_ahead = |gate: &Gate| {
-            !self.approvals.contains_key(gate.as_str())
-                || (*gate == Gate::Release && self.release.merge.is_none())
-        };
-        Gate::ALL.into_iter().find(is_ahead).filter(|_| self.release.merge.is_none()).unwrap_or(Gate::Finish)
+        if self.release.merge.is_some() {
+            return Gate::Finish;
+        }
+        let lacks_yes = |gate: &Gate| !self.approvals.contains_key(gate.as_str());
+        [Gate::Approve, Gate::Verify].into_iter().find(lacks_yes).unwrap_or(Gate::Release)
     }
 
-    /// The command of `gate`. Without `--no-version`, a release would go back to needing a version.
+    /// The command that takes the spec to `gate`. It repeats `--no-version`, which a plain `release` would withdraw.
     pub fn command_for(&self, gate: Gate, spec: &SpecId) -> String {
         let flag = if gate == Gate::Release && self.has_no_version { " --no-version" } else { "" };
         format!("stagekeep {} {spec}{flag}", gate.as_str())
     }
 
-    /// The names among `now` that differ from when it began.
+    /// The names of the tools in `now` that have changed since the spec began.
     pub fn skew(&self, now: &BTreeMap<String, String>) -> Vec<String> {
         self.tools
             .iter()

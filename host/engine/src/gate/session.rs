@@ -1,4 +1,4 @@
-//! The spec that `use` chose, for each `STAGEKEEP_SESSION`.
+//! Remembers the spec that `stagekeep use` chose, separately for each value of `STAGEKEEP_SESSION`.
 
 use std::path::PathBuf;
 
@@ -10,7 +10,7 @@ pub fn bind(repo: &Repo, spec: &SpecId) -> Result<()> {
     files::write_whole(&path(repo), spec.as_str().as_bytes())
 }
 
-/// A spec whose gates have ended is bound no more.
+/// The spec that this session chose. `None` once that spec's ledger has been archived.
 pub fn bound(repo: &Repo) -> Result<Option<SpecId>> {
     let spec = files::read_within(&path(repo), 4096)?
         .and_then(|bytes| SpecId::parse(&String::from_utf8_lossy(&bytes)));

@@ -1,4 +1,4 @@
-//! Signed answers, by way of `ssh-keygen`, so that agents and hardware keys work as they do for git.
+//! Signs and verifies answers to gates. It calls `ssh-keygen`, so that SSH agents and hardware keys work as they do for git.
 
 use std::path::Path;
 use std::time::Duration;
@@ -6,12 +6,12 @@ use std::time::Duration;
 use crate::base::{Error, IoContext, Result, files};
 use crate::process::Child;
 
-/// No signature that was made for another purpose, such as a commit, fits this one.
+/// Keeps a signature that was made for another purpose, such as a commit, from opening a gate.
 const NAMESPACE: &str = "stagekeep-gate";
 const BEGIN: &str = "-----BEGIN SSH SIGNATURE-----";
 const END: &str = "-----END SSH SIGNATURE-----";
 
-/// The signature as one word.
+/// Signs `token`. The signature has no whitespace, so that it can be passed as one argument.
 pub fn sign(token: &str, key: &Path) -> Result<String> {
     let keygen = Child::new("ssh-keygen").args(["-q", "-Y", "sign", "-n", NAMESPACE, "-f"]).args([key]);
     let output = keygen.in_foreground().stdin(token).output()?;
@@ -22,7 +22,7 @@ pub fn sign(token: &str, key: &Path) -> Result<String> {
     Ok(one_word(&String::from_utf8_lossy(&output.stdout)))
 }
 
-/// Who signed `token`: the comment of their key, or else the key.
+/// Names the operator who signed `token`, by their key's comment or else by the key. `None` if no operator did.
 pub fn signer(token: &str, signature: &str, operators: &[String]) -> Result<Option<String>> {
     let folder = tempfile::tempdir().or_cannot("make", "a temporary folder")?;
     let [allowed, armoured] = ["allowed", "signature"].map(|name| folder.path().join(name));

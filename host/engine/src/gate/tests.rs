@@ -1,4 +1,5 @@
 use super::*;
+use crate::repo::ObjectId;
 
 fn subject(digit: &str) -> Subject {
     Subject { tree: ObjectId::parse(&digit.repeat(40)).unwrap(), spec: Some(Digest::of("spec")) }
@@ -9,13 +10,13 @@ fn ask(ledger: &mut Ledger, gate: Gate) -> Asked {
     ledger.ask(&SpecId::parse("fn-1-greet").unwrap(), gate.as_str(), about, "Well?".into())
 }
 
-/// Every gate up to `last` has a yes, about the tree `a` on the basis `one`.
+/// A ledger in which every gate up to `last` has a yes, about the tree `a` on the basis `one`.
 fn opened_up_to(last: Gate) -> Ledger {
-    let mut ledger = Ledger { mode: Some(WorkKind::Patch), ..Ledger::default() };
-    ledger.rest_on(Digest::of("one"));
+    let mut ledger = Ledger { work_kind: Some(WorkKind::Patch), ..Ledger::default() };
+    ledger.set_basis(Digest::of("one"));
     for gate in Gate::ALL.into_iter().filter(|gate| *gate <= last) {
         let asked = ask(&mut ledger, gate);
-        ledger.open(asked, "someone".into(), "confirmed", None);
+        ledger.open(asked, "someone".into(), ApprovedBy::Confirmed, None);
     }
     ledger
 }
@@ -38,9 +39,9 @@ fn a_yes_holds_only_for_the_same_tree_spec_basis_and_checklist() {
 #[test]
 fn another_basis_takes_back_every_answer_but_that_about_the_plan() {
     let mut ledger = opened_up_to(Gate::Release);
-    ledger.rest_on(Digest::of("one"));
+    ledger.set_basis(Digest::of("one"));
     assert_eq!(ledger.approvals.len(), 3);
-    ledger.rest_on(Digest::of("two"));
+    ledger.set_basis(Digest::of("two"));
     assert_eq!(ledger.next_gate(), Gate::Verify);
     assert_eq!(ledger.approvals.len(), 1);
 }
@@ -50,7 +51,7 @@ fn a_yes_that_was_stored_with_no_basis_holds_and_gets_one() {
     let mut stored = serde_json::json!(opened_up_to(Gate::Verify));
     stored.as_object_mut().unwrap().remove("basis");
     let mut ledger: Ledger = serde_json::from_value(stored).unwrap();
-    ledger.rest_on(Digest::of("two"));
+    ledger.set_basis(Digest::of("two"));
     assert!(is_verified(&ledger, &subject("a"), "two") && !is_verified(&ledger, &subject("a"), "one"));
 }
 
@@ -68,7 +69,7 @@ fn a_question_keeps_its_token_until_it_is_answered() {
     let mut ledger = opened_up_to(Gate::Approve);
     let first = ask(&mut ledger, Gate::Verify);
     assert_eq!(ask(&mut ledger, Gate::Verify).token, first.token);
-    ledger.open(first.clone(), "someone".into(), "signed", None);
+    ledger.open(first.clone(), "someone".into(), ApprovedBy::Signed, None);
     assert_ne!(ask(&mut ledger, Gate::Verify).token, first.token);
 }
 
@@ -97,9 +98,9 @@ fn a_yes_at_one_gate_opens_no_other() {
 }
 
 #[test]
-fn a_yes_lapses_with_the_mode() {
+fn a_yes_lapses_with_the_kind_of_work() {
     let mut ledger = opened_up_to(Gate::Verify);
-    ledger.mode = Some(WorkKind::Docs);
+    ledger.work_kind = Some(WorkKind::Docs);
     assert!(!is_verified(&ledger, &subject("a"), "one"));
 }
 
@@ -131,7 +132,7 @@ fn asking_a_projects_own_gate_shuts_no_bundled_one() {
 fn another_basis_withdraws_the_open_question() {
     let mut ledger = opened_up_to(Gate::Approve);
     let first = ask(&mut ledger, Gate::Verify);
-    ledger.rest_on(Digest::of("two"));
+    ledger.set_basis(Digest::of("two"));
     assert!(ledger.question.is_none());
     assert_ne!(ask(&mut ledger, Gate::Verify).token, first.token);
 }
@@ -142,4 +143,21 @@ fn only_a_tool_that_is_still_used_and_has_changed_is_skew() {
     let ledger =
         Ledger { tools: tools(&[("same", "1"), ("changed", "1"), ("gone", "1")]), ..Ledger::default() };
     assert_eq!(ledger.skew(&tools(&[("same", "1"), ("changed", "2"), ("new", "1")])), ["changed"]);
+}
+
+#[test]
+fn a_ledger_is_stored_in_format_1() {
+    let tree = subject("a").tree;
+    let mut ledger = opened_up_to(Gate::Approve);
+    ledger.rejection = Some(Rejection { gate: "verify".into(), reason: "too slow".into() });
+    ledger
+        .checks
+        .insert(Name::parse("test").unwrap(), LastCheck { tree: tree.clone(), has_passed: Some(true) });
+    let stored = serde_json::json!(ledger);
+    assert_eq!(stored["mode"], "patch");
+    assert_eq!(stored["approvals"]["approve"]["how"], "confirmed");
+    assert_eq!(stored["rejection"], serde_json::json!(["verify", "too slow"]));
+    assert_eq!(stored["checks"], serde_json::json!({"test": [tree, true]}));
+    let read: Ledger = serde_json::from_value(stored.clone()).unwrap();
+    assert_eq!(serde_json::json!(read), stored);
 }

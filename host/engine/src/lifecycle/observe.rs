@@ -178,7 +178,7 @@ fn with_gates(invocation: &Invocation, spec: &Spec, up_to: Gate, mut facts: Fact
         return Ok(facts);
     }
     let Facts { ledger, gates: found, .. } = &mut facts;
-    let needs_plan = ledger.mode == Some(gate::WorkKind::Feature) && spec.tasks.is_empty();
+    let needs_plan = ledger.work_kind == Some(gate::WorkKind::Feature) && spec.tasks.is_empty();
     if needs_plan && markdown::is_blank(&project.store().body(spec)?.1) {
         found.missing_plan = Some(project.file_of(spec)?.display().to_string());
     }

@@ -8,7 +8,7 @@ use super::stop::{Stop, StopKind};
 use crate::base::Result;
 use crate::conductor::{Editor, RunReport, StepReport};
 use crate::config::Role;
-use crate::gate::{Gate, Ledger};
+use crate::gate::{Gate, LastCheck, Ledger};
 use crate::sandbox::Status;
 use crate::store::{Blocker, BuildState, SpecId};
 
@@ -62,7 +62,8 @@ pub fn in_ledger(project: &Project, id: &SpecId, hop: Hop, run: &RunReport) -> R
             if let Some(tree) = &step.tree
                 && config.checks().any(|check| *check == step.step)
             {
-                ledger.checks.insert(step.step.clone(), (tree.clone(), Some(step.status.is_ok())));
+                let check = LastCheck { tree: tree.clone(), has_passed: Some(step.status.is_ok()) };
+                ledger.checks.insert(step.step.clone(), check);
             }
         }
         if run.status.is_ok() && hop.edits_by() == Editor::Agent {

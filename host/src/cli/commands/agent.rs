@@ -6,8 +6,8 @@ use super::flags::Until;
 use super::resume::go_on;
 use crate::agent::MAX_ANSWER_BYTES;
 use crate::base::{Error, Result};
-use crate::cli::Context;
 use crate::cli::ending::Ending;
+use crate::cli::{Context, choices};
 use crate::conductor::Reply;
 use crate::journal::runs::{self, State};
 use crate::journal::{ResultType, Wait};
@@ -36,7 +36,7 @@ pub struct Submit {
     run: String,
     step: String,
     /// The type of the answer. The step's own is assumed
-    #[arg(long = "type", value_enum)]
+    #[arg(long = "type", value_parser = choices::result_type())]
     result_type: Option<ResultType>,
     /// The answer. `-` reads stdin
     #[arg(long, value_name = "ANSWER", group = "reply", allow_hyphen_values = true)]

@@ -118,7 +118,7 @@ fn project(repo: &Repo) -> Vec<Finding> {
                 .hint("install it, or change `backend` under [agent]")
         };
         findings
-            .push(("agent", Child::find(&name).map(|path| path.display().to_string()).ok_or_else(missing)));
+            .push(("agent", Child::find(name).map(|path| path.display().to_string()).ok_or_else(missing)));
     }
     if config.forge.is_hosted() {
         let reached = forge::connect(repo, &ForgeSettings { base: None, ..config.forge.clone() })

@@ -1,10 +1,11 @@
 //! Flags and arguments that several commands take.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use crate::base::Result;
-use crate::cli::Context;
-use crate::config::{Backend, Config, ConfigSource, Variables};
+use crate::cli::{Context, choices};
+use crate::config::{Backend, Budget, Config, ConfigSource, Variables};
 use crate::forge::Consent;
 use crate::lifecycle::{FlowOptions, Job, Launch, Mode};
 use crate::policy::Name;
@@ -33,7 +34,7 @@ pub struct LaunchFlags {
     #[arg(long = "var", value_name = "K=V", value_parser = variable)]
     vars: Vec<(Name, String)>,
     /// Answer every agent step with this back end, whatever the config says
-    #[arg(long = "agent", value_name = "BACKEND", value_enum)]
+    #[arg(long = "agent", value_name = "BACKEND", value_parser = choices::backend())]
     backend: Option<Backend>,
     /// Push each parked agent step to the MCP server that gave this id
     #[arg(long, value_name = "ID", value_parser = Name::parse)]
@@ -68,6 +69,28 @@ impl LaunchFlags {
             _ => text.as_str().into(),
         };
         Variables(self.vars.iter().map(|(name, text)| (name.to_string(), value(text))).collect())
+    }
+}
+
+#[derive(clap::Args, Clone, Copy)]
+pub struct BudgetFlags {
+    /// Start no agent step after this long [default: 8h]
+    #[arg(long = "max-time", value_name = "TIME", value_parser = humantime::parse_duration)]
+    time: Option<Duration>,
+    /// Put at most this many steps to agents [default: 200]
+    #[arg(long = "max-rounds", value_name = "N")]
+    rounds: Option<u32>,
+    /// Start no agent step once agents have reported this many tokens
+    #[arg(long = "max-tokens", value_name = "N")]
+    tokens: Option<u64>,
+    /// Start no agent step once agents have reported this cost
+    #[arg(long = "max-cost", value_name = "DOLLARS")]
+    cost: Option<f64>,
+}
+
+impl From<BudgetFlags> for Budget {
+    fn from(BudgetFlags { time, rounds, tokens, cost }: BudgetFlags) -> Self {
+        Self { time, rounds, tokens, cost }
     }
 }
 

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::flags::{ConfigRef, LaunchFlags, Until};
+use super::flags::{BudgetFlags, ConfigRef, LaunchFlags, Until};
 use super::flow_input;
 use crate::base::{Error, Result, interrupt};
 use crate::cli::batch::BatchDisplay;
@@ -10,7 +10,6 @@ use crate::cli::ending::Ending;
 use crate::cli::last_lines::LastLine;
 use crate::cli::{Context, steps};
 use crate::conductor::Plan;
-use crate::config::Budget;
 use crate::lifecycle::{self, Explanation, FlowOptions, InputRouter, Invocation, Job, Mode};
 use crate::repo::Repo;
 
@@ -50,7 +49,7 @@ pub struct Args {
     #[command(flatten)]
     until: Until,
     #[command(flatten)]
-    budget: Budget,
+    budget: BudgetFlags,
     /// Take this route, whatever the input is
     #[arg(long, value_name = "NAME", conflicts_with = "unattended")]
     route: Option<String>,
@@ -81,7 +80,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
         goal: args.goal.clone(),
         backlog: args.backlog,
         fix: args.fix,
-        budget: args.budget,
+        budget: args.budget.into(),
         claim: args.claim,
         ..args.launch.options(Mode::Auto { tick: args.tick }, &args.config)
     };

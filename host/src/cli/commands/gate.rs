@@ -6,7 +6,7 @@ use super::flags::{ConfigRef, LaunchFlags};
 use crate::base::{Error, Result, interrupt};
 use crate::cli::ending::Ending;
 use crate::cli::last_lines::LastLine;
-use crate::cli::{Context, steps};
+use crate::cli::{Context, choices, steps};
 use crate::forge::Consent;
 use crate::gate::{self, Gate, Ledger, session};
 use crate::lifecycle::{self, FlowOptions, GateFlags, Invocation, Mode, Skew, Yes, command_for_spec};
@@ -54,7 +54,7 @@ pub struct Args {
     #[arg(long)]
     no_version: bool,
     /// What to do if stagekeep or a stage changed on the way
-    #[arg(long, value_enum)]
+    #[arg(long, value_parser = choices::skew())]
     skew: Option<Skew>,
     #[command(flatten)]
     launch: LaunchFlags,

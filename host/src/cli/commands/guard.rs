@@ -122,7 +122,9 @@ fn judge(repo: &Repo, config: &Config, call: &Call) -> Result<Option<Objection>>
             && let Some(_lease) = BuildState::lease(repo, &build.spec)?
         {
             Ledger::update(repo, &build.spec, |ledger| {
-                ledger.checks.values_mut().for_each(|(_, has_passed)| *has_passed = None)
+                for check in ledger.checks.values_mut() {
+                    check.has_passed = None;
+                }
             })?;
         }
     }

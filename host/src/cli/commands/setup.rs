@@ -4,9 +4,9 @@ use serde_json::json;
 use super::init;
 use crate::base::text::shell_word;
 use crate::base::{Error, Result};
-use crate::cli::Context;
 use crate::cli::clients::{self, Client};
 use crate::cli::ending::Ending;
+use crate::cli::{Context, choices};
 use crate::config::{Backend, Config, ConfigSource, Role, edit};
 use crate::policy::CONFIG_PATH;
 use crate::process::Child;
@@ -17,7 +17,7 @@ pub struct Args {
     #[arg(value_enum, value_name = "HOST")]
     client: Client,
     /// Who reviews its work. `driver` is that agent itself. Without this, you are asked once
-    #[arg(long, value_enum, value_name = "BACKEND")]
+    #[arg(long, value_name = "BACKEND", value_parser = choices::backend())]
     reviewer: Option<Backend>,
     /// Where there is no config yet, write and trust one without asking
     #[arg(long, short)]
@@ -81,7 +81,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
 
 fn ask_for_reviewer(host: &str, yes: bool, context: &Context) -> Result<Backend> {
     let mut offered: Vec<_> =
-        Backend::CLIENTS.into_iter().filter(|client| Child::find(&client.name()).is_some()).collect();
+        Backend::CLIENTS.into_iter().filter(|client| Child::find(client.name()).is_some()).collect();
     // Another model misses other things.
     offered.sort_by_key(|client| client.name() == host);
     offered.push(Backend::Driver);

@@ -49,11 +49,11 @@ pub fn run(context: &Context) -> Result<Ending> {
             has_passed.map_or("stale", |has_passed| if has_passed { "pass" } else { "fail" })
         };
         let checks: std::collections::BTreeMap<_, _> =
-            ledger.checks.iter().map(|(name, (_, has_passed))| (name, word(has_passed))).collect();
+            ledger.checks.iter().map(|(name, check)| (name, word(&check.has_passed))).collect();
         features.push(json!({
             "slug": spec.id, "stage": stage, "branch": spec.branch(), "worktree": worktree, "tasks": spec.tasks.len(), "done": spec.done_count(),
             "strikes": build.map_or(0, |build| build.strikes), "run": run.map(|run| &run.id), "next": run.map_or(Some(idle), command_for_run),
-            "patch": ledger.mode == Some(WorkKind::Patch), "docs": ledger.mode == Some(WorkKind::Docs), "approvals": ledger.approvals,
+            "patch": ledger.work_kind == Some(WorkKind::Patch), "docs": ledger.work_kind == Some(WorkKind::Docs), "approvals": ledger.approvals,
             "checks": checks, "question": ledger.question, "release": ledger.release,
         }));
     }

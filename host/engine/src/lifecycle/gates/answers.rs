@@ -5,7 +5,7 @@ use super::tools::Skew;
 use crate::base::text::clip;
 use crate::base::{Error, Result};
 use crate::evidence::Receipt;
-use crate::gate::{self, Gate, Ledger, signature};
+use crate::gate::{self, ApprovedBy, Gate, Ledger, Rejection, signature};
 use crate::journal::Question;
 use crate::lifecycle::branch::cancel_runs;
 use crate::lifecycle::invocation::{Invocation, Project};
@@ -90,11 +90,11 @@ fn take_yes(project: &Project, id: &SpecId, gate: &str, yes: Yes) -> Result<()> 
     let title = gate::title(gate);
     let refuse = |why: String| Err(Error::failed(why).next(command_for_spec(id, &ledger)));
     let Some(asked) = ledger.question.clone().filter(|asked| asked.gate == gate) else {
-        return refuse(match &ledger.rejection {
-            Some((rejected, reason)) if rejected == gate => {
+        return refuse(match ledger.rejection_at(gate) {
+            Some(Rejection { reason, .. }) => {
                 format!("{title} was rejected for {id}, and has not been asked since: {reason}")
             }
-            _ => format!("{title} has not been asked for {id}, so there is nothing to confirm"),
+            None => format!("{title} has not been asked for {id}, so there is nothing to confirm"),
         });
     };
     if asked.about != about {
@@ -103,7 +103,7 @@ fn take_yes(project: &Project, id: &SpecId, gate: &str, yes: Yes) -> Result<()> 
     }
     let (who, how, signed) = match (ledger.signers(&project.config.gates), yes) {
         (Some(keys), Yes::Signed(signed)) => match signature::signer(&asked.token, &signed, &keys)? {
-            Some(signer) => (signer, "signed", Some(signed)),
+            Some(signer) => (signer, ApprovedBy::Signed, Some(signed)),
             None => return refuse(format!("that is no operator's signature of this {title}")),
         },
         (Some(_), _) => {
@@ -112,9 +112,9 @@ fn take_yes(project: &Project, id: &SpecId, gate: &str, yes: Yes) -> Result<()> 
         (None, Yes::Signed(_)) => {
             return refuse("there are no `operators` under [gates] to check a signature against".into());
         }
-        (None, Yes::Terminal) => (user_name(project)?, "terminal", None),
-        (None, Yes::Confirmed) => (user_name(project)?, "confirmed", None),
-        (None, Yes::Yolo) => (user_name(project)?, "yolo", None),
+        (None, Yes::Terminal) => (user_name(project)?, ApprovedBy::Terminal, None),
+        (None, Yes::Confirmed) => (user_name(project)?, ApprovedBy::Confirmed, None),
+        (None, Yes::Yolo) => (user_name(project)?, ApprovedBy::Yolo, None),
     };
     Ledger::update(&project.repo, id, |ledger| ledger.open(asked, who, how, signed))
 }
@@ -150,7 +150,7 @@ pub fn reject(invocation: &Invocation, id: &SpecId, reason: &str) -> Result<Stri
             ledger.checks.clear();
         }
         ledger.question = None;
-        ledger.rejection = Some((gate.into(), reason));
+        ledger.rejection = Some(Rejection { gate: gate.into(), reason });
         ledger.needs_rework = !is_merged;
     })?;
     Ok(gate.into())

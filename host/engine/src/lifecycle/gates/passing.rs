@@ -26,7 +26,7 @@ pub fn start_gated(
             ledger.operators = project.config.gates.operators.clone();
             ledger.tools = tools;
         }
-        ledger.mode = Some(kind);
+        ledger.work_kind = Some(kind);
         ledger.is_by_hand = is_by_hand;
     })
 }
@@ -37,7 +37,7 @@ pub fn begin_verifying(project: &Project, spec: &Spec, build: &BuildState, facts
     else {
         return Ok(true);
     };
-    let stale = facts.ledger.checks.iter().filter(|(_, (tree, _))| *tree != subject.tree);
+    let stale = facts.ledger.checks.iter().filter(|(_, check)| check.tree != subject.tree);
     let stale: Vec<_> = stale.map(|(name, _)| name.as_str()).collect();
     if !stale.is_empty() {
         project.note(&format!("stale record(s) rerun after a worktree change: {}", stale.join(", ")));

@@ -46,7 +46,7 @@ pub fn stop_for(asker: &str, question: GateQuestion) -> Stop {
 pub fn about(project: &Project, gate: &str, spec: &Spec, ledger: &Ledger) -> Result<Digest> {
     if ledger.is_gated() && Gate::named(gate) == Some(Gate::Approve) {
         let plan = planned_tasks(project, spec)?;
-        return Ok(Digest::of_json(&(&spec.id, project.store().hash(spec)?, plan, ledger.mode)));
+        return Ok(Digest::of_json(&(&spec.id, project.store().hash(spec)?, plan, ledger.work_kind)));
     }
     Ok(match subject(project, spec)? {
         Some(subject) => ledger.about(gate, &subject, &project.config.gates),
@@ -81,7 +81,7 @@ fn planned_tasks(project: &Project, spec: &Spec) -> Result<Vec<(String, String)>
 }
 
 fn approve_text(project: &Project, spec: &Spec, ledger: &Ledger) -> Result<String> {
-    let kind = match ledger.mode {
+    let kind = match ledger.work_kind {
         Some(gate::WorkKind::Patch) => "a patch, which needs no plan",
         Some(gate::WorkKind::Docs) => "a change to docs alone",
         _ => "a feature",

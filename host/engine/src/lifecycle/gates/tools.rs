@@ -12,11 +12,12 @@ use crate::lifecycle::invocation::Project;
 use crate::lifecycle::stop::{Stop, StopKind};
 use crate::store::SpecId;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+/// What the person chose to do about tools that changed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Skew {
-    /// Have the present tools check it again, and ask again
+    /// Have the present tools check it again, and ask again.
     Update,
-    /// Keep the answers that were given under the earlier tools
+    /// Keep the answers that were given under the earlier tools.
     Proceed,
 }
 

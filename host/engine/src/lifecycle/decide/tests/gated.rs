@@ -16,7 +16,7 @@ fn up_to(gate: Gate, facts: Facts) -> String {
 /// On the gated route, with agents configured.
 pub(super) fn gated(facts: Facts) -> Facts {
     with(facts, |facts| {
-        facts.ledger.mode = Some(gate::WorkKind::Feature);
+        facts.ledger.work_kind = Some(gate::WorkKind::Feature);
         facts.gates.has_planning_agent = true;
         facts.gates.has_working_agent = true;
     })
@@ -25,7 +25,7 @@ pub(super) fn gated(facts: Facts) -> Facts {
 fn answered(gate: Gate, facts: Facts) -> Facts {
     with(facts, |facts| {
         let asked = facts.ledger.ask(&facts.spec, gate.as_str(), Digest::of("about"), String::new());
-        facts.ledger.open(asked, "someone".into(), "confirmed", None);
+        facts.ledger.open(asked, "someone".into(), gate::ApprovedBy::Confirmed, None);
     })
 }
 
