@@ -14,7 +14,7 @@ use crate::store::SpecId;
 
 pub struct BatchDisplay {
     console: Console,
-    /// Each spec's JSON.
+    /// The JSON object of each spec that has finished.
     specs: Mutex<Vec<Value>>,
 }
 
@@ -30,17 +30,17 @@ impl BatchDisplay {
 
 impl BatchObserver for BatchDisplay {
     fn watcher_for(&self, spec: &SpecId) -> Watcher {
-        steps::watcher(&self.console.under(spec.as_str()), None)
+        steps::watcher(&self.console.with_prefix(spec.as_str()), None)
     }
 
     fn finished(&self, report: Report) {
-        let named = self.console.under(report.spec.as_ref().map_or("-", SpecId::as_str));
+        let spec_console = self.console.with_prefix(report.spec.as_ref().map_or("-", SpecId::as_str));
         let mut ending = LastLine::OneOfAll.ending(&report);
         let verdict = ending.last_lines.pop().unwrap_or_default();
         if let Some(error) = &ending.error {
-            named.error(error);
+            spec_console.error(error);
         }
-        ending.last_lines.iter().for_each(|line| named.line(line));
+        spec_console.lines(&ending.last_lines);
         self.console.line(verdict);
         lock(&self.specs).push(ending.into_json());
     }

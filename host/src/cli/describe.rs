@@ -1,11 +1,11 @@
-//! Stages and routes in plain words.
+//! Describes stages, routes and times in plain words.
 
 use crate::conductor::StepReport;
 use crate::config::{Action, ChildPermissions, Jump, Route, Row, Stage, Step};
 use crate::policy::{AgentRight, Limit, Limits, Right, Used};
 use crate::sandbox::Status;
 
-/// Where its bytes come from.
+/// Where the stage's program comes from.
 pub fn origin(stage: &Stage) -> String {
     match (&stage.source, &stage.program.manifest) {
         (Some(source), _) => source.clone(),
@@ -14,7 +14,7 @@ pub fn origin(stage: &Stage) -> String {
     }
 }
 
-/// What it may do, and is given, one line each.
+/// What the stage may do and what it is given, one line each.
 pub fn powers(stage: &Stage) -> Vec<String> {
     let mut lines: Vec<_> =
         stage.access.granted.in_words().into_iter().map(|right| format!("may {right}")).collect();
@@ -54,11 +54,14 @@ pub fn powers(stage: &Stage) -> Vec<String> {
     lines
 }
 
-/// The keys of the stage's table that this run of it didn't need in full, as they would then be written.
+/// Config lines that grant the step's stage only what it used. `None` if it used its whole grant.
 pub fn narrower_grant(report: &StepReport) -> Option<Vec<String>> {
-    // One that stopped short may have needed more.
-    let Used { granted, needed } = report.used.as_ref().filter(|_| report.status == Status::Pass)?;
-    // What an agent edits differs from one run to the next.
+    // A stage that did not pass may have stopped before it used all that it needs.
+    if report.status != Status::Pass {
+        return None;
+    }
+    let Used { granted, needed } = report.used.as_ref()?;
+    // The files that an agent edits differ from run to run, so don't narrow `write` or `executable` for an agent.
     let edits = needed.agent == Some(AgentRight::Edit);
     let differing = granted.settings().into_iter().zip(needed.settings()).filter(|(granted, needed)| {
         granted != needed && !(edits && matches!(granted.0, "write" | "executable"))
@@ -69,7 +72,7 @@ pub fn narrower_grant(report: &StepReport) -> Option<Vec<String>> {
     (!lines.is_empty()).then(|| [vec![format!("[stages.{}]", report.stage)], lines].concat())
 }
 
-/// A native program, and what is opened for it.
+/// A command's or an agent's `title`, with its permissions indented below.
 pub fn child(title: String, permissions: &ChildPermissions) -> Vec<String> {
     std::iter::once(title).chain(permissions.in_words().into_iter().map(|line| format!("  {line}"))).collect()
 }
@@ -82,7 +85,7 @@ pub fn route(route: &Route) -> String {
     }
 }
 
-/// How `flow` comes to a route, and what follows it.
+/// Describes a row of the routing table: when `flow` picks the route, and what follows the route.
 pub fn row(row: &Row) -> Vec<String> {
     let lines = [
         (!row.about.is_empty()).then(|| format!("is for: {}", row.about)),
@@ -129,7 +132,7 @@ fn step(step: &Step) -> String {
     if notes.is_empty() { action } else { format!("{action} ({})", notes.join("; ")) }
 }
 
-/// How long ago, from milliseconds since 1970.
+/// How long ago `time` was, as in `5m ago`. `time` is in milliseconds since 1970.
 pub fn ago(time: i64) -> String {
     match (crate::base::now_ns() / 1_000_000).saturating_sub(time) / 1000 {
         seconds @ ..120 => format!("{}s ago", seconds.max(0)),
@@ -139,7 +142,7 @@ pub fn ago(time: i64) -> String {
     }
 }
 
-/// A time from a journal, in milliseconds since 1970.
+/// `time`, which is in milliseconds since 1970, as RFC 3339.
 pub fn timestamp(time: i64) -> String {
     const YEAR_10000: i64 = 253_402_300_800_000;
     let since = std::time::Duration::from_millis(time.clamp(0, YEAR_10000 - 1) as u64);

@@ -1,4 +1,4 @@
-//! Arguments in; text, JSON and an exit code out.
+//! The command line: parses the arguments, runs one command, and prints its result as text, JSON or SARIF.
 
 mod batch;
 mod choices;
@@ -42,10 +42,10 @@ struct Cli {
     command: Command,
 }
 
-/// What every command has.
+/// What every command is given.
 struct Context {
     console: Console,
-    /// Canonical.
+    /// The canonical path of the current folder, or of the folder that `-C` names.
     folder: PathBuf,
 }
 
@@ -54,7 +54,7 @@ impl Context {
         Repo::discover(&self.folder)
     }
 
-    /// For a command that is about to read the tree.
+    /// The repository, after repairing what a killed run left behind. For commands that are about to read the tree.
     fn recovered_repo(&self) -> Result<Repo> {
         let repo = self.repo()?;
         if view::recover(&repo)? {
@@ -91,18 +91,18 @@ fn run(cli: Cli, command_name: &str) -> ExitCode {
             .map_err(|error| Error::input(&error.message))?;
         cli.command.run(&Context { console: console.clone(), folder })
     };
-    // On a thread whose stack we chose, since guests run on it.
+    // Stages run on this thread, so its stack must have the size that the sandbox expects.
     let ending = std::thread::scope(|scope| {
-        let guarded = || catch_unwind(AssertUnwindSafe(execute)).ok();
+        let without_panics = || catch_unwind(AssertUnwindSafe(execute)).ok();
         let thread =
-            std::thread::Builder::new().stack_size(sandbox::THREAD_STACK).spawn_scoped(scope, guarded);
+            std::thread::Builder::new().stack_size(sandbox::THREAD_STACK).spawn_scoped(scope, without_panics);
         thread.ok()?.join().ok()?
     });
     let ending = ending.unwrap_or_else(|| Err(Error::failed("stagekeep crashed; this is a bug")));
     ending.unwrap_or_else(|error| Ending::refused(command_name, is_unattended, error)).print(&console)
 }
 
-/// Bad flags end as the command would have: with its last line, or as JSON.
+/// Reports bad arguments in the form that the command's own errors have: with its verdict line, or as JSON.
 fn refuse_usage(args: &[OsString], error: &clap::Error) -> ExitCode {
     if !error.use_stderr() || error.kind() == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand
     {

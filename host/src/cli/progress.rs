@@ -11,18 +11,22 @@ use crate::base::lock;
 use crate::base::text::visible;
 use crate::policy::Name;
 
+/// The least time between two plain progress lines.
+const PLAIN_LINE_INTERVAL: Duration = Duration::from_secs(5);
+
 pub struct Progress {
-    is_wanted: bool,
-    /// When the last plain line was printed, once those are wanted.
-    narrated: Mutex<Option<Instant>>,
+    is_terminal: bool,
+    /// When the last plain progress line was printed. `None` while those are off.
+    last_plain_line: Mutex<Option<Instant>>,
+    /// The spinner, and the activity of each running step. `None` while no step runs.
     shown: Mutex<Option<(ProgressBar, BTreeMap<Name, String>)>>,
 }
 
 impl Progress {
     pub fn new() -> Self {
         Self {
-            is_wanted: std::io::stderr().is_terminal(),
-            narrated: Mutex::new(None),
+            is_terminal: std::io::stderr().is_terminal(),
+            last_plain_line: Mutex::new(None),
             shown: Mutex::new(None),
         }
     }
@@ -31,17 +35,21 @@ impl Progress {
         self.update(|steps| drop(steps.insert(step.clone(), activity.to_owned())));
     }
 
-    /// With no terminal, a long step is to print a line now and then, so that whoever relays it sees life.
-    pub fn narrate(&self) {
-        *lock(&self.narrated) = (!self.is_wanted).then(Instant::now);
+    /// Where there is no terminal, has a long step print a plain line now and then, to show that it is not stuck.
+    pub fn enable_plain_lines(&self) {
+        if !self.is_terminal {
+            *lock(&self.last_plain_line) = Some(Instant::now());
+        }
     }
 
+    /// Whether a plain line should be printed now. If so, the interval starts again.
     pub fn is_line_due(&self) -> bool {
-        lock(&self.narrated)
-            .as_mut()
-            .filter(|last| last.elapsed() >= Duration::from_secs(5))
-            .map(|last| *last = Instant::now())
-            .is_some()
+        let mut last = lock(&self.last_plain_line);
+        let is_due = last.is_some_and(|last| last.elapsed() >= PLAIN_LINE_INTERVAL);
+        if is_due {
+            *last = Some(Instant::now());
+        }
+        is_due
     }
 
     pub fn finish(&self, step: &Name) {
@@ -61,14 +69,20 @@ impl Progress {
     }
 
     fn update(&self, change: impl FnOnce(&mut BTreeMap<Name, String>)) {
-        if !self.is_wanted {
+        if !self.is_terminal {
             return;
         }
         let mut shown = lock(&self.shown);
-        let (bar, mut steps) = shown.take().map_or_else(Default::default, |(bar, steps)| (Some(bar), steps));
+        let (bar, mut steps) = match shown.take() {
+            Some((bar, steps)) => (Some(bar), steps),
+            None => (None, BTreeMap::new()),
+        };
         change(&mut steps);
         if steps.is_empty() {
-            return bar.iter().for_each(ProgressBar::finish_and_clear);
+            if let Some(bar) = bar {
+                bar.finish_and_clear();
+            }
+            return;
         }
         let bar = bar.unwrap_or_else(spinner);
         let activities: Vec<_> =

@@ -1,4 +1,4 @@
-//! The reference pages, made from the definitions that the parsers use.
+//! Writes the CLI and config reference pages, from the same definitions that parse the flags and the config.
 
 use serde_json::Value;
 
@@ -11,36 +11,41 @@ pub fn of_commands(command: clap::Command) -> String {
     )
 }
 
-fn section(command: &clap::Command, above: &str) -> String {
-    let name = format!("{above}{}", command.get_name());
+/// The flag as it is typed, such as `--json` or `-C`. `None` for a positional argument.
+pub fn flag_name(arg: &clap::Arg) -> Option<String> {
+    match (arg.get_long(), arg.get_short()) {
+        (Some(long), _) => Some(format!("--{long}")),
+        (None, Some(short)) => Some(format!("-{short}")),
+        (None, None) => None,
+    }
+}
+
+/// The section of a command, followed by those of its subcommands. `parents` holds the words before its name.
+fn section(command: &clap::Command, parents: &str) -> String {
+    let name = format!("{parents}{}", command.get_name());
     let about = command.get_about().map(ToString::to_string).unwrap_or_default();
-    let row = |arg: &clap::Arg| {
-        let value =
-            arg.get_value_names().map_or(arg.get_id().as_str().to_uppercase(), |names| names[0].to_string());
-        let flag = arg
-            .get_long()
-            .map(|long| format!("--{long}"))
-            .or(arg.get_short().map(|short| format!("-{short}")));
-        let takes_value = arg.get_action().takes_values();
-        let usage = [flag, takes_value.then_some(value)].into_iter().flatten().collect::<Vec<_>>();
-        let choices: Vec<_> = arg
-            .get_possible_values()
-            .iter()
-            .filter(|_| takes_value && !arg.is_hide_possible_values_set())
-            .map(|choice| format!("`{}`", choice.get_name()))
-            .collect();
-        let choices = if choices.is_empty() { String::new() } else { format!(" ({})", choices.join(", ")) };
-        let help = arg.get_help().map(ToString::to_string).unwrap_or_default();
-        format!(
-            "| `{}` | {} |\n",
-            usage.join(if arg.is_require_equals_set() { "=" } else { " " }),
-            cell(&(help + &choices))
-        )
-    };
-    let rows: String = command.get_arguments().filter(|arg| !arg.is_hide_set()).map(row).collect();
+    let rows: String = command.get_arguments().filter(|arg| !arg.is_hide_set()).map(argument_row).collect();
     let table = if rows.is_empty() { rows } else { format!("\n| Argument | Meaning |\n|---|---|\n{rows}") };
     let inner: String = command.get_subcommands().map(|inner| section(inner, &format!("{name} "))).collect();
     format!("\n## {name}\n\n{about}.\n{table}{inner}")
+}
+
+fn argument_row(arg: &clap::Arg) -> String {
+    let mut usage = Vec::from_iter(flag_name(arg));
+    let mut meaning = arg.get_help().map(ToString::to_string).unwrap_or_default();
+    if arg.get_action().takes_values() {
+        usage.push(match arg.get_value_names() {
+            Some(names) => names[0].to_string(),
+            None => arg.get_id().as_str().to_uppercase(),
+        });
+        let choices: Vec<_> =
+            arg.get_possible_values().iter().map(|choice| format!("`{}`", choice.get_name())).collect();
+        if !choices.is_empty() && !arg.is_hide_possible_values_set() {
+            meaning += &format!(" ({})", choices.join(", "));
+        }
+    }
+    let separator = if arg.is_require_equals_set() { "=" } else { " " };
+    format!("| `{}` | {} |\n", usage.join(separator), cell(&meaning))
 }
 
 pub fn of_config(schema: &Value) -> String {
@@ -57,25 +62,27 @@ pub fn of_config(schema: &Value) -> String {
     )
 }
 
+/// The section for one table or enum of the config.
 fn definition(name: &str, schema: &Value) -> String {
     if schema["additionalProperties"].is_object() {
         let about = schema["description"].as_str().unwrap_or_default();
         return format!(
             "\n## {name}\n\n{about} Both have the keys of {}.\n",
-            kind(&schema["additionalProperties"])
+            type_in_words(&schema["additionalProperties"])
         );
     }
     let row = |key: &str, value: &Value, about: &Value| {
         format!(
             "| `{key}` | {} | {} |\n",
-            kind(value),
+            type_in_words(value),
             cell(about["description"].as_str().unwrap_or_default())
         )
     };
     let mut rows = String::new();
     for choice in [schema].into_iter().chain(schema["oneOf"].as_array().into_iter().flatten()) {
-        let word = choice["const"].as_str();
-        rows.extend(word.map(|word| row(&format!("\"{word}\""), &Value::Null, choice)));
+        if let Some(word) = choice["const"].as_str() {
+            rows += &row(&format!("\"{word}\""), &Value::Null, choice);
+        }
         let keys = choice["properties"].as_object().into_iter().flatten();
         rows.extend(keys.map(|(key, value)| row(key, value, if choice == schema { value } else { choice })));
     }
@@ -83,12 +90,18 @@ fn definition(name: &str, schema: &Value) -> String {
     format!("\n## {name}\n{about}\n| Write | Takes | Meaning |\n|---|---|---|\n{rows}")
 }
 
-fn kind(schema: &Value) -> String {
+/// Says in words which values `schema` accepts.
+fn type_in_words(schema: &Value) -> String {
     if let Some(name) = schema["$ref"].as_str().and_then(|target| target.rsplit('/').next()) {
         return format!("[{name}](#{})", name.to_lowercase());
     }
     if let Some(choices) = schema["anyOf"].as_array() {
-        return choices.iter().map(kind).filter(|kind| !kind.is_empty()).collect::<Vec<_>>().join(" or ");
+        return choices
+            .iter()
+            .map(type_in_words)
+            .filter(|type_in_words| !type_in_words.is_empty())
+            .collect::<Vec<_>>()
+            .join(" or ");
     }
     if let Some(words) = schema["enum"].as_array() {
         return words
@@ -99,7 +112,7 @@ fn kind(schema: &Value) -> String {
             .join(", ");
     }
     let of = |what: &str, inner: &Value| {
-        if inner.is_object() { format!("{what} of {}", kind(inner)) } else { what.into() }
+        if inner.is_object() { format!("{what} of {}", type_in_words(inner)) } else { what.into() }
     };
     match schema["type"].as_str().or(schema["type"][0].as_str()) {
         Some("array") => of("list", &schema["items"]),
@@ -109,6 +122,7 @@ fn kind(schema: &Value) -> String {
     }
 }
 
+/// Escapes text for a cell of a Markdown table.
 fn cell(text: &str) -> String {
     text.replace('\n', " ").replace('|', "\\|")
 }

@@ -1,4 +1,4 @@
-//! A run as SARIF 2.1.0, for code scanning.
+//! Writes a run as SARIF 2.1.0, for code scanning.
 
 use std::collections::BTreeSet;
 
@@ -11,6 +11,7 @@ use crate::sandbox::{Finding, Severity, Status};
 
 const NOT_IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
+/// The SARIF log of a run.
 pub fn log(report: &RunReport) -> Value {
     let mut results = Vec::new();
     for step in report.current() {
@@ -20,14 +21,8 @@ pub fn log(report: &RunReport) -> Value {
             && step.stage_output.error_count == 0
             && report.verdict() != Verdict::Pass
         {
-            results.push(result(
-                step,
-                &Finding::new(
-                    Severity::Error,
-                    "failed",
-                    format!("{} did not pass. {}", step.step, step.reason),
-                ),
-            ));
+            let text = format!("{} did not pass. {}", step.step, step.reason);
+            results.push(result(step, &Finding::new(Severity::Error, "failed", text)));
         }
     }
     let rules: BTreeSet<_> = results.iter().filter_map(|result| result["ruleId"].as_str()).collect();
@@ -75,7 +70,7 @@ fn result(step: &StepReport, finding: &Finding) -> Value {
     })
 }
 
-/// In SARIF's plain text, `[a](b)` is a link.
+/// A SARIF message. It breaks up `[a](b)`, which SARIF would show as a link.
 fn message(text: &str) -> Value {
     json!({"text": text.replace("](", "] (")})
 }

@@ -12,17 +12,19 @@ use crate::policy::Name;
 use crate::sandbox::{Finding, Live, Severity, Status};
 use crate::view::ChangeKind;
 
-/// How much of a failing stage's output is shown after the fact.
+/// How much of a failing stage's output is shown once it has ended.
 const TAIL_LINES: usize = 40;
-/// A stage that carries an interpreter takes seconds.
+/// A stage larger than this, such as one with an interpreter inside, takes seconds to compile.
 const SLOW_TO_COMPILE: u64 = 4 * bytesize::MIB;
 
-/// Under `run`, a stage's output is shown as it comes. Otherwise only the end of a failing one's is.
+/// A watcher that prints each step. `stagekeep run` shows a stage's output as it comes. Other commands show only the
+/// end of a failing stage's output.
 pub fn watcher(console: &Console, launch: Option<&Launch>) -> Watcher {
     let stream = launch.is_some_and(|launch| matches!(launch.job, Job::Run { .. }));
-    let (for_live, ui, console) = (console.clone(), ui(console), console.clone());
+    let for_live = console.clone();
+    let for_finished = console.clone();
     Watcher {
-        ui,
+        ui: ui(console),
         live: Arc::new(move |step: &Name, live: Live<'_>| match live {
             Live::Compiling(size) => {
                 if size > SLOW_TO_COMPILE {
@@ -40,14 +42,16 @@ pub fn watcher(console: &Console, launch: Option<&Launch>) -> Watcher {
             Live::Line(_) => {}
         }),
         finished: Arc::new(move |report: &StepReport| {
-            console.progress.clear();
-            show(&console, report, stream);
+            for_finished.progress.clear();
+            show(&for_finished, report, stream);
         }),
     }
 }
 
 fn ui(console: &Console) -> Ui {
-    let [for_progress, for_notes, for_questions] = [(); 3].map(|()| console.clone());
+    let for_progress = console.clone();
+    let for_notes = console.clone();
+    let for_questions = console.clone();
     let ask = move |question: &Question| {
         loop {
             match question.accept(&for_questions.ask(&question.to_string())?) {
@@ -64,6 +68,7 @@ fn ui(console: &Console) -> Ui {
     }
 }
 
+/// Prints a finished step: its output, findings and changes, and then its status line.
 pub fn show(console: &Console, report: &StepReport, was_streamed: bool) {
     let StepReport { step, stage_output, .. } = report;
     if report.digest.is_none() && report.status == Status::Skipped && report.kept.is_empty() {
@@ -78,7 +83,9 @@ pub fn show(console: &Console, report: &StepReport, was_streamed: bool) {
                 "",
             );
         }
-        stage_output.output[skipped..].iter().for_each(|line| console.quoted(step, line));
+        for line in &stage_output.output[skipped..] {
+            console.quoted(step, line);
+        }
     }
     if stage_output.output_truncated {
         console.labelled(
@@ -87,7 +94,9 @@ pub fn show(console: &Console, report: &StepReport, was_streamed: bool) {
             "the rest of its output was dropped at its `output` limit",
         );
     }
-    stage_output.findings.iter().for_each(|finding| show_finding(console, step, finding));
+    for finding in &stage_output.findings {
+        show_finding(console, step, finding);
+    }
     if stage_output.finding_count > stage_output.findings.len() {
         let dropped = count(stage_output.finding_count - stage_output.findings.len(), "more finding");
         console.labelled(YELLOW, &format!("{step}: "), format!("{dropped} dropped at its `output` limit"));
@@ -99,23 +108,37 @@ pub fn show(console: &Console, report: &StepReport, was_streamed: bool) {
             format!("{}: {}", decision.choice, decision.reason),
         );
     }
-    report
-        .diff
-        .iter()
-        .flat_map(|diff| diff.split_terminator('\n'))
-        .for_each(|line| console.quoted(step, line));
-    for change in report.changes.iter().filter(|_| report.is_applied) {
-        let verb = match change.kind {
-            ChangeKind::Added => "created",
-            ChangeKind::Modified => "changed",
-            ChangeKind::Removed => "removed",
-        };
-        console.labelled(CYAN, &format!("{verb}[{step}] "), change.path.as_str());
+    if let Some(diff) = &report.diff {
+        for line in diff.split_terminator('\n') {
+            console.quoted(step, line);
+        }
     }
-    report.errors.iter().for_each(|error| console.error(error));
-    stage_output.hints.iter().filter(|_| !report.status.is_ok()).for_each(|hint| console.hint(hint));
-    report.kept.iter().for_each(|name| console.labelled(CYAN, &format!("kept[{step}] "), name));
+    if report.is_applied {
+        for change in &report.changes {
+            let verb = match change.kind {
+                ChangeKind::Added => "created",
+                ChangeKind::Modified => "changed",
+                ChangeKind::Removed => "removed",
+            };
+            console.labelled(CYAN, &format!("{verb}[{step}] "), change.path.as_str());
+        }
+    }
+    for error in &report.errors {
+        console.error(error);
+    }
+    if !report.status.is_ok() {
+        for hint in &stage_output.hints {
+            console.hint(hint);
+        }
+    }
+    for name in &report.kept {
+        console.labelled(CYAN, &format!("kept[{step}] "), name);
+    }
+    show_status(console, report);
+}
 
+fn show_status(console: &Console, report: &StepReport) {
+    let step = &report.step;
     let (style, word) = match report.status {
         Status::Pass => (GREEN, "pass"),
         Status::Skipped => (DIM, "skip"),
@@ -123,10 +146,14 @@ pub fn show(console: &Console, report: &StepReport, was_streamed: bool) {
         Status::NeedsHuman => (YELLOW, "ASK"),
         Status::Error => (RED, "ERROR"),
     };
-    // For a stage with an agent, the count of what it could read would pass for what it changed.
-    let files = (report.files > 0 && report.backends.is_empty()).then(|| count(report.files, "file"));
-    let reason = Some(report.reason.clone()).filter(|reason| !reason.is_empty() && report.errors.is_empty());
-    let about: Vec<_> = files.into_iter().chain(reason).collect();
+    let mut about = Vec::new();
+    // This counts the files that the stage could read. After an agent's work it would be misread as files changed.
+    if report.files > 0 && report.backends.is_empty() {
+        about.push(count(report.files, "file"));
+    }
+    if !report.reason.is_empty() && report.errors.is_empty() {
+        about.push(report.reason.clone());
+    }
     console.labelled(
         style,
         &format!("{word:5} "),
@@ -141,22 +168,24 @@ fn show_finding(console: &Console, step: &Name, finding: &Finding) {
         Severity::Note => CYAN,
     };
     let label = format!("{}[{step}] ", finding.severity.as_str());
-    // Only the message may run over several lines. A line end in its path or rule stays on the first.
+    // Only the message may run over several lines. A line break in the path or the rule is escaped.
     let mut lines = finding.message.lines();
     console.labelled(
         style,
         &label,
         Finding { message: lines.next().unwrap_or_default().into(), ..finding.clone() }.to_string(),
     );
-    lines.for_each(|line| console.quoted(step, line));
+    for line in lines {
+        console.quoted(step, line);
+    }
 }
 
-/// For `--suggest-grant`.
+/// Prints the narrower grants that would have been enough for this run, for `--suggest-grant`.
 pub fn suggest_grants(console: &Console, report: &RunReport) {
     let suggestions: Vec<_> = report.current().filter_map(super::describe::narrower_grant).collect();
     if suggestions.is_empty() {
         return console.line("# no stage that passed was granted more than it used");
     }
     console.line("# this run needed no more than:");
-    suggestions.iter().flatten().for_each(|line| console.line(line));
+    console.lines(suggestions.iter().flatten());
 }

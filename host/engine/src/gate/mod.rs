@@ -45,7 +45,8 @@ pub enum WorkKind {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Ledger {
     format: u32,
-    /// `None` for a spec that is not on the gated route. Such a spec has a ledger if the project put a gate in its route.
+    /// `None` for a spec that is not on the gated route. Such a spec has a ledger if the project put a gate
+    /// in its route.
     #[serde(rename = "mode")]
     pub work_kind: Option<WorkKind>,
     /// `--by-hand`: the person writes the plan and the code.

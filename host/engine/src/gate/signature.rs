@@ -1,4 +1,5 @@
-//! Signs and verifies answers to gates. It calls `ssh-keygen`, so that SSH agents and hardware keys work as they do for git.
+//! Signs and verifies answers to gates. It calls `ssh-keygen`, so that SSH agents and hardware keys work as
+//! they do for git.
 
 use std::path::Path;
 use std::time::Duration;

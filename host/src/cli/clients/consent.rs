@@ -1,6 +1,6 @@
-//! The commands and files by which a person consents, and which their agent therefore has to ask about.
+//! Recognizes the commands and file edits that give a person's consent. An agent has to ask before it uses them.
 
-/// How each such command starts, when it is written plainly. Clients' own rules match on these.
+/// The first words, after `stagekeep`, of commands that can give consent. The clients' permission rules match on these.
 pub const PREFIXES: [&str; 20] = [
     "trust",
     "init",
@@ -24,11 +24,13 @@ pub const PREFIXES: [&str; 20] = [
     "agent submit --until=merge",
 ];
 
-/// Those that are consent whatever their flags.
+/// The commands that give consent whatever their flags are.
 const COMMANDS: &[&str] = PREFIXES.split_at(11).0;
+/// The flags that make any command give consent.
 const FLAGS: [&str; 6] = ["--confirmed", "--until", "--yolo", "--goal", "--answer", "--config-ref"];
 
-/// The consent that a shell line gives, as far as its text shows. One that can't be read counts.
+/// The command or flag by which a shell line gives consent, as far as its text shows. A subcommand that the shell
+/// computes counts as consent, since it could be any.
 pub fn in_line(line: &str) -> Option<String> {
     let bare = line.replace("\\\n", " ").replace(['\'', '"', '\\'], "");
     let redirection = regex::Regex::new(r"[\d&]*[<>]+&? ?[^\s;|&()`$]+").expect("it is a constant");
@@ -51,17 +53,16 @@ pub fn in_line(line: &str) -> Option<String> {
             .iter()
             .copied()
             .find(|command| format!("{} ", named.join(" ")).starts_with(&format!("{command} ")));
-        // This one only prints the flag again.
-        let flag = FLAGS
-            .into_iter()
-            .filter(|_| named != ["agent", "get"])
-            .find(|flag| words.iter().any(|word| word.trim_end_matches('`').split('=').next() == Some(flag)));
+        let is_given =
+            |flag: &&str| words.iter().any(|word| word.trim_end_matches('`').split('=').next() == Some(flag));
+        // `agent get` only repeats `--until` in the command that it prints.
+        let flag = if named == ["agent", "get"] { None } else { FLAGS.into_iter().find(is_given) };
         flag.or(command).or(is_computed.then_some("a computed command")).map(String::from)
     })
 }
 
-/// Whether a rule on [`PREFIXES`] is sure to match it.
-pub fn is_plain(line: &str) -> bool {
+/// Whether a client's rule for one of [`PREFIXES`] is sure to match `line`.
+pub fn matches_prefix(line: &str) -> bool {
     let rest = line
         .trim()
         .strip_prefix("stagekeep ")
@@ -71,7 +72,7 @@ pub fn is_plain(line: &str) -> bool {
     })
 }
 
-/// An edit here would ready a spec, loosen a rule or turn the hook off.
+/// Whether an edit to `path` could ready a spec, loosen a rule or turn the hook off.
 pub fn in_path(path: &str) -> bool {
     let path = path.to_lowercase();
     let is_state = path.starts_with(".flow/")

@@ -1,4 +1,4 @@
-//! Adding to files that are the user's, with their own text, order and comments kept.
+//! Adds stagekeep's settings to the user's own files, and keeps their text, order and comments.
 
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 use serde_json::Value;
@@ -8,7 +8,7 @@ use crate::base::{Error, Result};
 const BEGIN: &str = "<!-- stagekeep:begin -->";
 const END: &str = "<!-- stagekeep:end -->";
 
-/// `text` with `snippet` between our markers.
+/// `text` with `snippet` between stagekeep's markers.
 pub fn with_snippet(text: &str, snippet: &str) -> Result<String> {
     let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let block = format!("{BEGIN}\n{snippet}{END}").replace('\n', line_end);
@@ -20,7 +20,7 @@ pub fn with_snippet(text: &str, snippet: &str) -> Result<String> {
     }
 }
 
-/// `text` with the members and list items of `wanted` that it lacks. A value that is there stays.
+/// `text` with the members and list items of `wanted` that it lacks. Existing values stay.
 pub fn with_json(text: &str, wanted: &Value) -> Result<String> {
     let text = if text.trim().is_empty() { "{}\n" } else { text };
     let root = CstRootNode::parse(text, &jsonc_parser::ParseOptions::default())
@@ -32,12 +32,12 @@ pub fn with_json(text: &str, wanted: &Value) -> Result<String> {
 fn merge(object: &CstObject, wanted: &Value) -> Result<()> {
     for (key, value) in wanted.as_object().into_iter().flatten() {
         let Some(member) = object.get(key) else {
-            object.append(key, input(value));
+            object.append(key, to_cst(value));
             continue;
         };
         let wrong = |kind: &str| Error::input(format!("its `{key}` is not {kind}"));
         match (value, member.to_serde_value()) {
-            // OpenCode's short form for one rule that covers everything.
+            // In OpenCode, `"ask"` is short for `{"*": "ask"}`. Expand it, so that rules can be added.
             (Value::Object(_), Some(Value::String(rule)))
                 if ["allow", "ask", "deny"].contains(&rule.as_str()) =>
             {
@@ -50,14 +50,15 @@ fn merge(object: &CstObject, wanted: &Value) -> Result<()> {
                 }
             }
             (Value::Object(_), _) => merge(&member.object_value().ok_or_else(|| wrong("an object"))?, value)?,
-            // The words of a command are one value, and no set.
+            // A command's words are one value, so don't merge them like the items of a set.
             (Value::Array(_), _) if matches!(key.as_str(), "args" | "command") => {}
             (Value::Array(items), present) => {
                 let (list, present) = member.array_value().zip(present).ok_or_else(|| wrong("a list"))?;
-                items
-                    .iter()
-                    .filter(|item| !present.as_array().is_some_and(|present| present.contains(item)))
-                    .for_each(|item| _ = list.append(input(item)));
+                for item in items {
+                    if !present.as_array().is_some_and(|present| present.contains(item)) {
+                        list.append(to_cst(item));
+                    }
+                }
             }
             _ => {}
         }
@@ -65,20 +66,21 @@ fn merge(object: &CstObject, wanted: &Value) -> Result<()> {
     Ok(())
 }
 
-fn input(value: &Value) -> CstInputValue {
+fn to_cst(value: &Value) -> CstInputValue {
     match value {
         Value::Null => CstInputValue::Null,
         Value::Bool(flag) => CstInputValue::Bool(*flag),
         Value::Number(number) => CstInputValue::Number(number.to_string()),
         Value::String(text) => CstInputValue::String(text.clone()),
-        Value::Array(items) => CstInputValue::Array(items.iter().map(input).collect()),
+        Value::Array(items) => CstInputValue::Array(items.iter().map(to_cst).collect()),
         Value::Object(members) => {
-            CstInputValue::Object(members.iter().map(|(key, value)| (key.clone(), input(value))).collect())
+            CstInputValue::Object(members.iter().map(|(key, value)| (key.clone(), to_cst(value))).collect())
         }
     }
 }
 
-/// `text` with the server's table, unless it has one, and with `root` among the sandbox's writable folders.
+/// `text` with a table for stagekeep's MCP server, unless it has that table, and with `root` among the
+/// sandbox's writable folders.
 pub fn with_codex_settings(text: &str, root: &str) -> Result<String> {
     let parse = |text: &str| {
         text.parse::<toml_edit::DocumentMut>()

@@ -1,4 +1,4 @@
-//! The files that set each client up in a repository.
+//! Writes the files that set each client up in a repository.
 
 use std::path::Path;
 
@@ -11,30 +11,35 @@ use crate::base::files::if_present;
 use crate::base::{Error, IoContext, Result, user_dirs};
 use crate::repo::{Folder, Repo, RepoPath, Worktree, listing};
 
-/// It names a folder of this machine's.
-const PERSONAL: &str = ".claude/settings.local.json";
+/// Claude Code's personal settings. They name a folder on this machine, so they are not committed.
+const PERSONAL_SETTINGS: &str = ".claude/settings.local.json";
 const SKILL: &str = include_str!("assets/SKILL.md");
 
+/// A file that `setup` wrote, or found up to date.
 #[derive(Serialize)]
 pub struct Installed {
     pub path: RepoPath,
     pub changed: bool,
+    /// Whether the file is meant to be committed.
     pub commit: bool,
 }
 
 enum Content {
-    /// The file is all ours.
+    /// The whole text of a file that only stagekeep writes.
     Whole(String),
+    /// The instructions for agents, between markers in a Markdown file.
     Snippet,
+    /// Members to merge into a JSON file.
     Json(Value),
+    /// Codex's TOML settings, with this folder made writable.
     CodexSettings(String),
 }
 
-/// Every file is worked out before any is written, so one that can't be edited leaves all as they were.
+/// Writes the files that `client` needs. All new texts are made first, so a file that can't be edited changes nothing.
 pub fn install(repo: &Repo, client: Client) -> Result<Vec<Installed>> {
     let mut folder = Folder::open(&repo.root)?;
     let mut planned = Vec::new();
-    for (name, content) in wanted(repo, client)? {
+    for (name, content) in wanted_files(repo, client)? {
         // `CLAUDE.md` is often a link to `AGENTS.md`.
         let target = user_dirs::resolve(&repo.root.join(name));
         let path =
@@ -46,46 +51,40 @@ pub fn install(repo: &Repo, client: Client) -> Result<Vec<Installed>> {
         let old = String::from_utf8(old).map_err(|_| {
             Error::input(format!("`{name}` is not UTF-8, so nothing was changed")).hint("save it as UTF-8")
         })?;
-        let (mark, text) = old.split_at(if old.starts_with('\u{feff}') { 3 } else { 0 });
+        let (byte_order_mark, text) = old.split_at(if old.starts_with('\u{feff}') { 3 } else { 0 });
         let new = match content {
             Content::Whole(text) => Ok(text),
             Content::Snippet => edits::with_snippet(text, include_str!("assets/snippet.md")),
             Content::Json(wanted) => edits::with_json(text, &wanted),
             Content::CodexSettings(root) => edits::with_codex_settings(text, &root),
         };
-        let new = mark.to_owned()
-            + &new.map_err(|error| {
-                error
-                    .about(format!("cannot add to `{name}`"))
-                    .hint("mend it, and run this again; nothing was changed")
-            })?;
-        planned.push((
-            Installed {
-                changed: new.replace('\r', "") != old.replace('\r', ""),
-                commit: name != PERSONAL,
-                path,
-            },
-            new,
-        ));
+        let new = new.map_err(|error| {
+            error
+                .about(format!("cannot add to `{name}`"))
+                .hint("mend it, and run this again; nothing was changed")
+        })?;
+        let new = format!("{byte_order_mark}{new}");
+        let changed = new.replace('\r', "") != old.replace('\r', "");
+        planned.push((Installed { path, changed, commit: name != PERSONAL_SETTINGS }, new));
     }
     for (file, text) in planned.iter().filter(|(file, _)| file.changed) {
         let mode = folder.stat(&file.path).ok().flatten().map(|stat| stat.mode & 0o777);
         folder.replace(&file.path, text.as_bytes(), mode).or_cannot("write", file.path.as_str())?;
     }
-    planned
-        .iter()
-        .filter(|(file, _)| !file.commit)
-        .try_for_each(|(file, _)| keep_out_of_git(repo, &file.path))?;
+    for (file, _) in planned.iter().filter(|(file, _)| !file.commit) {
+        keep_out_of_git(repo, &file.path)?;
+    }
     Ok(planned.into_iter().map(|(file, _)| file).collect())
 }
 
-fn wanted(repo: &Repo, client: Client) -> Result<Vec<(&'static str, Content)>> {
+/// The path and the content of each file that `client` needs.
+fn wanted_files(repo: &Repo, client: Client) -> Result<Vec<(&'static str, Content)>> {
     let worktrees = Worktree::parent(repo)?;
     // Codex's sandbox doesn't start if a folder that it is to open is missing.
     crate::base::files::create_private_dir(&worktrees)?;
-    // In a file that is committed, it has to mean the same for everyone.
+    // Committed files name this folder, so its path must hold on every teammate's machine.
     let shared = portable(worktrees.parent().unwrap_or(&worktrees));
-    // A hook that ends in any other way, as when it is not installed, lets the call through.
+    // Only exit status 2 refuses a call, so turn every failure into 2, such as stagekeep not being installed.
     let hook = |matchers: &[&str], command: &str| {
         let command =
             format!("{command} || {{ echo 'stagekeep guard did not allow this call' >&2; exit 2; }}");
@@ -114,7 +113,7 @@ fn wanted(repo: &Repo, client: Client) -> Result<Vec<(&'static str, Content)>> {
                     ),
                 ),
                 (".claude/settings.json", Content::Json(settings)),
-                (PERSONAL, Content::Json(personal)),
+                (PERSONAL_SETTINGS, Content::Json(personal)),
                 ("CLAUDE.md", Content::Snippet),
             ]
         }
@@ -168,6 +167,7 @@ fn wanted(repo: &Repo, client: Client) -> Result<Vec<(&'static str, Content)>> {
     })
 }
 
+/// `path`, with `~` in place of the home folder.
 fn portable(path: &Path) -> String {
     let under_home = std::env::home_dir()
         .and_then(|home| Some(Path::new("~").join(path.strip_prefix(user_dirs::resolve(&home)).ok()?)));

@@ -1,4 +1,4 @@
-//! A client's hook: the tool call that it describes, and the reply that it understands.
+//! The protocol of a client's hook: reads the tool call from stdin, and makes the reply that the client understands.
 
 use std::io::Read;
 use std::path::PathBuf;
@@ -9,10 +9,11 @@ use serde_json::{Value, json};
 use super::Client;
 use crate::base::{Error, Result};
 
-/// A call that writes a file holds all of its text.
+/// Large, because a call that writes a file holds the file's whole text.
 const MAX_BYTES: u64 = 64 * bytesize::MIB;
 const PATCH_HEADS: [&str; 4] = ["*** Add File: ", "*** Update File: ", "*** Delete File: ", "*** Move to: "];
 
+/// What a tool call is about to do: the shell line that it runs, and the files that it edits.
 #[derive(Default)]
 pub struct Call {
     pub command: Option<String>,
@@ -40,7 +41,7 @@ pub fn read_call() -> Result<Call> {
     let folder = event.cwd.join(text(&["workdir"]).unwrap_or_default());
     let home = |path: &str| Some(std::env::home_dir()?.join(path.strip_prefix("~/")?));
     let call = Call {
-        command: script.filter(|_| !event.tool_name.contains("patch")).map(String::from),
+        command: if event.tool_name.contains("patch") { None } else { script.map(String::from) },
         paths: named.map(|path| home(path).unwrap_or_else(|| folder.join(path))).collect(),
     };
     // Claude Code's `Monitor` either runs a command or listens to a WebSocket, which no rule is about.
@@ -51,11 +52,16 @@ pub fn read_call() -> Result<Call> {
     Ok(call)
 }
 
-/// What to print for a call that the person has to be asked about. An error stops the call.
+/// The reply that has the client ask the person about a call. An error refuses the call. `has_own_rule` says that one
+/// of the client's own permission rules will ask anyway.
 pub fn ask(client: Client, reason: &str, has_own_rule: bool) -> Result<Option<Value>> {
     match client {
-        Client::Claude | Client::Pi => Ok(Some(json!({"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "ask", "permissionDecisionReason": reason}}))),
-        // These two let a hook refuse, and not ask.
+        Client::Claude | Client::Pi => Ok(Some(json!({"hookSpecificOutput": {
+            "hookEventName": "PreToolUse",
+            "permissionDecision": "ask",
+            "permissionDecisionReason": reason,
+        }}))),
+        // In Codex and OpenCode a hook can refuse a call, but can't ask about it.
         Client::Codex | Client::Opencode if has_own_rule => Ok(None),
         Client::Codex | Client::Opencode => Err(Error::input(format!("this is for the person to do: {reason}"))
             .hint("a stagekeep command that stands alone, with no `-C` and with `--until=merge` or `--goal` first, is put to them")),

@@ -1,4 +1,5 @@
-//! The coding agents that drive stagekeep: what `setup` writes for each, and how each one's hook is answered.
+//! Clients are the coding agents that drive stagekeep. This has the files that `setup` writes for them, and
+//! their hooks.
 
 pub mod consent;
 mod edits;

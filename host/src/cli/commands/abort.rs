@@ -1,3 +1,5 @@
+//! `abort`: gives up on a spec that is being built.
+
 use serde_json::json;
 
 use crate::base::Result;
@@ -14,8 +16,9 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<Ending> {
     let (repo, console) = (BuildState::users_checkout(&context.recovered_repo()?)?, &context.console);
-    // Giving up has to work also where the spec's files in its worktree can no longer be read.
-    let spec = super::gate::chosen(&repo, args.spec.as_deref()).or_else(|error| {
+    // If the spec's files in its worktree can't be read, find the spec by its build state, so that it can
+    // still be aborted.
+    let spec = super::gate::find_spec(&repo, args.spec.as_deref()).or_else(|error| {
         let text = args.spec.as_deref().unwrap_or_default();
         let named: Vec<_> =
             BuildState::all(&repo)?.into_iter().filter(|build| build.spec.is_named_by(text)).collect();
@@ -23,8 +26,10 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     })?;
     let leftovers = lifecycle::abort(&repo, &spec)?;
     console.line(format!("{spec} is back in your checkout, and no longer ready"));
-    leftovers.refs.iter().for_each(|name| console.line(format!("its work is kept at {name}")));
-    leftovers.notes_on_files().iter().for_each(|note| console.line(note));
+    for name in &leftovers.refs {
+        console.line(format!("its work is kept at {name}"));
+    }
+    console.lines(leftovers.notes_on_files());
     Ok(Ending::success(
         json!({"spec": spec, "kept": leftovers.refs.first(), "set_aside": leftovers.set_aside}),
     )

@@ -1,3 +1,5 @@
+//! `agent list`, `get` and `submit`: how a driving agent answers the steps of parked runs.
+
 use std::io::Read;
 
 use serde_json::json;
@@ -55,16 +57,8 @@ pub fn run(command: Command, context: &Context) -> Result<Ending> {
         Command::Submit(Submit { run, step, result_type, result, error, until }) => {
             let is_answer = result.is_some();
             let text = text_or_stdin(result.or(error).unwrap_or_default())?;
-            go_on(
-                context,
-                &run,
-                &until,
-                Some(Reply::Agent {
-                    step,
-                    result_type,
-                    result: if is_answer { Ok(text) } else { Err(text) },
-                }),
-            )
+            let result = if is_answer { Ok(text) } else { Err(text) };
+            go_on(context, &run, &until, Some(Reply::Agent { step, result_type, result }))
         }
     }
 }
@@ -107,10 +101,12 @@ fn get(run: &str, step: &str, until: &Until, context: &Context) -> Result<Ending
         }
     };
     let submit = format!("stagekeep agent submit{} {} {step} --result -", until.as_flag(), run.id);
-    request.prompt.lines().for_each(|line| console.quoted(&request.stage, line));
+    console.quoted_lines(&request.stage, &request.prompt);
     console.line(format!("context: {}", request.context));
     console.line(format!("result type: {}", json!(request.result_type).as_str().unwrap_or_default()));
-    request.schema.iter().for_each(|schema| console.line(format!("schema: {}", schema.json())));
+    if let Some(schema) = &request.schema {
+        console.line(format!("schema: {}", schema.json()));
+    }
     console.line(format!(
         "{}: {}",
         if request.edits { "edit the files in" } else { "read, and don't edit, the files in" },
@@ -125,8 +121,9 @@ pub fn text_or_stdin(text: String) -> Result<String> {
         return Ok(text);
     }
     let mut read = String::new();
-    let result = std::io::stdin().take(MAX_ANSWER_BYTES as u64 + 1).read_to_string(&mut read);
-    result
-        .map(|_| read)
-        .map_err(|error| Error::input(format!("cannot read stdin: {error}")).hint("send it as UTF-8"))
+    std::io::stdin()
+        .take(MAX_ANSWER_BYTES as u64 + 1)
+        .read_to_string(&mut read)
+        .map_err(|error| Error::input(format!("cannot read stdin: {error}")).hint("send it as UTF-8"))?;
+    Ok(read)
 }

@@ -1,3 +1,5 @@
+//! `cancel`: ends a run.
+
 use serde_json::json;
 
 use crate::base::Result;
@@ -17,6 +19,8 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     let id = runs::find(&repo, &args.run)?;
     let kept = lifecycle::cancel(&repo, &id)?;
     context.console.line(format!("cancelled run {id}"));
-    kept.iter().for_each(|name| context.console.line(format!("its work is kept at {name}")));
+    for name in &kept {
+        context.console.line(format!("its work is kept at {name}"));
+    }
     Ok(Ending::success(json!({"run": id, "kept": kept})))
 }

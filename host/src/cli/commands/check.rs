@@ -1,3 +1,5 @@
+//! `check`: works out which files are in scope, and runs the `check` route on them.
+
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -90,7 +92,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     });
     let request = launch.request()?;
     let (tree, watcher) = (request.target.tree(&repo)?, steps::watcher(console, Some(&launch)));
-    // Git lists the files while the stages load.
+    // To save time, have git list the files while the stages load. The tree caches the list.
     let plan = std::thread::scope(|scope| {
         scope.spawn(|| tree.scoped().is_ok());
         Plan::on(tree.clone(), args.config.to_run(&repo)?.into(), request)?.loaded(&watcher)
@@ -127,11 +129,11 @@ fn scope(args: &Args, repo: &Repo, folder: &Path) -> Result<Scope> {
     let mut paths = Vec::new();
     for typed in &args.paths {
         let path = folder.join(typed);
-        // A change may have removed it, and a file may vanish after pre-commit has listed it.
+        // A missing path is no error where the change may have removed it, or where pre-commit listed it earlier.
         if !scope.is_change() && !args.pre_commit && path.symlink_metadata().is_err() {
             return Err(Error::input(format!("`{}` does not exist", typed.display())));
         }
-        // A link to a folder is the person's own way to name that folder, unless it leads out of the tree.
+        // A link to a folder stands for that folder, unless it leads out of the tree.
         let as_folder =
             if path.is_dir() && !args.pre_commit { in_repo(repo, &user_dirs::resolve(&path)) } else { None };
         paths.push(as_folder.or_else(|| in_repo(repo, &resolve_parent(&path))).ok_or_else(|| {
@@ -145,8 +147,8 @@ fn scope(args: &Args, repo: &Repo, folder: &Path) -> Result<Scope> {
     Ok(scope)
 }
 
-/// In CI the change is already committed, so what is new has to be told by the branch that gives the config.
-/// A shallow clone may have no commit in common with that branch.
+/// The commit that the change starts from, under `--config-ref`. In CI the change is already committed, so it is
+/// measured from where HEAD left `revision`. A shallow clone may lack that commit, and then gets `revision` itself.
 fn fork_point_or_tip(repo: &Repo, revision: &str) -> Result<ObjectId> {
     let tip = history::commit(repo, revision)?;
     let Some(head) = history::head(repo)? else { return Ok(tip) };
@@ -163,7 +165,7 @@ fn refuse_unstaged_edits(tree: &Tree) -> Result<()> {
     }
 }
 
-/// Follows the links on the way, and takes the last name as it is.
+/// Resolves the links in `path`'s folders, but not a link that is its last component.
 fn resolve_parent(path: &Path) -> PathBuf {
     match (path.parent(), path.file_name()) {
         (Some(parent), Some(name)) => user_dirs::resolve(parent).join(name),

@@ -1,4 +1,5 @@
-//! What a check's scope leaves unseen. An empty or partial scope must not end in a plain pass.
+//! Finds the files that a check was asked about and doesn't cover, so that an empty or partial check never reads as a
+//! plain pass.
 
 use std::collections::HashSet;
 
@@ -7,8 +8,8 @@ use crate::base::{Error, Result};
 use crate::repo::{RepoPath, listing};
 use crate::view::Tree;
 
-/// What the verdict has to add about files that it doesn't cover. An error where the files that
-/// were asked for can't be checked at all.
+/// Notes for the verdict line about files that are not covered. Fails if the files that were asked for can't be
+/// checked at all.
 pub fn gaps(tree: &Tree) -> Result<Vec<String>> {
     let mut gaps: Vec<_> = outside_sparse_checkout(tree)?.into_iter().collect();
     gaps.extend(unmatched_paths(tree)?);
@@ -34,7 +35,7 @@ fn outside_sparse_checkout(tree: &Tree) -> Result<Option<String>> {
     Ok(Some(format!("not checked: {files} outside the sparse checkout")))
 }
 
-/// The named paths under which git knows nothing. A link, a submodule or an unchanged file is known.
+/// A note about the named paths at which git sees no file. A link, a submodule or an unchanged file counts as seen.
 fn unmatched_paths(tree: &Tree) -> Result<Option<String>> {
     let (named, files) = (tree.scope.named().unwrap_or_default(), tree.scoped()?);
     let mut unmatched: Vec<_> = named
@@ -71,7 +72,8 @@ fn unmatched_paths(tree: &Tree) -> Result<Option<String>> {
     Ok(Some(format!("not checked: `{first}`{more}, where git sees no file")))
 }
 
-/// Why it is right that no file is in scope. For a whole tree that depends on the steps, so it is `None`.
+/// Explains why no file is in scope, or fails if that is likely a mistake. `None` for a check of the whole tree, which
+/// is judged later, by its steps.
 fn why_empty(tree: &Tree) -> Result<Option<&'static str>> {
     if !tree.scope.is_change() {
         return Ok(tree.scope.is_narrowed().then_some("only links, submodules and removed files are there"));
@@ -93,7 +95,7 @@ fn why_empty(tree: &Tree) -> Result<Option<&'static str>> {
     })
 }
 
-/// Of any kind, removed files and submodules included. Empty unless the scope is a change.
+/// Every path that the change touches, removed files and submodules included. Empty unless the scope is a change.
 fn changed_paths(tree: &Tree) -> Result<HashSet<RepoPath>> {
     if !tree.scope.is_change() {
         return Ok(HashSet::new());

@@ -1,11 +1,11 @@
-//! What pre-commit or prek wants checked. They run one command for a commit, for `--all-files`, for
+//! Works out what pre-commit or prek wants checked. They run one command for a commit, for `--all-files`, for
 //! `--files` and for a range, and differ only in the file names and the environment.
 
 use crate::base::{Error, Result};
 use crate::repo::{ObjectId, Repo, RepoPath, history, listing};
 use crate::view::Scope;
 
-/// `scope` is from the flags, and `files` are the names that were handed over.
+/// Narrows `scope`, which comes from the flags, to the `files` that pre-commit passed.
 pub fn scope(repo: &Repo, mut scope: Scope, files: Vec<RepoPath>) -> Result<Scope> {
     if !scope.is_change() {
         scope.base = range_start(repo)?;
@@ -29,7 +29,8 @@ fn range_start(repo: &Repo) -> Result<Option<ObjectId>> {
     Ok(Some(history::fork_point(repo, &start, &end)?.unwrap_or(start)))
 }
 
-/// With no names, the change removes files, is empty, or is excluded in pre-commit's config.
+/// Whether pre-commit passed `files` for a commit. It passes none for a commit that only removes files, is empty, or
+/// has only files that its config excludes.
 fn are_the_staged_files(repo: &Repo, files: &[RepoPath]) -> Result<bool> {
     if files.is_empty() {
         return Ok(true);

@@ -1,3 +1,5 @@
+//! `claims`: lists or frees the claims that workers have made on the remote.
+
 use serde_json::json;
 
 use super::flags::ConfigRef;
@@ -24,7 +26,9 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
         let id = Store::new(&repo).find(&text)?.id;
         if let Some(mut claim) = claims.remove(&id) {
             let mut cleared = claim.clone();
-            (cleared.expires, cleared.strikes, cleared.held_back) = (0, 0, None);
+            cleared.expires = 0;
+            cleared.strikes = 0;
+            cleared.held_back = None;
             if !claim.replace(&*forge, &id, cleared.work.is_some().then_some(cleared))? {
                 return Err(
                     Error::failed(format!("a worker has just changed the claim on {id}")).hint("try again")
@@ -45,7 +49,14 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
         };
         let work = claim.work.as_ref().map_or("none", |work| work.short());
         console.line(format!("{id}  work {work}  strikes {}/2  {state}", claim.strikes));
-        listed.push(json!({"spec": id, "holder": holder, "expires": claim.expires, "work": claim.work, "strikes": claim.strikes, "question": question}));
+        listed.push(json!({
+            "spec": id,
+            "holder": holder,
+            "expires": claim.expires,
+            "work": claim.work,
+            "strikes": claim.strikes,
+            "question": question,
+        }));
     }
     if claims.is_empty() {
         console.line("no spec is claimed");

@@ -1,5 +1,8 @@
+//! `doctor`: reports on confinement, the config, the tools that it names and unfinished runs.
+
 use serde_json::json;
 
+use super::doctor_stale;
 use crate::base::{Error, Result, shell};
 use crate::cli::Context;
 use crate::cli::console::{GREEN, RED};
@@ -11,32 +14,50 @@ use crate::journal::runs::{self, State};
 use crate::process::Child;
 use crate::repo::Repo;
 
-/// What was looked at, and what was found or is wrong.
-pub(super) type Finding = (&'static str, Result<String>);
+/// One line of the report.
+pub(super) struct Diagnosis {
+    /// What was examined.
+    topic: &'static str,
+    /// What was found, or a problem whose hints say how to fix it.
+    outcome: Result<String>,
+}
+
+impl Diagnosis {
+    pub(super) fn ok(topic: &'static str, detail: impl Into<String>) -> Self {
+        Self { topic, outcome: Ok(detail.into()) }
+    }
+
+    pub(super) fn problem(topic: &'static str, error: Error) -> Self {
+        Self { topic, outcome: Err(error) }
+    }
+}
 
 pub fn run(context: &Context) -> Result<Ending> {
     let repo = context.repo()?;
-    let mut findings = vec![
-        ("git", repo.git("version").line()),
-        ("stages", Ok("run in Wasmtime, with only what they are granted".into())),
+    let mut diagnoses = vec![
+        Diagnosis { topic: "git", outcome: repo.git("version").line() },
+        Diagnosis::ok("stages", "run in Wasmtime, with only what they are granted"),
     ];
     let enforced = if trust::is_unconfined(&repo) { Ok(Enforced::Nothing) } else { confine::probe() };
-    findings.extend(confinement(&enforced));
-    findings.extend(project(&repo));
-    findings.extend(super::upkeep::leftovers(&repo).unwrap_or_else(|error| vec![("store", Err(error))]));
+    diagnoses.extend(confinement(&enforced));
+    diagnoses.extend(project(&repo));
+    diagnoses
+        .extend(doctor_stale::builds(&repo).unwrap_or_else(|error| vec![Diagnosis::problem("store", error)]));
 
     let mut checks = Vec::new();
-    for (name, found) in &findings {
-        let (style, word) = if found.is_ok() { (GREEN, "ok   ") } else { (RED, "FIX  ") };
-        let (said, fixes) = found.as_ref().map_or_else(
-            |error| (&error.message, [&error.details[..], &error.hints].concat()),
-            |said| (said, Vec::new()),
-        );
-        context.console.labelled(style, word, format!("{name}: {said}"));
-        fixes.iter().for_each(|fix| context.console.line(format!("     {fix}")));
-        checks.push(json!({"name": name, "ok": found.is_ok(), "detail": said, "fixes": fixes}));
+    for Diagnosis { topic, outcome } in &diagnoses {
+        let (style, word) = if outcome.is_ok() { (GREEN, "ok   ") } else { (RED, "FIX  ") };
+        let (detail, fixes) = match outcome {
+            Ok(detail) => (detail, Vec::new()),
+            Err(error) => (&error.message, [&error.details[..], &error.hints].concat()),
+        };
+        context.console.labelled(style, word, format!("{topic}: {detail}"));
+        for fix in &fixes {
+            context.console.line(format!("     {fix}"));
+        }
+        checks.push(json!({"name": topic, "ok": outcome.is_ok(), "detail": detail, "fixes": fixes}));
     }
-    let problems = findings.iter().filter(|(_, found)| found.is_err()).count();
+    let problems = diagnoses.iter().filter(|diagnosis| diagnosis.outcome.is_err()).count();
     let ending = if problems == 0 {
         Ending::default()
     } else {
@@ -45,15 +66,18 @@ pub fn run(context: &Context) -> Result<Ending> {
     Ok(ending.with(json!({"checks": checks, "confinement": enforced.ok().map(Enforced::name)})))
 }
 
-fn confinement(enforced: &Result<Enforced>) -> Vec<Finding> {
-    let walls = "children write only their tree, and see no other home files, variables or network";
+fn confinement(enforced: &Result<Enforced>) -> Vec<Diagnosis> {
+    let guarantee = "children write only their tree, and see no other home files, variables or network";
     match enforced {
-        Err(error) => vec![("confinement", Err(error.clone()))],
+        Err(error) => vec![Diagnosis::problem("confinement", error.clone())],
         Ok(Enforced::Nothing) => {
             let error = Error::failed("you turned it off: commands and agents have all your rights");
-            vec![("confinement", Err(error.hint("`stagekeep trust --revoke` turns it on again")))]
+            vec![Diagnosis::problem(
+                "confinement",
+                error.hint("`stagekeep trust --revoke` turns it on again"),
+            )]
         }
-        Ok(Enforced::Seatbelt) => vec![("confinement", Ok(format!("sandbox-exec: {walls}")))],
+        Ok(Enforced::Seatbelt) => vec![Diagnosis::ok("confinement", format!("sandbox-exec: {guarantee}"))],
         Ok(enforced @ Enforced::Bubblewrap { has_overlays }) => {
             let landlock = match enforced.landlock() {
                 None => "not in this kernel, so the mounts stand alone",
@@ -68,23 +92,37 @@ fn confinement(enforced: &Result<Enforced>) -> Vec<Finding> {
                 "no overlays here, so each worktree downloads for itself"
             };
             vec![
-                ("confinement", Ok(format!("bubblewrap: {walls}"))),
-                ("landlock", Ok(landlock.into())),
-                ("caches", Ok(caches.into())),
+                Diagnosis::ok("confinement", format!("bubblewrap: {guarantee}")),
+                Diagnosis::ok("landlock", landlock),
+                Diagnosis::ok("caches", caches),
             ]
         }
     }
 }
 
-fn project(repo: &Repo) -> Vec<Finding> {
+fn project(repo: &Repo) -> Vec<Diagnosis> {
     let config = match Config::load(repo, None) {
         Ok(config) => config,
-        Err(error) => return vec![("config", Err(error))],
+        Err(error) => return vec![Diagnosis::problem("config", error)],
     };
-    let mut findings = vec![(
-        "config",
-        Ok(if config.exists() { "trusted" } else { "none, so the bundled stages run" }.to_owned()),
-    )];
+    let trust = if config.exists() { "trusted" } else { "none, so the bundled stages run" };
+    let mut diagnoses = vec![Diagnosis::ok("config", trust)];
+    diagnoses.extend(missing_programs(&config));
+    diagnoses.extend(doctor_stale::config(repo, &config));
+    diagnoses.extend(agent_programs(&config));
+    if config.forge.is_hosted() {
+        let outcome = forge::connect(repo, &ForgeSettings { base: None, ..config.forge.clone() })
+            .and_then(|forge| forge.default_branch())
+            .map(|branch| format!("it answers, and its default branch is `{branch}`"));
+        diagnoses.push(Diagnosis { topic: "forge", outcome });
+    }
+    diagnoses.extend(broken_runs(repo));
+    diagnoses
+}
+
+/// The commands whose program is not on PATH.
+fn missing_programs(config: &Config) -> Vec<Diagnosis> {
+    let mut diagnoses = Vec::new();
     for (name, command) in &config.commands {
         // Only a plain first word can be judged without a shell.
         let first = shell::commands(&command.run).into_iter().flatten().next();
@@ -97,13 +135,16 @@ fn project(repo: &Repo) -> Vec<Finding> {
             program.filter(|program| !is_builtin(program) && Child::find(program).is_none())
         {
             let error = Error::failed(format!("`{name}` starts `{missing}`, which is not on PATH"));
-            findings.push((
-                "command",
-                Err(error.hint(format!("install `{missing}`, or correct `{name}` under [commands]"))),
-            ));
+            let fix = format!("install `{missing}`, or correct `{name}` under [commands]");
+            diagnoses.push(Diagnosis::problem("command", error.hint(fix)));
         }
     }
-    findings.extend(super::upkeep::drift(repo, &config));
+    diagnoses
+}
+
+/// Where the program of each configured coding agent is.
+fn agent_programs(config: &Config) -> Vec<Diagnosis> {
+    let mut diagnoses = Vec::new();
     let agents = config
         .agents
         .by_stage
@@ -117,29 +158,25 @@ fn project(repo: &Repo) -> Vec<Finding> {
             Error::failed(format!("`{name}` is not on PATH"))
                 .hint("install it, or change `backend` under [agent]")
         };
-        findings
-            .push(("agent", Child::find(name).map(|path| path.display().to_string()).ok_or_else(missing)));
+        let outcome = Child::find(name).map(|path| path.display().to_string()).ok_or_else(missing);
+        diagnoses.push(Diagnosis { topic: "agent", outcome });
     }
-    if config.forge.is_hosted() {
-        let reached = forge::connect(repo, &ForgeSettings { base: None, ..config.forge.clone() })
-            .and_then(|forge| forge.default_branch());
-        findings.push((
-            "forge",
-            reached.map(|branch| format!("it answers, and its default branch is `{branch}`")),
-        ));
-    }
+    diagnoses
+}
+
+/// The runs that stopped before their end, or whose journal can't be read.
+fn broken_runs(repo: &Repo) -> Vec<Diagnosis> {
+    let mut diagnoses = Vec::new();
     for run in runs::unfinished(repo).unwrap_or_default() {
         match run.state {
-            State::Unreadable(error) => findings.push(("run", Err(error))),
+            State::Unreadable(error) => diagnoses.push(Diagnosis::problem("run", error)),
             State::Stopped => {
                 let error = Error::failed(format!("{} stopped before its end", run.id));
-                findings.push((
-                    "run",
-                    Err(error.hint(format!("`stagekeep resume {0}`, or `stagekeep cancel {0}`", run.id))),
-                ));
+                let fix = format!("`stagekeep resume {0}`, or `stagekeep cancel {0}`", run.id);
+                diagnoses.push(Diagnosis::problem("run", error.hint(fix)));
             }
             _ => {}
         }
     }
-    findings
+    diagnoses
 }

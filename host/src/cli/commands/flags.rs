@@ -19,10 +19,12 @@ pub struct ConfigRef {
 }
 
 impl ConfigRef {
+    /// The config for a command that runs stages. Fails if it is not trusted.
     pub fn to_run(&self, repo: &Repo) -> Result<Config> {
         Config::load(repo, self.config_ref.as_deref())
     }
 
+    /// The config for a command that runs no stage, so it needn't be trusted.
     pub fn to_show(&self, repo: &Repo) -> Result<Config> {
         Config::read(ConfigSource::new(repo, self.config_ref.as_deref())?)
     }
@@ -120,7 +122,7 @@ pub fn key_and_value(text: &str) -> Result<(String, String), String> {
     Ok((key.to_owned(), value.to_owned()))
 }
 
-/// What can't be a stage's name is a path, so a file never shadows a stage.
+/// The file that `text` names, if `text` is a path. No stage's name has `/` or `.`, so a file never shadows a stage.
 pub fn stage_file(context: &Context, text: &str) -> Option<PathBuf> {
     text.contains(['/', '.']).then(|| context.folder.join(text))
 }

@@ -100,7 +100,7 @@ fn unattended(args: Args, options: FlowOptions, repo: &Repo, context: &Context) 
             .hint("drop `--auto` to have the input routed"));
     }
     let console = &context.console;
-    console.progress.narrate();
+    console.progress.enable_plain_lines();
     let invocation = Invocation::new(repo, options, args.until.consent(), steps::watcher(console, None))?;
     if args.all {
         let display = BatchDisplay::new(console);

@@ -1,4 +1,4 @@
-//! What `flow` was handed: words, a file or stdin.
+//! Reads the input of `flow`: words, a file or stdin.
 
 use std::fs::File;
 use std::io::Read;
@@ -13,7 +13,7 @@ use crate::lifecycle::Input;
 const MAX_BYTES: u64 = bytesize::MIB;
 
 pub fn read(words: &[String], context: &Context) -> Result<Input> {
-    // An agent's shell often leaves a socket there, which nobody will close.
+    // Read only a pipe or a file. An agent's shell often leaves stdin as a socket that nobody will close.
     let is_piped = || {
         rustix::fs::fstat(std::io::stdin()).is_ok_and(|stdin| {
             matches!(FileType::from_raw_mode(stdin.st_mode), FileType::Fifo | FileType::RegularFile)
@@ -22,7 +22,7 @@ pub fn read(words: &[String], context: &Context) -> Result<Input> {
     match words {
         [] if !is_piped() => Ok(Input { text: String::new(), file: None }),
         [] => from_stdin(""),
-        [said @ .., dash] if dash == "-" => from_stdin(&said.join(" ")),
+        [leading_words @ .., dash] if dash == "-" => from_stdin(&leading_words.join(" ")),
         [name]
             if !name.contains(".flow/specs/")
                 && context.folder.join(name).metadata().is_ok_and(|found| !found.is_dir()) =>
@@ -36,12 +36,15 @@ pub fn read(words: &[String], context: &Context) -> Result<Input> {
     }
 }
 
-fn from_stdin(said: &str) -> Result<Input> {
+fn from_stdin(leading_words: &str) -> Result<Input> {
     let text = text_of("stdin", std::io::stdin())?;
-    Ok(Input { text: if said.is_empty() { text } else { format!("{said}\n\n{text}") }, file: None })
+    Ok(Input {
+        text: if leading_words.is_empty() { text } else { format!("{leading_words}\n\n{text}") },
+        file: None,
+    })
 }
 
-/// Line ends stay as they are, since a diff depends on them.
+/// Reads `source` as text. Line endings stay as they are, since a diff depends on them.
 fn text_of(name: &str, source: impl Read) -> Result<String> {
     let mut bytes = Vec::new();
     source.take(MAX_BYTES + 1).read_to_end(&mut bytes).or_cannot("read", name)?;

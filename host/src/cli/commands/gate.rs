@@ -19,11 +19,11 @@ pub struct StartArgs {
     /// A name for a new spec, or the id of one that is there
     pub slug: String,
     #[command(flatten)]
-    pub how: How,
+    pub flags: StartFlags,
 }
 
 #[derive(clap::Args)]
-pub struct How {
+pub struct StartFlags {
     /// A small change, which needs no written plan
     #[arg(long)]
     patch: bool,
@@ -85,21 +85,23 @@ pub struct RejectArgs {
     config: ConfigRef,
 }
 
-/// The consent that this gives is worth nothing by itself: a gated spec is published only with a yes to `Release?` on record.
+/// Sets up a gate's command. `Consent::Named` merges nothing by itself: a gated spec is published only with a yes to
+/// `Release?` on record.
 fn invocation(context: &Context, repo: &Repo, options: FlowOptions) -> Result<Invocation> {
     interrupt::catch_signals()?;
     super::flow::refuse_nesting()?;
-    context.console.progress.narrate();
+    context.console.progress.enable_plain_lines();
     Invocation::new(repo, options, Consent::Named, steps::watcher(&context.console, None))
 }
 
-/// For a command that runs no hop.
+/// The options of a command that runs no hop, and so has no launch flags.
 fn options(config: ConfigRef) -> FlowOptions {
     FlowOptions { config_ref: config.config_ref, ..FlowOptions::default() }
 }
 
-/// A spec is also known by the slug that `start` was given, while that is the only one of its name on the route.
-pub fn chosen(repo: &Repo, text: Option<&str>) -> Result<SpecId> {
+/// The spec that `text` names or, with no text, the spec that `use` chose. The slug that `start` was given also names
+/// a spec, if only one gated spec has that slug.
+pub fn find_spec(repo: &Repo, text: Option<&str>) -> Result<SpecId> {
     let store = Store::new(repo);
     let Some(text) = text else {
         let none = || {
@@ -119,16 +121,19 @@ pub fn chosen(repo: &Repo, text: Option<&str>) -> Result<SpecId> {
     })
 }
 
-pub fn start(StartArgs { slug, how }: StartArgs, context: &Context) -> Result<Ending> {
-    begin(&slug, how, context).map(|(_, ending)| ending)
+pub fn start(StartArgs { slug, flags }: StartArgs, context: &Context) -> Result<Ending> {
+    start_spec(&slug, flags, context).map(|(_, ending)| ending)
 }
 
-pub fn begin(slug: &str, how: How, context: &Context) -> Result<(SpecId, Ending)> {
+/// Puts the spec that `slug` names on the gated route, and creates it first if it is new.
+pub fn start_spec(slug: &str, flags: StartFlags, context: &Context) -> Result<(SpecId, Ending)> {
     let repo = context.repo()?;
-    let (store, invocation) = (Store::new(&repo), invocation(context, &repo, options(how.config))?);
+    let store = Store::new(&repo);
+    let invocation = invocation(context, &repo, options(flags.config))?;
+    // Fail now if the store can't be read, or that error would be taken for an unknown slug.
     store.specs()?;
     let looks_like_id = SpecId::parse(slug).is_some_and(|id| id.native_number().is_some());
-    let id = match chosen(&repo, Some(slug)) {
+    let id = match find_spec(&repo, Some(slug)) {
         Ok(id) if looks_like_id || Ledger::load(&repo, &id)?.is_gated() => id,
         Err(error) if looks_like_id => return Err(error),
         _ => store.create_spec(slug, None, &[])?,
@@ -137,24 +142,24 @@ pub fn begin(slug: &str, how: How, context: &Context) -> Result<(SpecId, Ending)
     if !spec.is_open() {
         return Err(Error::input(format!("{id} is closed")).hint("start another"));
     }
-    let mode = if how.docs {
+    let kind = if flags.docs {
         gate::WorkKind::Docs
-    } else if how.patch {
+    } else if flags.patch {
         gate::WorkKind::Patch
     } else {
         gate::WorkKind::Feature
     };
-    lifecycle::start_gated(&invocation, &id, mode, how.by_hand)?;
-    let (path, next) =
-        (store.flow_dir(&spec)?.root.join(store.body(&spec)?.0.to_path()), format!("stagekeep approve {id}"));
+    lifecycle::start_gated(&invocation, &id, kind, flags.by_hand)?;
+    let path = store.flow_dir(&spec)?.root.join(store.body(&spec)?.0.to_path());
+    let next = format!("stagekeep approve {id}");
     context.console.line(format!("Next: {next}"));
     context.console.line(format!("STARTED {id} — its plan goes in {}", path.display()));
     Ok((id.clone(), Ending::success(json!({"spec": id, "plan": path.to_string_lossy()})).next(next)))
 }
 
-pub fn choose(spec: &str, context: &Context) -> Result<Ending> {
+pub fn use_spec(spec: &str, context: &Context) -> Result<Ending> {
     let repo = context.repo()?;
-    let id = chosen(&repo, Some(spec))?;
+    let id = find_spec(&repo, Some(spec))?;
     if !Ledger::load(&repo, &id)?.is_gated() {
         return Err(
             Error::input(format!("{id} is not on the gated route")).next(format!("stagekeep start {id}"))
@@ -167,8 +172,8 @@ pub fn choose(spec: &str, context: &Context) -> Result<Ending> {
 
 pub fn run(gate: Gate, args: Args, context: &Context) -> Result<Ending> {
     let repo = context.recovered_repo()?;
-    let id = chosen(&repo, args.spec.as_deref())?;
-    // A plain `release` takes back an earlier `--no-version`, unless it answers the question or that has been answered.
+    let id = find_spec(&repo, args.spec.as_deref())?;
+    // A plain `release` withdraws an earlier `--no-version`, unless it confirms `Release?` or that has a yes already.
     let asks_afresh = gate == Gate::Release
         && !args.confirmed
         && Ledger::load(&repo, &id).is_ok_and(|ledger| !ledger.approvals.contains_key(gate.as_str()));
@@ -185,7 +190,7 @@ pub fn run(gate: Gate, args: Args, context: &Context) -> Result<Ending> {
 
 pub fn confirm(args: ConfirmArgs, context: &Context) -> Result<Ending> {
     let repo = context.repo()?;
-    let id = chosen(&repo, Some(&args.spec))?;
+    let id = find_spec(&repo, Some(&args.spec))?;
     lifecycle::confirm(
         &invocation(context, &repo, options(args.config))?,
         &id,
@@ -200,9 +205,10 @@ pub fn confirm(args: ConfirmArgs, context: &Context) -> Result<Ending> {
 
 pub fn reject(args: RejectArgs, context: &Context) -> Result<Ending> {
     let repo = context.repo()?;
-    let id = chosen(&repo, args.spec.as_deref())?;
+    let id = find_spec(&repo, args.spec.as_deref())?;
     let rejected = lifecycle::reject(&invocation(context, &repo, options(args.config))?, &id, &args.reason)?;
-    let (title, next) = (gate::title(&rejected), command_for_spec(&id, &Ledger::load(&repo, &id)?));
+    let title = gate::title(&rejected);
+    let next = command_for_spec(&id, &Ledger::load(&repo, &id)?);
     context.console.line(format!("Next: {next}"));
     context.console.line(format!("REJECTED {title} — {id} stays before that gate"));
     Ok(Ending::success(json!({"spec": id})).next(next))

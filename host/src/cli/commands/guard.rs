@@ -1,4 +1,4 @@
-//! Tells an editor's or an agent's hook what the project's rules say, before it acts.
+//! `guard`: judges an edit or a command by the project's guard rules, before an editor or an agent carries it out.
 
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
@@ -34,8 +34,9 @@ pub struct Args {
     install_hook: bool,
 }
 
-/// The rule that stands in a call's way.
+/// What a guard rule has against a call.
 struct Objection {
+    /// Whether the person is asked. If not, the call is refused.
     asks: bool,
     reason: String,
 }
@@ -54,18 +55,18 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
         paths: args.path.iter().map(|path| context.folder.join(path)).collect(),
     };
     let objection = judge(&repo, &rules(&repo)?, &call)?;
-    let (decision, line, trouble) = match &objection {
+    let (decision, line, exit_kind) = match &objection {
         None => ("allow", "ALLOWED".into(), None),
         Some(Objection { asks: true, reason }) => {
             ("ask", format!("NEEDS-OPERATOR — {reason}"), Some(ErrorKind::NeedsPerson))
         }
         Some(Objection { reason, .. }) => ("deny", format!("REFUSED — {reason}"), Some(ErrorKind::Denied)),
     };
-    Ok(Ending::with_last_line(line, trouble)
+    Ok(Ending::with_last_line(line, exit_kind)
         .with(json!({"decision": decision, "reason": objection.map(|objection| objection.reason)})))
 }
 
-/// Rules run nothing and only forbid, so they need no trust.
+/// Reads the config for its guard rules. Those run nothing and only forbid, so the config needn't be trusted.
 fn rules(repo: &Repo) -> Result<Config> {
     Config::read(ConfigSource::new(repo, None)?)
 }
@@ -73,12 +74,12 @@ fn rules(repo: &Repo) -> Result<Config> {
 fn as_hook(client: Client, context: &Context) -> Result<Ending> {
     let (repo, call) = (context.repo()?, hook::read_call()?);
     let inside = call.paths.iter().map(|path| in_tree(&repo, path)).collect::<Result<Vec<_>>>()?;
-    let state = [user_dirs::state()?.join("trust"), user_dirs::cache()?, repo.common_dir.clone()]
+    let own_folders = [user_dirs::state()?.join("trust"), user_dirs::cache()?, repo.common_dir.clone()]
         .map(|folder| user_dirs::resolve(&folder));
     let is_guarded = inside.iter().flatten().any(|path| consent::in_path(path))
-        || call.paths.iter().any(|path| state.iter().any(|folder| user_dirs::is_inside(path, folder)));
+        || call.paths.iter().any(|path| own_folders.iter().any(|folder| user_dirs::is_inside(path, folder)));
     let objection = match rules(&repo) {
-        // Or nobody could mend it.
+        // Let an edit to a broken config past the rules, or the agent could never repair it.
         Err(_)
             if call.command.is_none() && inside.iter().all(|path| path.as_deref() == Some(CONFIG_PATH)) =>
         {
@@ -96,15 +97,18 @@ fn as_hook(client: Client, context: &Context) -> Result<Ending> {
         (None, Some(consent)) => hook::ask(
             client,
             &format!("`{consent}` gives stagekeep your consent"),
-            call.command.as_deref().is_some_and(consent::is_plain),
+            call.command.as_deref().is_some_and(consent::matches_prefix),
         )?,
         (None, None) => None,
     };
-    reply.iter().for_each(|reply| context.console.document(reply));
+    if let Some(reply) = reply {
+        context.console.document(&reply);
+    }
     Ok(Ending::default())
 }
 
-/// The strictest rule that applies. An edit that may go ahead makes its spec's checks stale.
+/// The objection of the strictest rule that applies to `call`. Unless that refuses the call, the checks of each spec
+/// whose worktree it edits are marked stale.
 fn judge(repo: &Repo, config: &Config, call: &Call) -> Result<Option<Objection>> {
     let inside = call.paths.iter().map(|path| in_tree(repo, path)).collect::<Result<Vec<_>>>()?;
     let applies = |guard: &&Guard| {
@@ -112,12 +116,16 @@ fn judge(repo: &Repo, config: &Config, call: &Call) -> Result<Option<Objection>>
             || call.command.as_ref().is_some_and(|line| guard.covers_command(line))
     };
     let strictest = config.guards.iter().filter(applies).min_by_key(|guard| guard.asks);
+    if strictest.is_none_or(|guard| guard.asks) {
+        mark_checks_stale(repo, call)?;
+    }
+    Ok(strictest.map(|guard| Objection { asks: guard.asks, reason: guard.reason.clone() }))
+}
+
+fn mark_checks_stale(repo: &Repo, call: &Call) -> Result<()> {
     let is_edited =
         |build: &BuildState| call.paths.iter().any(|path| user_dirs::is_inside(path, &build.worktree));
-    for build in BuildState::all(repo)?
-        .into_iter()
-        .filter(|build| is_edited(build) && strictest.is_none_or(|guard| guard.asks))
-    {
+    for build in BuildState::all(repo)?.into_iter().filter(is_edited) {
         if !Ledger::load(repo, &build.spec)?.checks.is_empty()
             && let Some(_lease) = BuildState::lease(repo, &build.spec)?
         {
@@ -128,10 +136,10 @@ fn judge(repo: &Repo, config: &Config, call: &Call) -> Result<Option<Objection>>
             })?;
         }
     }
-    Ok(strictest.map(|guard| Objection { asks: guard.asks, reason: guard.reason.clone() }))
+    Ok(())
 }
 
-/// From the root of the checkout or of any of our worktrees. `None` for a file in neither.
+/// `path`, relative to the checkout or to one of stagekeep's worktrees. `None` for a file in neither.
 fn in_tree(repo: &Repo, path: &Path) -> Result<Option<String>> {
     let path = user_dirs::resolve(path);
     let in_worktree = path
@@ -151,10 +159,11 @@ fn install_hook(repo: &Repo, config: &Config, context: &Context) -> Result<Endin
     );
     let line =
         format!("{test} || {{ echo 'no commits on this branch: run `stagekeep start NAME`' >&2; exit 1; }}");
-    let (path, script) = (repo.common_dir.join("hooks/pre-commit"), format!("#!/bin/sh\n{line}\n"));
+    let path = repo.common_dir.join("hooks/pre-commit");
+    let script = format!("#!/bin/sh\n{line}\n");
     let by_hand =
         |why: String| Error::input(why).hint(format!("add this line to your own pre-commit hook: {line}"));
-    // The last value is the one that we give every call to git.
+    // stagekeep sets `core.hooksPath` on every call to git, so only a second value is the user's.
     if repo.git("config").args(["--get-all", "core.hooksPath"]).line()?.lines().count() > 1 {
         return Err(by_hand(
             "`core.hooksPath` is set, so something else manages this repository's hooks".into(),

@@ -1,10 +1,12 @@
+//! `help`: describes the commands, as text or as JSON.
+
 use clap::CommandFactory;
 use serde_json::{Value, json};
 
 use crate::base::text::suggest;
 use crate::base::{Error, Result};
 use crate::cli::ending::Ending;
-use crate::cli::{Cli, Context};
+use crate::cli::{Cli, Context, reference};
 use crate::gate::{self, Gate};
 
 pub fn run(path: &[String], context: &Context) -> Result<Ending> {
@@ -15,21 +17,24 @@ pub fn run(path: &[String], context: &Context) -> Result<Ending> {
         let unknown = Error::input(format!("there is no command `{word}`")).hints(suggest(word, names));
         command = command.find_subcommand(word).ok_or(unknown)?.clone();
     }
-    command.render_long_help().to_string().lines().for_each(|line| context.console.line(line));
+    context.console.lines(command.render_long_help().to_string().lines());
     let questions = Gate::ALL.map(|gate| gate::title(gate.as_str()));
-    let protocol = json!({"checkpointQuestions": questions, "refusalMarker": "NEEDS-OPERATOR", "confirmFlag": "--confirmed"});
+    let protocol = json!({
+        "checkpointQuestions": questions,
+        "refusalMarker": "NEEDS-OPERATOR",
+        "confirmFlag": "--confirmed",
+    });
     Ok(Ending::success(describe(&command)).with(json!({"protocol": protocol})))
 }
 
 fn describe(command: &clap::Command) -> Value {
     let argument = |arg: &clap::Arg| {
-        let name = arg
-            .get_long()
-            .map(|long| format!("--{long}"))
-            .or(arg.get_short().map(|short| format!("-{short}")));
+        let name = reference::flag_name(arg);
         json!({
-            "name": name.unwrap_or(arg.get_id().as_str().to_uppercase()), "help": arg.get_help().map(ToString::to_string),
-            "required": arg.is_required_set(), "takes_value": arg.get_action().takes_values(),
+            "name": name.unwrap_or(arg.get_id().as_str().to_uppercase()),
+            "help": arg.get_help().map(ToString::to_string),
+            "required": arg.is_required_set(),
+            "takes_value": arg.get_action().takes_values(),
         })
     };
     json!({

@@ -1,3 +1,5 @@
+//! `init`: writes a starting config, and trusts it.
+
 use serde_json::json;
 
 use super::trust::consent;
@@ -32,13 +34,14 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     Ok(ended(true, "stagekeep check"))
 }
 
+/// Shows a starting config and, with consent, writes and trusts it. `with_yes` is the command that skips the question.
 pub fn write_config(repo: &Repo, console: &Console, yes: bool, with_yes: &str) -> Result<()> {
     let text = starter::config(&repo.root, crate::forge::web_address(repo)?.as_deref());
     let config = Config::parse(
         ConfigSource::new(repo, None)?,
         Some(TomlFile { name: CONFIG_PATH.into(), text: text.clone() }),
     )?;
-    text.lines().for_each(|line| console.quoted("config", line));
+    console.quoted_lines("config", &text);
     consent(console, yes, &format!("Write this to {CONFIG_PATH}, and trust it?"), with_yes)?;
     trust::add(repo, trust::TrustRecord::of(&config)?)?;
     let path = RepoPath::root().join(CONFIG_PATH);

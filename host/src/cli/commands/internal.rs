@@ -7,6 +7,7 @@ use crate::cli::ending::exit_code;
 use crate::confine::{self, SERVICE_COMMAND, Service};
 use crate::sandbox;
 
+/// Runs the internal subcommand that `args` name. `None` if they name none.
 pub fn run(args: &[OsString]) -> Option<ExitCode> {
     if let Some(code) = sandbox::serve_as_compile_helper(args) {
         return Some(code);

@@ -1,3 +1,5 @@
+//! `log`: prints a run's journal.
+
 use serde_json::json;
 
 use crate::base::Result;
@@ -30,7 +32,9 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
             Record::Intent { kind, about, .. } => event(format!("{kind} {about}")),
             Record::Done { kind, result, .. } if kind == "step" => {
                 let reports: Vec<StepReport> = serde_json::from_value(result.clone()).unwrap_or_default();
-                reports.iter().for_each(|report| steps::show(console, report, false));
+                for report in &reports {
+                    steps::show(console, report, false);
+                }
             }
             Record::Done { kind, result, .. } => match kind.as_str() {
                 "agent" => event(format!("answer: {}", clip(&result["value"]["answer"].to_string(), 500))),

@@ -1,3 +1,5 @@
+//! `manual`: writes shell completions, man pages and the reference pages.
+
 use std::path::{Path, PathBuf};
 
 use clap::CommandFactory;
@@ -25,7 +27,9 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
 
 fn write(folder: &Path) -> std::io::Result<()> {
     let [completions, man, pages] = ["completions", "man1", "reference"].map(|name| folder.join(name));
-    [&completions, &man, &pages].into_iter().try_for_each(std::fs::create_dir_all)?;
+    for subfolder in [&completions, &man, &pages] {
+        std::fs::create_dir_all(subfolder)?;
+    }
     for shell in [Shell::Bash, Shell::Fish, Shell::Zsh] {
         clap_complete::generate_to(shell, &mut Cli::command(), "stagekeep", &completions)?;
     }

@@ -1,4 +1,4 @@
-//! One file for each command.
+//! The list of commands, each of which has a file here. Doc comments on commands and flags are the help text.
 
 mod abort;
 mod agent;
@@ -8,6 +8,7 @@ mod check_coverage;
 mod check_pre_commit;
 mod claims;
 mod doctor;
+mod doctor_stale;
 mod flags;
 mod flow;
 mod flow_input;
@@ -37,7 +38,6 @@ mod status;
 mod strikes;
 mod task;
 mod trust;
-mod upkeep;
 mod version;
 
 use clap::Subcommand;
@@ -170,7 +170,7 @@ impl Command {
             Self::Land(args) => land::run(args, context),
             Self::Pr(args) => pr::run(args, context),
             Self::Start(args) => gate::start(args, context),
-            Self::Use { spec } => gate::choose(&spec, context),
+            Self::Use { spec } => gate::use_spec(&spec, context),
             Self::Approve(args) => gate::run(Gate::Approve, args, context),
             Self::Verify(args) => gate::run(Gate::Verify, args, context),
             Self::Release(args) => gate::run(Gate::Release, args, context),

@@ -1,3 +1,5 @@
+//! `pr`: shows a pull request.
+
 use serde_json::json;
 
 use super::flags::ConfigRef;
@@ -25,7 +27,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
         pull.base,
         obstacle.as_deref().unwrap_or("it can be merged")
     ));
-    pull.body.lines().for_each(|line| console.quoted("pr", line));
+    console.quoted_lines("pr", &pull.body);
     let ending = Ending::success(json!(pull)).with(json!({"obstacle": obstacle}));
     Ok(if pull.is_open() { ending.next(format!("stagekeep land {}", pull.number)) } else { ending })
 }

@@ -1,3 +1,5 @@
+//! `report`: writes a run as an HTML page.
+
 use std::path::PathBuf;
 
 use serde_json::json;
@@ -19,7 +21,7 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<Ending> {
     let repo = context.repo()?;
     let id = runs::find(&repo, &args.run)?;
-    // In the checkout, it would stop the next unattended run as an untracked file.
+    // The default is the run's folder, since an untracked file in the checkout would stop the next unattended run.
     let path = args
         .output
         .map_or_else(|| runs::folder(&repo, &id).join("report.html"), |path| context.folder.join(path));

@@ -30,7 +30,7 @@ pub fn go_on(context: &Context, run: &str, until: &Until, reply: Option<Reply>) 
     let console = &context.console;
     let watcher = |launch: &Launch| {
         if let Some(FlowOptions { mode: Mode::Gated { .. }, .. }) = launch.options() {
-            console.progress.narrate();
+            console.progress.enable_plain_lines();
         }
         steps::watcher(console, Some(launch))
     };

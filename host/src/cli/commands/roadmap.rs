@@ -1,6 +1,8 @@
+//! `roadmap`: keeps a list of ideas, and starts one on the gated route.
+
 use serde_json::json;
 
-use super::gate::{self, How};
+use super::gate::{self, StartFlags};
 use crate::base::{Error, Result};
 use crate::cli::Context;
 use crate::cli::ending::Ending;
@@ -16,7 +18,7 @@ pub enum Command {
     Pick {
         number: usize,
         #[command(flatten)]
-        how: How,
+        flags: StartFlags,
     },
     /// Tick an item off
     Done { number: usize },
@@ -28,14 +30,18 @@ pub fn run(command: Option<Command>, context: &Context) -> Result<Ending> {
         Command::List => {}
         Command::Add { text } => store.add_to_roadmap(&text)?,
         Command::Done { number } => store.mark_on_roadmap(store.roadmap_item(number)?.number, true, None)?,
-        Command::Pick { number, how } => {
+        Command::Pick { number, flags } => {
             let item = store.roadmap_item(number)?;
             if item.is_done {
                 return Err(Error::input(format!("item {number} is done")).next("stagekeep roadmap"));
             }
-            let (spec, ending) =
-                gate::begin(item.spec.as_ref().map_or(&item.text, |spec| spec.as_str()), how, context)?;
-            return store.mark_on_roadmap(number, false, Some(&spec)).map(|()| ending);
+            let (spec, ending) = gate::start_spec(
+                item.spec.as_ref().map_or(&item.text, |spec| spec.as_str()),
+                flags,
+                context,
+            )?;
+            store.mark_on_roadmap(number, false, Some(&spec))?;
+            return Ok(ending);
         }
     }
     let items = store.roadmap()?;

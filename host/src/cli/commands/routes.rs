@@ -1,3 +1,5 @@
+//! `routes`: lists the routing table, or shows one route.
+
 use serde_json::json;
 
 use super::flags::ConfigRef;
@@ -29,7 +31,9 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
                 .into_iter()
                 .filter_map(|step| Some(step.action.route()?.as_str()));
             for name in [top].into_iter().chain(inner) {
-                names.extend(Some(name).filter(|name| !names.contains(name)));
+                if !names.contains(&name) {
+                    names.push(name);
+                }
             }
         }
     } else {
@@ -39,21 +43,29 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
             .filter(|(_, route)| args.all || route.is_the_projects || !route.row.about.is_empty());
         names.extend(shown.map(|(name, _)| name.as_str()));
     }
-    let (width, mut listed) = (names.iter().map(|name| name.len()).max().unwrap_or(0), Vec::new());
+    let width = names.iter().map(|name| name.len()).max().unwrap_or(0);
+    let mut listed = Vec::new();
     for name in names {
         let route = config.route(name)?;
         let about = [&route.row.about, &route.description].into_iter().find(|text| !text.is_empty());
         let own = if route.is_the_projects { " (the project's)" } else { "" };
         let steps = describe::route(route);
-        let summary = about.filter(|_| args.name.is_none()).unwrap_or(&steps);
+        let summary = if args.name.is_some() { &steps } else { about.unwrap_or(&steps) };
         console.labelled(BOLD, &format!("{name:width$}  "), format!("{summary}{own}"));
-        describe::row(&route.row)
-            .iter()
-            .filter(|_| args.name.is_some())
-            .for_each(|line| console.line(format!("{:width$}  {line}", "")));
+        if args.name.is_some() {
+            for line in describe::row(&route.row) {
+                console.line(format!("{:width$}  {line}", ""));
+            }
+        }
         listed.push(json!({
-            "name": name, "description": route.description, "for": route.row.about, "needs": route.row.needs, "matches": route.row.matches,
-            "builds": route.row.builds, "steps": steps, "own": route.is_the_projects,
+            "name": name,
+            "description": route.description,
+            "for": route.row.about,
+            "needs": route.row.needs,
+            "matches": route.row.matches,
+            "builds": route.row.builds,
+            "steps": steps,
+            "own": route.is_the_projects,
         }));
     }
     Ok(Ending::success(json!({"routes": listed})))

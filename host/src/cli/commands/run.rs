@@ -1,3 +1,5 @@
+//! `run`: runs one stage, with a grant that the flags can set.
+
 use super::flags::{self, ConfigRef, LaunchFlags, key_and_value};
 use crate::base::text::suggest;
 use crate::base::{Error, Result, interrupt};
@@ -103,7 +105,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
 
     let repo = context.recovered_repo()?;
     let file = flags::stage_file(context, &args.stage);
-    // A file takes nothing from the config but the commands and the agent that the flags let it use.
+    // A .wasm file needs the config only if the flags grant it something that is set there, such as a command.
     let needs_config = file.is_none() || overrides.grant.capabilities().next().is_some();
     let config =
         if needs_config { args.config.to_run(&repo)? } else { Config::bare(ConfigSource::new(&repo, None)?) };

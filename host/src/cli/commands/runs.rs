@@ -1,3 +1,5 @@
+//! `runs`: lists runs, or prunes old ones.
+
 use std::time::Duration;
 
 use serde_json::json;
@@ -54,7 +56,14 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
             next.as_ref().unwrap_or(&reason)
         );
         context.console.line(line.trim_end());
-        listed.push(json!({"run": run.id, "state": run.state.name(), "title": title, "reason": reason, "updated": run.updated, "next": next}));
+        listed.push(json!({
+            "run": run.id,
+            "state": run.state.name(),
+            "title": title,
+            "reason": reason,
+            "updated": run.updated,
+            "next": next,
+        }));
     }
     if listed.is_empty() {
         context.console.line("there are no runs");

@@ -1,3 +1,5 @@
+//! `setup`: sets a coding agent up to drive stagekeep, and chooses its reviewer.
+
 use clap::ValueEnum;
 use serde_json::json;
 
@@ -27,23 +29,27 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<Ending> {
     let (repo, console) = (context.repo()?, &context.console);
     let config = Config::read(ConfigSource::new(&repo, None)?)?;
-    let host = args.client.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default();
+    let client_name =
+        args.client.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default();
     let stage = config.stage_for(Role::Reviewer);
-    let chosen = config.agents.by_stage.get(&stage).and_then(|agent| agent.backend);
-    let reviewer = args.reviewer.or(chosen).map_or_else(|| ask_for_reviewer(&host, args.yes, context), Ok)?;
+    let configured = config.agents.by_stage.get(&stage).and_then(|agent| agent.backend);
+    let reviewer = match args.reviewer.or(configured) {
+        Some(reviewer) => reviewer,
+        None => ask_for_reviewer(&client_name, args.yes, context)?,
+    };
     if !config.exists() {
         init::write_config(
             &repo,
             console,
             args.yes,
-            &format!("stagekeep setup {host} --reviewer {} --yes", reviewer.name()),
+            &format!("stagekeep setup {client_name} --reviewer {} --yes", reviewer.name()),
         )?;
     }
     let installed = clients::install(&repo, args.client)?;
-    if chosen != Some(reviewer) {
+    if configured != Some(reviewer) {
         edit::apply(&repo, None, |config, _| {
             let settings = edit::table(config, &["agent", stage.as_str()])?;
-            // What was set there was for another program.
+            // The table's other settings were for the previous back end.
             settings.clear();
             settings.insert("backend", toml_edit::value(reviewer.name()));
             Ok(())
@@ -79,18 +85,23 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     Ok(Ending::success(json!({"files": installed, "reviewer": reviewer})).next(commit))
 }
 
-fn ask_for_reviewer(host: &str, yes: bool, context: &Context) -> Result<Backend> {
+fn ask_for_reviewer(client_name: &str, yes: bool, context: &Context) -> Result<Backend> {
     let mut offered: Vec<_> =
         Backend::CLIENTS.into_iter().filter(|client| Child::find(client.name()).is_some()).collect();
-    // Another model misses other things.
-    offered.sort_by_key(|client| client.name() == host);
+    // Offer the client itself last, since a different model catches different mistakes.
+    offered.sort_by_key(|client| client.name() == client_name);
     offered.push(Backend::Driver);
     let names: Vec<_> = offered.iter().map(|backend| backend.name()).collect();
-    let question =
-        format!("Who should review the work: {}? With `driver`, {host} reviews itself.", names.join(", "));
+    let question = format!(
+        "Who should review the work: {}? With `driver`, {client_name} reviews itself.",
+        names.join(", ")
+    );
     if !context.console.is_attended() {
-        let again =
-            format!("stagekeep setup {host} --reviewer {}{}", names[0], if yes { " --yes" } else { "" });
+        let again = format!(
+            "stagekeep setup {client_name} --reviewer {}{}",
+            names[0],
+            if yes { " --yes" } else { "" }
+        );
         return Err(Error::needs_person(format!("no terminal is there to ask: {question}"))
             .hint(format!("pass the person's choice, as in `{again}`"))
             .next(again));

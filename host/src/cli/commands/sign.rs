@@ -1,4 +1,4 @@
-//! Needs no repository: the relayed question holds all that is signed.
+//! `sign`: signs a yes to a gate's question. It needs no repository, since the question's token is all that is signed.
 
 use std::path::PathBuf;
 
@@ -29,22 +29,24 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
         regex::Regex::new(r"gate:([a-z][a-z0-9_-]*):([a-z0-9-]+):[0-9a-f]{32}").expect("it is a constant");
     let found: std::collections::BTreeSet<_> =
         pattern.captures_iter(&text).map(|parts| parts.extract()).collect();
-    // A title in the question could carry the token of another.
-    let Ok([(token, [name, whose])]) = <[_; 1]>::try_from(Vec::from_iter(found)) else {
+    // Insist on one token, since a spec's title in the question could smuggle in the token of another question.
+    let Ok([(token, [name, spec_or_run])]) = <[_; 1]>::try_from(Vec::from_iter(found)) else {
         return Err(Error::input("that does not hold exactly one `gate:…` token")
             .hint("pass the one at the end of the NEEDS-OPERATOR line"));
     };
-    let usual = ["id_ed25519", "id_ecdsa", "id_rsa"]
+    let default_keys = ["id_ed25519", "id_ecdsa", "id_rsa"]
         .map(|name| std::env::home_dir().unwrap_or_default().join(".ssh").join(name));
-    let key = args.key.map(|key| context.folder.join(key)).or(usual.into_iter().find(|key| key.exists()));
+    let key =
+        args.key.map(|key| context.folder.join(key)).or(default_keys.into_iter().find(|key| key.exists()));
     let key = key.ok_or_else(|| Error::input("there is no key in ~/.ssh").hint("name one with `--key`"))?;
-    context.console.note(format!("signing a yes to {} for {whose}", gate::title(name)));
+    context.console.note(format!("signing a yes to {} for {spec_or_run}", gate::title(name)));
     let signed = signature::sign(token, &key)?;
-    let is_a_runs = whose.starts_with(|c: char| c.is_ascii_digit());
-    let answer = if is_a_runs {
-        format!("stagekeep resume {whose} --answer {signed}")
+    // A run's id starts with a digit, and a spec's id doesn't.
+    let is_run = spec_or_run.starts_with(|c: char| c.is_ascii_digit());
+    let answer = if is_run {
+        format!("stagekeep resume {spec_or_run} --answer {signed}")
     } else {
-        format!("{} --signature {signed}", gate::answer_command(name, whose, true))
+        format!("{} --signature {signed}", gate::answer_command(name, spec_or_run, true))
     };
     context.console.line(&answer);
     Ok(Ending::success(json!({"token": token, "signature": signed})).next(answer))

@@ -1,3 +1,5 @@
+//! `spec`: writes, readies and shows specs.
+
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -70,7 +72,7 @@ pub fn run(command: Command, context: &Context) -> Result<Ending> {
         Command::List => list(&store, context),
         Command::Show { spec } => show(&store, &store.find(&spec)?, context),
         Command::Ready { spec, plan, no_plan, fixes_checks } => {
-            let (spec, _lease) = for_editing(&repo, store.find(&spec)?)?;
+            let (spec, _lease) = lock_for_editing(&repo, store.find(&spec)?)?;
             if !spec.is_open() && spec.open_build().is_none() {
                 return Err(Error::input(format!(
                     "{} is `{}`, so there is nothing to build",
@@ -81,28 +83,33 @@ pub fn run(command: Command, context: &Context) -> Result<Ending> {
                 console.line("it has no text yet, so its title is all that the agent will be told");
             }
             let mut fields = json!({"ready": true});
-            let flags = [("no_plan", no_plan, plan || no_plan), ("fixes_checks", true, fixes_checks)];
-            flags
-                .into_iter()
-                .filter(|(.., is_given)| *is_given)
-                .for_each(|(key, value, _)| fields[key] = value.into());
+            if plan || no_plan {
+                fields["no_plan"] = no_plan.into();
+            }
+            if fixes_checks {
+                fields["fixes_checks"] = true.into();
+            }
             store.set(&spec, fields)?;
             BuildState::update(&repo, &spec.id, |build| {
-                (build.strikes, build.fixes, build.question) = (0, 0, None)
+                build.strikes = 0;
+                build.fixes = 0;
+                build.question = None;
             })?;
             Ok(done(&spec, "is ready").next(format!("stagekeep flow --auto {}", spec.id)))
         }
         Command::Unready { spec } => {
-            let (spec, _lease) = for_editing(&repo, store.find(&spec)?)?;
-            store.set(&spec, json!({"ready": false})).map(|()| done(&spec, "is not ready"))
+            let (spec, _lease) = lock_for_editing(&repo, store.find(&spec)?)?;
+            store.set(&spec, json!({"ready": false}))?;
+            Ok(done(&spec, "is not ready"))
         }
         Command::Close { spec } => {
-            let (spec, _lease) = for_editing(&repo, store.find(&spec)?)?;
-            store.close(&spec).map(|()| done(&spec, "is closed"))
+            let (spec, _lease) = lock_for_editing(&repo, store.find(&spec)?)?;
+            store.close(&spec)?;
+            Ok(done(&spec, "is closed"))
         }
         Command::Validate { spec } => {
-            let problems = store
-                .validate(spec.map(|text| store.find(&text)).transpose()?.map(|spec| spec.id).as_ref())?;
+            let only = spec.map(|text| store.find(&text)).transpose()?;
+            let problems = store.validate(only.as_ref().map(|spec| &spec.id))?;
             for problem in &problems {
                 console.line(format!(
                     "{}: {}",
@@ -110,10 +117,8 @@ pub fn run(command: Command, context: &Context) -> Result<Ending> {
                     problem.message
                 ));
             }
-            if problems.is_empty() {
-                console.line("no problems");
-            }
             let ending = if problems.is_empty() {
+                console.line("no problems");
                 Ending::default()
             } else {
                 Ending::error(Error::failed(count(problems.len(), "problem")))
@@ -123,8 +128,8 @@ pub fn run(command: Command, context: &Context) -> Result<Ending> {
     }
 }
 
-/// A spec is not changed under a run that is building it.
-pub fn for_editing(repo: &Repo, spec: Spec) -> Result<(Spec, File)> {
+/// Takes the spec's lease, so that the spec can be edited. Fails if a run is building it, or its worktree is missing.
+pub fn lock_for_editing(repo: &Repo, spec: Spec) -> Result<(Spec, File)> {
     if let Some(run) = runs::unfinished(repo)?.into_iter().find(|run| run.builds(spec.id.as_str())) {
         let cancel = format!("stagekeep cancel {}", run.id);
         return Err(Error::input(format!("run {} is building {}", run.id, spec.id))
@@ -146,12 +151,13 @@ pub fn for_editing(repo: &Repo, spec: Spec) -> Result<(Spec, File)> {
     Ok((spec, lease))
 }
 
+/// Reads the text file at `path`, or stdin for `-`.
 pub fn read_body(folder: &Path, path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
-    let most = store::MAX_FILE_BYTES + 1;
+    let limit = store::MAX_FILE_BYTES + 1;
     let read = match path.to_str() {
-        Some("-") => std::io::stdin().take(most).read_to_end(&mut bytes),
-        _ => File::open(folder.join(path)).and_then(|file| file.take(most).read_to_end(&mut bytes)),
+        Some("-") => std::io::stdin().take(limit).read_to_end(&mut bytes),
+        _ => File::open(folder.join(path)).and_then(|file| file.take(limit).read_to_end(&mut bytes)),
     };
     read.or_cannot("read", path).map_err(|error| Error::input(&error.message))?;
     let name = path.display().to_string();
@@ -161,7 +167,14 @@ pub fn read_body(folder: &Path, path: &Path) -> Result<String> {
 
 pub fn summary(spec: &Spec) -> Value {
     let fields = &spec.fields;
-    json!({"id": spec.id, "title": fields.title, "status": fields.status, "ready": fields.ready, "tasks": spec.tasks.len(), "done": spec.done_count()})
+    json!({
+        "id": spec.id,
+        "title": fields.title,
+        "status": fields.status,
+        "ready": fields.ready,
+        "tasks": spec.tasks.len(),
+        "done": spec.done_count(),
+    })
 }
 
 fn state(spec: &Spec) -> &str {
@@ -193,10 +206,14 @@ fn show(store: &Store, spec: &Spec, context: &Context) -> Result<Ending> {
     let (path, body) = store.body(spec)?;
     let path = store.flow_dir(spec)?.root.join(path.to_path());
     context.console.line(format!("{} ({}) is at {}", spec.id, state(spec), path.display()));
-    body.lines().for_each(|line| context.console.quoted("spec", line));
-    spec.tasks.iter().for_each(|task| context.console.line(super::task::line(task)));
+    context.console.quoted_lines("spec", &body);
+    context.console.lines(spec.tasks.iter().map(super::task::line));
     Ok(Ending::success(summary(spec)).with(json!({
-        "tasks": spec.tasks, "branch_name": spec.branch(), "depends_on_epics": spec.fields.depends_on_epics, "path": path.to_string_lossy(),
-        "body": body, "open_questions": markdown::section(&body, "Open Questions"),
+        "tasks": spec.tasks,
+        "branch_name": spec.branch(),
+        "depends_on_epics": spec.fields.depends_on_epics,
+        "path": path.to_string_lossy(),
+        "body": body,
+        "open_questions": markdown::section(&body, "Open Questions"),
     })))
 }

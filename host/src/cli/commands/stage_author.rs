@@ -30,6 +30,14 @@ pub struct TestArgs {
     update: bool,
 }
 
+#[derive(PartialEq)]
+enum CaseOutcome {
+    Passed,
+    /// `--update` wrote the result as the expected result.
+    Updated,
+    Failed,
+}
+
 pub fn new(NewArgs { name, lang }: NewArgs, context: &Context) -> Result<Ending> {
     let project = Project::create(&context.folder.join(name.as_str()), &name, lang)?;
     let install = project.missing_tool().map(|(_, command)| format!("{command} && ")).unwrap_or_default();
@@ -51,7 +59,8 @@ pub fn build(context: &Context) -> Result<Ending> {
     Ok(Ending::success(json!({"path": path, "digest": program.digest})).next("stagekeep stage test"))
 }
 
-pub fn built(project: &Project, context: &Context) -> Result<PathBuf> {
+/// Builds the stage if its sources have changed. Returns the path of its .wasm file.
+pub fn build_if_stale(project: &Project, context: &Context) -> Result<PathBuf> {
     if project.is_stale() {
         project.build(&mut |line| context.console.tool_output(line))?;
     }
@@ -71,45 +80,60 @@ pub fn test(args: TestArgs, context: &Context) -> Result<Ending> {
             .hints(unknown.and_then(|name| suggest(name, &all)))
             .hint("a case is a folder that holds `tree/`, `case.toml` or both"));
     }
-    built(&project, context)?;
-    let (mut cases, mut failed) = (Vec::new(), Vec::new());
+    build_if_stale(&project, context)?;
+    let mut cases = Vec::new();
+    let mut failed = 0;
+    // The first case that ran without an error and gave another result, which `--update` would accept.
+    let mut first_differing = None;
     for name in all.iter().filter(|name| args.cases.is_empty() || args.cases.contains(name)) {
         let case = Case::load(&project, name)?;
         let result = case.run(&project, &steps::watcher(console, None).quiet())?;
         let difference = case.expected()?.map(|expected| result.difference_from(&expected));
-        let (style, word) = match (&result.error, &difference) {
-            (None, Some(lines)) if lines.is_empty() => (GREEN, "pass"),
-            (None, _) if args.update => files::write_whole(&case.expected_path(), result.summary.as_bytes())
-                .map(|()| (YELLOW, "wrote"))?,
-            _ => (RED, "FAIL"),
+        let outcome = match (&result.error, &difference) {
+            (None, Some(lines)) if lines.is_empty() => CaseOutcome::Passed,
+            (None, _) if args.update => {
+                files::write_whole(&case.expected_path(), result.summary.as_bytes())?;
+                CaseOutcome::Updated
+            }
+            _ => CaseOutcome::Failed,
+        };
+        let (style, word) = match outcome {
+            CaseOutcome::Passed => (GREEN, "pass"),
+            CaseOutcome::Updated => (YELLOW, "wrote"),
+            CaseOutcome::Failed => (RED, "FAIL"),
         };
         console.labelled(style, &format!("{word:5} "), name);
-        if word != "pass" {
-            let shown = difference.clone().unwrap_or_else(|| result.difference_from(""));
-            shown
-                .iter()
-                .filter(|_| result.error.is_none())
-                .for_each(|line| console.line(format!("  {line}")));
+        if outcome != CaseOutcome::Passed && result.error.is_none() {
+            for line in difference.clone().unwrap_or_else(|| result.difference_from("")) {
+                console.line(format!("  {line}"));
+            }
         }
-        if word == "FAIL" {
-            result.output.iter().for_each(|line| console.quoted(&project.name, line));
-            result.error.iter().for_each(|error| console.error(error));
-            failed.push((name, result.error.is_none()));
+        if outcome == CaseOutcome::Failed {
+            failed += 1;
+            for line in &result.output {
+                console.quoted(&project.name, line);
+            }
+            match &result.error {
+                Some(error) => console.error(error),
+                None => first_differing = first_differing.or(Some(name)),
+            }
         }
-        cases.push(json!({"case": name, "result": word.to_lowercase(), "account": result.summary, "difference": difference, "output": result.output, "error": result.error}));
+        cases.push(json!({
+            "case": name,
+            "result": word.to_lowercase(),
+            "account": result.summary,
+            "difference": difference,
+            "output": result.output,
+            "error": result.error,
+        }));
     }
-    let ending = match failed.iter().find(|(_, only_differs)| *only_differs) {
-        _ if failed.is_empty() => Ending::default(),
-        differing => Ending::error(
-            Error::failed(format!("{} of {} failed", failed.len(), count(cases.len(), "case"))).hints(
-                differing.map(|(name, _)| {
-                    format!(
-                        "if what happened is right, run `stagekeep stage test --update {}`",
-                        shell_word(name)
-                    )
-                }),
-            ),
-        ),
+    let ending = if failed == 0 {
+        Ending::default()
+    } else {
+        let hint = first_differing.map(|name| {
+            format!("if what happened is right, run `stagekeep stage test --update {}`", shell_word(name))
+        });
+        Ending::error(Error::failed(format!("{failed} of {} failed", count(cases.len(), "case"))).hints(hint))
     };
     Ok(ending.with(json!({"cases": cases})))
 }

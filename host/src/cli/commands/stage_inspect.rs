@@ -1,3 +1,5 @@
+//! `stage inspect`: shows a stage's manifest, grant and limits.
+
 use serde_json::json;
 
 use super::flags::{self, ConfigRef};
@@ -26,7 +28,9 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     };
     let program = &stage.program;
     let row = |label: &str, values: Vec<String>| {
-        values.iter().for_each(|value| context.console.line(format!("{label:12} {value}")));
+        for value in values {
+            context.console.line(format!("{label:12} {value}"));
+        }
     };
     let kind = match program.shape {
         Shape::Stage if program.is_per_file() => "a stage, run file by file",

@@ -26,7 +26,7 @@ pub struct AddArgs {
     #[arg(long, value_parser = Name::parse)]
     name: Option<Name>,
     #[command(flatten)]
-    agreement: Agreement,
+    flags: InstallFlags,
 }
 
 #[derive(clap::Args)]
@@ -37,11 +37,11 @@ pub struct UpdateArgs {
     #[arg(requires = "name")]
     source: Option<String>,
     #[command(flatten)]
-    agreement: Agreement,
+    flags: InstallFlags,
 }
 
 #[derive(clap::Args)]
-struct Agreement {
+struct InstallFlags {
     /// Make it the last step of this route
     #[arg(long, value_name = "ROUTE", value_parser = Name::parse)]
     to: Option<Name>,
@@ -65,7 +65,7 @@ pub struct PushArgs {
 pub fn add(args: AddArgs, context: &Context) -> Result<Ending> {
     let (repo, console) = (context.repo()?, &context.console);
     let config = Config::read(ConfigSource::new(&repo, None)?)?;
-    let program = args.agreement.fetch(&args.source, &context.folder)?;
+    let program = args.flags.fetch(&args.source, &context.folder)?;
     let own_name = program.manifest.as_ref().map(|manifest| manifest.name.clone());
     let name = args.name.clone().or(own_name).unwrap_or_else(|| {
         Name::from_any(&Path::new(&args.source).file_stem().unwrap_or_default().to_string_lossy())
@@ -79,29 +79,40 @@ pub fn add(args: AddArgs, context: &Context) -> Result<Ending> {
         return Err(Error::input(format!("it calls itself `{name}`, as a bundled stage is called"))
             .hint(format!("pass another `--name`, or `--name {name}` to have it replace that one")));
     }
-    let source = place_of(&repo, &context.folder, &args.source, &name);
+    let source = source_to_record(&repo, &context.folder, &args.source, &name);
     let pin = Pin::of(&source, &program);
     let (grant, left_out) = config.grantable(&pin.requests.clone().unwrap_or_default());
-    introduce(console, &name, &pin, &program);
+    show_stage(console, &name, &pin, &program);
     let mut lines: Vec<_> = grant.in_words().into_iter().map(|right| format!("may {right}")).collect();
-    lines.extend(
-        pin.requests
-            .is_none()
-            .then(|| format!("has no manifest, and is granted nothing until you edit [stages.{name}]")),
-    );
-    lines.extend(is_bundled.then(|| format!("replaces the bundled `{name}` in every route")));
-    lines.extend(args.agreement.to.iter().map(|route| format!("becomes the last step of route `{route}`")));
-    lines.iter().chain(&left_out).for_each(|line| console.line(format!("  {line}")));
-    let dangers = warn(console, &pin);
+    if pin.requests.is_none() {
+        lines.push(format!("has no manifest, and is granted nothing until you edit [stages.{name}]"));
+    }
+    if is_bundled {
+        lines.push(format!("replaces the bundled `{name}` in every route"));
+    }
+    if let Some(route) = &args.flags.to {
+        lines.push(format!("becomes the last step of route `{route}`"));
+    }
+    for line in lines.iter().chain(&left_out) {
+        console.line(format!("  {line}"));
+    }
+    let dangers = show_dangers(console, &pin);
 
-    let shown = json!({"name": name, "source": source, "digest": pin.digest, "summary": lines, "left_out": left_out, "dangers": dangers});
+    let shown = json!({
+        "name": name,
+        "source": source,
+        "digest": pin.digest,
+        "summary": lines,
+        "left_out": left_out,
+        "dangers": dangers,
+    });
     let named = args.name.map(|name| format!(" --name {name}")).unwrap_or_default();
     if let Err(error) =
-        args.agreement.ask(console, "Add it?", &format!("add {}{named}", shell_word(&args.source)), &pin)
+        args.flags.ask(console, "Add it?", &format!("add {}{named}", shell_word(&args.source)), &pin)
     {
         return Ok(Ending::error(error).with(shown));
     }
-    save(&repo, &config, &name, pin, &program, &Grant::default(), args.agreement.to.as_ref())?;
+    save(&repo, &config, &name, pin, &program, &Grant::default(), args.flags.to.as_ref())?;
     console.line(format!(
         "added `{name}`; commit {CONFIG_PATH} and {LOCK_PATH}{}",
         if is_remote(&source) { String::new() } else { format!(", and {source}") }
@@ -128,66 +139,49 @@ pub fn update(args: UpdateArgs, context: &Context) -> Result<Ending> {
         })?;
         let (typed, folder) =
             args.source.as_deref().map_or((current, &repo.root), |source| (source, &context.folder));
-        let program = args.agreement.fetch(typed, folder)?;
-        let (old, pin) =
-            (config.lock.stages.get(&name), Pin::of(&place_of(&repo, folder, typed, &name), &program));
+        let program = args.flags.fetch(typed, folder)?;
+        let old = config.lock.stages.get(&name);
+        let pin = Pin::of(&source_to_record(&repo, folder, typed, &name), &program);
         if old
             .is_some_and(|old| old.digest == pin.digest && old.source == pin.source && current == pin.source)
-            && args.agreement.to.is_none()
+            && args.flags.to.is_none()
         {
             console.line(format!("`{name}` is up to date"));
             continue;
         }
-        introduce(console, &name, &pin, &program);
-        old.iter().for_each(|old| {
-            console.line(format!(
-                "  it was {} ({})",
-                old.version.as_deref().unwrap_or("unversioned"),
-                old.digest
-            ))
-        });
+        show_stage(console, &name, &pin, &program);
+        if let Some(old) = old {
+            let version = old.version.as_deref().unwrap_or("unversioned");
+            console.line(format!("  it was {version} ({})", old.digest));
+        }
         let [before, after] =
             [old.and_then(|old| old.requests.clone()), pin.requests.clone()].map(Option::unwrap_or_default);
-        let (old_words, new_words) = (before.in_words(), after.in_words());
-        let gone = old_words.iter().filter(|line| !new_words.contains(line)).map(|line| format!("- {line}"));
-        let changes: Vec<_> = gone
-            .chain(new_words.iter().filter(|line| !old_words.contains(line)).map(|line| format!("+ {line}")))
-            .collect();
-        console.line(if changes.is_empty() {
-            "  its requests are the same"
-        } else {
-            "  its requests changed:"
-        });
-        changes.iter().for_each(|line| console.line(format!("    {line}")));
-        // With no manifest it would hold all that it is granted.
+        let changes = show_changed_requests(console, &before, &after);
         let is_granted_more = config.grantable(&after).0.exceeds(&config.grantable(&before).0);
+        // A stage that drops its manifest asks for more too: with no manifest it holds all that it is granted.
         let asks_more = after.exceeds(&before)
             || is_granted_more
             || old.is_none_or(|old| old.requests.is_some() && pin.requests.is_none());
         updated.push(json!({"name": name, "digest": pin.digest, "changes": changes, "asks_more": asks_more}));
-        // A pull or another stage may have put that file there, and a new source is a new author.
-        let is_vouched_for =
-            old.is_some_and(|old| old.source == pin.source) && crate::config::lock::is_remote(&pin.source);
-        if asks_more || !is_vouched_for {
-            warn(console, &pin);
+        // Only the same remote source is updated without asking. A `git pull` or another stage may have replaced a
+        // local file, and a new source may have another author.
+        let is_same_remote = old.is_some_and(|old| old.source == pin.source) && is_remote(&pin.source);
+        if asks_more || !is_same_remote {
+            show_dangers(console, &pin);
             let from =
                 args.source.as_ref().map(|source| format!(" {}", shell_word(source))).unwrap_or_default();
-            if let Err(error) = args.agreement.ask(
-                console,
-                if asks_more {
-                    "It asks for more. Update it?"
-                } else {
-                    "Trust these bytes with the same grant?"
-                },
-                &format!("update {name}{from}"),
-                &pin,
-            ) {
+            let question = if asks_more {
+                "It asks for more. Update it?"
+            } else {
+                "Trust these bytes with the same grant?"
+            };
+            if let Err(error) = args.flags.ask(console, question, &format!("update {name}{from}"), &pin) {
                 return Ok(Ending::error(error).with(json!({"updates": updated})));
             }
         }
-        // Where the lock had nothing, the project wrote the grant by hand.
+        // For a stage that was not in the lock, the project wrote the grant by hand, so no key of it is replaced.
         let old_grant = config.grantable(if old.is_some() { &before } else { &after }).0;
-        for key in save(&repo, &config, &name, pin, &program, &old_grant, args.agreement.to.as_ref())? {
+        for key in save(&repo, &config, &name, pin, &program, &old_grant, args.flags.to.as_ref())? {
             console.line(format!("  you had changed `{key}` under [stages.{name}], so it stays as it is"));
         }
         console.line(format!("updated `{name}`"));
@@ -219,7 +213,8 @@ pub fn remove(text: &str, context: &Context) -> Result<Ending> {
 pub fn sync(from: &ConfigRef, context: &Context) -> Result<Ending> {
     interrupt::catch_signals()?;
     let repo = context.repo()?;
-    let (config, mut installed) = (from.to_show(&repo)?, Vec::new());
+    let config = from.to_show(&repo)?;
+    let mut installed = Vec::new();
     for (name, source) in config.sources().filter(|(_, source)| is_remote(source)) {
         let digest = config.pin(name, source)?.digest;
         if !Program::open(&installed_path(digest)?)
@@ -239,13 +234,13 @@ pub fn sync(from: &ConfigRef, context: &Context) -> Result<Ending> {
 pub fn push(args: PushArgs, context: &Context) -> Result<Ending> {
     interrupt::catch_signals()?;
     let reference = Reference::parse(&args.reference)?;
-    let file = args.file.map_or_else(
-        || {
-            super::stage_author::built(&Project::around(&context.folder)?, context)
-                .map(|path| path.to_string_lossy().into())
-        },
-        Ok,
-    )?;
+    let file = match args.file {
+        Some(file) => file,
+        None => {
+            let project = Project::around(&context.folder)?;
+            super::stage_author::build_if_stale(&project, context)?.to_string_lossy().into()
+        }
+    };
     let program = registry::fetch(&file, &context.folder, None)?;
     let pushed = reference.push(&program)?;
     context
@@ -255,13 +250,13 @@ pub fn push(args: PushArgs, context: &Context) -> Result<Ending> {
         .next(format!("stagekeep stage add {pushed}")))
 }
 
-impl Agreement {
+impl InstallFlags {
     fn fetch(&self, source: &str, folder: &Path) -> Result<Program> {
         interrupt::catch_signals()?;
         registry::fetch(source, folder, self.digest)
     }
 
-    /// The command that agrees names the digest, so a tag that moves meanwhile gets no consent.
+    /// Asks for consent. The command that it suggests names the digest, so a tag that moves meanwhile gets no consent.
     fn ask(&self, console: &Console, question: &str, command: &str, pin: &Pin) -> Result<()> {
         let to = self.to.as_ref().map(|route| format!(" --to {route}")).unwrap_or_default();
         consent(
@@ -273,24 +268,43 @@ impl Agreement {
     }
 }
 
-fn introduce(console: &Console, name: &Name, pin: &Pin, program: &Program) {
+fn show_stage(console: &Console, name: &Name, pin: &Pin, program: &Program) {
     console.line(format!(
         "stage `{name}` {}from {}",
         pin.version.as_ref().map(|version| format!("{version} ")).unwrap_or_default(),
         pin.source
     ));
     console.line(format!("  {} ({})", pin.digest, bytesize::ByteSize(program.size)));
-    program.manifest.iter().for_each(|manifest| console.quoted("  it says", &manifest.description));
+    if let Some(manifest) = &program.manifest {
+        console.quoted("  it says", &manifest.description);
+    }
 }
 
-fn warn(console: &Console, pin: &Pin) -> Vec<&'static str> {
+/// Prints and returns the requests that a stage has dropped (`-`) and added (`+`).
+fn show_changed_requests(console: &Console, before: &Grant, after: &Grant) -> Vec<String> {
+    let (before, after) = (before.in_words(), after.in_words());
+    let dropped = before.iter().filter(|line| !after.contains(line)).map(|line| format!("- {line}"));
+    let added = after.iter().filter(|line| !before.contains(line)).map(|line| format!("+ {line}"));
+    let changes: Vec<_> = dropped.chain(added).collect();
+    console.line(if changes.is_empty() { "  its requests are the same" } else { "  its requests changed:" });
+    for line in &changes {
+        console.line(format!("    {line}"));
+    }
+    changes
+}
+
+/// Prints and returns the warnings about what the stage asks for.
+fn show_dangers(console: &Console, pin: &Pin) -> Vec<&'static str> {
     let dangers = pin.requests.as_ref().map(Grant::dangers).unwrap_or_default();
-    dangers.iter().for_each(|danger| console.labelled(YELLOW, "  take care: ", danger));
+    for danger in &dangers {
+        console.labelled(YELLOW, "  take care: ", danger);
+    }
     dangers
 }
 
-/// The `source` to write. A file outside the repository is copied into it, or teammates would not have it.
-fn place_of(repo: &Repo, folder: &Path, source: &str, name: &Name) -> String {
+/// The `source` to write in the config. A file outside the repository gets a path inside, where `save` copies it, so
+/// that teammates have it too.
+fn source_to_record(repo: &Repo, folder: &Path, source: &str, name: &Name) -> String {
     if is_remote(source) {
         return source.into();
     }
@@ -301,7 +315,8 @@ fn place_of(repo: &Repo, folder: &Path, source: &str, name: &Name) -> String {
     inside.unwrap_or_else(|| format!(".flow/stages/{name}.wasm"))
 }
 
-/// Gives the keys of the grant that were left as the project had them.
+/// Writes the stage into the config and the lock, and adds it to `route`. `old` is the grant that an earlier install
+/// wrote. Returns the keys that the project has edited since, which stay as they are.
 fn save(
     repo: &Repo,
     config: &Config,
@@ -311,8 +326,9 @@ fn save(
     old: &Grant,
     route: Option<&Name>,
 ) -> Result<Vec<&'static str>> {
-    let (grant, mut kept) = (config.grantable(&pin.requests.clone().unwrap_or_default()).0, Vec::new());
-    let is_in = |route: &Name| {
+    let (grant, _) = config.grantable(&pin.requests.clone().unwrap_or_default());
+    let mut kept = Vec::new();
+    let has_stage = |route: &Name| {
         config
             .routes()
             .get(route)
@@ -326,9 +342,12 @@ fn save(
         }
         kept = install::set_grant(document, name, &pin.source, old, &grant)?;
         lock.stages.insert(name.clone(), pin);
-        route.filter(|route| !is_in(route)).map_or(Ok(()), |route| {
-            install::add_to_route(document, route.as_str(), name, !config.routes().contains_key(route))
-        })
+        if let Some(route) = route
+            && !has_stage(route)
+        {
+            install::add_to_route(document, route.as_str(), name, !config.routes().contains_key(route))?;
+        }
+        Ok(())
     })?;
     Ok(kept)
 }

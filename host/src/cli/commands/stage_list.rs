@@ -1,3 +1,5 @@
+//! `stage list`: lists the bundled and the configured stages.
+
 use serde_json::json;
 
 use super::flags::ConfigRef;
@@ -36,12 +38,18 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
                     .map_or("a plain WASI command", |manifest| &manifest.description);
                 let used =
                     if routes.is_empty() { String::new() } else { format!("; in {}", routes.join(", ")) };
-                let entry = json!({"source": stage.source, "description": description, "digest": stage.program.digest, "granted": stage.access.granted});
+                let entry = json!({
+                    "source": stage.source,
+                    "description": description,
+                    "digest": stage.program.digest,
+                    "granted": stage.access.granted,
+                });
                 (format!("{description} ({}{used})", describe::origin(&stage)), entry)
             }
         };
         context.console.line(format!("{name:width$}  {about}"));
-        (entry["name"], entry["routes"]) = (name.as_str().into(), routes.into());
+        entry["name"] = name.as_str().into();
+        entry["routes"] = routes.into();
         stages.push(entry);
     }
     Ok(Ending::success(json!({"stages": stages})))

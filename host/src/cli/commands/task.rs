@@ -1,6 +1,8 @@
+//! `task`: adds, marks and shows a spec's tasks.
+
 use serde_json::json;
 
-use super::spec::for_editing;
+use super::spec::lock_for_editing;
 use crate::base::Result;
 use crate::cli::Context;
 use crate::cli::choices::one_of;
@@ -54,7 +56,7 @@ pub fn run(command: Command, context: &Context) -> Result<Ending> {
     let store = Store::new(&repo);
     let mark = |text: &str, status: TaskStatus, summary: String| {
         let (spec, task) = store.find_task(text)?;
-        let (spec, _lease) = for_editing(&repo, spec)?;
+        let (spec, _lease) = lock_for_editing(&repo, spec)?;
         store.set_task(&spec, &task.id, status, &Done { summary, ..Done::default() })?;
         if status != TaskStatus::Done {
             store.set(&spec, json!({"status": "open"}))?;
@@ -64,22 +66,27 @@ pub fn run(command: Command, context: &Context) -> Result<Ending> {
     };
     match command {
         Command::New { spec, title, description, acceptance, after, priority } => {
-            let (spec, _lease) = for_editing(&repo, store.find(&spec)?)?;
-            after
-                .iter()
-                .try_for_each(|number| store.find_task(&format!("{}.{number}", spec.id)).map(drop))?;
+            let (spec, _lease) = lock_for_editing(&repo, store.find(&spec)?)?;
+            for number in &after {
+                store.find_task(&format!("{}.{number}", spec.id))?;
+            }
             let id = store.add_task(&spec, &NewTask { title, description, acceptance, after, priority })?;
             console.line(id.to_string());
             Ok(Ending::success(json!({"id": id})))
         }
         Command::List { spec, status } => {
-            let specs = spec.map_or_else(|| store.specs(), |text| Ok(vec![store.find(&text)?]))?;
+            let specs = match spec {
+                Some(text) => vec![store.find(&text)?],
+                None => store.specs()?,
+            };
             let tasks: Vec<_> = specs
                 .iter()
                 .flat_map(|spec| &spec.tasks)
                 .filter(|task| status.is_none_or(|status| task.is(status)))
                 .collect();
-            tasks.iter().for_each(|task| console.line(line(task)));
+            for task in &tasks {
+                console.line(line(task));
+            }
             let listed: Vec<_> = tasks.into_iter().map(fields).collect();
             Ok(Ending::success(json!({"count": listed.len(), "tasks": listed})))
         }
@@ -87,7 +94,7 @@ pub fn run(command: Command, context: &Context) -> Result<Ending> {
             let (spec, task) = store.find_task(&task)?;
             let body = store.task_body(&spec, &task.id)?;
             console.line(line(&task));
-            body.lines().for_each(|line| console.quoted("task", line));
+            console.quoted_lines("task", &body);
             Ok(Ending::success(fields(&task)).with(json!({"body": body})))
         }
         Command::Done { task, summary } => mark(&task, TaskStatus::Done, summary),

@@ -1,3 +1,5 @@
+//! `trust`: shows what the config allows, and records that the person agrees.
+
 use serde_json::json;
 
 use crate::base::{Error, Result};
@@ -45,13 +47,15 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     let earlier = trust::read(&repo)?;
     let summary = summary(&config)?;
     let is_trusted = earlier.contains(&record);
-    let changes =
-        earlier.first().filter(|_| !is_trusted).map(|last| record.changes_since(last)).unwrap_or_default();
+    let changes = match earlier.first() {
+        Some(last) if !is_trusted => record.changes_since(last),
+        _ => Vec::new(),
+    };
     console.line(format!("{CONFIG_PATH} says:"));
-    summary.iter().for_each(|line| console.line(format!("  {line}")));
+    console.lines(indented(&summary));
     if !changes.is_empty() {
         console.line("since you last trusted it:");
-        changes.iter().for_each(|line| console.line(format!("  {line}")));
+        console.lines(indented(&changes));
     }
 
     let shown = json!({"digest": record.digest(), "summary": summary, "changes": changes, "trusted": false});
@@ -65,7 +69,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     Ok(Ending::success(shown).with(json!({"trusted": true})).next("stagekeep check"))
 }
 
-/// `Ok` only for a yes, from the flag or from the person.
+/// Fails unless `yes` is set or the person answers yes. With no terminal, the error suggests the command `with_yes`.
 pub fn consent(console: &Console, yes: bool, question: &str, with_yes: &str) -> Result<()> {
     match yes {
         true => Ok(()),
@@ -79,7 +83,21 @@ pub fn consent(console: &Console, yes: bool, question: &str, with_yes: &str) -> 
     }
 }
 
+/// All that the config allows, in words, for the person to read before trusting it.
 fn summary(config: &Config) -> Result<Vec<String>> {
+    let lines = [
+        commands(config),
+        agents(config),
+        gates_and_guards(config),
+        forge_and_secrets(config),
+        stages(config)?,
+        routes(config),
+    ]
+    .concat();
+    Ok(if lines.is_empty() { vec!["nothing".into()] } else { lines })
+}
+
+fn commands(config: &Config) -> Vec<String> {
     let mut lines = Vec::new();
     for (name, command) in &config.commands {
         let role = if command.is_check(name) { ", a check," } else { "" };
@@ -89,6 +107,11 @@ fn summary(config: &Config) -> Result<Vec<String>> {
             &command.permissions(),
         ));
     }
+    lines
+}
+
+fn agents(config: &Config) -> Vec<String> {
+    let mut lines = Vec::new();
     let for_stages =
         config.agents.by_stage.iter().map(|(stage, agent)| (format!("the agent for `{stage}`"), agent));
     for (whose, agent) in std::iter::once(("the agent".to_owned(), &config.agents.default)).chain(for_stages)
@@ -96,7 +119,9 @@ fn summary(config: &Config) -> Result<Vec<String>> {
         let Some(backend) = agent.backend else { continue };
         let mut title = format!("{whose} is `{}`", backend.name());
         title.extend([&agent.command, &agent.args].into_iter().flatten().map(|words| format!(", {words:?}")));
-        title.extend(agent.model.iter().map(|model| format!(", model `{model}`")));
+        if let Some(model) = &agent.model {
+            title += &format!(", model `{model}`");
+        }
         if let Some(url) = agent.base_url() {
             lines.push(format!(
                 "{title}, at {url}, which is sent {}",
@@ -104,17 +129,21 @@ fn summary(config: &Config) -> Result<Vec<String>> {
             ));
         } else {
             lines.extend(describe::child(title, &agent.permissions()));
-            lines.extend(
-                Backend::CLIENTS
-                    .contains(&backend)
-                    .then(|| "  has your login to it, and its API keys".into()),
-            );
+            if Backend::CLIENTS.contains(&backend) {
+                lines.push("  has your login to it, and its API keys".into());
+            }
         }
     }
+    lines
+}
+
+fn gates_and_guards(config: &Config) -> Vec<String> {
+    let mut lines = Vec::new();
     lines.extend(config.gates.operators.iter().map(|key| format!("a gate opens for a signature by {key}")));
-    lines.extend(config.commands.contains_key("dev").then(|| {
-        format!("`dev` is left running, and probed at {}", config.gates.url(0).replace(":0", ":PORT"))
-    }));
+    if config.commands.contains_key("dev") {
+        let url = config.gates.url(0).replace(":0", ":PORT");
+        lines.push(format!("`dev` is left running, and probed at {url}"));
+    }
     lines.extend(config.guards.iter().map(|guard| {
         let what = match &guard.rule {
             Rule::Paths(globs) => format!("changes to {globs}"),
@@ -122,6 +151,11 @@ fn summary(config: &Config) -> Result<Vec<String>> {
         };
         format!("a guard {} {what}", if guard.asks { "asks about" } else { "refuses" })
     }));
+    lines
+}
+
+fn forge_and_secrets(config: &Config) -> Vec<String> {
+    let mut lines = Vec::new();
     if let Some(kind) = config.forge.kind {
         let place = config
             .forge
@@ -137,18 +171,24 @@ fn summary(config: &Config) -> Result<Vec<String>> {
             .iter()
             .map(|(name, secret)| format!("secret `{name}` sends `{}` to {}", secret.env, secret.origin)),
     );
+    lines
+}
+
+fn stages(config: &Config) -> Result<Vec<String>> {
+    let mut lines = Vec::new();
     for name in config.stage_names().iter().filter(|name| config.sets_stage(name)) {
         if config.lacks_file(name)? {
             lines.push(format!("stage `{name}` has no file yet; it will need trusting when it does"));
             continue;
         }
         let stage = config.stage(name, &Overrides::default())?;
-        let digest = stage.source.as_ref().map(|_| format!(", {}", stage.program.digest)).unwrap_or_default();
+        let digest =
+            if stage.source.is_some() { format!(", {}", stage.program.digest) } else { String::new() };
         lines.push(format!("stage `{name}` ({}{digest})", describe::origin(&stage)));
         if let Some(replaced) = config.stage_replaced_by(name) {
             lines.push(format!("  replaces stage `{replaced}`, in every route and in any role that it has"));
         }
-        lines.extend(describe::powers(&stage).into_iter().map(|line| format!("  {line}")));
+        lines.extend(indented(&describe::powers(&stage)));
         if !config
             .routes()
             .values()
@@ -161,16 +201,22 @@ fn summary(config: &Config) -> Result<Vec<String>> {
     lines.extend(config.limits().0.iter().map(|(limit, &value)| {
         format!("every stage has a `{}` limit of {}", limit.key(), limit.show(value))
     }));
+    Ok(lines)
+}
+
+fn routes(config: &Config) -> Vec<String> {
+    let mut lines = Vec::new();
     let own = config.routes().iter().filter(|(_, route)| route.is_the_projects);
     for (name, route) in own {
         lines.push(format!("route `{name}` runs {}", describe::route(route)));
         if let Some(replaced) = config.route_replaced_by(name) {
             lines.push(format!("  replaces route `{replaced}`"));
         }
-        lines.extend(describe::row(&route.row).into_iter().map(|line| format!("  {line}")));
+        lines.extend(indented(&describe::row(&route.row)));
     }
-    if lines.is_empty() {
-        lines.push("nothing".into());
-    }
-    Ok(lines)
+    lines
+}
+
+fn indented(lines: &[String]) -> impl Iterator<Item = String> {
+    lines.iter().map(|line| format!("  {line}"))
 }

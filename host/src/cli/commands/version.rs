@@ -1,3 +1,5 @@
+//! `version`: prints the version, and the tools that changed since each gated spec began.
+
 use serde_json::json;
 
 use crate::base::Result;
@@ -12,22 +14,26 @@ use crate::store::{SpecId, Store};
 pub fn run(context: &Context) -> Result<Ending> {
     let version = env!("CARGO_PKG_VERSION");
     context.console.line(format!("stagekeep {version}"));
-    let skewed = context.repo().map_or(Ok(Vec::new()), |repo| skewed(&repo))?;
-    for (spec, changed) in &skewed {
+    let specs = match context.repo() {
+        Ok(repo) => specs_with_changed_tools(&repo)?,
+        Err(_) => Vec::new(),
+    };
+    for (spec, changed) in &specs {
         context.console.line(format!("{} changed since {spec} began", changed.join(", ")));
     }
     let skew: Vec<_> =
-        skewed.iter().map(|(spec, changed)| json!({"spec": spec, "changed": changed})).collect();
+        specs.iter().map(|(spec, changed)| json!({"spec": spec, "changed": changed})).collect();
     Ok(Ending::success(json!({"version": version, "skew": skew})))
 }
 
-/// Each spec on the gated route that began under other tools, and which those are.
-pub fn skewed(repo: &Repo) -> Result<Vec<(SpecId, Vec<String>)>> {
+/// Each gated spec whose tools have changed since it began, with the names of those tools.
+pub fn specs_with_changed_tools(repo: &Repo) -> Result<Vec<(SpecId, Vec<String>)>> {
     let mut gated = Vec::new();
     for spec in Store::new(repo).specs()? {
-        gated.extend(
-            Some(Ledger::load(repo, &spec.id)?).filter(Ledger::is_gated).map(|ledger| (spec.id, ledger)),
-        );
+        let ledger = Ledger::load(repo, &spec.id)?;
+        if ledger.is_gated() {
+            gated.push((spec.id, ledger));
+        }
     }
     if gated.is_empty() {
         return Ok(Vec::new());

@@ -55,7 +55,7 @@ pub(super) fn close(
     let mut receipt = Receipt::new(subject, claim);
     receipt.review = Some(Review {
         is_self_reviewed: backend.is_some_and(|backend| is_the_author(effects, &report.stage, backend)),
-        backend: backend.map(Backend::name),
+        backend: backend.map(|backend| backend.name().to_owned()),
         task: task.map(String::from),
         carried_from: None,
         unseen,

@@ -1,6 +1,7 @@
-//! What `doctor` finds that time has left behind: worktrees, and a config that no longer fits its project.
+//! The part of `doctor` that finds what has gone stale: worktrees that are lost or unused, and a config that no longer
+//! fits its project.
 
-use super::doctor::Finding;
+use super::doctor::Diagnosis;
 use crate::base::shell;
 use crate::base::text::shell_word;
 use crate::base::{Error, Result, files};
@@ -10,37 +11,40 @@ use crate::gate::Ledger;
 use crate::lifecycle::command_for_spec;
 use crate::policy::CONFIG_PATH;
 use crate::process::Child;
-use crate::repo::{Repo, Worktree};
+use crate::repo::{Repo, Worktree, branches};
 use crate::store::BuildState;
 
-pub fn leftovers(repo: &Repo) -> Result<Vec<Finding>> {
-    let (mut findings, mut wanted) = (Vec::new(), Vec::new());
+/// Worktrees that are missing or that nothing uses, and gated specs whose tools have changed.
+pub fn builds(repo: &Repo) -> Result<Vec<Diagnosis>> {
+    let mut diagnoses = Vec::new();
+    let mut worktrees_in_use = Vec::new();
     for build in BuildState::all(repo)?.iter().filter(|build| build.merged.is_none()) {
-        let (spec, (work, proofs)) = (&build.spec, worktree_names(&build.spec));
-        wanted.extend([work, proofs, dev_worktree(spec)]);
+        let spec = &build.spec;
+        let (work, proofs) = worktree_names(spec);
+        worktrees_in_use.extend([work, proofs, dev_worktree(spec)]);
         if build.has_spec && !build.has_worktree() {
             let fix = format!(
                 "`{}` makes it again, or `stagekeep abort {spec}` gives up",
                 command_for_spec(spec, &Ledger::load(repo, spec)?)
             );
-            findings.push((
+            diagnoses.push(Diagnosis::problem(
                 "worktree",
-                Err(Error::failed(format!("the worktree of {spec} is missing")).hint(fix)),
+                Error::failed(format!("the worktree of {spec} is missing")).hint(fix),
             ));
         }
     }
     for (spec, root, _) in BuildState::orphans(repo)? {
-        wanted.extend([worktree_names(&spec).0, worktree_names(&spec).1]);
+        worktrees_in_use.extend([worktree_names(&spec).0, worktree_names(&spec).1]);
         let error =
             Error::failed(format!("the record of {spec} is lost, and its work is in {}", root.display()));
-        findings.push((
+        diagnoses.push(Diagnosis::problem(
             "worktree",
-            Err(error.hint("`stagekeep flow` takes it up again, once that worktree is on its branch")),
+            error.hint("`stagekeep flow` takes it up again, once that worktree is on its branch"),
         ));
     }
     let (parent, runs) = (Worktree::parent(repo)?, crate::journal::runs::unfinished(repo)?);
     let is_in_use = |name: &String| {
-        wanted.contains(name)
+        worktrees_in_use.contains(name)
             || name.ends_with(".lock")
             || name.starts_with("check-")
             || runs.iter().any(|run| name.starts_with(run.id.as_str()))
@@ -49,28 +53,31 @@ pub fn leftovers(repo: &Repo) -> Result<Vec<Finding>> {
         let path = parent.join(name).to_string_lossy().into_owned();
         let fix =
             format!("take what you need from it, then `rm -rf {} && git worktree prune`", shell_word(&path));
-        findings
-            .push(("worktree", Err(Error::failed(format!("{path} belongs to no spec or run")).hint(fix))));
-    }
-    for (spec, changed) in super::version::skewed(repo).unwrap_or_default() {
-        findings.push((
-            "skew",
-            Ok(format!("{} changed since {spec} began, so `release` will ask", changed.join(", "))),
+        diagnoses.push(Diagnosis::problem(
+            "worktree",
+            Error::failed(format!("{path} belongs to no spec or run")).hint(fix),
         ));
     }
-    Ok(findings)
+    for (spec, changed) in super::version::specs_with_changed_tools(repo).unwrap_or_default() {
+        diagnoses.push(Diagnosis::ok(
+            "skew",
+            format!("{} changed since {spec} began, so `release` will ask", changed.join(", ")),
+        ));
+    }
+    Ok(diagnoses)
 }
 
-pub fn drift(repo: &Repo, config: &Config) -> Vec<Finding> {
+/// Settings that name something which is gone, and tests that no check runs.
+pub fn config(repo: &Repo, config: &Config) -> Vec<Diagnosis> {
     let manifest = std::fs::read_to_string(repo.root.join("package.json")).unwrap_or_default();
     let manifest: serde_json::Value =
         serde_json::from_str(manifest.trim_start_matches('\u{feff}')).unwrap_or_default();
-    let mut findings = Vec::new();
+    let mut diagnoses = Vec::new();
     for (name, command) in &config.commands {
-        // Only the first step, since a later one may run what an earlier one made.
+        // Look only at the line's first command, since a later command may run a file that an earlier one makes.
         let first = shell::commands(&command.run).into_iter().next().unwrap_or_default();
         let words: Vec<_> = first.iter().map(String::as_str).collect();
-        let is_lost = |file: &str| {
+        let is_missing_script = |file: &str| {
             let is_source = [".sh", ".py", ".js", ".mjs", ".cjs"].iter().any(|end| file.ends_with(end))
                 && !file.contains(['$', '*']);
             is_source
@@ -88,46 +95,47 @@ pub fn drift(repo: &Repo, config: &Config) -> Vec<Finding> {
             {
                 format!("the script `{script}`, which package.json lacks")
             }
-            ["sh" | "bash" | "node" | "python" | "python3", file, ..] if is_lost(file) => {
+            ["sh" | "bash" | "node" | "python" | "python3", file, ..] if is_missing_script(file) => {
                 format!("`{file}`, which does not exist")
             }
-            [file, ..] if file.starts_with("./") && is_lost(file) => {
+            [file, ..] if file.starts_with("./") && is_missing_script(file) => {
                 format!("`{file}`, which does not exist")
             }
             _ => continue,
         };
-        findings.push((
+        diagnoses.push(Diagnosis::problem(
             "command",
-            Err(Error::failed(format!("`{name}` runs {missing}"))
-                .hint(format!("correct `{name}` under [commands]"))),
+            Error::failed(format!("`{name}` runs {missing}"))
+                .hint(format!("correct `{name}` under [commands]")),
         ));
     }
     if config.exists() && config.checks().next().is_none() && crate::config::starter::finds_tests(&repo.root)
     {
         let fix =
             format!("add `test` under [commands]; with {CONFIG_PATH} moved away, `stagekeep init` shows one");
-        findings.push((
+        diagnoses.push(Diagnosis::problem(
             "drift",
-            Err(Error::failed("the project has tests, and the config has no check").hint(fix)),
+            Error::failed("the project has tests, and the config has no check").hint(fix),
         ));
     }
-    if let Some(base) = config.forge.base.as_ref().filter(|base| {
-        [false, true].iter().all(|&is_hosted| {
-            crate::repo::branches::last_seen(repo, base, is_hosted).is_ok_and(|tip| tip.is_none())
-        })
-    }) {
-        findings.push((
+    let is_missing =
+        |base: &str, is_hosted| branches::last_seen(repo, base, is_hosted).is_ok_and(|tip| tip.is_none());
+    if let Some(base) = &config.forge.base
+        && is_missing(base, false)
+        && is_missing(base, true)
+    {
+        diagnoses.push(Diagnosis::problem(
             "drift",
-            Err(Error::failed(format!("there is no branch `{base}`"))
-                .hint("correct `base` under [forge], or run `git fetch`")),
+            Error::failed(format!("there is no branch `{base}`"))
+                .hint("correct `base` under [forge], or run `git fetch`"),
         ));
     }
     if !config.gates.operators.is_empty() && Child::find("ssh-keygen").is_none() {
-        findings.push((
+        diagnoses.push(Diagnosis::problem(
             "gates",
-            Err(Error::failed("`ssh-keygen` is not on PATH, so no signature can be checked")
-                .hint("install OpenSSH")),
+            Error::failed("`ssh-keygen` is not on PATH, so no signature can be checked")
+                .hint("install OpenSSH"),
         ));
     }
-    findings
+    diagnoses
 }

@@ -1,4 +1,4 @@
-//! What the page shows, from a run's journal.
+//! Reads a run's journal into the values that `page.html` shows.
 
 use std::collections::BTreeMap;
 
@@ -19,32 +19,43 @@ use crate::view::{Scope, Source, Tree, unified_diff};
 const MAX_TEXT_BYTES: usize = 200_000;
 const MAX_DIFF_LINES: usize = 20_000;
 
-pub fn of(repo: &Repo, id: &RunId) -> Result<Value> {
+pub fn of_run(repo: &Repo, id: &RunId) -> Result<Value> {
     let lines = runs::lines(repo, id)?;
     let Some(Line { time: began, record: Record::Started(header) }) = lines.first() else {
         return Err(Error::failed(format!("run {id} has no journal")));
     };
     let span = (lines.last().map_or(*began, |line| line.time) - began).max(1);
-    let (mut steps, mut effects, mut abouts, mut usage, mut since) =
-        (Vec::new(), Vec::new(), BTreeMap::new(), Usage::default(), *began);
+    let percent = |milliseconds: i64| format!("{:.1}", milliseconds as f64 * 100.0 / span as f64);
+    let mut steps = Vec::new();
+    // The effects of the step that is under way.
+    let mut effects = Vec::new();
+    let mut descriptions = BTreeMap::new();
+    let mut usage = Usage::default();
+    let mut step_began = *began;
     for Line { time, record } in &lines {
         match record {
-            Record::Intent { key, about, .. } => _ = abouts.insert(*key, about.as_str()),
+            Record::Intent { key, about, .. } => {
+                descriptions.insert(*key, about.as_str());
+            }
             Record::Done { kind, result, .. } if kind == "step" => {
                 for report in Vec::<StepReport>::deserialize(result).unwrap_or_default() {
                     usage.add(report.usage);
-                    let percent =
-                        |milliseconds: i64| format!("{:.1}", milliseconds as f64 * 100.0 / span as f64);
                     steps.push(json!({
-                        "report": report, "effects": std::mem::take(&mut effects), "took": duration(time - since), "left": percent(since - began), "width": percent(time - since),
-                        "grants": report.used.as_ref().map(grants), "suggestion": describe::narrower_grant(&report),
-                        "receipt": report.receipt.as_ref().map(receipt), "cost": (report.usage.tokens() > 0).then(|| cost(report.usage)),
+                        "report": report,
+                        "effects": std::mem::take(&mut effects),
+                        "took": duration(time - step_began),
+                        "left": percent(step_began - began),
+                        "width": percent(time - step_began),
+                        "grants": report.used.as_ref().map(grants),
+                        "suggestion": describe::narrower_grant(&report),
+                        "receipt": report.receipt.as_ref().map(receipt),
+                        "cost": (report.usage.tokens() > 0).then(|| cost(report.usage)),
                     }));
                 }
-                since = *time;
+                step_began = *time;
             }
             Record::Done { key, kind, result, .. } => {
-                effects.extend(effect(kind, abouts.get(key).copied().unwrap_or_default(), result))
+                effects.extend(effect(kind, descriptions.get(key).copied().unwrap_or_default(), result))
             }
             _ => {}
         }
@@ -58,15 +69,22 @@ pub fn of(repo: &Repo, id: &RunId) -> Result<Value> {
         runs::State::Waiting(Wait::Person(question)) => question.to_string(),
         _ => String::new(),
     };
-    let started = crate::cli::describe::timestamp(*began);
+    let started = describe::timestamp(*began);
     Ok(json!({
-        "id": id, "title": header.title, "state": state.name(), "reason": reason, "started": started.replace('T', " ").replace('Z', " UTC"), "took": duration(span),
-        "cost": if usage.tokens() > 0 { cost(usage) } else { "none reported".into() }, "steps": steps, "unfinished": effects,
+        "id": id,
+        "title": header.title,
+        "state": state.name(),
+        "reason": reason,
+        "started": started.replace('T', " ").replace('Z', " UTC"),
+        "took": duration(span),
+        "cost": if usage.tokens() > 0 { cost(usage) } else { "none reported".into() },
+        "steps": steps,
+        "unfinished": effects,
         "diff": diff(repo, id).unwrap_or_else(|error| json!({"missing": error.message})),
     }))
 }
 
-/// `None` for the host's own bookkeeping.
+/// The title and the collapsible parts that show one effect. `None` for effects that are only the host's bookkeeping.
 fn effect(kind: &str, about: &str, result: &Value) -> Option<Value> {
     let value = &result["value"];
     let text = |value: &Value| {
@@ -75,19 +93,16 @@ fn effect(kind: &str, about: &str, result: &Value) -> Option<Value> {
     let (title, parts) = match kind {
         "snapshot" | "time" | "base" | "evidence" | "specs" => return None,
         "agent" => {
-            let answer = value["answer"]
+            let (label, answer) = value["answer"]
                 .get("Ok")
                 .map_or(("No answer", &value["answer"]["Err"]), |answer| ("Answer", answer));
-            let verb = if value["request"]["edits"] == true { "Had" } else { "Asked" };
-            let title = format!(
-                "{verb} the {} agent{}",
-                text(&value["backend"]),
-                if verb == "Had" { " edit" } else { "" }
-            );
-            (
-                title,
-                vec![("Prompt", text(&value["request"]["prompt"]), false), (answer.0, text(answer.1), true)],
-            )
+            let backend = text(&value["backend"]);
+            let title = if value["request"]["edits"] == true {
+                format!("Had the {backend} agent edit")
+            } else {
+                format!("Asked the {backend} agent")
+            };
+            (title, vec![("Prompt", text(&value["request"]["prompt"]), false), (label, text(answer), true)])
         }
         "command" => (
             format!("Ran {about}, which exited with {}", value["exit_code"]),
@@ -99,6 +114,7 @@ fn effect(kind: &str, about: &str, result: &Value) -> Option<Value> {
     Some(json!({"title": title, "parts": parts}))
 }
 
+/// The rows of a step's grant table: the key, what was granted and what was used.
 fn grants(used: &crate::policy::Used) -> Vec<[String; 3]> {
     let words = |value: &Value| match value {
         Value::Array(items) => items.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(", "),
@@ -127,13 +143,13 @@ fn receipt(receipt: &Receipt) -> Value {
     json!({"claim": claim, "tree": receipt.subject.tree.short(), "confinement": receipt.confinement})
 }
 
-/// From the tree that the run began with to the one that it has now.
+/// The changes from the tree that the run began with to its latest tree.
 fn diff(repo: &Repo, id: &RunId) -> Result<Value> {
     let Some(position) = runs::position(repo, id) else { return Ok(json!({"files": []})) };
     let start = Tree::new(repo, Source::Stored { id: position.start, head: None }, Scope::default())?;
     let changes =
         start.changes_to(&Snapshots::new(repo).load(&position.tree)?, &Meter::new(Limits::default()));
-    let mut room = MAX_DIFF_LINES;
+    let mut lines_left = MAX_DIFF_LINES;
     let mut files = Vec::new();
     for change in
         changes.map_err(|_| Error::failed("it is too large to show, or git has pruned its files"))?
@@ -148,9 +164,15 @@ fn diff(repo: &Repo, id: &RunId) -> Result<Value> {
                 .find(|(sign, _)| line.starts_with(*sign))
                 .map_or("", |(_, kind)| kind)
         };
-        let shown: Vec<_> = body.iter().take(room).map(|line| (kind(line), clip(line, 2000))).collect();
-        room -= shown.len();
-        files.push(json!({"path": change.path, "added": count('+'), "removed": count('-'), "left_out": body.len() - shown.len(), "lines": shown}));
+        let shown: Vec<_> = body.iter().take(lines_left).map(|line| (kind(line), clip(line, 2000))).collect();
+        lines_left -= shown.len();
+        files.push(json!({
+            "path": change.path,
+            "added": count('+'),
+            "removed": count('-'),
+            "left_out": body.len() - shown.len(),
+            "lines": shown,
+        }));
     }
     Ok(json!({"files": files}))
 }
