@@ -10,7 +10,7 @@ use super::Project;
 use super::script::{AgentTurn, CommandTurn, HttpTurn};
 use crate::base::toml_file::TomlFile;
 use crate::base::{Error, Result, files};
-use crate::net::Origin;
+use crate::net::HttpOrigin;
 use crate::policy::Grant;
 use crate::store;
 
@@ -69,7 +69,7 @@ impl Case {
         grant.http = settings
             .http
             .iter()
-            .filter_map(|turn| Origin::of(&turn.url).ok())
+            .filter_map(|turn| HttpOrigin::of(&turn.url).ok())
             .map(|origin| origin.to_string())
             .collect();
         grant.secrets = settings.secrets.keys().cloned().collect();

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::base::{Error, Result};
-use crate::net::{Origin, Request, Response};
+use crate::net::{HttpOrigin, Request, Response};
 use crate::policy::MAX_PROGRAM_BYTES;
 
 const MAX_REDIRECTS: usize = 10;
@@ -23,9 +23,9 @@ pub fn whole(url: &str) -> Result<Vec<u8>> {
 pub fn send(mut request: Request) -> Result<Response> {
     request.timeout = Duration::from_secs(600);
     request.max_body = MAX_PROGRAM_BYTES;
-    let first = Origin::of(&request.url).map_err(Error::input)?;
+    let first = HttpOrigin::of(&request.url).map_err(Error::input)?;
     for _ in 0..MAX_REDIRECTS {
-        let origin = Origin::of(&request.url).map_err(Error::input)?;
+        let origin = HttpOrigin::of(&request.url).map_err(Error::input)?;
         let is_encrypted = origin.as_str().starts_with("https:");
         if !(is_encrypted || (is_loopback(&origin) && is_loopback(&first))) {
             return Err(Error::input(format!(
@@ -53,7 +53,7 @@ pub fn resolve(base: &str, location: &str) -> Result<String> {
         .map_err(|error| Error::failed(format!("the server named a bad address: {error}")))
 }
 
-pub fn is_loopback(origin: &Origin) -> bool {
+pub fn is_loopback(origin: &HttpOrigin) -> bool {
     url::Url::parse(origin.as_str())
         .is_ok_and(|url| matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")))
 }

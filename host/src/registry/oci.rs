@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{download, login};
 use crate::base::text::clip;
 use crate::base::{Digest, Error, Result};
-use crate::net::{Origin, Request, Response};
+use crate::net::{HttpOrigin, Request, Response};
 use crate::policy::{Program, Shape};
 
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
@@ -156,17 +156,18 @@ impl Reference {
     fn url(&self, rest: &str) -> Result<String> {
         let host = if self.host == DOCKER_HUB { "registry-1.docker.io" } else { &self.host };
         // As in Docker, a registry on this machine is reached by plain HTTP.
-        let scheme = if download::is_loopback(&Origin::of(&format!("http://{host}")).map_err(Error::input)?) {
-            "http"
-        } else {
-            "https"
-        };
+        let scheme =
+            if download::is_loopback(&HttpOrigin::of(&format!("http://{host}")).map_err(Error::input)?) {
+                "http"
+            } else {
+                "https"
+            };
         Ok(format!("{scheme}://{host}/v2/{}/{rest}", self.repository))
     }
 
     /// Sends a request, and logs in for `actions` if the registry asks for that. No other origin gets the login.
     fn send(&self, actions: &str, request: Request) -> Result<Response> {
-        let is_registry = Origin::of(&request.url) == Origin::of(&self.url("")?);
+        let is_registry = HttpOrigin::of(&request.url) == HttpOrigin::of(&self.url("")?);
         let signed = || match &*self.authorization.borrow() {
             Some(value) if is_registry => request.clone().header("authorization", value),
             _ => request.clone(),

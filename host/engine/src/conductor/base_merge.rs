@@ -7,10 +7,11 @@ use super::{Editor, StepReport, spec_branch};
 use crate::base::{Error, Result, now_s};
 use crate::config::Proof;
 use crate::effects::{Effects, Evidence, is_committed, refuse_dropped_commits};
-use crate::evidence::Claim;
+use crate::evidence::Statement;
 use crate::policy::Name;
 use crate::repo::{
-    Difference, Listing, ObjectId, RepoPath, Worktree, branches, commit, history, is_in_store, listing,
+    Difference, Listing, MergedTree, ObjectId, RepoPath, Worktree, branches, commit, history, is_in_store,
+    listing,
 };
 use crate::sandbox::Status;
 use crate::store::FlowDir;
@@ -44,9 +45,9 @@ fn base_to_merge(effects: &Effects, tree: &Tree, edits_by: Editor) -> Result<Opt
         return Ok(None);
     }
     match branches::merged_tree(&tree.repo, head, &base)? {
-        Ok(_) => Ok(is_committed(tree)?.then_some(base)),
-        Err(_) if edits_by == Editor::Agent => Ok(None),
-        Err(path) => {
+        MergedTree::Clean(_) => Ok(is_committed(tree)?.then_some(base)),
+        MergedTree::Conflict(_) if edits_by == Editor::Agent => Ok(None),
+        MergedTree::Conflict(path) => {
             let name = &state.base;
             let remote = if build.forge().is_hosted() { "origin/" } else { "" };
             Err(Error::failed(format!(
@@ -79,8 +80,10 @@ pub(super) fn merge_in(
     // This has to come first: once the base is merged in, nothing shows which commits it had dropped.
     refuse_dropped_commits(repo, build.forge(), &state, head)?;
     let merged = match branches::merged_tree(repo, head, base)? {
-        Ok(merged) => merged,
-        Err(path) => return report(Status::Fail, format!("`{path}` conflicts with `{}`", state.base)),
+        MergedTree::Clean(merged) => merged,
+        MergedTree::Conflict(path) => {
+            return report(Status::Fail, format!("`{path}` conflicts with `{}`", state.base));
+        }
     };
 
     let files = |id: &ObjectId| listing::tree_with_submodules(repo, id, &[]).map(Listing::from);
@@ -122,7 +125,7 @@ fn carry_review_over(effects: &Effects, before: &Tree, after: &Tree) -> Result<(
     };
     review.carried_from.get_or_insert(before.id()?.clone());
     receipt.subject.tree = after.id()?.clone();
-    receipt.claim = Claim::Reviewed(terms);
+    receipt.claim = Statement::Reviewed(terms);
     receipt.file(effects.repo())
 }
 

@@ -10,9 +10,11 @@ use super::{Editor, Milestone, SpecBranch, base_merge};
 use crate::base::{Error, Result};
 use crate::config::{Role, Route, Variables};
 use crate::effects::{Effects, changed_by_hand, is_committed};
-use crate::evidence::{Claim, Receipt};
+use crate::evidence::{Receipt, Statement};
 use crate::repo::listing::{self, Entry};
-use crate::repo::{Found, Listing, ObjectId, RepoPath, Worktree, branches, commit, history, submodules};
+use crate::repo::{
+    Listing, ObjectId, RepoPath, Worktree, WorktreeContents, branches, commit, history, submodules,
+};
 use crate::sandbox::{Outcome, Status};
 use crate::store::{FlowDir, Reviewed, Store, belongs_to};
 use crate::view::Tree;
@@ -86,7 +88,7 @@ fn record_milestone(run: &Run, milestone: Milestone) -> Result<()> {
         }
         (Milestone::PlanApproved, None) => Ok(()),
         (Milestone::QaPassed, _) => {
-            Receipt::new(effects.subject(run.tree())?, Claim::Holds(QA_CLAIM.into())).file(effects.repo())
+            Receipt::new(effects.subject(run.tree())?, Statement::Holds(QA_CLAIM.into())).file(effects.repo())
         }
     }
 }
@@ -196,7 +198,7 @@ pub(super) fn review_from(workspace: &mut Workspace, commit: Option<ObjectId>) -
 }
 
 /// Refuses a worktree with something in it that would count for the checks and be left out of the commit.
-fn require_committable(worktree: &Worktree, found: &Found, pointers: &[Entry]) -> Result<()> {
+fn require_committable(worktree: &Worktree, found: &WorktreeContents, pointers: &[Entry]) -> Result<()> {
     let place = worktree.root.display();
     if let Some(nested) = found.nested.first() {
         return Err(Error::needs_person(format!(
@@ -204,7 +206,7 @@ fn require_committable(worktree: &Worktree, found: &Found, pointers: &[Entry]) -
         )));
     }
     if let Some(Entry { path, .. }) = found.unread.first() {
-        let most = bytesize::ByteSize(Found::MAX_FILE_BYTES);
+        let most = bytesize::ByteSize(WorktreeContents::MAX_FILE_BYTES);
         return Err(Error::needs_person(format!("`{path}` in {place} is over the limit of {most}"))
             .hint("move it away, or have git ignore it"));
     }

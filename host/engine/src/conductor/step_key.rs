@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::StepReport;
 use crate::base::Digest;
-use crate::evidence::Claim;
+use crate::evidence::Statement;
 use crate::policy::Name;
 use crate::store::TaskId;
 
@@ -16,7 +16,7 @@ pub(super) enum StepKey<'a> {
     /// The name and the stage of each step in a group that runs side by side.
     Stages(&'a [(&'a Name, &'a Name)]),
     /// A proof that runs a command.
-    Command(&'a Claim),
+    Command(&'a Statement),
     /// The proof `applies`, with the change.
     Applies(&'a Value),
     TaskDone(Option<&'a TaskId>),

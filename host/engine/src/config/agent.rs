@@ -11,7 +11,7 @@ use super::ChildPermissions;
 use crate::base::Result;
 use crate::base::text::suggest;
 use crate::base::toml_file::TomlFile;
-use crate::net::Origin;
+use crate::net::HttpOrigin;
 use crate::policy::Name;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
@@ -188,7 +188,7 @@ impl Agent {
             (Some(Backend::Api), _) => self
                 .url
                 .as_ref()
-                .and_then(|url| Origin::of(url).err())
+                .and_then(|url| HttpOrigin::of(url).err())
                 .map(|_| "`url` is not a plain http or https URL"),
             _ if self.api.is_some()
                 || self.url.is_some()

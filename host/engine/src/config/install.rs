@@ -6,7 +6,7 @@ use toml_edit::{Array, DocumentMut, Item, TableLike};
 use super::lock::Pin;
 use super::{Config, edit};
 use crate::base::{Error, Result};
-use crate::net::Origin;
+use crate::net::HttpOrigin;
 use crate::policy::{Grant, Name, Program};
 
 impl Pin {
@@ -40,7 +40,7 @@ impl Config {
         );
         keep(
             &mut grant.http,
-            &|origin| origin.parse::<Origin>().is_ok(),
+            &|origin| origin.parse::<HttpOrigin>().is_ok(),
             "list the origins that it may reach as `http`",
         );
         // A stage never gets a secret just by asking for it.

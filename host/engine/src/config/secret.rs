@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 
 use crate::base::{Error, Result};
-use crate::net::Origin;
+use crate::net::HttpOrigin;
 
 /// The variables that no command or agent may be given. With one of them, it could push or merge with no permit.
 pub const FORGE_TOKENS: [&str; 5] =
@@ -15,7 +15,7 @@ pub const FORGE_TOKENS: [&str; 5] =
 #[serde(deny_unknown_fields)]
 pub struct Secret {
     /// The only origin that gets it.
-    pub origin: Origin,
+    pub origin: HttpOrigin,
     /// The variable that the host reads it from.
     #[serde(deserialize_with = "variable")]
     pub env: String,

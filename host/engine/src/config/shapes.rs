@@ -15,7 +15,7 @@ use super::stage::CONTEXT;
 use super::{Budget, Command, Condition, ForEach, ForgeSettings, Proof, Template, VarPath};
 use crate::base::Error;
 use crate::base::toml_file::TomlFile;
-use crate::net::Origin;
+use crate::net::HttpOrigin;
 use crate::policy::{AgentRight, ForgeVerb, Globs, LimitSettings, Name, SpecsRight};
 
 #[derive(Deserialize, Default, JsonSchema)]
@@ -79,7 +79,7 @@ pub struct StageShape {
     /// What it may do at the forge, within what the host enforces.
     pub forge: Option<Vec<ForgeVerb>>,
     /// The origins that it may send requests to.
-    pub http: Vec<Origin>,
+    pub http: Vec<HttpOrigin>,
     /// The secrets that the host may add to those requests.
     pub secrets: Vec<Name>,
     /// Globs left out of `read`, `write` and `executable`.

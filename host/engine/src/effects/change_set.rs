@@ -8,7 +8,9 @@ use crate::config::{Action, Command, Config};
 use crate::policy::{Name, Protection, instructs_agents};
 use crate::repo::commit::Draft;
 use crate::repo::listing::{self, Entry};
-use crate::repo::{Difference, Listing, ObjectId, Objects, Repo, RepoPath, branches, history, is_in_store};
+use crate::repo::{
+    Difference, Listing, MergedTree, ObjectId, Objects, Repo, RepoPath, branches, history, is_in_store,
+};
 use crate::store::{Spec, Store, belongs_to};
 use crate::view::Tree;
 
@@ -63,7 +65,7 @@ impl Span {
         let fork = fork_point(repo, base, head)?;
         if let (Some(base), Some(fork)) = (base, &fork)
             && base != fork
-            && let Ok(merged) = branches::merged_tree(repo, base, head)?
+            && let MergedTree::Clean(merged) = branches::merged_tree(repo, base, head)?
         {
             return Ok(Self { from: Some(base.clone()), to: merged });
         }

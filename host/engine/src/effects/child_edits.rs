@@ -9,7 +9,7 @@ use crate::base::{Error, Result};
 use crate::config::Stage;
 use crate::policy::{Access, Breach, Denial, Limit, Refusal, Right};
 use crate::repo::listing::Entry;
-use crate::repo::{Difference, Found, Listing, RepoPath, Snapshot};
+use crate::repo::{Difference, Listing, RepoPath, Snapshot, WorktreeContents};
 use crate::view::{ODD_NAME, Touch, Tree, has_odd_name, validate_paths};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -47,7 +47,12 @@ pub fn too_much_to_read(
 }
 
 impl Excess {
-    pub fn among(before: &Listing, found: &Found, stage: &Stage, child: ChildKind) -> Option<Self> {
+    pub fn among(
+        before: &Listing,
+        found: &WorktreeContents,
+        stage: &Stage,
+        child: ChildKind,
+    ) -> Option<Self> {
         let unread = found.unread.iter().filter(|entry| !is_stray(before, entry, stage, child));
         let largest = unread.max_by_key(|entry| entry.stat.size)?.clone();
         let all = resized(before, &found.unread).chain(resized(before, &found.snapshot.files));
@@ -63,8 +68,8 @@ impl Excess {
     pub fn to_error(&self, stage: &Stage) -> Error {
         let Entry { path, stat, .. } = &self.largest;
         let size = format!("`{path}` has {}", ByteSize(stat.size));
-        if stat.size > Found::MAX_FILE_BYTES {
-            let most = ByteSize(Found::MAX_FILE_BYTES);
+        if stat.size > WorktreeContents::MAX_FILE_BYTES {
+            let most = ByteSize(WorktreeContents::MAX_FILE_BYTES);
             return Error::new(
                 crate::base::ErrorKind::Limit,
                 format!("{size}, and no file of the tree may have over {most}"),
@@ -103,7 +108,12 @@ pub enum Held {
 }
 
 /// Checks each of the edits that turned `before` into `found` against the stage's grant.
-pub fn hold_to_grant(before: &Tree, found: &Found, access: &Access, child: ChildKind) -> Result<Held> {
+pub fn hold_to_grant(
+    before: &Tree,
+    found: &WorktreeContents,
+    access: &Access,
+    child: ChildKind,
+) -> Result<Held> {
     let never = |why: &'static str| Err(Refusal::Never(why.into()));
     if child != ChildKind::Command
         && let Some(nested) = found.nested.first()

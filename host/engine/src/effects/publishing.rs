@@ -8,9 +8,9 @@ use super::{
 };
 use crate::base::{Digest, Error, Result, interrupt, now_s};
 use crate::config::Role;
-use crate::forge::{Consent, Facts, Mergeable, Permit, PullRequest};
+use crate::forge::{Consent, MergeFacts, Mergeable, Permit, PullRequest};
 use crate::gate::Gate;
-use crate::repo::{ObjectId, RepoPath, branches, history};
+use crate::repo::{MergedTree, ObjectId, RepoPath, branches, history};
 use crate::view::Tree;
 
 /// How long a forge gets to work out whether a pull request can be merged.
@@ -144,7 +144,7 @@ impl<'a> Publisher<'a> {
         self.effects.worktrees().holding(self.tree)?;
         match Permit::issue(
             pull,
-            Facts { consent, head, base: &state.base, unproven, pinned: &changes.pinned() },
+            MergeFacts { consent, head, base: &state.base, unproven, pinned: &changes.pinned() },
         ) {
             Ok(permit) => {
                 self.build.forge().merge(&permit)?;
@@ -230,7 +230,7 @@ impl<'a> Publisher<'a> {
         let (Some(pull), Some(base)) = (self.build.pull()?, self.build.base()?) else { return Ok(false) };
         let repo = self.effects.repo();
         Ok(branches::merged_tree(repo, &pull.head, &base)?
-            == Ok(history::tree_of(repo, head_of(self.tree)?)?))
+            == MergedTree::Clean(history::tree_of(repo, head_of(self.tree)?)?))
     }
 
     /// The commit to push or merge, once it is known to hold no secret and nothing that the base has dropped.

@@ -4,10 +4,10 @@ use std::fmt::Write;
 
 use super::ChangeSet;
 use crate::base::text::{clip, is_deceptive};
-use crate::evidence::{Claim, Receipt};
+use crate::evidence::{Receipt, Statement};
 use crate::gate::Ledger;
 use crate::repo::RepoPath;
-use crate::store::BuildState;
+use crate::store::{BuildState, StageDecision};
 
 /// This leaves room for the rest of the text, of which GitHub takes 65,536 characters.
 const MAX_SUMMARY: usize = 20_000;
@@ -72,7 +72,7 @@ pub fn compose(
         let _ = writeln!(body, "> {}", line.replace(is_deceptive, " "));
     }
     let _ = writeln!(body, "\nSpec: `{}`\n\n## Decisions taken for you\n", build.spec);
-    for (stage, choice, reason) in build.decisions.iter().take(MAX_LISTED) {
+    for StageDecision { stage, choice, reason } in build.decisions.iter().take(MAX_LISTED) {
         let _ = writeln!(body, "- `{stage}`: {} ({})", plain(choice), plain(reason));
     }
     match build.decisions.len() {
@@ -96,7 +96,7 @@ pub fn compose(
     }
     for receipt in receipts {
         let _ = match (&receipt.claim, &receipt.review) {
-            (Claim::Passed(command), _) => {
+            (Statement::Passed(command), _) => {
                 writeln!(
                     body,
                     "- `{}` passed: {} ({})",
@@ -109,7 +109,7 @@ pub fn compose(
             _ => Ok(()),
         };
     }
-    if !receipts.iter().any(|receipt| matches!(receipt.claim, Claim::Passed(_))) {
+    if !receipts.iter().any(|receipt| matches!(receipt.claim, Statement::Passed(_))) {
         body += "- No tests ran: the project has no check commands.\n";
     }
     body += "\n## Stages\n\n";

@@ -2,7 +2,7 @@
 
 use crate::base::{Digest, Result};
 use crate::config::{Config, Role};
-use crate::evidence::{Claim, CommandText, Receipt, Subject};
+use crate::evidence::{CommandText, Receipt, Statement, Subject};
 use crate::gate::{Gate, Ledger};
 use crate::policy::{AgentRight, Capability, Right};
 use crate::repo::{Repo, RepoPath};
@@ -69,7 +69,7 @@ impl RequiredEvidence {
     }
 
     pub fn review(&self, repo: &Repo, subject: &Subject) -> Option<Receipt> {
-        Receipt::find(repo, subject, &Claim::Reviewed(*self.review_terms.as_ref().ok()?))
+        Receipt::find(repo, subject, &Statement::Reviewed(*self.review_terms.as_ref().ok()?))
     }
 
     /// The paths that the review of `subject` could not see. Sorted.
@@ -87,7 +87,7 @@ impl RequiredEvidence {
         subject: &Subject,
     ) -> std::result::Result<Vec<Receipt>, String> {
         let check = |text: &CommandText| {
-            Receipt::find(repo, subject, &Claim::Passed(text.clone()))
+            Receipt::find(repo, subject, &Statement::Passed(text.clone()))
                 .ok_or_else(|| format!("`{}` has not passed on this tree", text.name))
         };
         self.checks.iter().map(check).collect()

@@ -23,7 +23,7 @@ pub struct Subject {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Claim {
+pub enum Statement {
     Passed(CommandText),
     Failed(CommandText),
     Measured(CommandText),
@@ -46,17 +46,17 @@ pub struct Receipt {
     format: u32,
     #[serde(flatten)]
     pub subject: Subject,
-    pub claim: Claim,
+    pub claim: Statement,
     /// What confined the command, or `unconfined`.
     pub confinement: Option<String>,
     pub value: Option<f64>,
-    pub review: Option<Review>,
+    pub review: Option<ReviewRecord>,
     /// Seconds since 1970.
     pub time: i64,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Review {
+pub struct ReviewRecord {
     /// The back end that answered, if an agent did.
     pub backend: Option<String>,
     /// The agent that wrote the code answered its review too.
@@ -69,7 +69,7 @@ pub struct Review {
     pub unseen: Vec<RepoPath>,
 }
 
-impl std::fmt::Display for Review {
+impl std::fmt::Display for ReviewRecord {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "The review said SHIP ({})", self.backend.as_deref().unwrap_or("no agent was asked"))?;
         if let Some(tree) = &self.carried_from {
@@ -88,7 +88,7 @@ impl CommandText {
 }
 
 impl Receipt {
-    pub fn new(subject: Subject, claim: Claim) -> Self {
+    pub fn new(subject: Subject, claim: Statement) -> Self {
         Self { format: FORMAT, subject, claim, confinement: None, value: None, review: None, time: now_s() }
     }
 
@@ -97,7 +97,7 @@ impl Receipt {
     }
 
     /// The receipt for `claim` about `subject`. A receipt that can't be read counts as none.
-    pub fn find(repo: &Repo, subject: &Subject, claim: &Claim) -> Option<Self> {
+    pub fn find(repo: &Repo, subject: &Subject, claim: &Statement) -> Option<Self> {
         let bytes = files::read_within(&path(repo, subject, claim), MAX_RECEIPT_BYTES).ok()??;
         let receipt: Self = serde_json::from_slice(&bytes).ok()?;
         // The receipt of an unconfined command counts only while the user still allows unconfined commands.
@@ -121,12 +121,12 @@ impl Receipt {
     }
 
     /// Removes the receipt of something that has just been seen not to hold.
-    pub fn withdraw(repo: &Repo, subject: &Subject, claim: &Claim) -> Result<()> {
+    pub fn withdraw(repo: &Repo, subject: &Subject, claim: &Statement) -> Result<()> {
         files::remove_tree(&path(repo, subject, claim))
     }
 }
 
-fn path(repo: &Repo, subject: &Subject, claim: &Claim) -> PathBuf {
+fn path(repo: &Repo, subject: &Subject, claim: &Statement) -> PathBuf {
     let name = Digest::of_json(&(&subject.spec, claim)).short();
     repo.state_dir().join(format!("receipts/{}/{name}.json", subject.tree))
 }

@@ -13,7 +13,7 @@ use super::{Forge, Remote};
 use crate::base::{Digest, Error, Result, files, lock, now_s};
 use crate::policy::Name;
 use crate::repo::{ObjectId, Repo, Snapshots, commit};
-use crate::store::{Blocker, SpecId};
+use crate::store::{Blocker, SpecId, StageDecision};
 
 const FORMAT: u32 = 1;
 const REMOTE_REFS: &str = "refs/stagekeep/claims/";
@@ -36,7 +36,7 @@ pub struct Claim {
     /// What a person has to settle first. Its hash is of the spec on the base branch.
     pub held_back: Option<Blocker>,
     pub is_planned: bool,
-    pub decisions: Vec<(Name, String, String)>,
+    pub decisions: Vec<StageDecision>,
     pub stages: BTreeMap<Name, Digest>,
     /// The head of the branch, with the work so far.
     #[serde(skip)]

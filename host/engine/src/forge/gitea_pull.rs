@@ -8,7 +8,7 @@ use super::gitea::{Gitea, escaped};
 use super::thread::{Comment, SIGNATURE};
 use super::{Check, CheckState, Mergeable, PullRequest, PullState, Review, list, text};
 use crate::base::Result;
-use crate::repo::{ObjectId, branches, history};
+use crate::repo::{MergedTree, ObjectId, branches, history};
 
 impl Gitea {
     pub(super) fn read(&self, found: &Value) -> Result<PullRequest> {
@@ -60,7 +60,7 @@ impl Gitea {
         if let Some(tip) = self.remote.fetch(&pull.base)?
             && !history::is_ancestor(repo, &tip, &pull.head)?
         {
-            if branches::merged_tree(repo, &pull.head, &tip)?.is_err() {
+            if let MergedTree::Conflict(_) = branches::merged_tree(repo, &pull.head, &tip)? {
                 return Ok(Mergeable::Conflict);
             }
             // Only an administrator is told the rule's name.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Forge, Mergeable, Permit, PullRequest, PullState, Review, Thread, Ticket, number_in};
 use crate::base::{Error, Result, files, now_s};
 use crate::config::{ForgeSettings, MergeStyle};
-use crate::repo::{ObjectId, Repo, branches, commit, history};
+use crate::repo::{MergedTree, ObjectId, Repo, branches, commit, history};
 
 const FORMAT: u32 = 1;
 
@@ -64,7 +64,8 @@ impl Local {
 
     /// Whether `other` holds all that `head` changed, as after a rebase.
     fn has_same_changes(&self, head: &ObjectId, other: &ObjectId) -> Result<bool> {
-        Ok(branches::merged_tree(&self.repo, other, head)?.ok() == Some(history::tree_of(&self.repo, other)?))
+        let unchanged = MergedTree::Clean(history::tree_of(&self.repo, other)?);
+        Ok(branches::merged_tree(&self.repo, other, head)? == unchanged)
     }
 
     /// Works out the pull request's state from the branches, so that a merge made by hand counts too.
@@ -98,10 +99,9 @@ impl Local {
         };
         let mergeable = match base_tip {
             Some(base) if state == PullState::Open && !history::is_ancestor(&self.repo, &base, &head)? => {
-                if branches::merged_tree(&self.repo, &head, &base)?.is_ok() {
-                    Mergeable::Behind
-                } else {
-                    Mergeable::Conflict
+                match branches::merged_tree(&self.repo, &head, &base)? {
+                    MergedTree::Clean(_) => Mergeable::Behind,
+                    MergedTree::Conflict(_) => Mergeable::Conflict,
                 }
             }
             _ => Mergeable::Yes,

@@ -14,7 +14,7 @@ mod retry;
 mod thread;
 
 pub use claims::{Claim, Lease};
-pub use permit::{Consent, Facts, Permit};
+pub use permit::{Consent, MergeFacts, Permit};
 pub use pull::{Check, CheckState, Mergeable, Obstacle, PullRequest, PullState, Review, Thread, Ticket};
 pub use remote::{Remote, web_address};
 use serde_json::Value;

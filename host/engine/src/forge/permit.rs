@@ -15,7 +15,7 @@ pub enum Consent {
 }
 
 /// What the host has seen for itself.
-pub struct Facts<'a> {
+pub struct MergeFacts<'a> {
     pub consent: Consent,
     /// The commit whose tree the evidence is about.
     pub head: &'a ObjectId,
@@ -32,7 +32,7 @@ pub struct Permit {
 }
 
 impl Permit {
-    pub fn issue(pull: PullRequest, facts: Facts<'_>) -> Result<Self, String> {
+    pub fn issue(pull: PullRequest, facts: MergeFacts<'_>) -> Result<Self, String> {
         if facts.consent == Consent::None {
             return Err("nobody consented to a merge".into());
         }
@@ -98,8 +98,13 @@ mod tests {
 
     /// Why there is no permit. Empty if there is one.
     fn refusal(pull: PullRequest, consent: Consent, unproven: Option<&str>, pinned: &[&RepoPath]) -> String {
-        let facts =
-            Facts { consent, head: &commit("a"), base: "main", unproven: unproven.map(String::from), pinned };
+        let facts = MergeFacts {
+            consent,
+            head: &commit("a"),
+            base: "main",
+            unproven: unproven.map(String::from),
+            pinned,
+        };
         Permit::issue(pull, facts).err().unwrap_or_default()
     }
 
@@ -149,7 +154,7 @@ mod tests {
 
     #[test]
     fn the_permit_is_pinned_to_the_head_that_was_checked() {
-        let facts = Facts {
+        let facts = MergeFacts {
             consent: Consent::Unattended,
             head: &commit("a"),
             base: "main",

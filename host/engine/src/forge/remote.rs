@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::PullRequest;
 use crate::base::{Error, Result};
 use crate::config::ForgeSettings;
-use crate::net::Origin;
+use crate::net::HttpOrigin;
 use crate::repo::{Git, ObjectId, Repo, branches, commit, history};
 
 const TRANSFER_TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -55,13 +55,14 @@ impl Remote {
         let parts = address.as_deref().and_then(|address| {
             let (rest, name) = address.rsplit_once('/')?;
             let (site, owner) = rest.rsplit_once('/')?;
-            Origin::of(address).is_ok().then_some((site, owner, name))
+            HttpOrigin::of(address).is_ok().then_some((site, owner, name))
         });
-        let (site, owner, name) = parts.filter(|(site, ..)| Origin::of(site).is_ok()).ok_or_else(|| {
-            Error::input("cannot tell where the repository is on the forge")
-                .hint("add the remote `origin`, or set `url = \"https://HOST/OWNER/NAME\"` under [forge]")
-                .hint("an `origin` that names an SSH alias needs `url`")
-        })?;
+        let (site, owner, name) =
+            parts.filter(|(site, ..)| HttpOrigin::of(site).is_ok()).ok_or_else(|| {
+                Error::input("cannot tell where the repository is on the forge")
+                    .hint("add the remote `origin`, or set `url = \"https://HOST/OWNER/NAME\"` under [forge]")
+                    .hint("an `origin` that names an SSH alias needs `url`")
+            })?;
         Ok(Self {
             repo: repo.clone(),
             site: site.into(),

@@ -17,7 +17,7 @@ use crate::config::{Role, Variables};
 use crate::repo::ObjectId;
 use crate::sandbox::Status;
 use crate::store::goal::{ChildSpec, Goal, Reading};
-use crate::store::{Criterion, Spec, SpecId, in_store};
+use crate::store::{Criterion, Measure, Spec, SpecId, in_store};
 
 const ROUTE: &str = "goal";
 /// What the verdict line calls the writing of a child spec.
@@ -55,7 +55,7 @@ pub fn explain(
     let (goal, criteria) = find_goal(&invocation.project, text)?;
     history.spec = Some(goal.id);
     lines.extend(criteria.iter().map(|criterion| match &criterion.measure {
-        Some((command, target)) => format!("measured by `{command}` {target}: {}", criterion.text),
+        Some(Measure { command, target }) => format!("measured by `{command}` {target}: {}", criterion.text),
         None => format!("put to you: {}", criterion.text),
     }));
     Ok(Stop::new(StopKind::NoWork, DRY_RUN))
@@ -170,7 +170,7 @@ fn adopt_child(
     child: &SpecId,
     criteria: CriteriaReport,
 ) -> Result<()> {
-    let command_of = |reading: &Reading| Some(reading.criterion.measure.as_ref()?.0.clone());
+    let command_of = |reading: &Reading| Some(reading.criterion.measure.as_ref()?.command.clone());
     let commands: Vec<_> = criteria.readings.iter().filter_map(command_of).collect();
     let mut unmet = criteria.readings.iter().filter(|reading| !reading.is_met).filter_map(command_of);
     let fixes_checks = unmet.any(|command| project.config.checks().any(|check| *check == command));

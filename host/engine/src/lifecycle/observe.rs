@@ -13,7 +13,7 @@ use crate::base::Result;
 use crate::conductor::QA_CLAIM;
 use crate::config::Role;
 use crate::effects::{self, ChangeSet, RequiredEvidence, Span, pull_of, verified_receipts};
-use crate::evidence::{Claim, Receipt, Subject};
+use crate::evidence::{Receipt, Statement, Subject};
 use crate::forge::{Consent, PullRequest};
 use crate::gate::{self, Gate, Ledger};
 use crate::journal::runs::{self, Summary};
@@ -156,7 +156,7 @@ fn of_worktree(
     let subject = Subject { tree: snapshot.id.clone(), spec: Some(project.store().hash(spec)?) };
     let mut evidence = Evidence {
         has_qa: config.sets_stage(&config.stage_for(Role::Qa)),
-        has_passed_qa: Receipt::find(repo, &subject, &Claim::Holds(QA_CLAIM.into())).is_some(),
+        has_passed_qa: Receipt::find(repo, &subject, &Statement::Holds(QA_CLAIM.into())).is_some(),
         ..Evidence::default()
     };
     let basis = project.basis(spec, build, head)?;

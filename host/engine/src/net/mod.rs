@@ -10,7 +10,7 @@ use ureq::tls::{RootCerts, TlsConfig};
 
 use crate::base::text::clip;
 use crate::base::{Error, Result, interrupt};
-pub use crate::policy::HttpOrigin as Origin;
+pub use crate::policy::HttpOrigin;
 
 pub const MAX_BODY_BYTES: u64 = 8 * bytesize::MIB;
 
@@ -75,7 +75,7 @@ impl Request {
 
     /// Sends the request. A response with any status is `Ok`. An error of kind `Input` means that nothing was sent.
     pub fn send(self) -> Result<Response> {
-        let origin = Origin::of(&self.url).map_err(Error::input)?;
+        let origin = HttpOrigin::of(&self.url).map_err(Error::input)?;
         let builder = http::Request::builder().method(self.method.as_str()).uri(&self.url);
         let request = self.headers.iter().fold(builder, |builder, (name, value)| builder.header(name, value));
         let request = request

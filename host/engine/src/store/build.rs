@@ -43,8 +43,7 @@ pub struct BuildState {
     pub last_failure: String,
     /// What a stage has asked the person.
     pub question: Option<Blocker>,
-    /// Each stage, choice and reason.
-    pub decisions: Vec<(Name, String, String)>,
+    pub decisions: Vec<StageDecision>,
     pub stages: BTreeMap<Name, Digest>,
     /// The digest of the changes to protected paths that the person has approved.
     pub allowed_places: Option<Digest>,
@@ -60,6 +59,27 @@ pub struct BuildState {
     /// The checkout that the worktree was made from.
     #[serde(default)]
     pub checkout: Option<PathBuf>,
+}
+
+/// A choice that a stage made on the person's behalf. It is stored as a list of its fields.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(from = "(Name, String, String)", into = "(Name, String, String)")]
+pub struct StageDecision {
+    pub stage: Name,
+    pub choice: String,
+    pub reason: String,
+}
+
+impl From<(Name, String, String)> for StageDecision {
+    fn from((stage, choice, reason): (Name, String, String)) -> Self {
+        Self { stage, choice, reason }
+    }
+}
+
+impl From<StageDecision> for (Name, String, String) {
+    fn from(StageDecision { stage, choice, reason }: StageDecision) -> Self {
+        (stage, choice, reason)
+    }
 }
 
 /// Something that a person has to settle by editing the spec. It is stored as a list of its fields.

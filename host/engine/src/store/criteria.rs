@@ -16,12 +16,32 @@ const MAX_CRITERIA: usize = 100;
 pub struct Criterion {
     pub text: String,
     /// `None` for a criterion that only the person can judge.
-    pub measure: Option<(Name, Target)>,
+    pub measure: Option<Measure>,
+}
+
+/// A command, and what it has to show. It is stored as a list of its fields.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(from = "(Name, CriterionTarget)", into = "(Name, CriterionTarget)")]
+pub struct Measure {
+    pub command: Name,
+    pub target: CriterionTarget,
+}
+
+impl From<(Name, CriterionTarget)> for Measure {
+    fn from((command, target): (Name, CriterionTarget)) -> Self {
+        Self { command, target }
+    }
+}
+
+impl From<Measure> for (Name, CriterionTarget) {
+    fn from(Measure { command, target }: Measure) -> Self {
+        (command, target)
+    }
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Target {
+pub enum CriterionTarget {
     Passes,
     Below(f64),
     AtMost(f64),
@@ -30,7 +50,7 @@ pub enum Target {
     Above(f64),
 }
 
-impl std::fmt::Display for Target {
+impl std::fmt::Display for CriterionTarget {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Passes => write!(f, "passes"),
@@ -43,7 +63,7 @@ impl std::fmt::Display for Target {
     }
 }
 
-impl Target {
+impl CriterionTarget {
     pub fn is_met_by(self, value: f64) -> bool {
         match self {
             Self::Passes => false,
@@ -121,10 +141,12 @@ fn bullet(line: &str) -> Option<&str> {
     Some(["[ ] ", "[x] ", "[X] "].iter().find_map(|tick| text.strip_prefix(tick)).unwrap_or(text))
 }
 
-fn measure(text: &str, config: &Config) -> Option<(Name, Target)> {
+fn measure(text: &str, config: &Config) -> Option<Measure> {
     let found = MEASURE.captures(text)?;
-    let name = config.command(&found[1]).ok()?.0.clone();
-    let Some(relation) = found.get(2) else { return Some((name, Target::Passes)) };
+    let command = config.command(&found[1]).ok()?.0.clone();
+    let Some(relation) = found.get(2) else {
+        return Some(Measure { command, target: CriterionTarget::Passes });
+    };
     if found.get(4).is_some_and(|unit| {
         ["k", "m", "g", "b", "thousand", "million", "billion"]
             .contains(&unit.as_str().to_lowercase().as_str())
@@ -139,11 +161,11 @@ fn measure(text: &str, config: &Config) -> Option<(Name, Target)> {
     }
     let bound = found[3].replace(',', "").parse().ok()?;
     let target = match relation.as_str().to_lowercase().as_str() {
-        "<" | "under" | "below" | "less than" => Target::Below(bound),
-        "<=" | "≤" | "at most" => Target::AtMost(bound),
-        ">=" | "≥" | "at least" => Target::AtLeast(bound),
-        ">" | "over" | "above" | "more than" => Target::Above(bound),
-        _ => Target::Exactly(bound),
+        "<" | "under" | "below" | "less than" => CriterionTarget::Below(bound),
+        "<=" | "≤" | "at most" => CriterionTarget::AtMost(bound),
+        ">=" | "≥" | "at least" => CriterionTarget::AtLeast(bound),
+        ">" | "over" | "above" | "more than" => CriterionTarget::Above(bound),
+        _ => CriterionTarget::Exactly(bound),
     };
-    Some((name, target))
+    Some(Measure { command, target })
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Criterion, Spec, SpecId, Store, Target};
+use super::{Criterion, CriterionTarget, Spec, SpecId, Store};
 use crate::base::{Digest, Result, files};
 use crate::config::Config;
 use crate::repo::Repo;
@@ -43,7 +43,7 @@ impl Reading {
         if self.is_met {
             -1.0
         } else {
-            measured.map_or(f64::INFINITY, |((_, target), value)| target.distance_from(value))
+            measured.map_or(f64::INFINITY, |(measure, value)| measure.target.distance_from(value))
         }
     }
 }
@@ -64,7 +64,7 @@ impl Goal {
         let has_a_bound = criteria
             .iter()
             .filter_map(|criterion| criterion.measure.as_ref())
-            .any(|(_, target)| !matches!(target, Target::Passes));
+            .any(|measure| !matches!(measure.target, CriterionTarget::Passes));
         Ok(spec.build.is_none() && (has_a_bound || path(repo, &spec.id).exists()))
     }
 

@@ -16,8 +16,8 @@ mod validate;
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
-pub use build::{Blocker, BuildState, Reviewed};
-pub use criteria::{Criterion, Target};
+pub use build::{Blocker, BuildState, Reviewed, StageDecision};
+pub use criteria::{Criterion, CriterionTarget, Measure};
 pub use dependencies::broken_dependencies;
 pub use edit::{Done, NewTask};
 pub use flow_dir::{FlowDir, MAX_FILE_BYTES, belongs_to, decode, in_store, spec_paths};

@@ -38,7 +38,7 @@ pub struct Args {
     forge: Vec<ForgeVerb>,
     /// Let it send requests to this origin, such as https://example.com
     #[arg(long, value_name = "ORIGIN")]
-    http: Vec<crate::net::Origin>,
+    http: Vec<crate::net::HttpOrigin>,
     /// Let it use this secret of the project's
     #[arg(long, value_name = "NAME")]
     secrets: Vec<String>,

@@ -10,7 +10,7 @@ use crate::base::text::clip;
 use crate::base::{Error, Result};
 use crate::cli::describe;
 use crate::conductor::StepReport;
-use crate::evidence::{Claim, Receipt};
+use crate::evidence::{Receipt, Statement};
 use crate::journal::{Line, Record, RunId, Wait, runs};
 use crate::policy::{Limits, Meter};
 use crate::repo::{Repo, Snapshots};
@@ -132,13 +132,13 @@ fn grants(used: &crate::policy::Used) -> Vec<[String; 3]> {
 fn receipt(receipt: &Receipt) -> Value {
     let claim = match (&receipt.claim, &receipt.review) {
         (_, Some(review)) => review.to_string(),
-        (Claim::Passed(command), _) => format!("Passed: {}", command.run),
-        (Claim::Failed(command), _) => format!("Failed, as it had to: {}", command.run),
-        (Claim::Measured(command), _) => {
+        (Statement::Passed(command), _) => format!("Passed: {}", command.run),
+        (Statement::Failed(command), _) => format!("Failed, as it had to: {}", command.run),
+        (Statement::Measured(command), _) => {
             format!("Gave {}: {}", receipt.value.unwrap_or(f64::NAN), command.run)
         }
-        (Claim::Holds(fact), _) => format!("Seen: {fact}"),
-        (Claim::Reviewed(_), None) => "Reviewed".into(),
+        (Statement::Holds(fact), _) => format!("Seen: {fact}"),
+        (Statement::Reviewed(_), None) => "Reviewed".into(),
     };
     json!({"claim": claim, "tree": receipt.subject.tree.short(), "confinement": receipt.confinement})
 }

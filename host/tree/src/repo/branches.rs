@@ -158,12 +158,15 @@ pub fn reset_index(root: &Path, git_dir: &Path, head: &ObjectId) -> Result<()> {
     Repo::at(root, git_dir).git("read-tree").args(["--no-sparse-checkout", head.as_str()]).bytes().map(drop)
 }
 
-/// The tree of merging two commits, or the first path that conflicts.
-pub fn merged_tree(
-    repo: &Repo,
-    ours: &ObjectId,
-    theirs: &ObjectId,
-) -> Result<std::result::Result<ObjectId, String>> {
+#[derive(Debug, PartialEq)]
+pub enum MergedTree {
+    Clean(ObjectId),
+    /// The first path that conflicts.
+    Conflict(String),
+}
+
+/// Merges two commits. No ref and no checkout changes.
+pub fn merged_tree(repo: &Repo, ours: &ObjectId, theirs: &ObjectId) -> Result<MergedTree> {
     let git = repo.git("merge-tree").args([
         "--write-tree",
         "--name-only",
@@ -175,7 +178,11 @@ pub fn merged_tree(
     let output = String::from_utf8_lossy(&output).into_owned();
     let mut lines = output.lines();
     let tree = ObjectId::parse(lines.next().unwrap_or_default())?;
-    Ok(if is_clean { Ok(tree) } else { Err(lines.next().unwrap_or_default().into()) })
+    Ok(if is_clean {
+        MergedTree::Clean(tree)
+    } else {
+        MergedTree::Conflict(lines.next().unwrap_or_default().into())
+    })
 }
 
 /// Moves `branch` forward, and updates the checkout that is on the branch. Fails if that checkout has edits in the

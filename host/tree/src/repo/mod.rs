@@ -31,6 +31,7 @@ mod worktree;
 
 use std::path::PathBuf;
 
+pub use branches::MergedTree;
 pub use folder::{Folder, PENDING, Stamp, Stat};
 pub use git::Git;
 pub use objects::{Object, ObjectId, Objects};
@@ -39,7 +40,7 @@ pub use path::{BadPath, RepoPath};
 pub use set_aside::SetAside;
 pub use snapshot::{Snapshot, Snapshots, is_in_store};
 pub use sorted::{Difference, Listing};
-pub use worktree::{Found, Worktree};
+pub use worktree::{Worktree, WorktreeContents};
 
 /// One checkout. Every path is canonical.
 #[derive(Debug, Clone)]

@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{Found, Listing, RepoPath, Snapshot, Worktree};
+use super::{Listing, RepoPath, Snapshot, Worktree, WorktreeContents};
 use crate::base::text::some_of;
 use crate::base::{IoContext, Result, files};
 
@@ -73,7 +73,7 @@ impl Worktree {
     }
 
     /// Moves the files that a restore to `wanted` would destroy and that `found`'s snapshot lacks.
-    pub fn clear_way_for(&self, found: &Found, wanted: &Snapshot) -> Result<Option<SetAside>> {
+    pub fn clear_way_for(&self, found: &WorktreeContents, wanted: &Snapshot) -> Result<Option<SetAside>> {
         let mut paths: Vec<_> = found.unread.iter().map(|entry| entry.path.to_path()).collect();
         paths.extend(found.nested.iter().map(|nested| nested.to_path().join(".git")));
         for difference in found.snapshot.files.differences(&wanted.files) {

@@ -37,7 +37,7 @@ pub struct Worktree {
 }
 
 /// The contents of a worktree, as read from disk.
-pub struct Found {
+pub struct WorktreeContents {
     pub snapshot: Snapshot,
     /// Git repositories that a child or a person made inside the tree.
     pub nested: Vec<RepoPath>,
@@ -45,7 +45,7 @@ pub struct Found {
     pub unread: Vec<listing::Entry>,
 }
 
-impl Found {
+impl WorktreeContents {
     pub const MAX_FILE_BYTES: u64 = super::snapshot::MAX_FILE_BYTES;
 }
 
@@ -115,7 +115,7 @@ impl Worktree {
     }
 
     /// Reads the worktree's files into a snapshot.
-    pub fn observe(&self) -> Result<Found> {
+    pub fn observe(&self) -> Result<WorktreeContents> {
         self.observe_except(|_| HashSet::new())
     }
 
@@ -124,7 +124,7 @@ impl Worktree {
     pub fn observe_except(
         &self,
         leave_unread: impl FnOnce(&[listing::Entry]) -> HashSet<RepoPath>,
-    ) -> Result<Found> {
+    ) -> Result<WorktreeContents> {
         files::create_private_dir(&self.root)?;
 
         let stray: Vec<_> = TOOL_OUTPUT
@@ -164,14 +164,19 @@ impl Worktree {
         entries.retain(|entry| tracked.contains(&entry.path) || !made_by_setup.contains(&entry.path));
         entries.extend(listing::stat_all(&self.root, tracked.difference(&listed).cloned().collect())?);
         let picked = leave_unread(&entries);
-        let is_unread =
-            |entry: &listing::Entry| entry.stat.size > Found::MAX_FILE_BYTES || picked.contains(&entry.path);
+        let is_unread = |entry: &listing::Entry| {
+            entry.stat.size > WorktreeContents::MAX_FILE_BYTES || picked.contains(&entry.path)
+        };
         let (unread, entries) = entries.into_iter().partition(is_unread);
-        Ok(Found { snapshot: self.snapshots.of_disk(&self.root, entries, stamps)?, nested, unread })
+        Ok(WorktreeContents {
+            snapshot: self.snapshots.of_disk(&self.root, entries, stamps)?,
+            nested,
+            unread,
+        })
     }
 
     /// Changes the files to match `wanted`. `found` is what the worktree holds now. Ignored files stay.
-    pub fn restore(&self, found: &Found, wanted: &Snapshot) -> Result<()> {
+    pub fn restore(&self, found: &WorktreeContents, wanted: &Snapshot) -> Result<()> {
         if found.snapshot.id == wanted.id && found.nested.is_empty() && found.unread.is_empty() {
             return self.expect(&wanted.id);
         }
@@ -224,7 +229,7 @@ impl Worktree {
     }
 
     /// Whether `found` holds edits that were made while no step worked here.
-    pub fn was_edited_by_hand(&self, found: &Found) -> bool {
+    pub fn was_edited_by_hand(&self, found: &WorktreeContents) -> bool {
         let has_extras = !found.nested.is_empty() || !found.unread.is_empty();
         self.expectation().ends_with(IDLE) && (has_extras || self.is_unexpected(&found.snapshot))
     }

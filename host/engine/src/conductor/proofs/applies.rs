@@ -12,7 +12,8 @@ use crate::conductor::workspace::Workspace;
 use crate::config::{Step, VarPath, Variables};
 use crate::effects::Span;
 use crate::policy::Name;
-use crate::repo::{ObjectId, branches, history, listing, patch};
+use crate::repo::patch::{self, Patched};
+use crate::repo::{MergedTree, ObjectId, branches, history, listing};
 use crate::sandbox::Outcome;
 
 /// A commit, and the commit that it would be merged into.
@@ -51,8 +52,8 @@ pub(super) fn prove(
             apply_diff(run.workspace(), diff)?
         } else if let Ok(Proposal { head, base }) = Proposal::deserialize(change) {
             match branches::merged_tree(run.effects().repo(), &base, &head)? {
-                Ok(tree) => Applied::Onto { base, tree },
-                Err(path) => Applied::Not(format!("`{path}` conflicts with its base")),
+                MergedTree::Clean(tree) => Applied::Onto { base, tree },
+                MergedTree::Conflict(path) => Applied::Not(format!("`{path}` conflicts with its base")),
             }
         } else {
             return Err(step.error(format!("`{variable}` holds neither a diff nor a `head` and a `base`")));
@@ -103,8 +104,8 @@ fn apply_diff(workspace: &Workspace, diff: &str) -> Result<Applied> {
     let mut first_complaint = None;
     for base in [Some(head.clone()), base, fork, parent].into_iter().flatten() {
         match patch::apply(repo, &base, diff)? {
-            Ok(tree) => return Ok(Applied::Onto { base, tree }),
-            Err(why) => first_complaint = first_complaint.or(Some(why)),
+            Patched::Tree(tree) => return Ok(Applied::Onto { base, tree }),
+            Patched::Rejected(why) => first_complaint = first_complaint.or(Some(why)),
         }
     }
     let line_ends =

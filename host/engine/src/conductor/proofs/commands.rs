@@ -11,7 +11,7 @@ use crate::conductor::run::Run;
 use crate::conductor::step_key::StepKey;
 use crate::config::Variables;
 use crate::effects::Ran;
-use crate::evidence::{Claim, CommandText, Receipt};
+use crate::evidence::{CommandText, Receipt, Statement};
 use crate::policy::Name;
 use crate::sandbox::{Outcome, Status};
 
@@ -103,9 +103,9 @@ pub(super) fn prove(
 ) -> Result<Outcome> {
     let text = CommandText::of(run.config(), name)?;
     let claim = match expect {
-        Expect::Pass => Claim::Passed(text),
-        Expect::Failure => Claim::Failed(text),
-        Expect::Number | Expect::LowerNumber | Expect::HigherNumber => Claim::Measured(text),
+        Expect::Pass => Statement::Passed(text),
+        Expect::Failure => Statement::Failed(text),
+        Expect::Number | Expect::LowerNumber | Expect::HigherNumber => Statement::Measured(text),
     };
     let best_so_far = best.get(name).copied();
     let outcome =
@@ -124,7 +124,7 @@ fn run_command(
     step: &Name,
     name: &Name,
     expect: Expect,
-    claim: &Claim,
+    claim: &Statement,
     best: Option<f64>,
 ) -> Result<StepReport> {
     let repo = run.effects().repo();
@@ -142,7 +142,7 @@ fn run_command(
     }
 
     let started = std::time::Instant::now();
-    let is_measured = matches!(claim, Claim::Measured(_));
+    let is_measured = matches!(claim, Statement::Measured(_));
     let (ran, edited) = run.effects().commands().run_for_proof(run.tree(), name, is_measured)?;
     let value = if is_measured { last_number(&ran.output) } else { None };
     let judgement = match (judge(&ran, name, expect, value, best), edited.first()) {
@@ -152,7 +152,7 @@ fn run_command(
         (judgement, _) => judgement,
     };
     if !ran.passed() {
-        Receipt::withdraw(repo, &subject, &Claim::Passed(CommandText::of(run.config(), name)?))?;
+        Receipt::withdraw(repo, &subject, &Statement::Passed(CommandText::of(run.config(), name)?))?;
     }
 
     let mut report = judgement.report(step);

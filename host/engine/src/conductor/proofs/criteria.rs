@@ -12,7 +12,7 @@ use crate::config::{Step, Variables};
 use crate::policy::Name;
 use crate::sandbox::{Outcome, Status};
 use crate::store::goal::{Goal, IDLE_CHILDREN, Reading};
-use crate::store::{Criterion, SpecId, Store, Target};
+use crate::store::{Criterion, CriterionTarget, Measure, SpecId, Store};
 
 /// What the proof `criteria` found.
 pub struct CriteriaReport {
@@ -90,11 +90,11 @@ pub(super) fn prove(run: &mut Run, best: &mut BestValues, step: &Step) -> Result
 
 /// Runs the criterion's command. A criterion that has none reads as not met.
 fn measure(run: &mut Run, best: &mut BestValues, criterion: Criterion) -> Result<Reading> {
-    let Some((name, target)) = criterion.measure.clone() else {
+    let Some(Measure { command: name, target }) = criterion.measure.clone() else {
         let evidence = "not asked until the measured ones are met".into();
         return Ok(Reading { criterion, is_met: false, value: None, evidence });
     };
-    let expect = if matches!(target, Target::Passes) { Expect::Pass } else { Expect::Number };
+    let expect = if matches!(target, CriterionTarget::Passes) { Expect::Pass } else { Expect::Number };
     let outcome = commands::prove(run, best, &name, &name, expect)?;
     if !outcome.status.is_ok() {
         return Ok(Reading { criterion, is_met: false, value: None, evidence: outcome.reason });

@@ -20,7 +20,7 @@ use super::workspace::Workspace;
 use super::{StepReport, stages};
 use crate::base::Result;
 use crate::config::{Proof, Step, Variables};
-use crate::evidence::{Claim, Receipt};
+use crate::evidence::{Receipt, Statement};
 use crate::policy::Name;
 use crate::sandbox::{Outcome, Status};
 
@@ -95,7 +95,8 @@ fn with_receipt(
     run.once(StepKey::Named(kind, step), |run| {
         let mut report = judge(run)?.report(step);
         if report.status == Status::Pass {
-            let receipt = Receipt::new(run.effects().subject(run.tree())?, Claim::Holds(proof.to_string()));
+            let receipt =
+                Receipt::new(run.effects().subject(run.tree())?, Statement::Holds(proof.to_string()));
             receipt.file(run.effects().repo())?;
             report.receipt = Some(receipt);
         }

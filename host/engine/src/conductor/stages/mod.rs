@@ -20,6 +20,7 @@ use crate::effects::{Effects, OpenReview};
 use crate::policy::{Capability, ForgeVerb, Name, Right};
 use crate::repo::ObjectId;
 use crate::sandbox::{Input, Invocation, Outcome, Status};
+use crate::store::StageDecision;
 use crate::view::Tree;
 
 /// What the host has prepared for one stage.
@@ -159,7 +160,11 @@ fn note_in_build_state(effects: &Effects, report: &StepReport) -> Result<()> {
         state.stages.insert(report.stage.clone(), digest);
         state.has_baseline |= report.is_applied;
         for decision in &report.stage_output.decisions {
-            let entry = (report.stage.clone(), decision.choice.clone(), decision.reason.clone());
+            let entry = StageDecision {
+                stage: report.stage.clone(),
+                choice: decision.choice.clone(),
+                reason: decision.reason.clone(),
+            };
             if !state.decisions.contains(&entry) {
                 state.decisions.push(entry);
             }

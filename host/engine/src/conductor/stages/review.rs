@@ -7,7 +7,7 @@ use crate::conductor::run::Run;
 use crate::conductor::workspace::Workspace;
 use crate::config::{Backend, Role};
 use crate::effects::{Effects, OpenReview, ReviewScope, Span, as_commit};
-use crate::evidence::{Claim, Receipt, Review};
+use crate::evidence::{Receipt, ReviewRecord, Statement};
 use crate::policy::Name;
 use crate::repo::RepoPath;
 use crate::sandbox::{Finding, Severity, Status};
@@ -46,14 +46,14 @@ pub(super) fn close(
         report.reason =
             format!("it could neither be shown nor read {}; read that yourself", clip(&paths, 1000));
     }
-    let Some(claim) = review.scope.terms.map(Claim::Reviewed) else { return Ok(()) };
+    let Some(claim) = review.scope.terms.map(Statement::Reviewed) else { return Ok(()) };
     let subject = effects.subject(workspace.tree())?;
     if report.status != Status::Pass {
         return Receipt::withdraw(effects.repo(), &subject, &claim);
     }
     let backend = report.backends.last().copied();
     let mut receipt = Receipt::new(subject, claim);
-    receipt.review = Some(Review {
+    receipt.review = Some(ReviewRecord {
         is_self_reviewed: backend.is_some_and(|backend| is_the_author(effects, &report.stage, backend)),
         backend: backend.map(|backend| backend.name().to_owned()),
         task: task.map(String::from),
