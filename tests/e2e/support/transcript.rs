@@ -38,6 +38,9 @@ impl<'a> Transcript<'a> {
     pub fn record(&mut self, ran: Ran) -> Ran {
         let Ran { args, code, stdout, stderr } = &ran;
         write!(self.text, "$ stagekeep {}\n{stdout}", args.join(" ")).unwrap();
+        // A line of progress comes only when the machine is slow.
+        let stderr: String =
+            stderr.split_inclusive('\n').filter(|line| !line.contains("progress: ")).collect();
         if !stderr.is_empty() {
             write!(self.text, "[stderr]\n{stderr}").unwrap();
         }
