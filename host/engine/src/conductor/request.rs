@@ -35,6 +35,7 @@ pub struct RunRequest {
 }
 
 #[derive(Debug, Clone)]
+#[expect(clippy::large_enum_variant, reason = "a run has only one")]
 pub enum Steps {
     Route(String),
     /// Stages and commands by name. Each runs, whatever the others come to.
@@ -49,7 +50,6 @@ pub enum Steps {
 
 /// The files that a run works on, and where its changes end up.
 #[derive(Clone)]
-#[expect(clippy::large_enum_variant, reason = "a run has one")]
 pub enum Target {
     /// A part of the checkout or the index, to be judged as it is now.
     Check {
