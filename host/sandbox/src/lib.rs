@@ -10,7 +10,7 @@
 //! - Commands, agents, questions, specs, the forge and HTTP reach a stage only through your implementation of
 //!   [`Capabilities`]. [`DenyAll`] provides none of them.
 //! - A [`CancelToken`] stops a run from another thread.
-//! - [`Invocation`] is the layer below [`LoadedStage::run`], for a host that runs several stages together, or that
+//! - [`StageRun`] is the layer below [`LoadedStage::run`], for a host that runs several stages together, or that
 //!   acts between the end of a stage and its report.
 //!
 //! This crate needs `git` on `PATH`. It starts no other program, except a [compile helper](Options::compile_helper)
@@ -25,7 +25,6 @@ pub mod contract;
 mod finding;
 mod guest;
 mod instance;
-mod invocation;
 mod load;
 mod memory;
 mod outcome;
@@ -35,6 +34,7 @@ mod recorded_clock;
 mod report;
 mod run;
 mod stage;
+mod stage_run;
 mod transcript;
 mod trap;
 mod wasi;
@@ -43,7 +43,6 @@ pub use capabilities::{AgentPrompt, Capabilities, DenyAll, Refused};
 pub use compile::CodeCache;
 pub use compile_helper::serve_as_compile_helper;
 pub use finding::{Finding, Severity};
-pub use invocation::{Input, InstanceResult, Invocation, NO_FILES};
 pub use load::{LoadedStage, Options, Sandbox};
 pub use outcome::{Fault, StageOutcome, Status};
 pub use parallel::run_together;
@@ -51,6 +50,7 @@ pub use recorded_clock::RecordedClock;
 pub use report::{Combined, Report};
 pub use run::RunOptions;
 pub use stage::Stage;
+pub use stage_run::{Input, InstanceResult, NO_FILES, StageRun};
 pub use stagekeep_tree::base::{CancelToken, Digest, Error, ErrorKind, Result};
 pub use stagekeep_tree::policy::{
     Access, AgentRight, Breach, ForgeVerb, Globs, Grant, HttpOrigin, Limit, LimitSettings, Limits, Name,

@@ -6,8 +6,8 @@ use stagekeep_tree::base::text::count;
 use stagekeep_tree::base::{Error, ErrorKind, Result};
 use stagekeep_tree::view::{Change, Tree, validate_changes};
 
-use crate::invocation::NO_FILES;
-use crate::{Fault, InstanceResult, Invocation, StageOutcome, StageOutput, Status};
+use crate::stage_run::NO_FILES;
+use crate::{Fault, InstanceResult, StageOutcome, StageOutput, StageRun, Status};
 
 /// What a run of a stage came to.
 #[derive(Debug)]
@@ -29,7 +29,7 @@ pub struct Report {
 }
 
 /// The results of a stage's instances taken together. A host can act on `changes`, and add to `errors`, before it
-/// calls [`Invocation::finish`].
+/// calls [`StageRun::finish`].
 #[derive(Debug)]
 pub struct Combined {
     /// The changes of all instances. They may be applied only if there are no `errors`.
@@ -41,7 +41,7 @@ pub struct Combined {
     elapsed: Duration,
 }
 
-impl Invocation {
+impl StageRun {
     /// Takes the results of the stage's instances together, and checks that their changes may be applied to `target`.
     /// `target` may be `None` only if the stage ran on the snapshot that the changes are for, since
     /// [`run_with`](Self::run_with) has then checked them.

@@ -6,7 +6,7 @@ use std::thread;
 use stagekeep_tree::base::{CancelToken, Error, Result, interrupt};
 use stagekeep_tree::view::Tree;
 
-use crate::{Capabilities, Input, Invocation, Listener, LoadedStage, Report, THREAD_STACK, run_together};
+use crate::{Capabilities, Input, Listener, LoadedStage, Report, StageRun, THREAD_STACK, run_together};
 
 /// The settings of one [`LoadedStage::run`].
 #[derive(Clone, Default)]
@@ -54,16 +54,16 @@ impl LoadedStage {
     ) -> Result<Report> {
         let _entered = options.cancel.enter();
         let listener = options.listener.unwrap_or_else(|| Arc::new(|_, _| ()));
-        let mut invocation = Invocation::new(self, &self.stage.name, listener);
-        invocation.prepare(tree, options.input)?;
+        let mut stage_run = StageRun::new(self, &self.stage.name, listener);
+        stage_run.prepare(tree, options.input)?;
         let results = if self.stage.program.is_per_file() {
-            run_together(std::slice::from_ref(&invocation), tree)?.into_iter().flatten().collect()
+            run_together(std::slice::from_ref(&stage_run), tree)?.into_iter().flatten().collect()
         } else {
-            let (result, _, _) = invocation.run_with(invocation.view_of(tree)?, capabilities);
+            let (result, _, _) = stage_run.run_with(stage_run.view_of(tree)?, capabilities);
             interrupt::check()?;
             vec![result]
         };
-        let combined = invocation.combine(results, Some(tree))?;
-        Ok(invocation.finish(combined))
+        let combined = stage_run.combine(results, Some(tree))?;
+        Ok(stage_run.finish(combined))
     }
 }

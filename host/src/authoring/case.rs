@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Project;
+use super::StageProject;
 use super::script::{AgentTurn, CommandTurn, HttpTurn};
 use crate::base::toml_file::TomlFile;
 use crate::base::{Error, Result, files};
@@ -45,7 +45,7 @@ pub(super) struct Settings {
 }
 
 impl Case {
-    pub fn load(project: &Project, name: &str) -> Result<Self> {
+    pub fn load(project: &StageProject, name: &str) -> Result<Self> {
         let folder = project.folder.join("tests").join(name);
         let bytes = files::read_within(&folder.join("case.toml"), MAX_BYTES)?.unwrap_or_default();
         Ok(Self { settings: TomlFile::new(format!("tests/{name}/case.toml"), bytes)?.parse()?, folder })
@@ -63,7 +63,7 @@ impl Case {
     }
 
     /// The config of a project that has added the stage, with the case's grant and settings.
-    pub(super) fn config(&self, project: &Project) -> Result<TomlFile> {
+    pub(super) fn config(&self, project: &StageProject) -> Result<TomlFile> {
         let settings = &self.settings;
         let mut grant: Grant = project.manifest.requests.clone();
         grant.http = settings

@@ -21,14 +21,14 @@ const MANIFEST: &str = "stage.toml";
 const NOT_SOURCES: [&str; 4] = ["tests", "target", "node_modules", "__pycache__"];
 
 /// The folder in which a stage is written.
-pub struct Project {
+pub struct StageProject {
     pub folder: PathBuf,
     pub name: Name,
     language: Language,
     manifest: Manifest,
 }
 
-impl Project {
+impl StageProject {
     pub fn create(folder: &Path, name: &Name, language: Language) -> Result<Self> {
         if folder.is_file() || !files::names_in(folder)?.is_empty() {
             return Err(Error::input(format!(

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::script::Script;
-use super::{Case, Project};
+use super::{Case, StageProject};
 use crate::base::{Error, IoContext, Result, files};
 use crate::conductor::{Plan, RunReport, StepReport, Watcher, Writes};
 use crate::config::{Config, ConfigSource, Overrides, Variables};
@@ -26,7 +26,7 @@ pub struct CaseResult {
 }
 
 impl Case {
-    pub fn run(&self, project: &Project, watcher: &Watcher) -> Result<CaseResult> {
+    pub fn run(&self, project: &StageProject, watcher: &Watcher) -> Result<CaseResult> {
         let scratch = tempfile::tempdir().or_cannot("write to", std::env::temp_dir())?;
         let repo = self.make_repo(&scratch.path().canonicalize().or_cannot("open", scratch.path())?)?;
         let script = Arc::new(Script::new(&self.settings));
@@ -54,7 +54,7 @@ impl Case {
 
     fn run_to_end(
         &self,
-        project: &Project,
+        project: &StageProject,
         repo: &Repo,
         script: &Script,
         watcher: &Watcher,

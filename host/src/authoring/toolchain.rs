@@ -6,7 +6,7 @@ use serde_json::Value;
 use wasm_encoder::{ComponentSection, CustomSection};
 
 use super::embedded::{self, GENERATED};
-use super::{MANIFEST, Project};
+use super::{MANIFEST, StageProject};
 use crate::base::text::shell_word;
 use crate::base::{Error, IoContext, Result};
 use crate::policy::{Manifest, Program};
@@ -46,7 +46,7 @@ impl Language {
     }
 }
 
-impl Project {
+impl StageProject {
     /// The name of a tool that is missing, and the command that installs it when run in the stage's folder.
     pub fn missing_tool(&self) -> Option<(&'static str, &'static str)> {
         let has_target = || {

@@ -36,7 +36,7 @@ impl Ending {
     }
 
     /// For an error that came before the command could report anything. It still ends with the command's own last
-    /// line. `is_unattended` is for `flow`.
+    /// line. Only `flow` goes by `is_unattended`.
     pub fn refused(command: &str, is_unattended: bool, error: Error) -> Self {
         let last_line = match command {
             "check" | "run" => return Self::with_sarif(&RunReport::stopped(error)),
@@ -60,9 +60,11 @@ impl Ending {
     /// Shows an answer first, under the name of the step that gave it.
     pub fn of_flow(last_line: LastLine, report: &Report, console: &Console) -> Self {
         if let Some((step, answer)) = route_run(report).and_then(RunReport::answer) {
-            answer.lines().for_each(|line| console.quoted(step, line));
+            console.quoted_lines(step, answer.lines());
         }
-        report.runs.iter().for_each(|run| note_kept(run, console));
+        for run in &report.runs {
+            note_kept(run, console);
+        }
         last_line.ending(report)
     }
 
@@ -116,7 +118,7 @@ impl Ending {
             console.error(error);
         }
         match (console.format, &self.sarif) {
-            (Format::Text, _) => self.last_lines.iter().for_each(|line| console.line(line)),
+            (Format::Text, _) => console.lines(&self.last_lines),
             (Format::Sarif, Some(sarif)) => console.document(sarif),
             _ => console.document(&self.into_json()),
         }

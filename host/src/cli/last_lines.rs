@@ -1,5 +1,5 @@
 //! The lines that a command ends with, which its callers route on, and the same as JSON. This is the one place
-//! that turns a stop into words and an exit code.
+//! that turns a stop into words and a kind of exit.
 
 use serde_json::{Value, json};
 
@@ -59,11 +59,11 @@ impl LastLine {
             }))
     }
 
-    /// Whose move it is, which decides the exit code. `None` is success.
+    /// The kind of error that sets the exit code. `None` is success.
     fn exit_kind(self, Report { stop, runs, .. }: &Report) -> Option<ErrorKind> {
         let of_error = stop.error.as_ref().map(|error| error.kind);
         match (stop.kind, self) {
-            (StopKind::RouteEnded, _) => runs.last().and_then(RunReport::trouble),
+            (StopKind::RouteEnded, _) => runs.last().and_then(RunReport::exit_kind),
             (StopKind::Blocked, _) => Some(ErrorKind::Failed),
             (StopKind::WaitingAgent, _) => Some(ErrorKind::NeedsAgent),
             (StopKind::NeedsPerson | StopKind::Refused, Self::Gate) | (StopKind::Refused, Self::Attended) => {
@@ -196,7 +196,7 @@ pub fn check_ending(report: &RunReport) -> Ending {
     let verdict_line = format!("CHECK_VERDICT={verdict} stages={stages} findings={findings} reason={reason}");
     let last_lines = parked_line(report, false).into_iter().chain([verdict_line]).collect();
     let (error, next): (Option<Error>, _) = report.error_and_next();
-    Ending { last_lines, exit_kind: report.trouble(), error, next, ..Ending::default() }.with(json!({
+    Ending { last_lines, exit_kind: report.exit_kind(), error, next, ..Ending::default() }.with(json!({
         "verdict": report.verdict_name(), "reason": report.reason, "run": report.run, "waiting": waiting(report),
         "steps": [], "stages": stages, "findings": findings,
     }))

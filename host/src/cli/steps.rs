@@ -71,10 +71,10 @@ fn ui(console: &Console) -> Ui {
 /// Prints a finished step: its output, findings and changes, and then its status line.
 pub fn show(console: &Console, report: &StepReport, was_streamed: bool) {
     let StepReport { step, stage_output, .. } = report;
-    if report.digest.is_none() && report.status == Status::Skipped && report.kept.is_empty() {
+    if !report.is_stage() && report.status == Status::Skipped && report.kept.is_empty() {
         return;
     }
-    if (!was_streamed || report.digest.is_none()) && !report.status.is_ok() {
+    if (!was_streamed || !report.is_stage()) && !report.status.is_ok() {
         let skipped = stage_output.output.len().saturating_sub(TAIL_LINES);
         if skipped > 0 {
             console.labelled(

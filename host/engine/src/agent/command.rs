@@ -1,6 +1,6 @@
 //! The project's own program: the request as JSON on stdin, and the answer on stdout.
 
-use super::{Invocation, MAX_ANSWER_BYTES, RawAnswer, Turn, Usage};
+use super::{ClientCommand, MAX_ANSWER_BYTES, RawAnswer, Turn, Usage};
 use crate::base::{Error, Result};
 use crate::process::Tail;
 
@@ -11,8 +11,8 @@ pub fn ask(turn: &Turn<'_>, _: &mut Usage) -> Result<RawAnswer> {
     })?;
     let stdin = serde_json::json!(turn.request).to_string() + "\n";
     let mut stdout = Tail::new(MAX_ANSWER_BYTES + 1);
-    let invocation = Invocation { own_words: argv.len(), argv, stdin, ..Invocation::default() };
-    let finished = turn.launcher.start(invocation, &mut |bytes| stdout.push(bytes))?;
+    let client_command = ClientCommand { own_words: argv.len(), argv, stdin, ..ClientCommand::default() };
+    let finished = turn.launcher.start(client_command, &mut |bytes| stdout.push(bytes))?;
     let stdout = turn.launcher.redact(stdout.text());
     Ok(finished.failure(&stdout).map_or(Ok(stdout), Err))
 }

@@ -22,7 +22,7 @@ const ATTEMPTS: usize = 3;
 
 /// A program to start in the tree that the agent may see.
 #[derive(Debug, Default)]
-pub struct Invocation {
+pub struct ClientCommand {
     pub argv: Vec<String>,
     /// How many words at the start of `argv` come from the project's config, and so may name files in the checkout.
     pub own_words: usize,
@@ -52,7 +52,7 @@ pub struct Usage {
 /// What a back end needs from the run.
 pub trait Launcher {
     /// Starts the program, confined, and waits for it to end.
-    fn start(&self, invocation: Invocation, stdout: &mut dyn FnMut(&[u8])) -> Result<Finished>;
+    fn start(&self, client_command: ClientCommand, stdout: &mut dyn FnMut(&[u8])) -> Result<Finished>;
 
     fn is_confined(&self) -> bool;
 

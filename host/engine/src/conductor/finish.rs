@@ -35,7 +35,7 @@ pub(super) fn finish(
         return report;
     }
 
-    if matches!(report.trouble(), Some(ErrorKind::NeedsAgent | ErrorKind::NeedsPerson)) {
+    if matches!(report.exit_kind(), Some(ErrorKind::NeedsAgent | ErrorKind::NeedsPerson)) {
         report.wait = log.waiting();
     }
     let spent = match (&report.wait, &effects.agents().spending) {

@@ -69,6 +69,11 @@ pub struct Changed {
 }
 
 impl StepReport {
+    /// Whether a stage took this step, and not the host.
+    pub fn is_stage(&self) -> bool {
+        self.digest.is_some()
+    }
+
     pub(super) fn of_host(step: Name, status: Status, reason: impl Into<String>) -> Self {
         Self {
             stage: step.clone(),
@@ -107,7 +112,7 @@ impl StepReport {
         let (name, reason) = (&self.step, &self.reason);
         let reason = match self.status {
             Status::Fail if reason.is_empty() => format!("{name} failed"),
-            Status::Fail | Status::NeedsHuman if self.digest.is_some() => format!("{name}: {reason}"),
+            Status::Fail | Status::NeedsHuman if self.is_stage() => format!("{name}: {reason}"),
             _ => reason.clone(),
         };
         Outcome { results, ..Outcome::new(self.status, reason) }

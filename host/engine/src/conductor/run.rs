@@ -191,9 +191,9 @@ impl Run {
         };
         last.tree = Some(id.clone());
         last.head.clone_from(head);
-        // A spec's commit needs no pin, since the spec's branch holds it.
+        // A spec's commit is safe from `git gc`, since the spec's branch holds it.
         let unheld = if self.effects().builds_a_spec() { None } else { head.as_ref() };
-        self.effects().log().pin(id, unheld)?;
+        self.effects().log().keep_from_gc(id, unheld)?;
         self.effects().save_position(id, head.as_ref(), true)
     }
 

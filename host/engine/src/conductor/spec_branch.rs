@@ -64,7 +64,7 @@ fn snapshot_worktree(effects: &Effects, branch: &str) -> Result<(ObjectId, Objec
         worktree.track_submodules(&pointers)?;
         let found = worktree.observe()?;
         require_committable(&worktree, &found, &pointers)?;
-        effects.log().pin(&found.snapshot.id, None)?;
+        effects.log().keep_from_gc(&found.snapshot.id, None)?;
         effects.save_position(&found.snapshot.id, Some(&head), true)?;
         worktree.expect(&found.snapshot.id)?;
         Ok((found.snapshot.id, head))
@@ -77,7 +77,7 @@ fn record_milestone(run: &Run, milestone: Milestone) -> Result<()> {
         Milestone::PlanApproved => Role::PlanReviewer,
         Milestone::QaPassed => Role::Qa,
     });
-    let last = run.reports().iter().rfind(|report| report.stage == stage && report.digest.is_some());
+    let last = run.reports().iter().rfind(|report| report.stage == stage && report.is_stage());
     if last.is_none_or(|report| report.status != Status::Pass) {
         return Ok(());
     }

@@ -70,7 +70,7 @@ impl StepKey<'_> {
     pub fn matches(self, recorded: Digest, reports: &[StepReport]) -> bool {
         match (self, reports) {
             // Older journals of format 1 have the digest of a message for these steps, so the report's name decides.
-            (Self::Named(_, step), [report]) => report.step == *step && report.digest.is_none(),
+            (Self::Named(_, step), [report]) => report.step == *step && !report.is_stage(),
             _ => recorded == self.digest(),
         }
     }

@@ -103,13 +103,12 @@ impl RunReport {
     /// to mean more. A change or a few paths may well hold nothing for the stages, but for the whole tree it is an error.
     pub fn flag_empty_pass(&mut self, is_whole_tree: bool) {
         // A stage that ran and found nothing to do has looked.
-        let has_looked = |step: &StepReport| {
-            step.status != Status::Skipped || (step.digest.is_some() && !step.had_no_files)
-        };
+        let has_looked =
+            |step: &StepReport| step.status != Status::Skipped || (step.is_stage() && !step.had_no_files);
         if !self.status.is_ok() || self.steps.iter().any(has_looked) {
             return;
         }
-        let (why, hint) = match self.steps.iter().any(|step| step.digest.is_some()) {
+        let (why, hint) = match self.steps.iter().any(|step| step.is_stage()) {
             true => (
                 "no stage was given a file",
                 "look at the stages' `read` and `exclude`, and at what git ignores",
@@ -136,7 +135,7 @@ impl RunReport {
     }
 
     /// The kind of error that the run's ending counts as, which decides the exit code. `None` if the run passed.
-    pub fn trouble(&self) -> Option<ErrorKind> {
+    pub fn exit_kind(&self) -> Option<ErrorKind> {
         match (&self.error, self.status) {
             (Some(error), _) => Some(error.kind),
             (None, Status::Skipped | Status::Pass) => None,
@@ -186,7 +185,7 @@ impl RunReport {
         if !self.status.is_ok() {
             return None;
         }
-        let stages = self.current().filter(|step| step.digest.is_some());
+        let stages = self.current().filter(|step| step.is_stage());
         stages.filter_map(|step| Some((&step.step, step.results.0.get("answer")?.as_str()?))).last()
     }
 

@@ -116,7 +116,7 @@ impl Workspace {
         }
         let (id, head) = self.effects.log().once_as_step("snapshot", "checkout", || {
             let (id, head) = (self.tree.id()?, self.tree.head()?);
-            self.effects.log().pin(id, head)?;
+            self.effects.log().keep_from_gc(id, head)?;
             self.effects.save_position(id, head, true)?;
             Ok((id.clone(), head.cloned()))
         })?;

@@ -97,7 +97,7 @@ impl Classifier<'_> {
         let mut targets = Vec::new();
         let mut links: Vec<_> = files.iter().filter(|entry| entry.stat.is_link()).collect();
         let is_followed = |link: &RepoPath, targets: &[RepoPath]| {
-            // With a name after it, a link that stands for a folder such as `.claude` counts too.
+            // The dummy name `-` makes a link to a folder such as `.claude` match too.
             instructs_agents(link.as_str())
                 || instructs_agents(link.join("-").as_str())
                 || targets.iter().any(|target| link.is_within(target))
@@ -133,7 +133,7 @@ impl Classifier<'_> {
         Ok(ChangeSet(changes))
     }
 
-    /// Stands for all that makes up the change and that a snapshot of `head` doesn't show: the files that the
+    /// A digest of the parts of the change that a snapshot of `head` leaves out: the files that the
     /// branch started from, and its changes to `.flow/` and to submodule pointers.
     pub fn basis(self, base: Option<&ObjectId>, head: &ObjectId) -> Result<Digest> {
         let start = self.files(fork_point(self.repo, base, head)?.as_ref())?;
@@ -187,7 +187,7 @@ impl Classifier<'_> {
         if belongs_to(path, &spec.id) {
             return Ok(!path.as_str().starts_with(".flow/evidence/") || path.name() == "receipts.json");
         }
-        // A local merge takes along the store's fixed files, if nobody has committed them.
+        // A local merge also commits the boilerplate that `spec new` wrote in `.flow/`. Unedited, that is no change.
         let Some(blob) = new.as_ref().and_then(|new| new.blob.as_ref()) else { return Ok(false) };
         match Store::shared_files().into_iter().find(|(shared, _)| shared == path) {
             Some((_, text)) if old.is_none() => Ok(Objects::new(self.repo).read(blob)? == text.as_bytes()),
@@ -243,7 +243,8 @@ impl ChangeSet {
         groups.iter().map(|(why, group)| group.join(", ") + why).collect::<Vec<_>>().join("; and ")
     }
 
-    /// What [`Self::for_a_person`] gives, as a digest and its paths, unless there are none or the digest is `allowed`.
+    /// The changes that still need a person's yes, with their digest. `None` if there are none, or if the person has
+    /// `allowed` that digest.
     pub fn unapproved(
         &self,
         unseen: &[RepoPath],

@@ -46,7 +46,7 @@ pub(super) fn take_edits(
     match allowed {
         Ok(accepted) if accepted.id == *before.id()? => {}
         Ok(accepted) if ended_well => {
-            effects.log().pin(&accepted.id, None)?;
+            effects.log().keep_from_gc(&accepted.id, None)?;
             effects.save_position(&accepted.id, before.head()?, false)?;
             edits.tree = Some(accepted.id);
         }

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use super::Ui;
 use super::asking::AgentCall;
 use super::children::{self, ChildCommand, redact};
-use crate::agent::{Finished, Invocation, Launcher};
+use crate::agent::{ClientCommand, Finished, Launcher};
 use crate::base::{Result, files};
 use crate::config::{Agent, ChildPermissions};
 use crate::confine::Enforced;
@@ -35,8 +35,8 @@ impl<'a> AgentLauncher<'a> {
 }
 
 impl Launcher for AgentLauncher<'_> {
-    fn start(&self, invocation: Invocation, stdout: &mut dyn FnMut(&[u8])) -> Result<Finished> {
-        let Invocation { mut argv, own_words, stdin, env, login, attachment } = invocation;
+    fn start(&self, client_command: ClientCommand, stdout: &mut dyn FnMut(&[u8])) -> Result<Finished> {
+        let ClientCommand { mut argv, own_words, stdin, env, login, attachment } = client_command;
         let mut permissions = self.settings.permissions();
         permissions.env.splice(0..0, env);
         // A word that names a file is taken from the checkout, never from the branch, which the agent could edit.

@@ -23,11 +23,11 @@ pub struct ReplayLog {
     journal: Mutex<Journal>,
     /// The key of the last step or effect that was begun.
     cursor: Mutex<Key>,
-    pinned: Mutex<HashSet<ObjectId>>,
+    kept_from_gc: Mutex<HashSet<ObjectId>>,
 }
 
 /// The folder of the refs that keep `git gc` from the objects which the journal of `run` names.
-pub(super) fn pins(run: &RunId) -> String {
+pub(super) fn gc_roots(run: &RunId) -> String {
     format!("refs/stagekeep/runs/{run}")
 }
 
@@ -52,7 +52,7 @@ impl ReplayLog {
             header: journal.header.clone(),
             journal: Mutex::new(journal),
             cursor: Mutex::default(),
-            pinned: Mutex::default(),
+            kept_from_gc: Mutex::default(),
         }
     }
 
@@ -86,8 +86,8 @@ impl ReplayLog {
         lock(&self.journal).has_done(Key(step + 1, 0))
     }
 
-    /// Calls `take`, which takes the steps that the host puts before the route's next one. They are numbered apart,
-    /// so that a replay finds the route's own steps whether or not it needs the host's.
+    /// Runs the steps that the host inserts before the route's next one, under a separate range of keys. That way
+    /// a replay finds the route's own steps whether or not it needs the host's.
     pub fn host_steps<T>(&self, take: impl FnOnce() -> T) -> T {
         let cursor = *lock(&self.cursor);
         *lock(&self.cursor) = Key(FIRST_HOST_STEP + cursor.0 * HOST_STEPS_EACH, 0);
@@ -226,10 +226,10 @@ impl ReplayLog {
     }
 
     /// Keeps `git gc` from a snapshot, and a commit, that the journal is about to name.
-    pub fn pin(&self, tree: &ObjectId, head: Option<&ObjectId>) -> Result<()> {
+    pub fn keep_from_gc(&self, tree: &ObjectId, head: Option<&ObjectId>) -> Result<()> {
         for id in std::iter::once(tree).chain(head) {
-            if self.is_durable() && lock(&self.pinned).insert(id.clone()) {
-                commit::set_ref(&self.repo, &format!("{}/{id}", pins(self.run())), id)?;
+            if self.is_durable() && lock(&self.kept_from_gc).insert(id.clone()) {
+                commit::set_ref(&self.repo, &format!("{}/{id}", gc_roots(self.run())), id)?;
             }
         }
         Ok(())

@@ -90,7 +90,7 @@ impl Session {
         let was_begun = log.has_next_effect();
         let (id, head, time_ns): (ObjectId, Option<ObjectId>, i64) =
             log.once("snapshot", setup.step.as_str(), &setup.stage.program.digest, |_| {
-                log.pin(tree.id()?, tree.head()?)?;
+                log.keep_from_gc(tree.id()?, tree.head()?)?;
                 effects.save_position(tree.id()?, tree.head()?, true)?;
                 Ok((tree.id()?.clone(), tree.head()?.cloned(), now_ns()))
             })?;

@@ -145,7 +145,7 @@ pub fn clear_away(snapshots: &Arc<Snapshots>, run: &RunId, head: Option<&ObjectI
         }
         worktree.remove()?;
     }
-    commit::delete_refs_under(&snapshots.repo, &replay::pins(run))?;
+    commit::delete_refs_under(&snapshots.repo, &replay::gc_roots(run))?;
     Ok(kept)
 }
 

@@ -1,7 +1,7 @@
 //! Backlog mode: a ready spec is triaged before it is built, and one that is too thin waits behind its questions.
 
 use super::invocation::Invocation;
-use super::launch::{Purpose, SideRun};
+use super::launch::{SideRun, SideRunKind};
 use super::stop::{History, Stop, StopKind};
 use crate::base::Result;
 use crate::base::text::clip;
@@ -20,10 +20,10 @@ pub fn triage(invocation: &Invocation, history: &mut History, id: &SpecId) -> Re
     }
     invocation.require_agent(Role::Triager, id)?;
     history.taken.push(TRIAGE.into());
-    let run = match SideRun::unfinished(&project.repo, Purpose::Triage, id)? {
+    let run = match SideRun::unfinished(&project.repo, SideRunKind::Triage, id)? {
         Some((run, _)) => runner.resume(&run, None)?.1,
         None => {
-            runner.start_side_run(ROUTE, Purpose::Triage, Some(id.clone()), None, Variables::default())?
+            runner.start_side_run(ROUTE, SideRunKind::Triage, Some(id.clone()), None, Variables::default())?
         }
     };
     let run = history.runs.push_mut(run);
@@ -48,7 +48,7 @@ pub fn open_questions(invocation: &Invocation, spec: &Spec) -> Result<Option<Sto
     let parks_specs = options.backlog || options.goal.is_some();
     if !parks_specs
         || !spec.is_open()
-        || SideRun::unfinished(&project.repo, Purpose::Triage, &spec.id)?.is_some()
+        || SideRun::unfinished(&project.repo, SideRunKind::Triage, &spec.id)?.is_some()
     {
         return Ok(None);
     }

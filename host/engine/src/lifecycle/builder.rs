@@ -204,9 +204,9 @@ impl<'a> Builder<'a> {
         if let Some(stop) = Stop::of_unfinished(run) {
             return Ok(Break(stop));
         }
-        record::in_build(project, &self.spec, hop, run)?;
+        record::update_build(project, &self.spec, hop, run)?;
         if self.invocation.mode().is_gated() {
-            record::in_ledger(project, &self.spec, hop, run)?;
+            record::update_ledger(project, &self.spec, hop, run)?;
         }
         self.landings += usize::from(hop == Hop::Land);
         self.last_hop = Some(hop_run);

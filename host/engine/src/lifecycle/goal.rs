@@ -8,7 +8,7 @@ use super::backlog;
 use super::builder::Builder;
 use super::commands::DRY_RUN;
 use super::invocation::{Invocation, Project};
-use super::launch::{Purpose, SideRun};
+use super::launch::{SideRun, SideRunKind};
 use super::select::Selector;
 use super::stop::{History, Stop, StopKind};
 use crate::base::{Error, Result};
@@ -114,13 +114,19 @@ fn measure(
     let base = project.forge.fetch(&branch)?;
     let base =
         base.ok_or_else(|| Error::needs_person(format!("there is no branch `{branch}` to measure")))?;
-    let (measured_at, run) = match SideRun::unfinished(&project.repo, Purpose::Goal, &goal.id)? {
+    let (measured_at, run) = match SideRun::unfinished(&project.repo, SideRunKind::Goal, &goal.id)? {
         Some((run, earlier)) => (earlier.at, runner.resume(&run, None)?.1),
         None => {
             let (subject, at) = (Some(goal.id.clone()), Some(base.clone()));
             (
                 at.clone(),
-                runner.start_side_run(ROUTE, Purpose::Goal, subject, at, variables(invocation, &record)?)?,
+                runner.start_side_run(
+                    ROUTE,
+                    SideRunKind::Goal,
+                    subject,
+                    at,
+                    variables(invocation, &record)?,
+                )?,
             )
         }
     };

@@ -11,7 +11,7 @@ struct Common<'a, Own> {
     spec: &'a SpecId,
     base: &'a str,
     last_failure: &'a str,
-    task: Task,
+    task: Assignment,
     /// The base may have moved on, and is to be merged in.
     behind: bool,
     #[serde(flatten)]
@@ -20,7 +20,7 @@ struct Common<'a, Own> {
 
 /// A task of the spec or, with no id, whatever else the implementer is asked to do.
 #[derive(Clone, Serialize)]
-pub struct Task {
+pub struct Assignment {
     pub id: Option<TaskId>,
     pub title: String,
 }
@@ -28,7 +28,7 @@ pub struct Task {
 /// For the hops from `plan` to `make-pr`.
 #[derive(Serialize)]
 pub struct Building {
-    pub tasks: Vec<Task>,
+    pub tasks: Vec<Assignment>,
     pub needs_baseline: bool,
     pub fixes_checks: bool,
     /// No stage has changed the branch yet.
@@ -64,13 +64,13 @@ pub struct Publishing {
     pub landing: Landing,
 }
 
-impl Task {
+impl Assignment {
     pub fn without_id(title: String) -> Self {
         Self { id: None, title }
     }
 }
 
-pub fn variables(build: &BuildState, task: Task, behind: bool, own: impl Serialize) -> Variables {
+pub fn variables(build: &BuildState, task: Assignment, behind: bool, own: impl Serialize) -> Variables {
     let BuildState { spec, base, last_failure, .. } = build;
     let all = serde_json::json!(Common { spec, base, last_failure, task, behind, own });
     Variables(all.as_object().cloned().unwrap_or_default())

@@ -82,7 +82,8 @@ pub struct HopRun {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct SideRun {
     pub(super) route: String,
-    pub(super) purpose: Purpose,
+    #[serde(rename = "purpose")]
+    pub(super) kind: SideRunKind,
     #[serde(rename = "orders")]
     pub(super) options: FlowOptions,
     pub(super) subject: Option<SpecId>,
@@ -93,7 +94,7 @@ pub struct SideRun {
 /// What a side run is for, and so what follows it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Purpose {
+pub enum SideRunKind {
     /// Choosing a row of the route table.
     Routing,
     /// The same under `--explain`, where it may have no effect at all.
@@ -187,14 +188,14 @@ impl HopRun {
 }
 
 impl SideRun {
-    /// The side run for `purpose` about `subject` that has not ended.
+    /// The side run of this kind about `subject` that has not ended.
     pub(super) fn unfinished(
         repo: &Repo,
-        purpose: Purpose,
+        kind: SideRunKind,
         subject: &SpecId,
     ) -> Result<Option<(RunId, Self)>> {
         let wanted = |run: Summary| match Launch::of(&run.header?).ok()?.job {
-            Job::SideRun(found) if found.purpose == purpose && found.subject.as_ref() == Some(subject) => {
+            Job::SideRun(found) if found.kind == kind && found.subject.as_ref() == Some(subject) => {
                 Some((run.id, *found))
             }
             _ => None,
@@ -210,10 +211,10 @@ impl SideRun {
     }
 
     fn target(&self) -> Target {
-        match self.purpose {
+        match self.kind {
             // Choosing a route is no reason to change the checkout.
-            Purpose::Routing => Target::Checkout { writes: Writes::Preview, is_dry: false },
-            Purpose::Explaining => Target::Checkout { writes: Writes::Preview, is_dry: true },
+            SideRunKind::Routing => Target::Checkout { writes: Writes::Preview, is_dry: false },
+            SideRunKind::Explaining => Target::Checkout { writes: Writes::Preview, is_dry: true },
             _ => Target::Snapshot { at: self.at.clone(), fix: self.options.fix },
         }
     }

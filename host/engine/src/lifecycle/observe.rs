@@ -3,7 +3,7 @@
 //! An unfinished run is resumed whatever else is true, so then only the records are read. That lets a driver answer
 //! its steps while the forge is down.
 
-use super::decide::{Build, Evidence, Facts, ForgeFacts, Tasks};
+use super::decide::{Build, EvidenceFacts, Facts, ForgeFacts, Tasks};
 use super::gates;
 use super::invocation::{Invocation, Project};
 use super::launch::unfinished_hop;
@@ -92,7 +92,7 @@ fn with_evidence(project: &Project, spec: &Spec, named: Option<&PullRequest>, fa
     };
     let is_merged = pull.as_ref().is_some_and(|pull| pull.merge_commit.is_some());
     let mut forge = of_pull(project, spec, pull)?;
-    let mut evidence = Evidence::default();
+    let mut evidence = EvidenceFacts::default();
     if let (Some(build), Some(head), false) = (build, &forge.finished_tip, is_merged) {
         let changes = changes(project, spec, &forge)?;
         let published = if forge.is_published { changes.as_ref() } else { None };
@@ -149,15 +149,15 @@ fn of_worktree(
     head: &ObjectId,
     ledger: &Ledger,
     published: Option<&ChangeSet>,
-) -> Result<Evidence> {
+) -> Result<EvidenceFacts> {
     let Project { repo, config, .. } = project;
     let snapshots = Snapshots::new(repo);
     let snapshot = build.open_worktree(&snapshots).observe()?.snapshot;
     let subject = Subject { tree: snapshot.id.clone(), spec: Some(project.store().hash(spec)?) };
-    let mut evidence = Evidence {
+    let mut evidence = EvidenceFacts {
         has_qa: config.sets_stage(&config.stage_for(Role::Qa)),
         has_passed_qa: Receipt::find(repo, &subject, &Statement::Holds(QA_CLAIM.into())).is_some(),
-        ..Evidence::default()
+        ..EvidenceFacts::default()
     };
     let basis = project.basis(spec, build, head)?;
     let receipts = verified_receipts(repo, config, &subject, basis, ledger)?;
@@ -183,7 +183,8 @@ fn with_gates(invocation: &Invocation, spec: &Spec, up_to: Gate, mut facts: Fact
         found.missing_plan = Some(project.file_of(spec)?.display().to_string());
     }
     let approve = Gate::Approve.as_str();
-    found.is_approved = ledger.approval(approve, gates::about(project, approve, spec, ledger)?).is_some();
+    found.is_approved =
+        ledger.approval(approve, gates::subject_digest(project, approve, spec, ledger)?).is_some();
     found.has_planning_agent = invocation.has_agent(Role::Planner);
     found.has_working_agent = invocation.has_agent(Role::Implementer);
     if up_to >= Gate::Release {

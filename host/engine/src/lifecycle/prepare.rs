@@ -4,7 +4,7 @@ use super::branch::{self, worktree};
 use super::decide::{Facts, Progress};
 use super::gates;
 use super::hop::Hop;
-use super::hop_variables::{Building, Landing, Publishing, Releasing, Task, variables};
+use super::hop_variables::{Assignment, Building, Landing, Publishing, Releasing, variables};
 use super::invocation::{Invocation, Project};
 use super::launch::HopRun;
 use crate::base::{Error, Result};
@@ -46,7 +46,7 @@ pub fn prepare(invocation: &Invocation, hop: Hop, facts: &Facts, claim: Option<&
     let whole_branch = || -> Result<ObjectId> {
         Ok(fork_point_of(&project.repo, &*project.forge, &build)?.unwrap_or(build.checkpoint.clone()))
     };
-    let rework = Task::without_id(format!("Rework {id}"));
+    let rework = Assignment::without_id(format!("Rework {id}"));
     let mut route = None;
     let (variables, checkpoint) = match (hop, facts.pull()) {
         (Hop::Land, Some(pull)) if branch::follow_pull(project, &build, pull)? => {
@@ -107,10 +107,10 @@ fn land_without_spec(invocation: &Invocation, facts: &Facts, pull: &PullRequest)
 fn for_building(spec: &Spec, build: &BuildState, does_one_task: bool) -> Variables {
     let runnable = spec.runnable_tasks().into_iter();
     let tasks: Vec<_> =
-        runnable.map(|task| Task { id: Some(task.id.clone()), title: task.title.clone() }).collect();
+        runnable.map(|task| Assignment { id: Some(task.id.clone()), title: task.title.clone() }).collect();
     let task = match tasks.first() {
         Some(first) if does_one_task => first.clone(),
-        _ => Task::without_id(format!("Mend {}", spec.id)),
+        _ => Assignment::without_id(format!("Mend {}", spec.id)),
     };
     let fixes_checks = spec.fields.fixes_checks;
     let needs_baseline = !build.has_baseline && !fixes_checks;
@@ -133,7 +133,7 @@ fn for_landing(invocation: &Invocation, build: &BuildState, pull: &PullRequest) 
         fixes: build.fixes,
         handed: Vec::new(),
     };
-    let task = Task::without_id(format!("Address the feedback on PR {}", pull.number));
+    let task = Assignment::without_id(format!("Address the feedback on PR {}", pull.number));
     variables(build, task, pull.mergeable == Mergeable::Behind, landing)
 }
 

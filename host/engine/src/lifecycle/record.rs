@@ -17,7 +17,7 @@ pub const MAX_STRIKES: u8 = 2;
 
 /// The step in which a stage asked the person something.
 pub fn asking_step(run: &RunReport) -> Option<&StepReport> {
-    run.steps.iter().find(|step| step.status == Status::NeedsHuman && step.digest.is_some())
+    run.steps.iter().find(|step| step.status == Status::NeedsHuman && step.is_stage())
 }
 
 pub fn has_implementer_edited(project: &Project, run: &RunReport) -> bool {
@@ -25,7 +25,7 @@ pub fn has_implementer_edited(project: &Project, run: &RunReport) -> bool {
     run.steps.iter().any(|step| step.stage == implementer && step.is_applied)
 }
 
-pub fn in_build(project: &Project, id: &SpecId, hop: Hop, run: &RunReport) -> Result<()> {
+pub fn update_build(project: &Project, id: &SpecId, hop: Hop, run: &RunReport) -> Result<()> {
     let question = match (asking_step(run), project.store().spec(id)) {
         (Some(step), Ok(Some(spec))) => {
             Some(Blocker { text: step.reason.clone(), spec_hash: project.store().hash(&spec)? })
@@ -37,7 +37,7 @@ pub fn in_build(project: &Project, id: &SpecId, hop: Hop, run: &RunReport) -> Re
         if hop == Hop::Land && has_implementer_edited(project, run) {
             build.fixes += 1;
         }
-        // A failure or a rejection stands until an agent has passed, or has failed in a new way.
+        // Keep the last failure or rejection until an agent's hop passes or replaces it.
         if hop.edits_by() == Editor::Agent {
             match run.status {
                 Status::Pass | Status::Skipped => build.last_failure.clear(),
@@ -48,7 +48,7 @@ pub fn in_build(project: &Project, id: &SpecId, hop: Hop, run: &RunReport) -> Re
     })
 }
 
-pub fn in_ledger(project: &Project, id: &SpecId, hop: Hop, run: &RunReport) -> Result<()> {
+pub fn update_ledger(project: &Project, id: &SpecId, hop: Hop, run: &RunReport) -> Result<()> {
     let config = &project.config;
     let result = |role: Role, key: &str| {
         let stage = config.stage_for(role);
@@ -58,7 +58,7 @@ pub fn in_ledger(project: &Project, id: &SpecId, hop: Hop, run: &RunReport) -> R
     let has_published = hop == Hop::Publish && run.status.is_ok();
     let pull = if has_published { project.pull_of_build(id)? } else { None };
     Ledger::update(&project.repo, id, |ledger| {
-        for step in run.steps.iter().filter(|step| step.digest.is_none()) {
+        for step in run.steps.iter().filter(|step| !step.is_stage()) {
             if let Some(tree) = &step.tree
                 && config.checks().any(|check| *check == step.step)
             {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::launch::{HopRun, Job, Launch, Purpose, SideRun};
+use super::launch::{HopRun, Job, Launch, SideRun, SideRunKind};
 use super::options::{FlowOptions, Mode};
 use crate::base::Result;
 use crate::conductor::{Plan, RunReport, Watcher, saved_setting};
@@ -79,13 +79,13 @@ impl Runner {
     pub fn start_side_run(
         &self,
         route: &str,
-        purpose: Purpose,
+        kind: SideRunKind,
         subject: Option<SpecId>,
         at: Option<ObjectId>,
         variables: Variables,
     ) -> Result<RunReport> {
         let options = self.options.clone();
-        let side_run = SideRun { route: route.into(), purpose, options, subject: subject.clone(), at };
+        let side_run = SideRun { route: route.into(), kind, options, subject: subject.clone(), at };
         self.start(Job::SideRun(side_run.into()), variables, subject, None)
     }
 

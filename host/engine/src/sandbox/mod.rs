@@ -6,8 +6,8 @@ use std::path::Path;
 
 pub use outcome::Outcome;
 pub use stagekeep_sandbox::{
-    AgentPrompt, Capabilities, Decision, Fault, Finding, Input, InstanceResult, Invocation, Listener, Live,
-    LoadedStage, NO_FILES, RecordedClock, Refused, Sandbox, Severity, StageOutput, Status, THREAD_STACK,
+    AgentPrompt, Capabilities, Decision, Fault, Finding, Input, InstanceResult, Listener, Live, LoadedStage,
+    NO_FILES, RecordedClock, Refused, Sandbox, Severity, StageOutput, StageRun, Status, THREAD_STACK,
     Transcript, contract, pool, run_together, serve_as_compile_helper,
 };
 use stagekeep_sandbox::{CodeCache, Options};

@@ -14,8 +14,7 @@ impl Guest {
     /// Makes `call` if the stage holds all of `needs`, and hands its result to the guest. `function` is the call's name
     /// in the contract.
     ///
-    /// The grant is checked even for an instance with no capabilities, so a host never has to set capabilities up for a
-    /// stage that is only denied.
+    /// The grant is checked first, so a call that it denies needs no capabilities to be set up.
     pub(super) fn effect<T>(
         &mut self,
         function: &str,

@@ -108,7 +108,7 @@ fn unattended(args: Args, options: FlowOptions, repo: &Repo, context: &Context) 
         Ok(LastLine::Auto.ending(&report).with(json!({"specs": display.specs()})))
     } else if args.explain {
         let (report, lines) = lifecycle::explain(&invocation, named);
-        lines.iter().for_each(|line| console.line(line));
+        console.lines(&lines);
         Ok(LastLine::Auto.ending(&report).with(json!({"explanation": lines})))
     } else {
         Ok(Ending::of_flow(LastLine::Auto, &lifecycle::auto(&invocation, named), console))
@@ -156,7 +156,7 @@ fn attended(args: Args, options: FlowOptions, repo: &Repo, context: &Context) ->
     let Explanation { route, signal, others } = &explanation;
     console.line(format!("Route: {}", route.as_deref().unwrap_or("an agent would choose")));
     console.line(format!("Signal: {signal}"));
-    others.iter().for_each(|(name, why)| console.line(format!("not {name}: {why}")));
+    console.lines(others.iter().map(|(name, why)| format!("not {name}: {why}")));
     Ok(Ending::success(json!(explanation)))
 }
 

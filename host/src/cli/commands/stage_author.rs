@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use crate::authoring::{Case, Language, Project};
+use crate::authoring::{Case, Language, StageProject};
 use crate::base::text::{count, shell_word, suggest};
 use crate::base::{Error, Result, files, interrupt};
 use crate::cli::console::{GREEN, RED, YELLOW};
@@ -39,7 +39,7 @@ enum CaseOutcome {
 }
 
 pub fn new(NewArgs { name, lang }: NewArgs, context: &Context) -> Result<Ending> {
-    let project = Project::create(&context.folder.join(name.as_str()), &name, lang)?;
+    let project = StageProject::create(&context.folder.join(name.as_str()), &name, lang)?;
     let install = project.missing_tool().map(|(_, command)| format!("{command} && ")).unwrap_or_default();
     let next = format!("cd {name} && {install}stagekeep stage test");
     context.console.line(format!(
@@ -52,7 +52,7 @@ pub fn new(NewArgs { name, lang }: NewArgs, context: &Context) -> Result<Ending>
 
 pub fn build(context: &Context) -> Result<Ending> {
     interrupt::catch_signals()?;
-    let project = Project::around(&context.folder)?;
+    let project = StageProject::around(&context.folder)?;
     let program = project.build(&mut |line| context.console.tool_output(line))?;
     let path = project.output().to_string_lossy().into_owned();
     context.console.line(format!("built {path} ({})", bytesize::ByteSize(program.size)));
@@ -60,7 +60,7 @@ pub fn build(context: &Context) -> Result<Ending> {
 }
 
 /// Builds the stage if its sources have changed. Returns the path of its .wasm file.
-pub fn build_if_stale(project: &Project, context: &Context) -> Result<PathBuf> {
+pub fn build_if_stale(project: &StageProject, context: &Context) -> Result<PathBuf> {
     if project.is_stale() {
         project.build(&mut |line| context.console.tool_output(line))?;
     }
@@ -69,7 +69,7 @@ pub fn build_if_stale(project: &Project, context: &Context) -> Result<PathBuf> {
 
 pub fn test(args: TestArgs, context: &Context) -> Result<Ending> {
     interrupt::catch_signals()?;
-    let (project, console) = (Project::around(&context.folder)?, &context.console);
+    let (project, console) = (StageProject::around(&context.folder)?, &context.console);
     let all = project.cases()?;
     let unknown = args.cases.iter().find(|name| !all.contains(name));
     if unknown.is_some() || all.is_empty() {

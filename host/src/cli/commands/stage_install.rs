@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::flags::ConfigRef;
 use super::trust::consent;
-use crate::authoring::Project;
+use crate::authoring::StageProject;
 use crate::base::text::{shell_word, suggest};
 use crate::base::{Error, IoContext, Result, interrupt, user_dirs};
 use crate::cli::Context;
@@ -237,7 +237,7 @@ pub fn push(args: PushArgs, context: &Context) -> Result<Ending> {
     let file = match args.file {
         Some(file) => file,
         None => {
-            let project = Project::around(&context.folder)?;
+            let project = StageProject::around(&context.folder)?;
             super::stage_author::build_if_stale(&project, context)?.to_string_lossy().into()
         }
     };

@@ -70,7 +70,7 @@ impl Access {
     }
 
     pub fn readable(&self, files: &Listing) -> Listing {
-        if self.sides().all(|grant| grant.read.is_unbounded()) {
+        if self.grant_and_request().all(|grant| grant.read.is_unbounded()) {
             return files.clone();
         }
         files.filtered(|entry| self.allows(Right::Read, &entry.path))
@@ -92,7 +92,7 @@ impl Access {
     }
 
     pub fn has(&self, capability: Capability<'_>) -> bool {
-        self.sides().all(|grant| grant.has(capability))
+        self.grant_and_request().all(|grant| grant.has(capability))
     }
 
     /// As [`Self::has`], but a missing capability is an error that says how to allow it.
@@ -118,16 +118,16 @@ impl Access {
 
     /// Whether the stage holds `right` anywhere.
     pub fn holds(&self, right: Right) -> bool {
-        self.sides().all(|grant| !right.of(grant).is_empty())
+        self.grant_and_request().all(|grant| !right.of(grant).is_empty())
     }
 
     /// Whether the stage could hold `right` on something in `folder`.
     pub fn reaches_into(&self, right: Right, folder: &RepoPath) -> bool {
-        self.sides().all(|grant| right.of(grant).reaches_into(folder.as_str()))
+        self.grant_and_request().all(|grant| right.of(grant).reaches_into(folder.as_str()))
     }
 
     /// The grant, and the request if there is one.
-    fn sides(&self) -> impl Iterator<Item = &Grant> {
+    fn grant_and_request(&self) -> impl Iterator<Item = &Grant> {
         std::iter::once(&self.granted).chain(&self.requested)
     }
 }

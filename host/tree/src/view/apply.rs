@@ -46,7 +46,7 @@ pub fn apply(repo: &Repo, changes: &[Change]) -> Result<()> {
     // Removals go first, as a file may give way to a folder or to its own name in another case.
     let (removals, writes): (Vec<_>, Vec<_>) = changes.iter().partition(|change| change.after.is_none());
     let applied = removals.into_iter().chain(writes).try_for_each(|change| {
-        expect(&mut folder, &change.path, &change.before)?;
+        require_unchanged(&mut folder, &change.path, &change.before)?;
         put(&mut folder, &change.path, &change.after)
     });
     if applied.is_err() {
@@ -118,7 +118,7 @@ fn with_permissions(change: &Change, now: Option<Content>) -> Change {
     Change { path: change.path.clone(), before: now, after, is_unlisted: change.is_unlisted }
 }
 
-fn expect(folder: &mut Folder, path: &RepoPath, content: &Option<Content>) -> Result<()> {
+fn require_unchanged(folder: &mut Folder, path: &RepoPath, content: &Option<Content>) -> Result<()> {
     if current(folder, path)? == *content { Ok(()) } else { Err(edited_meanwhile(path)) }
 }
 

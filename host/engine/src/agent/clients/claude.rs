@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Client, TurnState, tool_call, words};
-use crate::agent::{Invocation, RawAnswer, Turn, Usage, text};
+use crate::agent::{ClientCommand, RawAnswer, Turn, Usage, text};
 use crate::base::now_s;
 use crate::confine::Login;
 
@@ -35,7 +35,7 @@ impl Client for Claude {
     const PROGRAM: &str = "claude";
     const PACKAGE: &str = "@anthropic-ai/claude-code";
 
-    fn invocation(turn: &Turn<'_>) -> Invocation {
+    fn client_command(turn: &Turn<'_>) -> ClientCommand {
         let tools = if turn.request.edits { EDITING } else { ASKING };
         let mut argv = words(tools.split(' ').chain(ALWAYS.split(' ')));
         argv.extend(
@@ -47,7 +47,7 @@ impl Client for Claude {
             .folder(".claude", "CLAUDE_CONFIG_DIR", "", &[".credentials.json"], &["settings.json"])
             .fresh(".claude.json");
         let stdin = turn.prompt(tool_schema(turn).is_some());
-        Invocation { argv, stdin, env: words(VARIABLES), login, ..Invocation::default() }
+        ClientCommand { argv, stdin, env: words(VARIABLES), login, ..ClientCommand::default() }
     }
 
     fn read_event(turn: &Turn<'_>, event: &Value, state: &mut TurnState) -> Option<String> {

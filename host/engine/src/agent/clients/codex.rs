@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Client, TurnState, words};
-use crate::agent::{Invocation, Turn, Usage, strict, text};
+use crate::agent::{ClientCommand, Turn, Usage, strict, text};
 use crate::confine::Login;
 
 const ALWAYS: &str = r#"exec --json --ephemeral --skip-git-repo-check -c approval_policy="never" --sandbox"#;
@@ -14,7 +14,7 @@ impl Client for Codex {
     const PROGRAM: &str = "codex";
     const PACKAGE: &str = "@openai/codex";
 
-    fn invocation(turn: &Turn<'_>) -> Invocation {
+    fn client_command(turn: &Turn<'_>) -> ClientCommand {
         let sandbox = match (turn.launcher.is_confined(), turn.request.edits) {
             // Codex's own sandbox can't start inside ours.
             (true, _) => "danger-full-access",
@@ -22,13 +22,13 @@ impl Client for Codex {
             (false, false) => "read-only",
         };
         let schema = turn.schema().and_then(strict::portable);
-        Invocation {
+        ClientCommand {
             argv: words(ALWAYS.split(' ').chain([sandbox])),
             stdin: turn.prompt(false),
             env: words(["CODEX_API_KEY", "OPENAI_API_KEY", "OPENAI_BASE_URL"]),
             login: Login::default().folder(".codex", "CODEX_HOME", "", &["auth.json"], &["config.toml"]),
             attachment: schema.map(|schema| ("--output-schema", schema.to_string())),
-            ..Invocation::default()
+            ..ClientCommand::default()
         }
     }
 

@@ -14,7 +14,7 @@ pub use opencode::OpenCode;
 pub use pi::Pi;
 use serde_json::Value;
 
-use super::{Invocation, MAX_ANSWER_BYTES, RawAnswer, Turn, Usage, text};
+use super::{ClientCommand, MAX_ANSWER_BYTES, RawAnswer, Turn, Usage, text};
 use crate::base::{Error, Result};
 use crate::confine::Login;
 use crate::process::Child;
@@ -32,7 +32,7 @@ pub(super) trait Client {
     const PACKAGE: &str;
 
     /// How to start the client. `argv` has only the arguments after the program's name.
-    fn invocation(turn: &Turn<'_>) -> Invocation;
+    fn client_command(turn: &Turn<'_>) -> ClientCommand;
 
     /// Updates `state` from one event, and gives a progress line that says what the agent is doing.
     fn read_event(turn: &Turn<'_>, event: &Value, state: &mut TurnState) -> Option<String>;
@@ -61,16 +61,16 @@ pub(super) fn ask<C: Client>(turn: &Turn<'_>, usage: &mut Usage) -> Result<RawAn
             C::PACKAGE
         )));
     }
-    let mut invocation = C::invocation(turn);
+    let mut client_command = C::client_command(turn);
     let program = program.unwrap_or(vec![C::PROGRAM.into()]);
-    invocation.own_words = program.len();
-    invocation.argv.splice(0..0, program);
-    invocation.argv.extend(turn.agent.model.iter().flat_map(|model| ["--model".into(), model.clone()]));
-    invocation.argv.extend(turn.agent.args.iter().flatten().cloned());
-    invocation.env.extend(words(PROXIES));
-    invocation.login.copy_settings(settings::filtered)?;
+    client_command.own_words = program.len();
+    client_command.argv.splice(0..0, program);
+    client_command.argv.extend(turn.agent.model.iter().flat_map(|model| ["--model".into(), model.clone()]));
+    client_command.argv.extend(turn.agent.args.iter().flatten().cloned());
+    client_command.env.extend(words(PROXIES));
+    client_command.login.copy_settings(settings::filtered)?;
     let _renewal_lock =
-        renewal::wait_for_turn(C::PROGRAM, turn.launcher, || C::is_due_for_renewal(&invocation.login))?;
+        renewal::wait_for_turn(C::PROGRAM, turn.launcher, || C::is_due_for_renewal(&client_command.login))?;
 
     let mut state = TurnState::default();
     let mut line = Vec::new();
@@ -85,7 +85,7 @@ pub(super) fn ask<C: Client>(turn: &Turn<'_>, usage: &mut Usage) -> Result<RawAn
             }
         }
     };
-    let finished = turn.launcher.start(invocation, &mut take)?;
+    let finished = turn.launcher.start(client_command, &mut take)?;
     take(b"\n");
     usage.add(state.usage);
     let raw = match (state.ending, finished.failure("")) {

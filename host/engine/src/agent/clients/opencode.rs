@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Client, PROVIDER_KEYS, TurnState, tool_call, words};
-use crate::agent::{Invocation, Turn, Usage, text};
+use crate::agent::{ClientCommand, Turn, Usage, text};
 use crate::confine::Login;
 
 /// Given a title, OpenCode makes no second call to a model to get one.
@@ -26,7 +26,7 @@ impl Client for OpenCode {
     const PROGRAM: &str = "opencode";
     const PACKAGE: &str = "opencode-ai";
 
-    fn invocation(turn: &Turn<'_>) -> Invocation {
+    fn client_command(turn: &Turn<'_>) -> ClientCommand {
         let permissions = if turn.request.edits {
             turn.launcher.is_confined().then_some(EDITING_CONFINED)
         } else {
@@ -45,12 +45,12 @@ impl Client for OpenCode {
         // OpenCode has a second loader for plugins, which ignores both `--pure` and
         // `OPENCODE_DISABLE_PROJECT_CONFIG`.
         login.hidden = &[".opencode", "opencode.json", "opencode.jsonc"];
-        Invocation {
+        ClientCommand {
             argv: words(ALWAYS.split(' ')),
             stdin: turn.prompt(false),
             env: words(PROVIDER_KEYS.into_iter().chain(VARIABLES).chain(permissions)),
             login,
-            ..Invocation::default()
+            ..ClientCommand::default()
         }
     }
 

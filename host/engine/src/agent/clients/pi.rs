@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Client, PROVIDER_KEYS, TurnState, tool_call, words};
-use crate::agent::{Invocation, Turn, Usage, text, text_blocks};
+use crate::agent::{ClientCommand, Turn, Usage, text, text_blocks};
 use crate::confine::Login;
 
 /// Extensions are code, and unless Pi is offline it installs the packages that a repository lists.
@@ -15,15 +15,15 @@ impl Client for Pi {
     const PROGRAM: &str = "pi";
     const PACKAGE: &str = "@earendil-works/pi-coding-agent";
 
-    fn invocation(turn: &Turn<'_>) -> Invocation {
+    fn client_command(turn: &Turn<'_>) -> ClientCommand {
         let tools = if turn.request.edits { Vec::new() } else { vec!["--tools", "read,grep,find,ls"] };
         let settings = ["settings.json", "models.json", "bin"];
-        Invocation {
+        ClientCommand {
             argv: words(ALWAYS.split(' ').chain(tools)),
             stdin: turn.prompt(false),
             env: words(PROVIDER_KEYS.into_iter().chain(["PI_TELEMETRY=0"])),
             login: Login::default().folder(".pi/agent", "PI_CODING_AGENT_DIR", "", &["auth.json"], &settings),
-            ..Invocation::default()
+            ..ClientCommand::default()
         }
     }
 

@@ -77,7 +77,7 @@ fn move_to_change(
     let files = listing::tree(workspace.effects().repo(), &tree, &[])?;
     let snapshot = workspace.tree().snapshots.of_stored(files, Vec::new())?;
     workspace.move_to(snapshot.id, Some(base.clone()))?;
-    workspace.effects().log().pin(&tree, None)?;
+    workspace.effects().log().keep_from_gc(&tree, None)?;
     let span = Span { from: Some(base.clone()), to: tree };
     let judgement = match workspace.effects().change_set_of(&span)?.iter().len() {
         0 => Judgement::Fails(format!("it changes no file of {}", base.short())),

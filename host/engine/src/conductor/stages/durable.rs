@@ -1,4 +1,4 @@
-//! Runs a stage that has effects: on a pinned snapshot, through the journal.
+//! Runs a stage that has effects: on a fixed snapshot, through the journal.
 
 use super::finish_step::finish_step;
 use super::{Prepared, give_input};
@@ -8,7 +8,7 @@ use crate::conductor::run::Run;
 use crate::config::Variables;
 use crate::effects::{Session, SessionSetup};
 use crate::policy::Name;
-use crate::sandbox::{Fault, Invocation, Status};
+use crate::sandbox::{Fault, StageRun, Status};
 
 pub(super) fn run(
     run: &mut Run,
@@ -18,25 +18,25 @@ pub(super) fn run(
     prepared: &Prepared,
 ) -> Result<StepReport> {
     run.make_durable()?;
-    let mut invocation = Invocation::new(&run.stage(stage).compiled, step, run.listener());
+    let mut stage_run = StageRun::new(&run.stage(stage).compiled, step, run.listener());
     let setup = SessionSetup {
         stage: run.stage(stage).stage.clone(),
         step: step.clone(),
-        meter: invocation.meter().clone(),
+        meter: stage_run.meter().clone(),
         on_a_branch: run.workspace().branch().is_some(),
         scanned: prepared.scanned.clone(),
         review: prepared.review.clone(),
     };
     let (session, start) = Session::begin(run.effects().clone(), setup, run.tree())?;
-    give_input(run, variables, stage, &mut invocation, &start)?;
+    give_input(run, variables, stage, &mut stage_run, &start)?;
 
-    let mut view = invocation.view_of(&start)?;
+    let mut view = stage_run.view_of(&start)?;
     if let Some(review) = &prepared.review {
         let files = review.files()?;
-        invocation.files = invocation.files.filtered(|entry| files.find(&entry.path).is_some());
+        stage_run.files = stage_run.files.filtered(|entry| files.find(&entry.path).is_some());
         view = view.showing(files);
     }
-    let (mut result, end, session) = invocation.run_with(view, session);
+    let (mut result, end, session) = stage_run.run_with(view, session);
     interrupt::check()?;
     if let Err(Fault::Stop(error)) = result.outcome {
         return Err(error);
@@ -44,7 +44,7 @@ pub(super) fn run(
 
     let summary = session.into_summary();
     result.was_denied_a_write |= summary.was_denied_an_edit;
-    let mut report = finish_step(run.workspace_mut(), step, invocation, vec![result], Some(end.clone()))?;
+    let mut report = finish_step(run.workspace_mut(), step, stage_run, vec![result], Some(end.clone()))?;
     report.kept = summary.kept;
     report.backends = summary.backends;
     report.usage = summary.usage;

@@ -9,7 +9,7 @@ use crate::conductor::{Changed, StepReport, Writes};
 use crate::config::Variables;
 use crate::policy::{Globs, Name, Right, Used};
 use crate::repo::RepoPath;
-use crate::sandbox::{Finding, InstanceResult, Invocation, Severity};
+use crate::sandbox::{Finding, InstanceResult, Severity, StageRun};
 use crate::view::{self, Change, ChangeKind, Content, Tree};
 
 /// Gives the report of the step `step`, from the `results` of its stage's instances. `made` is the snapshot that has
@@ -17,16 +17,16 @@ use crate::view::{self, Change, ChangeKind, Content, Tree};
 pub(super) fn finish_step(
     workspace: &mut Workspace,
     step: &Name,
-    invocation: Invocation,
+    stage_run: StageRun,
     results: Vec<InstanceResult>,
     made: Option<Arc<Tree>>,
 ) -> Result<StepReport> {
-    let stage = invocation.stage().clone();
-    let used = used_by(workspace.tree(), &invocation, &results)?;
+    let stage = stage_run.stage().clone();
+    let used = used_by(workspace.tree(), &stage_run, &results)?;
     let meant_to_write =
         stage.access.holds(Right::Write) || results.iter().any(|result| result.was_denied_a_write);
     let is_validated = made.is_some() && workspace.is_on_snapshots();
-    let mut combined = invocation.combine(results, (!is_validated).then_some(workspace.tree()))?;
+    let mut combined = stage_run.combine(results, (!is_validated).then_some(workspace.tree()))?;
 
     let mut diff = None;
     let mut is_half_applied = false;
@@ -34,7 +34,7 @@ pub(super) fn finish_step(
         match workspace.writes() {
             Writes::Findings => {
                 for change in &combined.changes {
-                    invocation.transcript().add_finding(would_change(change));
+                    stage_run.transcript().add_finding(would_change(change));
                 }
             }
             Writes::Preview => diff = Some(combined.changes.iter().map(view::unified_diff).collect()),
@@ -53,8 +53,8 @@ pub(super) fn finish_step(
         combined.errors.push(error.detail("nothing was changed"));
     }
 
-    let cached = invocation.known_clean;
-    let report = invocation.finish(combined);
+    let cached = stage_run.known_clean;
+    let report = stage_run.finish(combined);
     let changed = |change: &Change| Changed { path: change.path.clone(), kind: change.kind() };
     Ok(StepReport {
         had_no_files: stage.program.is_per_file() && report.files == 0,
@@ -75,8 +75,8 @@ pub(super) fn finish_step(
 }
 
 /// The part of its grant that the stage needed on `tree`, for `--suggest-grant`.
-fn used_by(tree: &Tree, invocation: &Invocation, results: &[InstanceResult]) -> Result<Used> {
-    let stage = invocation.stage();
+fn used_by(tree: &Tree, stage_run: &StageRun, results: &[InstanceResult]) -> Result<Used> {
+    let stage = stage_run.stage();
     let granted = stage.access.granted.clone();
     if stage.program.is_per_file() {
         return Ok(Used { needed: granted.clone(), granted });

@@ -90,6 +90,6 @@ fn snapshot_of_history(effects: &Effects, tree: &Tree, access: &Access) -> Resul
         return Ok(None);
     }
     let snapshot = tree.snapshots.of_stored(entries, blobs)?;
-    effects.log().pin(&snapshot.id, None)?;
+    effects.log().keep_from_gc(&snapshot.id, None)?;
     Ok(Some(snapshot.id))
 }

@@ -19,7 +19,7 @@ use crate::config::{Proof, Role, Variables};
 use crate::effects::{Effects, OpenReview};
 use crate::policy::{Capability, ForgeVerb, Name, Right};
 use crate::repo::ObjectId;
-use crate::sandbox::{Input, Invocation, Outcome, Status};
+use crate::sandbox::{Input, Outcome, StageRun, Status};
 use crate::store::StageDecision;
 use crate::view::Tree;
 
@@ -129,12 +129,12 @@ fn run_stages(
     Ok(reports)
 }
 
-/// Gives `invocation` its input, from the config of `stage` and the variables, and its files, from `tree`.
+/// Gives `stage_run` its input, from the config of `stage` and the variables, and its files, from `tree`.
 fn give_input(
     run: &Run,
     variables: &Variables,
     stage: &Name,
-    invocation: &mut Invocation,
+    stage_run: &mut StageRun,
     tree: &Tree,
 ) -> Result<()> {
     let (config, variables) = run.stage(stage).stage.given(variables)?;
@@ -144,7 +144,7 @@ fn give_input(
         fix: run.workspace().writes() != Writes::Findings,
         spec: run.effects().spec_id().map(ToString::to_string),
     };
-    invocation.prepare(tree, input)
+    stage_run.prepare(tree, input)
 }
 
 fn may_publish(run: &Run, stage: &Name) -> bool {

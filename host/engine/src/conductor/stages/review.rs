@@ -85,7 +85,7 @@ fn journaled_scope(workspace: &Workspace) -> Result<ReviewScope> {
     }
     let scope = scope(workspace)?;
     if workspace.tree().head()? != Some(&scope.span.to) {
-        log.pin(&scope.span.to, None)?;
+        log.keep_from_gc(&scope.span.to, None)?;
     }
     log.record(key, KIND, request, &scope)?;
     Ok(scope)
@@ -114,7 +114,8 @@ fn scope(workspace: &Workspace) -> Result<ReviewScope> {
         return Ok(ReviewScope { span, since: checkpoint, unseen_before: Vec::new(), terms });
     }
     let span = Span::of_merge(effects.repo(), build.base()?.as_ref(), &head)?;
-    // A receipt vouches for the whole branch, so the diff may skip only what was reviewed on the same terms.
+    // A receipt vouches for the whole branch, so the diff may skip only what was reviewed by the same reviewer,
+    // against the same spec and base.
     let spec = effects.subject(tree)?.spec;
     let still_holds = |earlier: &Reviewed| {
         Some(earlier.terms) == terms && earlier.spec == spec && tree.scope.base == checkpoint

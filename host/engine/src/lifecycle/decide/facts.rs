@@ -31,7 +31,7 @@ pub struct Facts {
     /// `None` where the forge was not asked, as for `status`.
     pub forge: Option<ForgeFacts>,
     /// `None` where the worktree was not read, as for `--explain`, which may write nothing.
-    pub evidence: Option<Evidence>,
+    pub evidence: Option<EvidenceFacts>,
     /// Filled in only for the gated route's own commands.
     pub gates: GateFacts,
 }
@@ -68,7 +68,7 @@ pub struct ForgeFacts {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Evidence {
+pub struct EvidenceFacts {
     /// The worktree is committed, and has passed its checks and its review.
     pub is_verified: bool,
     pub has_qa: bool,

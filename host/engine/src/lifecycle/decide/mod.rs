@@ -6,7 +6,7 @@ mod next;
 #[cfg(test)]
 mod tests;
 
-pub use facts::{Build, Evidence, Facts, ForgeFacts, Progress, Tasks};
+pub use facts::{Build, EvidenceFacts, Facts, ForgeFacts, Progress, Tasks};
 pub use judge::{HopResult, judge};
 pub use next::{deferred, next, wrong_route};
 

@@ -1,6 +1,6 @@
 //! Taking the person's answer to a gate: a yes, or a rejection.
 
-use super::questions::{about, subject};
+use super::questions::{subject, subject_digest};
 use super::tools::Skew;
 use crate::base::text::clip;
 use crate::base::{Error, Result};
@@ -29,6 +29,7 @@ pub struct GateFlags {
     pub yes: Option<Yes>,
     pub yolo: bool,
     pub no_version: Option<bool>,
+    /// What to do if a tool changed on the way.
     pub skew: Option<Skew>,
 }
 
@@ -82,8 +83,8 @@ pub fn confirm(invocation: &Invocation, id: &SpecId, gate: &str, yes: Yes) -> Re
 
 fn take_yes(project: &Project, id: &SpecId, gate: &str, yes: Yes) -> Result<()> {
     let (spec, ledger) = (project.spec(id)?, Ledger::load(&project.repo, id)?);
-    let about = about(project, gate, &spec, &ledger)?;
-    // After a crash, the same command is simply run again.
+    let about = subject_digest(project, gate, &spec, &ledger)?;
+    // It has its yes already. Succeeding makes it harmless to run the command again after a crash.
     if ledger.approval(gate, about).is_some() {
         return Ok(());
     }

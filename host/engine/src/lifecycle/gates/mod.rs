@@ -7,5 +7,5 @@ mod tools;
 
 pub use answers::{GateFlags, Yes, answer_inline, apply_flags, confirm, reject};
 pub use passing::{begin_verifying, pass, start_gated};
-pub use questions::{about, ask, open_question, stop_for};
+pub use questions::{ask, open_question, stop_for, subject_digest};
 pub use tools::{Skew, accept_tools, ask_about_tools, tools};

@@ -20,7 +20,7 @@ pub fn ask(project: &Project, gate: Gate, facts: &Facts) -> Result<()> {
     } else {
         finish_text(project, facts)?
     };
-    let about = about(project, gate.as_str(), &spec, ledger)?;
+    let about = subject_digest(project, gate.as_str(), &spec, ledger)?;
     Ledger::update(&project.repo, &spec.id, |ledger| drop(ledger.ask(&spec.id, gate.as_str(), about, text)))
 }
 
@@ -42,8 +42,8 @@ pub fn stop_for(asker: &str, question: GateQuestion) -> Stop {
     Stop { question: Some(question), ..stop }
 }
 
-/// What a question at `gate` would be about now: the plan for `Approve?`, and the worktree for any other gate.
-pub fn about(project: &Project, gate: &str, spec: &Spec, ledger: &Ledger) -> Result<Digest> {
+/// A digest of what a question at `gate` would be about now: the plan for `Approve?`, and the worktree for any other gate.
+pub fn subject_digest(project: &Project, gate: &str, spec: &Spec, ledger: &Ledger) -> Result<Digest> {
     if ledger.is_gated() && Gate::named(gate) == Some(Gate::Approve) {
         let plan = planned_tasks(project, spec)?;
         return Ok(Digest::of_json(&(&spec.id, project.store().hash(spec)?, plan, ledger.work_kind)));

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use self::named::Named;
 use super::commands::attend;
 use super::invocation::Invocation;
-use super::launch::{Job, Launch, Purpose, SideRun};
+use super::launch::{Job, Launch, SideRun, SideRunKind};
 use super::options::{FlowOptions, Mode};
 use super::outlook::{Recommendation, recommend};
 use super::runner::Runner;
@@ -63,7 +63,7 @@ impl InputRouter {
     pub fn take(mut self, input: Input, row: Option<&str>) -> Report {
         let stop = self.variables_of(input).and_then(|variables| match row {
             Some(row) => self.follow_row(row, variables),
-            None => self.after_routing(self.choose_row(Purpose::Routing, &variables)?, variables),
+            None => self.after_routing(self.choose_row(SideRunKind::Routing, &variables)?, variables),
         });
         self.report(stop)
     }
@@ -78,7 +78,7 @@ impl InputRouter {
         let stop = match job {
             Job::Hop(hop) => self.build(&hop.spec, consent),
             job => self.runner.resume(run, None).and_then(|(_, run)| match job {
-                Job::SideRun(row) if row.purpose == Purpose::Row => {
+                Job::SideRun(row) if row.kind == SideRunKind::Row => {
                     self.after_row(&row.route, run, variables)
                 }
                 _ => self.after_routing(run, variables),
@@ -88,7 +88,7 @@ impl InputRouter {
     }
 
     pub fn explain(self, input: Input) -> Result<Explanation> {
-        let run = self.choose_row(Purpose::Explaining, &self.variables_of(input)?)?;
+        let run = self.choose_row(SideRunKind::Explaining, &self.variables_of(input)?)?;
         if !run.status.is_ok() {
             return Err(run.error.unwrap_or_else(|| Error::failed(run.reason)));
         }
@@ -110,12 +110,12 @@ impl InputRouter {
         Ok(variables)
     }
 
-    fn choose_row(&self, purpose: Purpose, variables: &Variables) -> Result<RunReport> {
+    fn choose_row(&self, kind: SideRunKind, variables: &Variables) -> Result<RunReport> {
         let describe = |(name, Route { row, is_the_projects, .. }): (_, &Route)| json!({"name": name, "for": row.about, "needs": row.needs, "matches": row.matches, "own": is_the_projects});
         let mut variables = variables.clone();
         variables.set("table", self.runner.config().rows().map(describe).collect::<Vec<_>>());
-        variables.set("explain", purpose == Purpose::Explaining);
-        self.runner.start_side_run(ROUTING, purpose, Named::among(&variables).spec, None, variables)
+        variables.set("explain", kind == SideRunKind::Explaining);
+        self.runner.start_side_run(ROUTING, kind, Named::among(&variables).spec, None, variables)
     }
 
     fn after_routing(&mut self, run: RunReport, mut variables: Variables) -> Result<Stop> {
@@ -163,13 +163,13 @@ impl InputRouter {
         let run = if route.steps.iter().all(is_idle) {
             RunReport::of_nothing()
         } else if let (Some(Fact::Spec), Some(spec)) = (route.row.needs, &named.spec)
-            && let Some((run, earlier)) = SideRun::unfinished(&repo, Purpose::Row, spec)?
+            && let Some((run, earlier)) = SideRun::unfinished(&repo, SideRunKind::Row, spec)?
             && earlier.route == name
         {
             // The same question must not stand open in two runs.
             self.runner.resume(&run, None)?.1
         } else {
-            self.runner.start_side_run(name, Purpose::Row, named.spec, None, variables.clone())?
+            self.runner.start_side_run(name, SideRunKind::Row, named.spec, None, variables.clone())?
         };
         self.after_row(name, run, variables)
     }

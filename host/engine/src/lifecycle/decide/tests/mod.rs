@@ -4,7 +4,7 @@ mod building;
 mod gated;
 mod judging;
 
-use super::{Action, Build, Evidence, Facts, ForgeFacts, Tasks};
+use super::{Action, Build, EvidenceFacts, Facts, ForgeFacts, Tasks};
 use crate::forge::{Check, CheckState, Mergeable, PullRequest, PullState, Review};
 use crate::repo::ObjectId;
 use crate::store::{SpecId, TaskId};
@@ -47,7 +47,7 @@ fn with_pull(facts: Facts, change: impl FnOnce(&mut PullRequest)) -> Facts {
     with(facts, |facts| change(facts.forge.as_mut().unwrap().pull.as_mut().unwrap()))
 }
 
-fn with_evidence(facts: Facts, change: impl FnOnce(&mut Evidence)) -> Facts {
+fn with_evidence(facts: Facts, change: impl FnOnce(&mut EvidenceFacts)) -> Facts {
     with(facts, |facts| change(facts.evidence.as_mut().unwrap()))
 }
 
@@ -59,7 +59,7 @@ fn with_check(facts: Facts, state: CheckState) -> Facts {
 fn ready() -> Facts {
     Facts {
         forge: Some(ForgeFacts::default()),
-        evidence: Some(Evidence::default()),
+        evidence: Some(EvidenceFacts::default()),
         ..Facts::new(SpecId::parse("fn-1-greet").unwrap())
     }
 }
@@ -76,7 +76,7 @@ fn verified() -> Facts {
     Facts {
         tasks: Tasks { total: 2, done: 2, ..Tasks::default() },
         forge: Some(ForgeFacts { finished_tip: Some(commit("a")), ..ForgeFacts::default() }),
-        evidence: Some(Evidence { is_verified: true, ..Evidence::default() }),
+        evidence: Some(EvidenceFacts { is_verified: true, ..EvidenceFacts::default() }),
         ..half_done()
     }
 }

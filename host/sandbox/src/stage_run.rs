@@ -53,7 +53,7 @@ impl Default for Input {
 ///
 /// The thread that does so needs a stack of [`THREAD_STACK`](crate::THREAD_STACK), and must not be running an async
 /// task. To make the run cancellable, [enter](crate::CancelToken::enter) a token on that thread.
-pub struct Invocation {
+pub struct StageRun {
     loaded: LoadedStage,
     meter: Arc<Meter>,
     transcript: Arc<Transcript>,
@@ -89,7 +89,7 @@ pub struct InstanceResult {
     pub used: Grant,
 }
 
-impl Invocation {
+impl StageRun {
     /// A run with no files yet. `listener` is told of the run's events under the name `label`.
     pub fn new(loaded: &LoadedStage, label: &Name, listener: Listener) -> Self {
         let meter = Arc::new(Meter::new(loaded.stage.limits));
