@@ -66,18 +66,35 @@ fn the_replacement_of_the_scanner_is_shown_the_branch_before_it_is_published() {
 }
 
 #[test]
+fn a_scanner_that_cannot_read_what_would_leave_stops_it_unless_that_is_excluded() {
+    for grant in ["read = ['src/**']", "read = ['**']"] {
+        let world = World::project(&format!("[stages.secrets]\n{grant}"));
+        world.sk("flow --auto --tick").passes();
+        let add_and_remove = "echo KEY=1 > .env && git add --force .env && git commit --quiet --message Add \
+            && git rm --quiet .env && git commit --quiet --message Remove";
+        world.shell(&format!("cd '{}' && {add_and_remove}", world.worktree()));
+        world.unmerged_by(MERGE).exits(3).says("can't be scanned for secrets");
+
+        let config = world.read(".flow/stagekeep.toml").replace(grant, "exclude = ['.env']");
+        world.config(&config).commit("Exclude");
+        assert_merged(&world, &world.sk(MERGE), "main");
+    }
+}
+
+#[test]
 fn a_step_keeps_its_name_and_trust_shows_the_replacement() {
     let world = World::new();
     world.write("spaces.txt", "text \n").untrusted_config(
         "[stages.first]\nuse = 'syntax'\nreplaces = 'large-files'\nread = ['**']\n\
          [stages.second]\nuse = 'whitespace'\nreplaces = 'first'\nread = ['**']\nwrite = ['**']\n\
-         [routes.mine]\nreplaces = 'check'\nsteps = ['large-files']\n",
+         [routes.mine]\nreplaces = 'check'\nsteps = ['large-files']\n[routes.check]\nextend = []\n",
     );
     world.sk("trust --yes").passes().says("replaces stage `large-files`").says("replaces route `check`");
     let steps = world.sk("check --json").exits(1).json()["steps"].clone();
     assert_eq!(steps.as_array().unwrap().len(), 1);
     assert_eq!((&steps[0]["step"], &steps[0]["stage"]), (&"large-files".into(), &"second".into()));
-    world.sk("run large-files").passes();
+    world.sk("check --only large-files").exits(1).says("spaces.txt");
+    world.sk("run large-files --dry-run").says("spaces.txt");
 }
 
 #[test]

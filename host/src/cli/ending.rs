@@ -60,7 +60,7 @@ impl Ending {
     /// Shows an answer first, under the name of the step that gave it.
     pub fn of_flow(last_line: LastLine, report: &Report, console: &Console) -> Self {
         if let Some((step, answer)) = route_run(report).and_then(RunReport::answer) {
-            console.quoted_lines(step, answer.lines());
+            console.quoted_lines(step, answer);
         }
         for run in &report.runs {
             note_kept(run, console);

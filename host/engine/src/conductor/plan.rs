@@ -44,7 +44,7 @@ impl Plan {
             Steps::Stage { stage, file, overrides } => {
                 let stage = match file {
                     Some(path) => config.file_stage(path, stage, overrides)?,
-                    None => config.stage(&config.stage_name(stage)?, overrides)?,
+                    None => config.stage(&config.stage_in_place_of(&config.stage_name(stage)?), overrides)?,
                 };
                 let step = Step::new(stage.name.clone(), Action::Stage(stage.name.clone()));
                 stages.push(Arc::new(stage));
@@ -92,7 +92,8 @@ impl Plan {
 
     /// Replays what `journal` holds, and goes on from there.
     pub fn carry_on(mut self, journal: Journal, watcher: Watcher) -> RunReport {
-        let _cancellable = journal.cancel_token().enter();
+        let token = journal.cancel_token().clone();
+        let _cancellable = token.enter();
         let stages = match self.loaded.take().map_or_else(|| self.load(&watcher), Ok) {
             Ok(stages) => stages,
             Err(error) => return RunReport::stopped(error),
@@ -121,7 +122,8 @@ impl Plan {
             Target::SpecBranch(branch) => spec_branch::run(&mut run, &route, variables, branch),
         };
         let starts_afresh = target.spec_branch().is_some() || !is_attended;
-        let report = finish(run, outcome, target.spec_branch(), starts_afresh);
+        let mut report = finish(run, outcome, target.spec_branch(), starts_afresh);
+        report.was_cancelled = token.is_cancelled();
 
         // `finish` has let go of the journal, so whoever is woken can answer at once.
         if let (Some(id), Some(run), Some(Wait::Agent { .. })) = (&channel, &report.run, &report.wait)
@@ -147,7 +149,7 @@ impl Plan {
 /// The step that runs the stage `name` or, if there is no such stage, proves that the command `name` passes.
 fn named_step(config: &Config, name: &str) -> Result<Step> {
     match (config.stage_name(name), config.commands.get_key_value(name)) {
-        (Ok(stage), _) => Ok(Step::new(stage.clone(), Action::Stage(stage))),
+        (Ok(stage), _) => Ok(Step::new(stage.clone(), Action::Stage(config.stage_in_place_of(&stage)))),
         (Err(_), Some((command, _))) => {
             Ok(Step::new(command.clone(), Action::Prove(Proof::Passes(command.clone()))))
         }

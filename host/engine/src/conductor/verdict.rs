@@ -35,6 +35,8 @@ pub struct RunReport {
     pub wait: Option<Wait>,
     /// The refs of edits that were still in the run's worktree at the end.
     pub kept: Vec<String>,
+    /// `cancel` asked it to stop. If that came late, the run has still reached its end.
+    pub was_cancelled: bool,
 }
 
 impl Verdict {
@@ -82,6 +84,7 @@ impl RunReport {
             is_resumable: false,
             wait: None,
             kept: Vec::new(),
+            was_cancelled: false,
         };
         match outcome {
             Ok(Outcome { status, reason, .. }) => {

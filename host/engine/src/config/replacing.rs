@@ -112,6 +112,11 @@ impl Config {
         Ok(())
     }
 
+    /// The stage that runs wherever `name` is named, which is `name` itself unless that is replaced.
+    pub fn stage_in_place_of(&self, name: &Name) -> Name {
+        self.stage_replacements.resolve(name).clone()
+    }
+
     /// The stage that the stage `name` replaces.
     pub fn stage_replaced_by(&self, name: &Name) -> Option<&Name> {
         self.stage_replacements.replaced_by(name)

@@ -54,6 +54,6 @@ impl Role {
 impl Config {
     /// The name of the stage that has `role` in this project.
     pub fn stage_for(&self, role: Role) -> Name {
-        self.stage_replacements.resolve(&Name::from_any(role.bundled_stage())).clone()
+        self.stage_in_place_of(&Name::from_any(role.bundled_stage()))
     }
 }

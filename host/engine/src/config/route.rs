@@ -215,7 +215,8 @@ impl Route {
         } = shape;
         let is_bundled = bundled.is_some();
         let mut route = bundled.unwrap_or_default();
-        route.is_bundled_with_own_steps = is_bundled && (steps.is_some() || extend.is_some());
+        route.is_bundled_with_own_steps =
+            is_bundled && (steps.is_some() || extend.as_ref().is_some_and(|added| !added.is_empty()));
         route.description = description.unwrap_or(route.description);
         route.keep_going = keep_going.unwrap_or(route.keep_going);
         route.builds_at = builds

@@ -177,7 +177,8 @@ impl Ledger {
     pub fn ask(&mut self, spec: &SpecId, gate: &str, about: Digest, mut text: String) -> Asked {
         self.shut_from(gate);
         if let Some(rejection) = self.rejection_at(gate) {
-            text += &format!(" It was rejected before: {}", rejection.reason);
+            let full_stop = if rejection.reason.ends_with(['.', '!', '?']) { "" } else { "." };
+            text += &format!(" It was rejected before: {}{full_stop}", rejection.reason);
         }
         let token = match self.question.take() {
             Some(asked) if asked.gate == gate && asked.about == about && asked.text == text => asked.token,

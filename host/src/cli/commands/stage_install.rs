@@ -87,7 +87,10 @@ pub fn add(args: AddArgs, context: &Context) -> Result<Ending> {
     if pin.requests.is_none() {
         lines.push(format!("has no manifest, and is granted nothing until you edit [stages.{name}]"));
     }
-    if is_bundled {
+    let in_its_place = config.stage_in_place_of(&name);
+    if in_its_place != name {
+        lines.push(format!("doesn't run, since `{in_its_place}` replaces `{name}`"));
+    } else if is_bundled {
         lines.push(format!("replaces the bundled `{name}` in every route"));
     }
     if let Some(route) = &args.flags.to {

@@ -112,7 +112,7 @@ impl Globs {
         (self.0.everything || self.0.include.is_match(path) || is_secret()) && !self.excludes(path)
     }
 
-    pub(super) fn excludes(&self, path: &str) -> bool {
+    pub fn excludes(&self, path: &str) -> bool {
         !self.0.exclude.is_empty() && self.0.exclude.is_match(path)
     }
 

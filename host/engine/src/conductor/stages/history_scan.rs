@@ -33,8 +33,9 @@ pub(in crate::conductor) fn scan_history(
     let tree = run.tree().clone();
     let scanner = run.config().stage_for(Role::SecretScanner);
     let access = &run.stage(&scanner).stage.access;
-    let history =
-        effects.log().once_as_step("snapshot", "history", || snapshot_of_history(&effects, &tree, access))?;
+    let history = effects
+        .log()
+        .once_as_step("snapshot", "history", || snapshot_of_history(&effects, &tree, &scanner, access))?;
 
     let mut outcome = StepReport::of_host(step.clone(), Status::Skipped, "").outcome();
     if let Some(id) = history {
@@ -59,15 +60,22 @@ pub(in crate::conductor) fn scan_history(
 
 /// One tree with all that is to be scanned. A version that the branch still has keeps its path. Any other version
 /// has its commit's id put before its name, so that several versions fit and each finding names its commit.
-fn snapshot_of_history(effects: &Effects, tree: &Tree, access: &Access) -> Result<Option<ObjectId>> {
+fn snapshot_of_history(
+    effects: &Effects,
+    tree: &Tree,
+    scanner: &Name,
+    access: &Access,
+) -> Result<Option<ObjectId>> {
     let Some(head) = tree.head()? else { return Ok(None) };
     let build = effects.build()?;
     let base = build.forge().fetch(&build.state()?.base)?;
     let Outgoing { files, messages } = Outgoing::between(&tree.repo, base.as_ref(), head)?;
     let mut entries = Vec::new();
     let mut blobs = Vec::new();
-    for (commit, mut entry) in files.into_iter().filter(|(_, entry)| access.allows(Right::Read, &entry.path))
-    {
+    for (commit, mut entry) in files {
+        if !is_to_be_scanned(&entry.path, scanner, access)? {
+            continue;
+        }
         let is_current = tree.whole()?.find(&entry.path).is_some_and(|now| now.blob == entry.blob);
         // Another commit may have had a file where this one has a folder, and no snapshot holds `.flow/`.
         let is_displaced = is_in_store(&entry.path)
@@ -83,8 +91,10 @@ fn snapshot_of_history(effects: &Effects, tree: &Tree, access: &Access) -> Resul
         let stat = Stat { mode: 0o100_644, size: message.len() as u64, stamp: Default::default() };
         let blob = tree.snapshots.objects.blob(message)?;
         let path = RepoPath::root().join(&format!("{}.commit-message", commit.short()));
-        entries.push(Entry::stored(path, stat, blob.id.clone()));
-        blobs.push(blob);
+        if is_to_be_scanned(&path, scanner, access)? {
+            entries.push(Entry::stored(path, stat, blob.id.clone()));
+            blobs.push(blob);
+        }
     }
     if entries.is_empty() {
         return Ok(None);
@@ -92,4 +102,20 @@ fn snapshot_of_history(effects: &Effects, tree: &Tree, access: &Access) -> Resul
     let snapshot = tree.snapshots.of_stored(entries, blobs)?;
     effects.log().keep_from_gc(&snapshot.id, None)?;
     Ok(Some(snapshot.id))
+}
+
+/// Only a path that the project has excluded by name may leave unscanned. Any other that the scanner can't read is
+/// an error, since its pass would say nothing about that file.
+fn is_to_be_scanned(path: &RepoPath, scanner: &Name, access: &Access) -> Result<bool> {
+    if access.allows(Right::Read, path) {
+        return Ok(true);
+    }
+    if access.granted.read.excludes(path.as_str()) {
+        return Ok(false);
+    }
+    Err(Error::needs_person(format!(
+        "stage `{scanner}` may not read `{path}`, so the branch can't be scanned for secrets before it leaves"
+    ))
+    .hint(format!("grant it `read = [\"**\", \"@secrets\"]` under [stages.{scanner}], which its manifest has to request too"))
+    .hint("or list what needs no scan under `exclude` there"))
 }

@@ -2,7 +2,7 @@
 //! progress or a merge.
 
 use super::{Action, Facts, Progress, deferred};
-use crate::base::Error;
+use crate::base::{Error, ErrorKind};
 use crate::conductor::RunReport;
 use crate::forge::{Consent, Obstacle, PullRequest};
 use crate::lifecycle::hop::Hop;
@@ -39,7 +39,7 @@ pub fn judge(
     options: &FlowOptions,
     consent: Consent,
 ) -> Option<Action> {
-    if result.is_at_gate && facts.ledger.question.is_some() {
+    let action = if result.is_at_gate && facts.ledger.question.is_some() {
         Some(Action::Relay(result.hop))
     } else if options.mode.is_gated() {
         after_gated_hop(result, facts).map(Action::Stop)
@@ -47,7 +47,12 @@ pub fn judge(
         after_landing(result, facts, options, consent)
     } else {
         after_building(result, facts, options, consent)
+    };
+    // A `cancel` that came too late to stop this hop still keeps the next from starting.
+    if result.run.was_cancelled && matches!(action, None | Some(Action::Relay(_))) {
+        return Some(Action::Stop(Stop::by(Error::new(ErrorKind::Interrupted, "the run was cancelled"))));
     }
+    action
 }
 
 fn after_building(

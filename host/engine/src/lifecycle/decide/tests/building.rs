@@ -58,7 +58,7 @@ table! {
     consent_skips_no_hop: until_merge(verified()) => "run make-pr";
 
     without_consent_a_pull_request_waits: auto(published()) => "stop Queued";
-    with_consent_it_lands: until_merge(published()) => "run land";
+    with_consent_a_pull_request_lands: until_merge(published()) => "run land";
     new_commits_are_published:
         auto(with(published(), |it| it.forge.as_mut().unwrap().is_published = false)) => "run make-pr";
     a_task_added_later_is_done_first: until_merge(Facts { tasks: half_done().tasks, ..published() }) => "run work";

@@ -76,7 +76,7 @@ table! {
     an_approved_plan_is_worked_on: up_to(Gate::Approve, approved(half_done())) => "run work";
     an_approved_patch_is_worked_on_whole: up_to(Gate::Approve, approved(ready())) => "run work";
     a_person_gets_a_worktree: up_to(Gate::Approve, by_hand(approved(ready()))) => "run by-hand";
-    so_does_a_project_with_no_agent:
+    a_project_with_no_agent_works_by_hand:
         up_to(Gate::Approve, with(approved(ready()), |it| it.gates.has_working_agent = false)) => "run by-hand";
     no_agent_does_a_persons_tasks: up_to(Gate::Approve, by_hand(approved(half_done()))) => "pass approve";
     rejected_work_goes_back_to_the_agent: up_to(Gate::Verify, rejected(approved(verified()))) => "run rework";

@@ -19,12 +19,23 @@ struct Case {
     mode: Mode,
     consent: Consent,
     has_edited: bool,
+    was_cancelled: bool,
     landings: usize,
 }
 
 fn ran(hop: Hop, before: Facts, after: Facts) -> Case {
     let (mode, consent) = (Mode::default(), Consent::Unattended);
-    Case { hop, before, after, status: Status::Pass, mode, consent, has_edited: false, landings: 1 }
+    Case {
+        hop,
+        before,
+        after,
+        status: Status::Pass,
+        mode,
+        consent,
+        has_edited: false,
+        was_cancelled: false,
+        landings: 1,
+    }
 }
 
 fn landed(after: Facts) -> Case {
@@ -42,6 +53,7 @@ fn at_gate(case: Case) -> Case {
 fn action(case: Case) -> Option<Action> {
     let mut run = RunReport::of_nothing();
     run.status = case.status;
+    run.was_cancelled = case.was_cancelled;
     run.reason = "the stage says merged=abc".into();
     let result = HopResult {
         hop: case.hop,
@@ -85,7 +97,10 @@ table! {
         judged(Case { mode: Mode::Auto { tick: true }, ..ran(Hop::Work, half_done(), verified()) }) => "stop Advanced";
     without_consent_the_pull_request_is_the_end:
         judged(Case { consent: Consent::None, ..ran(Hop::MakePr, verified(), published()) }) => "stop Advanced";
-    with_consent_it_is_not: judged(ran(Hop::MakePr, verified(), published())) => "go on";
+    a_late_cancel_keeps_the_merge_from_starting:
+        judged(Case { was_cancelled: true, ..ran(Hop::MakePr, verified(), published()) }) => "stop NeedsPerson";
+    a_late_cancel_hides_no_merge: judged(Case { was_cancelled: true, ..landed(merged()) }) => "stop Merged";
+    with_consent_the_pull_request_is_not_the_end: judged(ran(Hop::MakePr, verified(), published())) => "go on";
     evidence_that_lapsed_during_a_park_is_renewed: judged(Case {
         status: Status::Error,
         ..ran(Hop::MakePr, verified(), with_evidence(verified(), |it| it.is_verified = false))
@@ -100,11 +115,11 @@ table! {
     a_conflict_blocks:
         judged(named(landed(with_pull(published(), |it| it.mergeable = Mergeable::Conflict)))) => "stop Blocked";
     a_pushed_fix_is_for_ci: judged(Case { has_edited: true, ..landed(pushed_again()) }) => "stop FixingCi";
-    or_for_the_threads_that_were_open:
+    a_pushed_fix_is_for_the_threads_that_were_open:
         judged(Case { has_edited: true, ..ran(Hop::Land, with_thread(), pushed_again()) }) => "stop Resolving";
     another_persons_push_is_no_fix: judged(landed(pushed_again())) => "stop Queued";
     a_base_that_moved_is_tried_again: judged(landed(behind())) => "go on";
-    but_not_for_ever: judged(Case { landings: 3, ..landed(behind()) }) => "stop Queued";
+    a_base_that_keeps_moving_is_given_up_on: judged(Case { landings: 3, ..landed(behind()) }) => "stop Queued";
     a_landing_resumed_without_consent_waits:
         judged(Case { consent: Consent::None, ..named(landed(published())) }) => "stop Queued";
 
