@@ -8,10 +8,10 @@ use stagekeep_tree::{base, policy, process, repo, view};
 
 pub mod bundle;
 
-pub mod registry;
+mod registry;
 
-pub mod authoring;
+mod authoring;
 
-pub mod mcp;
+mod mcp;
 
 pub mod cli;

@@ -8,7 +8,7 @@ mod command;
 mod strict;
 
 pub use answer::{MAX_ANSWER_BYTES, accept};
-pub use clients::PROXIES;
+pub(crate) use clients::PROXIES;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -74,7 +74,7 @@ type RawAnswer = std::result::Result<String, String>;
 
 /// Puts `request` to the agent, and asks again while the answer doesn't fit. The outer error is the host's. The
 /// inner error is the agent's, for the stage to handle.
-pub fn converse(
+pub(crate) fn converse(
     backend: Backend,
     agent: &Agent,
     request: &AgentRequest,

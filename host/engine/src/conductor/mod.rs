@@ -25,15 +25,18 @@ mod variables;
 mod verdict;
 mod workspace;
 
-pub use cancel::{cancel, is_overtaken};
+pub use cancel::cancel;
+pub(crate) use cancel::is_overtaken;
 pub use plan::Plan;
-pub use proofs::{CriteriaReport, Proposal};
-pub use report::{Changed, StepReport};
-pub use request::{Editor, Milestone, RunRequest, SpecBranch, Steps, Target, Writes};
-pub use resume::{Reply, record_reply, saved_setting};
+pub(crate) use proofs::{CriteriaReport, Proposal};
+pub(crate) use report::Changed;
+pub use report::StepReport;
+pub use request::Writes;
+pub(crate) use request::{Editor, Milestone, RunRequest, SpecBranch, Steps, Target};
+pub use resume::Reply;
+pub(crate) use resume::{record_reply, saved_setting};
 pub use run::Watcher;
-pub use spec_branch::QA_CLAIM;
-pub use variables::LAST_FAILURE;
+pub(crate) use spec_branch::QA_CLAIM;
 pub use verdict::{RunReport, Verdict};
 
-pub use crate::sandbox::pool;
+pub(crate) use crate::sandbox::pool;

@@ -91,7 +91,7 @@ impl Plan {
     }
 
     /// Replays what `journal` holds, and goes on from there.
-    pub fn carry_on(mut self, journal: Journal, watcher: Watcher) -> RunReport {
+    pub(crate) fn carry_on(mut self, journal: Journal, watcher: Watcher) -> RunReport {
         let token = journal.cancel_token().clone();
         let _cancellable = token.enter();
         let stages = match self.loaded.take().map_or_else(|| self.load(&watcher), Ok) {

@@ -55,7 +55,7 @@ impl RunReport {
     }
 
     /// A pass in which no step ran.
-    pub fn of_nothing() -> Self {
+    pub(crate) fn of_nothing() -> Self {
         Self::new(Ok(Outcome::new(Status::Pass, "")), Vec::new())
     }
 
@@ -153,17 +153,17 @@ impl RunReport {
     }
 
     /// What went wrong in the run, in words for the agent that is to fix it.
-    pub fn failures(&self) -> String {
+    pub(crate) fn failures(&self) -> String {
         super::report::failures(&self.steps)
     }
 
     /// Whether the run ended at a gate that waits for an answer.
-    pub fn is_at_gate(&self) -> bool {
+    pub(crate) fn is_at_gate(&self) -> bool {
         self.ended_at(StepKind::Gate, Status::NeedsHuman)
     }
 
     /// Whether the run ended because the proof `changed` failed.
-    pub fn changed_nothing(&self) -> bool {
+    pub(crate) fn changed_nothing(&self) -> bool {
         self.ended_at(StepKind::Changed, Status::Fail)
     }
 

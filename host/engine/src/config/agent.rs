@@ -114,7 +114,7 @@ impl Agent {
     }
 
     /// Two agents with the same identity are the same model behind the same program.
-    pub fn identity(&self) -> String {
+    pub(crate) fn identity(&self) -> String {
         format!("{:?} {:?} {:?} {:?}", self.backend, self.command, self.model, self.url)
     }
 
@@ -125,7 +125,7 @@ impl Agent {
         self.url.as_deref().or(self.api.map(usual))
     }
 
-    pub fn has_own_server(&self) -> bool {
+    pub(crate) fn has_own_server(&self) -> bool {
         self.url.is_some()
     }
 
@@ -141,7 +141,7 @@ impl Agent {
     }
 
     /// The settings to use with `backend`: these, if they are for that back end, and otherwise the defaults.
-    pub fn for_backend(&self, backend: Backend) -> Self {
+    pub(crate) fn for_backend(&self, backend: Backend) -> Self {
         Self { backend: Some(backend), ..Self::default() }.over(self)
     }
 
@@ -206,7 +206,7 @@ impl Agent {
 }
 
 impl Agents {
-    pub fn for_stage(&self, stage: &Name) -> &Agent {
+    pub(crate) fn for_stage(&self, stage: &Name) -> &Agent {
         self.by_stage.get(stage).unwrap_or(&self.default)
     }
 

@@ -61,7 +61,7 @@ pub struct ChildPermissions {
 }
 
 impl Command {
-    pub const SETUP: &str = "setup";
+    pub(crate) const SETUP: &str = "setup";
 
     pub fn is_check(&self, name: &Name) -> bool {
         self.check.unwrap_or(matches!(name.as_str(), "test" | "lint"))

@@ -62,7 +62,7 @@ pub(super) struct GuardShape {
 }
 
 impl GateSettings {
-    pub fn is_doc(&self, path: &str) -> bool {
+    pub(crate) fn is_doc(&self, path: &str) -> bool {
         static USUAL: std::sync::LazyLock<Globs> =
             std::sync::LazyLock::new(|| Globs::parse(DOCS).unwrap_or_default());
         self.docs.as_ref().unwrap_or(&USUAL).covers(path)

@@ -136,7 +136,7 @@ impl Step {
         self.written.as_ref().is_some_and(|written| written.file.name == super::bundled::NAME)
     }
 
-    pub fn jumps(&self) -> impl Iterator<Item = &Jump> {
+    pub(crate) fn jumps(&self) -> impl Iterator<Item = &Jump> {
         [&self.next, &self.on_fail, &self.on_error].into_iter().flatten()
     }
 

@@ -123,7 +123,7 @@ impl Config {
     }
 
     /// The stage of `run FILE`, which for a saved run is the copy that was kept.
-    pub fn file_stage(&self, path: &Path, label: &str, overrides: &Overrides) -> Result<Stage> {
+    pub(crate) fn file_stage(&self, path: &Path, label: &str, overrides: &Overrides) -> Result<Stage> {
         let stage = match self.source.saved_program(&name_of_file(path)) {
             Some(saved) => Stage::holding_nothing(path, label, saved?),
             None => Stage::from_file(path, label)?,
@@ -219,7 +219,7 @@ impl Stage {
         }
     }
 
-    pub fn has_effects(&self) -> bool {
+    pub(crate) fn has_effects(&self) -> bool {
         self.access.has_effects() && !self.program.is_per_file()
     }
 

@@ -22,7 +22,7 @@ impl Template {
     }
 
     /// Fills in the variables, each after passing its value through `quote`.
-    pub fn fill_with(
+    pub(crate) fn fill_with(
         &self,
         variables: &Variables,
         quote: fn(&str) -> std::borrow::Cow<'_, str>,

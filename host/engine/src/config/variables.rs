@@ -14,7 +14,7 @@ use crate::base::{Error, Result};
 pub struct VarPath(String);
 
 impl VarPath {
-    pub fn is_path_char(c: char) -> bool {
+    pub(crate) fn is_path_char(c: char) -> bool {
         c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.')
     }
 
@@ -22,7 +22,7 @@ impl VarPath {
         &self.0
     }
 
-    pub fn is_within(&self, other: &Self) -> bool {
+    pub(crate) fn is_within(&self, other: &Self) -> bool {
         self.0.strip_prefix(&other.0).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
     }
 

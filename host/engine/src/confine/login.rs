@@ -63,12 +63,12 @@ impl Login {
     }
 
     /// The user's own files that the client may rewrite.
-    pub fn token_files(&self) -> impl Iterator<Item = &Path> {
+    pub(crate) fn token_files(&self) -> impl Iterator<Item = &Path> {
         self.files.iter().filter(|file| file.is_writable).map(|file| file.real.as_path())
     }
 
     /// Gives the client a copy of each settings file in place of the file. `read` gives the text of the copy.
-    pub fn copy_settings(&mut self, read: impl Fn(&Path) -> Result<String>) -> Result<()> {
+    pub(crate) fn copy_settings(&mut self, read: impl Fn(&Path) -> Result<String>) -> Result<()> {
         for file in self.files.extract_if(.., |file| !file.is_writable && file.real.is_file()) {
             self.copies.push((file.in_home, read(&file.real)?));
         }

@@ -21,10 +21,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use init::{INIT_COMMAND, run_init};
-pub use login::Login;
+pub(crate) use login::Login;
 pub use probe::{Enforced, probe};
 use serde::{Deserialize, Serialize};
-pub use toolchains::{environment as base_environment, readable as toolchain_paths};
+pub(crate) use toolchains::{environment as base_environment, readable as toolchain_paths};
 
 use self::relay::Relay;
 use crate::base::{Error, IoContext, Result, files};

@@ -63,7 +63,7 @@ impl Service {
         std::fs::read_to_string(self.0.join("wanted")).ok()
     }
 
-    pub fn is_running(&self) -> bool {
+    pub(crate) fn is_running(&self) -> bool {
         files::is_locked(&self.0.join("lock"))
     }
 

@@ -69,7 +69,7 @@ pub fn no_backend_error(needed_by: impl std::fmt::Display) -> Error {
 }
 
 impl AgentOptions {
-    pub fn backend_for(&self, config: &Config, stage: &Name) -> Result<Backend> {
+    pub(crate) fn backend_for(&self, config: &Config, stage: &Name) -> Result<Backend> {
         choose_backend(config, stage, self.forced, self.is_attended)
             .ok_or_else(|| no_backend_error(format!("stage `{stage}`")))
     }

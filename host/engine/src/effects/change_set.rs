@@ -61,7 +61,7 @@ pub struct Span {
 
 impl Span {
     /// From `base` as it is now to the result of merging `head` into it. Where they conflict, what `head` changed.
-    pub fn of_merge(repo: &Repo, base: Option<&ObjectId>, head: &ObjectId) -> Result<Self> {
+    pub(crate) fn of_merge(repo: &Repo, base: Option<&ObjectId>, head: &ObjectId) -> Result<Self> {
         let fork = fork_point(repo, base, head)?;
         if let (Some(base), Some(fork)) = (base, &fork)
             && base != fork
@@ -87,7 +87,7 @@ impl Classifier<'_> {
     }
 
     /// The change set of differences that are not between two git trees, such as a checkout's.
-    pub fn of_differences(self, differences: &[Difference]) -> Result<ChangeSet> {
+    pub(crate) fn of_differences(self, differences: &[Difference]) -> Result<ChangeSet> {
         self.classify(differences.to_vec(), &[])
     }
 
@@ -135,7 +135,7 @@ impl Classifier<'_> {
 
     /// A digest of the parts of the change that a snapshot of `head` leaves out: the files that the
     /// branch started from, and its changes to `.flow/` and to submodule pointers.
-    pub fn basis(self, base: Option<&ObjectId>, head: &ObjectId) -> Result<Digest> {
+    pub(crate) fn basis(self, base: Option<&ObjectId>, head: &ObjectId) -> Result<Digest> {
         let start = self.files(fork_point(self.repo, base, head)?.as_ref())?;
         let mut text = Vec::new();
         let mut add = |path: &RepoPath, entry: Option<&Entry>| {
@@ -222,14 +222,14 @@ impl ChangeSet {
     }
 
     /// What a person has to agree to: the protected paths, and those of `unseen` that are still changed.
-    pub fn for_a_person(&self, unseen: &[RepoPath]) -> Vec<&ChangedPath> {
+    pub(crate) fn for_a_person(&self, unseen: &[RepoPath]) -> Vec<&ChangedPath> {
         self.iter()
             .filter(|change| change.protection.is_some() || unseen.binary_search(&change.path).is_ok())
             .collect()
     }
 
     /// Names `paths`, which need a person, with the reason for each: "a, b, which …; and c, which …".
-    pub fn with_reasons(&self, paths: &[RepoPath]) -> String {
+    pub(crate) fn with_reasons(&self, paths: &[RepoPath]) -> String {
         let mut groups: Vec<(&str, Vec<&str>)> = Vec::new();
         for path in paths {
             let change = self.0.binary_search_by(|change| change.path.cmp(path)).ok().map(|at| &self.0[at]);
@@ -245,7 +245,7 @@ impl ChangeSet {
 
     /// The changes that still need a person's yes, with their digest. `None` if there are none, or if the person has
     /// `allowed` that digest.
-    pub fn unapproved(
+    pub(crate) fn unapproved(
         &self,
         unseen: &[RepoPath],
         allowed: Option<Digest>,
@@ -267,7 +267,7 @@ impl ChangeSet {
 
 impl ChangedPath {
     /// Whether the path is in `.flow/` or a submodule pointer, which no stage is shown, whatever its grant.
-    pub fn is_outside_snapshots(&self) -> bool {
+    pub(crate) fn is_outside_snapshots(&self) -> bool {
         is_outside_snapshots(&self.path, &self.old, &self.new)
     }
 }

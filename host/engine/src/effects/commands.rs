@@ -62,11 +62,11 @@ impl Ran {
         self.exit_code == Some(0)
     }
 
-    pub fn was_confined(&self) -> bool {
+    pub(crate) fn was_confined(&self) -> bool {
         self.confinement != Enforced::Nothing.name()
     }
 
-    pub fn how_it_ended(&self) -> String {
+    pub(crate) fn how_it_ended(&self) -> String {
         let name = &self.command;
         self.exit_code.map_or_else(
             || format!("`{name}` was killed at its timeout"),
@@ -102,7 +102,12 @@ impl CommandRunner {
     }
 
     /// Runs a command on exactly the files of `tree`. Also gives the files that the command changed or removed.
-    pub fn run_for_proof(&self, tree: &Tree, name: &Name, is_measured: bool) -> Result<(Ran, Vec<RepoPath>)> {
+    pub(crate) fn run_for_proof(
+        &self,
+        tree: &Tree,
+        name: &Name,
+        is_measured: bool,
+    ) -> Result<(Ran, Vec<RepoPath>)> {
         let lock = Worktree::parent(&self.snapshots.repo)?.join(format!("{}.lock", self.check_worktree));
         (self.ui.progress)(name, "waiting for another check");
         let _lock = files::wait_for_lock(&lock)?;

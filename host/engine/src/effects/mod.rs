@@ -35,24 +35,34 @@ mod worktrees;
 
 use std::sync::Arc;
 
-pub use asking::{AgentOptions, ask_person, choose_backend, confirm, is_yes, no_backend_error, signed_yes};
-pub use base::{base_of, fork_point_of, refuse_dropped_commits};
-pub use change_set::{ChangeSet, Classifier, Span, as_commit};
-pub use ci_wait::pull_of;
-pub use commands::{CommandRunner, Ran};
-pub use dev::{Deployed, deploy, dev_worktree, stop_dev};
-pub use guards::{broken_rule, has_rules};
-pub use kept::{keep, kept_ref};
-pub use publishing::Publisher;
-pub use replay::{ReplayLog, parked_error};
-pub use required_evidence::{Evidence, RequiredEvidence, verified_receipts};
-pub use review::{OpenReview, ReviewScope};
-pub use session::{Session, SessionSetup, SessionSummary};
-pub use spec_build::{SpecBuild, SpecContext, is_committed};
-pub use spending::{Spending, Spent};
-pub use store_guard::restore_store;
+pub use asking::confirm;
+pub(crate) use asking::{AgentOptions, ask_person, choose_backend, is_yes, no_backend_error, signed_yes};
+pub use base::base_of;
+pub(crate) use base::{fork_point_of, refuse_dropped_commits};
+pub(crate) use change_set::{ChangeSet, Classifier, Span, as_commit};
+pub(crate) use ci_wait::pull_of;
+pub(crate) use commands::CommandRunner;
+pub use commands::Ran;
+pub(crate) use dev::{Deployed, stop_dev};
+pub use dev::{deploy, dev_worktree};
+pub(crate) use guards::{broken_rule, has_rules};
+pub use kept::keep;
+pub(crate) use kept::kept_ref;
+pub(crate) use publishing::Publisher;
+pub(crate) use replay::ReplayLog;
+pub use replay::parked_error;
+pub use required_evidence::Evidence;
+pub(crate) use required_evidence::{RequiredEvidence, verified_receipts};
+pub(crate) use review::{OpenReview, ReviewScope};
+pub(crate) use session::{Session, SessionSetup};
+pub use spec_build::is_committed;
+pub(crate) use spec_build::{SpecBuild, SpecContext};
+pub(crate) use spending::Spending;
+pub use spending::Spent;
+pub(crate) use store_guard::restore_store;
 pub use ui::{MockEffects, Ui};
-pub use worktrees::{Worktrees, changed_by_hand, clear_away, worktree_names};
+pub use worktrees::{Worktrees, worktree_names};
+pub(crate) use worktrees::{changed_by_hand, clear_away};
 
 use crate::base::{Digest, Error, Result};
 use crate::config::Config;
@@ -124,7 +134,7 @@ impl Effects {
     }
 
     /// The same effects, with commands and agents at work in a throwaway copy of the tree that is called `name`.
-    pub fn in_scratch(&self, name: String) -> Self {
+    pub(crate) fn in_scratch(&self, name: String) -> Self {
         Self { worktrees: self.worktrees.in_scratch(name), ..self.clone() }
     }
 
@@ -168,7 +178,7 @@ impl Effects {
     }
 
     /// The id of the spec that stages see as the run's own.
-    pub fn spec_id(&self) -> Option<&SpecId> {
+    pub(crate) fn spec_id(&self) -> Option<&SpecId> {
         self.spec.as_ref()
     }
 
@@ -195,12 +205,12 @@ impl Effects {
         }
     }
 
-    pub fn change_set_of(&self, span: &Span) -> Result<ChangeSet> {
+    pub(crate) fn change_set_of(&self, span: &Span) -> Result<ChangeSet> {
         self.classify(|classifier| classifier.change_set(span))
     }
 
     /// Saves which snapshot and commit hold the run's work, for `cancel`, which may have no readable journal to go by.
-    pub fn save_position(
+    pub(crate) fn save_position(
         &self,
         tree: &ObjectId,
         head: Option<&ObjectId>,

@@ -65,30 +65,30 @@ impl ReplayLog {
     }
 
     /// Whether the journal is on disk. It stays in memory until the run has an effect.
-    pub fn is_durable(&self) -> bool {
+    pub(crate) fn is_durable(&self) -> bool {
         lock(&self.journal).is_durable()
     }
 
-    pub fn make_durable(&self) -> Result<()> {
+    pub(crate) fn make_durable(&self) -> Result<()> {
         lock(&self.journal).make_durable()
     }
 
     /// Moves on to the next step, and gives the key of that step's result.
-    pub fn begin_step(&self) -> Key {
+    pub(crate) fn begin_step(&self) -> Key {
         let mut cursor = lock(&self.cursor);
         *cursor = Key(cursor.0 + 1, 0);
         *cursor
     }
 
     /// Whether the journal has the result of the step that begins next.
-    pub fn has_next_step(&self) -> bool {
+    pub(crate) fn has_next_step(&self) -> bool {
         let Key(step, _) = *lock(&self.cursor);
         lock(&self.journal).has_done(Key(step + 1, 0))
     }
 
     /// Runs the steps that the host inserts before the route's next one, under a separate range of keys. That way
     /// a replay finds the route's own steps whether or not it needs the host's.
-    pub fn host_steps<T>(&self, take: impl FnOnce() -> T) -> T {
+    pub(crate) fn host_steps<T>(&self, take: impl FnOnce() -> T) -> T {
         let cursor = *lock(&self.cursor);
         *lock(&self.cursor) = Key(FIRST_HOST_STEP + cursor.0 * HOST_STEPS_EACH, 0);
         let result = take();
@@ -97,18 +97,18 @@ impl ReplayLog {
     }
 
     /// The key that the next effect of the current step gets.
-    pub fn next_key(&self) -> Key {
+    pub(crate) fn next_key(&self) -> Key {
         let Key(step, effect) = *lock(&self.cursor);
         Key(step, effect + 1)
     }
 
     /// Whether the journal has the result of the next effect.
-    pub fn has_next_effect(&self) -> bool {
+    pub(crate) fn has_next_effect(&self) -> bool {
         lock(&self.journal).has_done(self.next_key())
     }
 
     /// Whether the next effect was begun before, whatever came of it.
-    pub fn has_begun_next_effect(&self) -> bool {
+    pub(crate) fn has_begun_next_effect(&self) -> bool {
         lock(&self.journal).has_intent(self.next_key())
     }
 
@@ -141,7 +141,7 @@ impl ReplayLog {
     }
 
     /// As [`Self::once`], for an effect of the host's that is a whole step and takes no request.
-    pub fn once_as_step<T: Serialize + DeserializeOwned>(
+    pub(crate) fn once_as_step<T: Serialize + DeserializeOwned>(
         &self,
         kind: &str,
         about: &str,
@@ -221,12 +221,12 @@ impl ReplayLog {
         lock(&self.journal).append(Record::Ended { status: status.into(), reason: reason.into() })
     }
 
-    pub fn has_ended(&self) -> bool {
+    pub(crate) fn has_ended(&self) -> bool {
         lock(&self.journal).ended().is_some()
     }
 
     /// Keeps `git gc` from a snapshot, and a commit, that the journal is about to name.
-    pub fn keep_from_gc(&self, tree: &ObjectId, head: Option<&ObjectId>) -> Result<()> {
+    pub(crate) fn keep_from_gc(&self, tree: &ObjectId, head: Option<&ObjectId>) -> Result<()> {
         for id in std::iter::once(tree).chain(head) {
             if self.is_durable() && lock(&self.kept_from_gc).insert(id.clone()) {
                 commit::set_ref(&self.repo, &format!("{}/{id}", gc_roots(self.run())), id)?;

@@ -81,7 +81,7 @@ impl RequiredEvidence {
     }
 
     /// As [`Self::receipts`], for the checks alone.
-    pub fn check_receipts(
+    pub(crate) fn check_receipts(
         &self,
         repo: &Repo,
         subject: &Subject,

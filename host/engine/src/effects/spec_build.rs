@@ -58,7 +58,7 @@ impl SpecBuild {
         build_state(&self.repo, self.id())
     }
 
-    pub fn update_state(&self, change: impl FnOnce(&mut BuildState)) -> Result<()> {
+    pub(crate) fn update_state(&self, change: impl FnOnce(&mut BuildState)) -> Result<()> {
         BuildState::update(&self.repo, self.id(), change)
     }
 
@@ -95,17 +95,17 @@ impl SpecBuild {
     }
 
     /// What merging the commit `head` would change.
-    pub fn change_set_at(&self, head: &ObjectId) -> Result<ChangeSet> {
+    pub(crate) fn change_set_at(&self, head: &ObjectId) -> Result<ChangeSet> {
         let span = Span::of_merge(&self.repo, self.base()?.as_ref(), head)?;
         self.classify(|classifier| classifier.change_set(&span))
     }
 
     /// See [`Classifier::basis`].
-    pub fn basis(&self, tree: &Tree) -> Result<Digest> {
+    pub(crate) fn basis(&self, tree: &Tree) -> Result<Digest> {
         self.classify(|classifier| classifier.basis(self.base()?.as_ref(), head_of(tree)?))
     }
 
-    pub fn required_evidence(&self, tree: &Tree) -> Result<RequiredEvidence> {
+    pub(crate) fn required_evidence(&self, tree: &Tree) -> Result<RequiredEvidence> {
         RequiredEvidence::of(&self.config, self.basis(tree)?)
     }
 

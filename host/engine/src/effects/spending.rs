@@ -32,7 +32,7 @@ pub struct Spent {
 
 impl Spent {
     /// What had been spent when `run` parked. Nothing, for one that stopped in any other way.
-    pub fn at_park(repo: &Repo, run: &RunId) -> Self {
+    pub(crate) fn at_park(repo: &Repo, run: &RunId) -> Self {
         let bytes = std::fs::read(Self::path(repo, run)).unwrap_or_default();
         serde_json::from_slice(&bytes).unwrap_or_default()
     }
@@ -55,14 +55,14 @@ impl Spending {
     }
 
     /// Counts one more agent step, if the budget has room for it.
-    pub fn begin_round(&self) -> Result<()> {
+    pub(crate) fn begin_round(&self) -> Result<()> {
         let spent = &mut *lock(&self.spent);
         self.check(spent)?;
         spent.rounds += 1;
         Ok(())
     }
 
-    pub fn require_room(&self) -> Result<()> {
+    pub(crate) fn require_room(&self) -> Result<()> {
         self.check(&lock(&self.spent))
     }
 

@@ -32,7 +32,7 @@ impl Worktrees {
         Self { scratch: Some(name), ..self.clone() }
     }
 
-    pub fn is_scratch(&self) -> bool {
+    pub(crate) fn is_scratch(&self) -> bool {
         self.scratch.is_some()
     }
 
@@ -58,7 +58,7 @@ impl Worktrees {
     }
 
     /// The worktree, made to hold `tree`. An error if a person has edited it.
-    pub fn holding(&self, tree: &Tree) -> Result<Worktree> {
+    pub(crate) fn holding(&self, tree: &Tree) -> Result<Worktree> {
         let worktree = self.current()?;
         if self.restore_unless_edited(&worktree, tree)? {
             Ok(worktree)
@@ -69,7 +69,7 @@ impl Worktrees {
 
     /// Makes `worktree` hold `tree`. Edits that no step accounts for, such as those of an agent that was cut off, are
     /// kept under a ref. Gives `false` and touches nothing if the worktree is the spec's and a person has edited it.
-    pub fn restore_unless_edited(&self, worktree: &Worktree, tree: &Tree) -> Result<bool> {
+    pub(crate) fn restore_unless_edited(&self, worktree: &Worktree, tree: &Tree) -> Result<bool> {
         let found = worktree.observe()?;
         if self.spec.is_some() && !self.is_scratch() && worktree.was_edited_by_hand(&found) {
             return Ok(false);
@@ -99,7 +99,7 @@ impl Worktrees {
     }
 
     /// Undoes any edit to the files that were saved, and gives the path of one that had been edited.
-    pub fn restore_store(&self, worktree: &Worktree) -> Result<Option<RepoPath>> {
+    pub(crate) fn restore_store(&self, worktree: &Worktree) -> Result<Option<RepoPath>> {
         let Some(spec) = &self.spec else { return Ok(None) };
         let undone = store_guard::restore_store(&self.snapshots, &self.run, worktree, spec)?;
         let Some((path, name)) = undone else { return Ok(None) };

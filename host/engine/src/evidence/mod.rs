@@ -106,7 +106,7 @@ impl Receipt {
             .then_some(receipt)
     }
 
-    pub fn withdraw_all(repo: &Repo, subject: &Subject) -> Result<()> {
+    pub(crate) fn withdraw_all(repo: &Repo, subject: &Subject) -> Result<()> {
         let folder = repo.state_dir().join(format!("receipts/{}", subject.tree));
         let is_about_subject = |path: &PathBuf| {
             std::fs::read(path).is_ok_and(|bytes| {
@@ -121,7 +121,7 @@ impl Receipt {
     }
 
     /// Removes the receipt of something that has just been seen not to hold.
-    pub fn withdraw(repo: &Repo, subject: &Subject, claim: &Statement) -> Result<()> {
+    pub(crate) fn withdraw(repo: &Repo, subject: &Subject, claim: &Statement) -> Result<()> {
         files::remove_tree(&path(repo, subject, claim))
     }
 }

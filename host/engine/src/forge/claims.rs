@@ -89,7 +89,7 @@ impl Claim {
     }
 
     /// Whether another clone holds the claim now. Within one clone, the spec's lock file decides who builds.
-    pub fn is_anothers(&self, repo: &Repo) -> Result<bool> {
+    pub(crate) fn is_anothers(&self, repo: &Repo) -> Result<bool> {
         Ok(self.is_live() && self.holder != holder(repo)?)
     }
 
@@ -152,7 +152,7 @@ impl Lease {
     }
 
     /// Applies `change` to the claim and extends the lease. Fails once another worker has taken over.
-    pub fn renew(&self, change: impl FnOnce(&mut Claim)) -> Result<()> {
+    pub(crate) fn renew(&self, change: impl FnOnce(&mut Claim)) -> Result<()> {
         self.held.renew(change)
     }
 

@@ -13,12 +13,15 @@ mod remote;
 mod retry;
 mod thread;
 
-pub use claims::{Claim, Lease};
-pub use permit::{Consent, MergeFacts, Permit};
-pub use pull::{Check, CheckState, Mergeable, Obstacle, PullRequest, PullState, Review, Thread, Ticket};
+pub use claims::Claim;
+pub(crate) use claims::Lease;
+pub use permit::Consent;
+pub(crate) use permit::{MergeFacts, Permit};
+pub use pull::{Check, Review};
+pub(crate) use pull::{CheckState, Mergeable, Obstacle, PullRequest, PullState, Thread, Ticket};
 pub use remote::{Remote, web_address};
 use serde_json::Value;
-pub use thread::SIGNATURE;
+pub(crate) use thread::SIGNATURE;
 
 use crate::base::Result;
 use crate::config::{ForgeKind, ForgeSettings};

@@ -32,7 +32,7 @@ pub struct Permit {
 }
 
 impl Permit {
-    pub fn issue(pull: PullRequest, facts: MergeFacts<'_>) -> Result<Self, String> {
+    pub(crate) fn issue(pull: PullRequest, facts: MergeFacts<'_>) -> Result<Self, String> {
         if facts.consent == Consent::None {
             return Err("nobody consented to a merge".into());
         }

@@ -75,7 +75,7 @@ impl Remote {
 
     /// The number in `12`, `#12` or a URL of this repository. Naming a pull request is consent to merge it, so
     /// another repository's URL is refused.
-    pub fn number_in(&self, text: &str) -> Result<u64> {
+    pub(crate) fn number_in(&self, text: &str) -> Result<u64> {
         let ours = format!("{}/{}/{}/", self.site, self.owner, self.name);
         if !text.contains('/') {
             return super::number_in(text);
@@ -154,7 +154,7 @@ impl Remote {
         Ok(moved)
     }
 
-    pub fn fetch_head(&self, pull: &PullRequest) -> Result<()> {
+    pub(crate) fn fetch_head(&self, pull: &PullRequest) -> Result<()> {
         let is_here = || history::find_commit(&self.repo, pull.head.as_str()).map(|found| found.is_some());
         if !is_here()? {
             self.fetch_refs(&[&format!("refs/pull/{}/head", pull.number)])?;
@@ -206,7 +206,7 @@ impl Remote {
     }
 
     /// Makes and pushes a tag, unless the forge has it on `target` already. A tag on another commit is never moved.
-    pub fn push_tag(&self, tag: &str, target: &ObjectId, message: &str) -> Result<()> {
+    pub(crate) fn push_tag(&self, tag: &str, target: &ObjectId, message: &str) -> Result<()> {
         let name = format!("refs/tags/{tag}");
         match self.listed(&[&name, &format!("{name}^{{}}")])?.pop() {
             Some(found) if found == *target => Ok(()),

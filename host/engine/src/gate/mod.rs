@@ -12,7 +12,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::records::{Approval, ApprovedBy, Asked, LastCheck, Rejection, Release};
+pub(crate) use self::records::{Approval, ApprovedBy, LastCheck, Rejection};
+pub use self::records::{Asked, Release};
 use crate::base::{Digest, Result, files, now_s};
 use crate::config::GateSettings;
 use crate::evidence::Subject;
@@ -158,14 +159,20 @@ impl Ledger {
     }
 
     /// Whether `gate` has a yes for this very subject and basis.
-    pub fn has_opened(&self, gate: Gate, subject: &Subject, basis: Digest, settings: &GateSettings) -> bool {
+    pub(crate) fn has_opened(
+        &self,
+        gate: Gate,
+        subject: &Subject,
+        basis: Digest,
+        settings: &GateSettings,
+    ) -> bool {
         self.basis.is_none_or(|asked| asked == basis)
             && self.approval(gate.as_str(), self.about(gate.as_str(), subject, settings)).is_some()
     }
 
     /// Records the change's basis. A new basis withdraws every yes but the plan's, since the same files on another
     /// basis are another change.
-    pub fn set_basis(&mut self, basis: Digest) {
+    pub(crate) fn set_basis(&mut self, basis: Digest) {
         if self.basis.replace(basis).is_some_and(|earlier| earlier != basis) {
             self.approvals.retain(|gate, _| gate == Gate::Approve.as_str());
             self.question = None;
@@ -187,7 +194,7 @@ impl Ledger {
         self.question.insert(Asked { gate: gate.into(), about, text, token }).clone()
     }
 
-    pub fn rejection_at(&self, gate: &str) -> Option<&Rejection> {
+    pub(crate) fn rejection_at(&self, gate: &str) -> Option<&Rejection> {
         self.rejection.as_ref().filter(|rejection| rejection.gate == gate)
     }
 
@@ -203,14 +210,14 @@ impl Ledger {
     }
 
     /// Withdraws the yes at `gate`. For a bundled gate, also withdraws those at the later bundled gates.
-    pub fn shut_from(&mut self, gate: &str) {
+    pub(crate) fn shut_from(&mut self, gate: &str) {
         self.approvals.retain(|other, _| {
             other != gate && Gate::named(gate).is_none_or(|gate| Gate::named(other) < Some(gate))
         });
     }
 
     /// The keys that may sign. `None` if no signature is needed.
-    pub fn signers(&self, settings: &GateSettings) -> Option<Vec<String>> {
+    pub(crate) fn signers(&self, settings: &GateSettings) -> Option<Vec<String>> {
         let was_there_at_start = |key: &&String| self.operators.is_empty() || self.operators.contains(key);
         if self.operators.is_empty() && settings.operators.is_empty() {
             return None;
@@ -219,7 +226,7 @@ impl Ledger {
     }
 
     /// The first gate that has no yes on record. `Release` stays the next gate until the merge is done.
-    pub fn next_gate(&self) -> Gate {
+    pub(crate) fn next_gate(&self) -> Gate {
         if self.release.merge.is_some() {
             return Gate::Finish;
         }
@@ -228,7 +235,7 @@ impl Ledger {
     }
 
     /// The command that takes the spec to `gate`. It repeats `--no-version`, which a plain `release` would withdraw.
-    pub fn command_for(&self, gate: Gate, spec: &SpecId) -> String {
+    pub(crate) fn command_for(&self, gate: Gate, spec: &SpecId) -> String {
         let flag = if gate == Gate::Release && self.has_no_version { " --no-version" } else { "" };
         format!("stagekeep {} {spec}{flag}", gate.as_str())
     }

@@ -24,7 +24,7 @@ pub fn sign(token: &str, key: &Path) -> Result<String> {
 }
 
 /// Names the operator who signed `token`, by their key's comment or else by the key. `None` if no operator did.
-pub fn signer(token: &str, signature: &str, operators: &[String]) -> Result<Option<String>> {
+pub(crate) fn signer(token: &str, signature: &str, operators: &[String]) -> Result<Option<String>> {
     let folder = tempfile::tempdir().or_cannot("make", "a temporary folder")?;
     let [allowed, armoured] = ["allowed", "signature"].map(|name| folder.path().join(name));
     files::write_cache(&armoured, format!("{BEGIN}\n{}\n{END}\n", one_word(signature)).as_bytes())?;

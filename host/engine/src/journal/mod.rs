@@ -11,7 +11,8 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use record::{AgentRequest, FORMAT, GateAsked, Header, Key, Line, Question, Record, ResultType, Wait};
+pub use record::{AgentRequest, GateAsked, Header, Line, Question, Record, ResultType, Wait};
+pub(crate) use record::{FORMAT, Key};
 pub use runs::RunId;
 use serde_json::Value;
 
@@ -100,16 +101,16 @@ impl Journal {
     }
 
     /// The token that is cancelled when `stagekeep cancel` names this run. The thread that does the run enters it.
-    pub fn cancel_token(&self) -> &CancelToken {
+    pub(crate) fn cancel_token(&self) -> &CancelToken {
         &self.cancel_token
     }
 
-    pub fn is_durable(&self) -> bool {
+    pub(crate) fn is_durable(&self) -> bool {
         matches!(self.storage, Storage::Disk { .. })
     }
 
     /// Writes the journal to disk, where every later record goes too, and takes the run's lock.
-    pub fn make_durable(&mut self) -> Result<()> {
+    pub(crate) fn make_durable(&mut self) -> Result<()> {
         let Storage::Memory(lines) = &self.storage else { return Ok(()) };
         let lock =
             runs::take_lock(&self.folder)?.ok_or_else(|| Error::failed("another run has this run's id"))?;
@@ -129,7 +130,7 @@ impl Journal {
     }
 
     /// Records an intent and waits for the disk. For an effect that must not be repeated without asking the person.
-    pub fn intend_once(&mut self, key: Key, kind: &str, about: &str) -> Result<()> {
+    pub(crate) fn intend_once(&mut self, key: Key, kind: &str, about: &str) -> Result<()> {
         let record = Record::Intent { key, kind: kind.into(), about: about.into() };
         self.index(&record);
         self.write(record, true)
@@ -147,21 +148,21 @@ impl Journal {
     }
 
     /// The digest of the request, and the result, that were recorded for `key`. Each is given only once.
-    pub fn take_done(&mut self, key: Key) -> Option<(Digest, Value)> {
+    pub(crate) fn take_done(&mut self, key: Key) -> Option<(Digest, Value)> {
         self.done.remove(&key)
     }
 
-    pub fn has_done(&self, key: Key) -> bool {
+    pub(crate) fn has_done(&self, key: Key) -> bool {
         self.done.contains_key(&key)
     }
 
     /// Whether an effect at `key` was begun before.
-    pub fn has_intent(&self, key: Key) -> bool {
+    pub(crate) fn has_intent(&self, key: Key) -> bool {
         self.intents.values().any(|keys| keys.contains(&key))
     }
 
     /// How many effects before `key` had this kind and subject.
-    pub fn count_before(&self, key: Key, kind: &str, about: &str) -> usize {
+    pub(crate) fn count_before(&self, key: Key, kind: &str, about: &str) -> usize {
         self.intents.get(&(kind.into(), about.into())).map_or(0, |keys| keys.range(..key).count())
     }
 

@@ -122,7 +122,7 @@ pub struct GateAsked {
 
 impl Question {
     /// A question from the host itself, to be answered with yes or no.
-    pub fn yes_or_no(text: String) -> Self {
+    pub(crate) fn yes_or_no(text: String) -> Self {
         Self { stage: None, text, options: vec!["yes".into(), "no".into()], gate: None }
     }
 

@@ -22,7 +22,7 @@ const LOCK: &str = "lock";
 const POSITION: &str = "position";
 
 /// How long a run that has ended is kept.
-pub const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
+pub(crate) const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// The time at which the run started, in UTC, and four random hex digits. Ids sort by time.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -183,7 +183,7 @@ pub fn position(repo: &Repo, id: &RunId) -> Option<RunPosition> {
 }
 
 /// Records that the run now has the snapshot `tree`, based on `head`. With `is_between_steps`, no step is under way.
-pub fn set_position(
+pub(crate) fn set_position(
     repo: &Repo,
     id: &RunId,
     tree: &ObjectId,
@@ -217,7 +217,7 @@ pub fn stop(repo: &Repo, id: &RunId) -> Result<()> {
 }
 
 /// Marks a run as ended without writing to its journal. For a journal that is damaged.
-pub fn give_up(repo: &Repo, id: &RunId) -> Result<()> {
+pub(crate) fn give_up(repo: &Repo, id: &RunId) -> Result<()> {
     mark_ended(&folder(repo, id))
 }
 

@@ -12,7 +12,7 @@ use crate::base::text::clip;
 use crate::base::{Error, Result, interrupt};
 pub use crate::policy::HttpOrigin;
 
-pub const MAX_BODY_BYTES: u64 = 8 * bytesize::MIB;
+pub(crate) const MAX_BODY_BYTES: u64 = 8 * bytesize::MIB;
 
 static CLIENT: LazyLock<ureq::Agent> = LazyLock::new(|| {
     ureq::Agent::config_builder()
@@ -148,7 +148,7 @@ impl Response {
     }
 
     /// How long the server asks us to wait before a retry.
-    pub fn asked_wait(&self) -> Option<Duration> {
+    pub(crate) fn asked_wait(&self) -> Option<Duration> {
         let number = |name, unit: f64| {
             Duration::try_from_secs_f64(self.header(name)?.parse::<f64>().ok()? * unit).ok()
         };

@@ -5,12 +5,15 @@ mod outcome;
 use std::path::Path;
 
 pub use outcome::Outcome;
-pub use stagekeep_sandbox::{
-    AgentPrompt, Capabilities, Decision, Fault, Finding, Input, InstanceResult, Listener, Live, LoadedStage,
-    NO_FILES, RecordedClock, Refused, Sandbox, Severity, StageOutput, StageRun, Status, THREAD_STACK,
-    Transcript, contract, pool, run_together, serve_as_compile_helper,
+pub(crate) use stagekeep_sandbox::{
+    AgentPrompt, Capabilities, InstanceResult, Listener, LoadedStage, RecordedClock, Sandbox, StageOutput,
+    StageRun, pool, run_together,
 };
 use stagekeep_sandbox::{CodeCache, Options};
+pub use stagekeep_sandbox::{
+    Fault, Finding, Input, Live, Refused, Severity, Status, THREAD_STACK, Transcript, contract,
+    serve_as_compile_helper,
+};
 
 use crate::base::{IoContext, Result};
 use crate::config::Stage;

@@ -144,7 +144,7 @@ impl BuildState {
         }
     }
 
-    pub fn for_pull(self, number: u64) -> Self {
+    pub(crate) fn for_pull(self, number: u64) -> Self {
         Self { has_spec: false, pull: Some(number), has_baseline: true, ..self }
     }
 
@@ -162,13 +162,13 @@ impl BuildState {
         }
     }
 
-    pub fn open_worktree(&self, snapshots: &Arc<Snapshots>) -> Worktree {
+    pub(crate) fn open_worktree(&self, snapshots: &Arc<Snapshots>) -> Worktree {
         Worktree::open(snapshots, &self.worktree)
     }
 
     /// Fails if the worktree's files can't be taken for the branch's: the worktree is lost, is on another branch, is
     /// sparse, or is in the middle of a rebase or a merge.
-    pub fn require_worktree_on_branch(&self, repo: &Repo) -> Result<()> {
+    pub(crate) fn require_worktree_on_branch(&self, repo: &Repo) -> Result<()> {
         let place = self.worktree.display();
         let branch = self.local_branch();
         let (Some(git_dir), Link::Sound) = (&self.git_dir, self.link()) else {
@@ -233,7 +233,7 @@ impl BuildState {
     }
 
     /// The branch in this clone that commits go to.
-    pub fn local_branch(&self) -> String {
+    pub(crate) fn local_branch(&self) -> String {
         if self.has_spec { self.branch.clone() } else { format!("stagekeep/{}", self.spec) }
     }
 
@@ -283,7 +283,7 @@ impl BuildState {
         files::lock_soon(&lease_path(repo, spec))
     }
 
-    pub fn is_leased(repo: &Repo, spec: &SpecId) -> bool {
+    pub(crate) fn is_leased(repo: &Repo, spec: &SpecId) -> bool {
         files::is_locked(&lease_path(repo, spec))
     }
 }

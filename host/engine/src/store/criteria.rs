@@ -64,7 +64,7 @@ impl std::fmt::Display for CriterionTarget {
 }
 
 impl CriterionTarget {
-    pub fn is_met_by(self, value: f64) -> bool {
+    pub(crate) fn is_met_by(self, value: f64) -> bool {
         match self {
             Self::Passes => false,
             Self::Below(bound) => value < bound,
@@ -75,7 +75,7 @@ impl CriterionTarget {
         }
     }
 
-    pub fn distance_from(self, value: f64) -> f64 {
+    pub(crate) fn distance_from(self, value: f64) -> f64 {
         match self {
             Self::Passes => f64::INFINITY,
             Self::Below(bound)

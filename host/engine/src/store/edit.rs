@@ -47,7 +47,7 @@ pub(super) fn one_line(title: &str) -> Result<String> {
 
 impl Store {
     /// The files that every spec needs beside its own.
-    pub fn shared_files() -> [(RepoPath, &'static str); 2] {
+    pub(crate) fn shared_files() -> [(RepoPath, &'static str); 2] {
         [
             (in_store("meta.json"), "{\n  \"next_spec\": 1,\n  \"schema_version\": 3\n}\n"),
             (in_store("memory/.gitkeep"), ""),
@@ -101,7 +101,7 @@ impl Store {
     }
 
     /// Replaces all of the spec's tasks, numbering from 1. A second call with the same tasks is harmless.
-    pub fn replace_tasks(&self, spec: &Spec, tasks: &[NewTask]) -> Result<Vec<TaskId>> {
+    pub(crate) fn replace_tasks(&self, spec: &Spec, tasks: &[NewTask]) -> Result<Vec<TaskId>> {
         // Check every title before anything is written.
         for task in tasks {
             one_line(&task.title)?;

@@ -76,7 +76,7 @@ impl FlowDir {
     }
 
     /// Writes JSON as Flow-Next does: indented, with every character outside ASCII escaped.
-    pub fn put_json(&mut self, path: &RepoPath, value: &Value) -> Result<()> {
+    pub(crate) fn put_json(&mut self, path: &RepoPath, value: &Value) -> Result<()> {
         let mut text = String::new();
         for c in format!("{value:#}\n").chars() {
             if c.is_ascii() && c != '\x7f' {
@@ -90,7 +90,7 @@ impl FlowDir {
         self.put(path, Some(text.as_bytes()))
     }
 
-    pub fn create_folder(&mut self, path: &RepoPath) -> Result<()> {
+    pub(crate) fn create_folder(&mut self, path: &RepoPath) -> Result<()> {
         self.folder.create_folder(path).or_cannot("create", self.label(path))
     }
 
@@ -108,7 +108,7 @@ impl FlowDir {
     }
 
     /// The path of each spec's JSON file.
-    pub fn spec_files(&mut self) -> Result<std::collections::BTreeMap<SpecId, RepoPath>> {
+    pub(crate) fn spec_files(&mut self) -> Result<std::collections::BTreeMap<SpecId, RepoPath>> {
         let mut found = std::collections::BTreeMap::new();
         for folder in SPEC_FOLDERS.into_iter().rev() {
             let spec = |name: String| {
@@ -119,7 +119,7 @@ impl FlowDir {
         Ok(found)
     }
 
-    pub fn task_ids(&mut self) -> Result<Vec<TaskId>> {
+    pub(crate) fn task_ids(&mut self) -> Result<Vec<TaskId>> {
         let mut ids: Vec<_> = self
             .names("tasks")?
             .iter()
@@ -130,7 +130,7 @@ impl FlowDir {
     }
 
     /// Every file that belongs to one spec, with its bytes.
-    pub fn files_of(&mut self, spec: &SpecId) -> Result<Vec<(RepoPath, Vec<u8>)>> {
+    pub(crate) fn files_of(&mut self, spec: &SpecId) -> Result<Vec<(RepoPath, Vec<u8>)>> {
         let mut found = Vec::new();
         let evidence = format!("evidence/{spec}");
         for folder in SPEC_FOLDERS.into_iter().chain(["tasks", &evidence]) {

@@ -11,7 +11,7 @@ use crate::repo::Repo;
 
 const FORMAT: u32 = 1;
 /// A goal is stalled once this many merged children in a row have improved no criterion.
-pub const IDLE_CHILDREN: usize = 2;
+pub(crate) const IDLE_CHILDREN: usize = 2;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Goal {
@@ -73,7 +73,7 @@ impl Goal {
     }
 
     /// Whether the last children brought no criterion nearer than it had ever been. Going back and forth is no progress.
-    pub fn is_stalled(&self, goal: Digest, now: &[Reading]) -> bool {
+    pub(crate) fn is_stalled(&self, goal: Digest, now: &[Reading]) -> bool {
         let earlier = self.children.iter().filter(|child| child.goal == goal).map(|child| &child.before[..]);
         let history: Vec<_> = earlier.chain([now]).collect();
         let has_moved = |at: usize| {

@@ -55,7 +55,7 @@ impl SpecId {
     }
 
     /// A made-up id for a pull request that has no spec.
-    pub fn of_pull(number: u64) -> Self {
+    pub(crate) fn of_pull(number: u64) -> Self {
         Self::parse(&format!("pr-{number}")).expect("a word, a dash and a number make an id")
     }
 

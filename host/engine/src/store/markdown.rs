@@ -6,7 +6,7 @@ use std::ops::Range;
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
 
 /// Flow-Next wants each of these exactly once in a task.
-pub const TASK_HEADINGS: [&str; 4] = ["Description", "Acceptance", "Done summary", "Evidence"];
+pub(crate) const TASK_HEADINGS: [&str; 4] = ["Description", "Acceptance", "Done summary", "Evidence"];
 
 /// The byte ranges of a text in which Markdown's marks mean nothing. Each list is in order.
 #[derive(Default)]
@@ -61,7 +61,7 @@ pub fn sections(text: &str) -> Vec<(&str, Range<usize>)> {
 }
 
 /// The range of the text under the first `heading`, in any letter case.
-pub fn section_range(text: &str, heading: &str) -> Option<Range<usize>> {
+pub(crate) fn section_range(text: &str, heading: &str) -> Option<Range<usize>> {
     sections(text).into_iter().find(|(found, _)| found.eq_ignore_ascii_case(heading)).map(|(_, body)| body)
 }
 

@@ -16,15 +16,17 @@ mod validate;
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
-pub use build::{Blocker, BuildState, Reviewed, StageDecision};
-pub use criteria::{Criterion, CriterionTarget, Measure};
-pub use dependencies::broken_dependencies;
+pub(crate) use build::{Blocker, StageDecision};
+pub use build::{BuildState, Reviewed};
+pub use criteria::Criterion;
+pub(crate) use criteria::{CriterionTarget, Measure};
+pub(crate) use dependencies::broken_dependencies;
 pub use edit::{Done, NewTask};
-pub use flow_dir::{FlowDir, MAX_FILE_BYTES, belongs_to, decode, in_store, spec_paths};
+pub(crate) use flow_dir::{FlowDir, belongs_to, in_store, spec_paths};
+pub use flow_dir::{MAX_FILE_BYTES, decode};
 pub use id::{SpecId, TaskId};
 pub use model::{Spec, Task, TaskStatus};
-pub use questions::OpenQuestion;
-pub use validate::Problem;
+pub(crate) use questions::OpenQuestion;
 
 use rayon::prelude::*;
 

@@ -82,7 +82,7 @@ impl Spec {
     }
 
     /// Whether the spec is open, or is closed on a branch that is not merged yet.
-    pub fn is_under_way(&self) -> bool {
+    pub(crate) fn is_under_way(&self) -> bool {
         self.is_open() || self.open_build().is_some()
     }
 
@@ -93,7 +93,7 @@ impl Spec {
     }
 
     /// Whether the spec is done and merged, which is what specs that depend on it wait for.
-    pub fn is_delivered(&self) -> bool {
+    pub(crate) fn is_delivered(&self) -> bool {
         self.fields.status == "done" && self.build.as_ref().is_none_or(|build| build.merged.is_some())
     }
 
@@ -106,7 +106,7 @@ impl Spec {
         self.tasks.iter().filter(|task| task.is(TaskStatus::Done)).count()
     }
 
-    pub fn is_finished(&self) -> bool {
+    pub(crate) fn is_finished(&self) -> bool {
         !self.tasks.is_empty() && self.done_count() == self.tasks.len()
     }
 
@@ -116,7 +116,7 @@ impl Spec {
     }
 
     /// The tasks that can be done, each after those that it depends on, and otherwise by priority.
-    pub fn runnable_tasks(&self) -> Vec<&Task> {
+    pub(crate) fn runnable_tasks(&self) -> Vec<&Task> {
         let mut waiting: Vec<_> = self
             .tasks
             .iter()

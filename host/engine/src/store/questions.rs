@@ -74,14 +74,14 @@ impl Store {
     }
 
     /// Whether "Open Questions" has questions that someone wrote by hand, with no markers.
-    pub fn has_unmarked_questions(&self, spec: &Spec) -> Result<bool> {
+    pub(crate) fn has_unmarked_questions(&self, spec: &Spec) -> Result<bool> {
         let text = self.body(spec)?.1;
         Ok(marked(&text).is_empty()
             && markdown::section(&text, HEADING).is_some_and(|section| section.contains('?')))
     }
 
     /// Adds a question, unless the spec has the same question already.
-    pub fn add_question(&self, spec: &Spec, question: &str) -> Result<()> {
+    pub(crate) fn add_question(&self, spec: &Spec, question: &str) -> Result<()> {
         let (path, text) = self.body(spec)?;
         let id = Digest::of(question).short();
         if marked(&text).iter().any(|marked| marked.id == id) {
@@ -93,7 +93,7 @@ impl Store {
     }
 
     /// Writes `answer` under the question, after any earlier answer, and marks the question as answered.
-    pub fn answer_question(&self, spec: &Spec, id: &str, answer: &str) -> Result<()> {
+    pub(crate) fn answer_question(&self, spec: &Spec, id: &str, answer: &str) -> Result<()> {
         let (path, mut text) = self.body(spec)?;
         let found =
             marked(&text).into_iter().filter(|marked| marked.id == id).min_by_key(|marked| !marked.is_open);

@@ -48,7 +48,7 @@ pub struct Parts {
 
 impl Error {
     /// The operating system's message for a full disk.
-    pub const DISK_FULL: &str = "No space left on device";
+    pub(crate) const DISK_FULL: &str = "No space left on device";
 
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self(Box::new(Parts { kind, message: message.into(), details: vec![], hints: vec![], next: None }))

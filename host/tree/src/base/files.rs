@@ -142,7 +142,7 @@ pub fn check_size(name: &str, size: u64, limit: u64) -> Result<()> {
 }
 
 /// Opens a file whose only job is to be locked. The OS lets go of the lock when its holder dies.
-pub fn open_lock(path: &Path) -> Result<File> {
+pub(crate) fn open_lock(path: &Path) -> Result<File> {
     create_parent(path)?;
     File::options().create(true).append(true).open(path).or_cannot("open", path)
 }
@@ -175,7 +175,7 @@ pub fn is_locked(path: &Path) -> bool {
     File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
 }
 
-pub fn try_lock(file: &File, path: &Path) -> Result<bool> {
+pub(crate) fn try_lock(file: &File, path: &Path) -> Result<bool> {
     match file.try_lock() {
         Ok(()) => Ok(true),
         Err(fs::TryLockError::WouldBlock) => Ok(false),

@@ -29,7 +29,7 @@ pub enum Origin {
 impl Origin {
     /// The hint that says how to allow something. For the config it gives `edit`, a change to the stage's table. For
     /// flags it gives `--KEY VALUE`.
-    pub fn how_to_allow(self, stage: &Name, key: &str, value: &str, edit: &str) -> String {
+    pub(crate) fn how_to_allow(self, stage: &Name, key: &str, value: &str, edit: &str) -> String {
         match self {
             // The flag for `agent` has another name, since `--agent` chooses the back end.
             Self::Flags => format!(

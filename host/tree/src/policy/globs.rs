@@ -122,7 +122,7 @@ impl Globs {
     }
 
     /// For each glob that matches `path`, as much of the path as the glob spells out.
-    pub fn spelled_parts<'a>(&'a self, path: &'a str) -> impl Iterator<Item = &'a str> {
+    pub(crate) fn spelled_parts<'a>(&'a self, path: &'a str) -> impl Iterator<Item = &'a str> {
         self.matching(path).map(move |glob| if glob == Self::literal(path) { path } else { fixed_part(glob) })
     }
 

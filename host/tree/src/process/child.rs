@@ -135,12 +135,12 @@ impl Child {
     }
 
     /// Lets the program finish even after a signal or a cancel. For a short job that must not be left half done.
-    pub fn uninterruptible(self) -> Self {
+    pub(crate) fn uninterruptible(self) -> Self {
         Self { is_interruptible: false, ..self }
     }
 
     /// Sends the program SIGTERM before SIGKILL. For a program that would otherwise leave lock files behind.
-    pub fn holding_locks(self) -> Self {
+    pub(crate) fn holding_locks(self) -> Self {
         Self { holds_locks: true, ..self }
     }
 

@@ -3,5 +3,6 @@
 mod child;
 mod tail;
 
-pub use child::{Child, ChildEnding, Conversation, Output, Stream};
+pub(crate) use child::Conversation;
+pub use child::{Child, ChildEnding, Output, Stream};
 pub use tail::Tail;

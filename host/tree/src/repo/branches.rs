@@ -59,7 +59,7 @@ pub fn default_branch(repo: &Repo) -> Result<String> {
 }
 
 /// The folders in which `branch` is checked out. Git allows one, unless it is forced.
-pub fn checkouts_of(repo: &Repo, branch: &str) -> Result<Vec<PathBuf>> {
+pub(crate) fn checkouts_of(repo: &Repo, branch: &str) -> Result<Vec<PathBuf>> {
     let _lock = repo.take_turn()?;
     let listed = repo.git("worktree").args(["list", "--porcelain", "-z"]).bytes()?;
     let mut folders = Vec::new();
@@ -243,7 +243,7 @@ pub fn fast_forward(repo: &Repo, branch: &str, from: Option<&ObjectId>, to: &Obj
         "--no-verify-signatures",
         to.as_str(),
     ]);
-    merge.to_its_end().bytes().map(drop).map_err(|error| {
+    merge.uninterruptible().bytes().map(drop).map_err(|error| {
         if !same.is_empty() {
             let _ = checkout.git("reset").args(["--quiet"]).within(&same).bytes();
         }

@@ -54,7 +54,7 @@ impl Stat {
         self.mode & 0o170_000 == 0o120_000
     }
 
-    pub fn is_folder(&self) -> bool {
+    pub(crate) fn is_folder(&self) -> bool {
         self.mode & 0o170_000 == 0o040_000
     }
 
@@ -180,7 +180,7 @@ impl Folder {
     }
 
     /// Clears away what a `replace` that was cut off left beside `path`.
-    pub fn discard_pending(&mut self, path: &RepoPath) -> io::Result<()> {
+    pub(crate) fn discard_pending(&mut self, path: &RepoPath) -> io::Result<()> {
         if_present(self.enter(path.split().0, false).and_then(|dir| dir.remove_file(PENDING))).map(drop)
     }
 

@@ -53,7 +53,7 @@ impl Repo {
 
     /// A call with every filter turned off. When git compares files on disk, `.gitattributes` could otherwise choose
     /// a filter to run.
-    pub fn git_without_filters(&self, subcommand: &'static str) -> Result<Git> {
+    pub(crate) fn git_without_filters(&self, subcommand: &'static str) -> Result<Git> {
         Ok(self.git_with(&self.filters_off()?, subcommand))
     }
 
@@ -130,7 +130,7 @@ impl Git {
     }
 
     /// Lets the call finish even after an interrupt.
-    pub fn to_its_end(self) -> Self {
+    pub(crate) fn uninterruptible(self) -> Self {
         Self { child: self.child.uninterruptible(), ..self }
     }
 

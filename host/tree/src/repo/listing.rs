@@ -54,7 +54,7 @@ pub struct Foreign {
 
 /// Lists the files of `folder` under `root` that its `.gitignore` files don't exclude. Git is given `repo`'s git
 /// folder and an empty index.
-pub fn foreign(
+pub(crate) fn foreign(
     repo: &Repo,
     root: &Path,
     folder: &RepoPath,
@@ -120,7 +120,7 @@ pub fn index(repo: &Repo, only: Option<&HashSet<RepoPath>>) -> Result<Vec<Entry>
 }
 
 /// As `index`, leaving out the files that are in conflict.
-pub fn resolved_in_index(repo: &Repo, only: &HashSet<RepoPath>) -> Result<Vec<Entry>> {
+pub(crate) fn resolved_in_index(repo: &Repo, only: &HashSet<RepoPath>) -> Result<Vec<Entry>> {
     Ok(read_index(repo, Some(only))?.0)
 }
 
@@ -210,7 +210,11 @@ pub fn tree_with_submodules(repo: &Repo, id: &ObjectId, within: &[RepoPath]) -> 
 }
 
 /// As `tree_with_submodules`, with sizes only for the paths in `sized`, so that a partial clone fetches no others.
-pub fn tree_with_some_sizes(repo: &Repo, id: &ObjectId, sized: &HashSet<RepoPath>) -> Result<Vec<Entry>> {
+pub(crate) fn tree_with_some_sizes(
+    repo: &Repo,
+    id: &ObjectId,
+    sized: &HashSet<RepoPath>,
+) -> Result<Vec<Entry>> {
     if let Some(known) = repo.cache.listing(id) {
         return Ok(known.to_vec());
     }
@@ -272,7 +276,7 @@ fn diff_index(repo: &Repo, base: Option<&ObjectId>, flag: &str) -> Result<HashSe
 
 /// The tracked paths where the checkout differs from `base`, or else from the index, and some that
 /// were only touched.
-pub fn possibly_edited_since(repo: &Repo, base: Option<&ObjectId>) -> Result<HashSet<RepoPath>> {
+pub(crate) fn possibly_edited_since(repo: &Repo, base: Option<&ObjectId>) -> Result<HashSet<RepoPath>> {
     let git = repo.git_without_filters(if base.is_some() { "diff-index" } else { "diff-files" })?;
     let git = git
         .args(["-z", "--name-only", "--no-renames", "--ignore-submodules"])

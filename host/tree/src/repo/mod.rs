@@ -1,8 +1,8 @@
 //! The repository: its paths, its files on disk, and the one wrapper around git.
 
 mod add;
-pub mod attribute_values;
-pub mod blob_sizes;
+pub(crate) mod attribute_values;
+pub(crate) mod blob_sizes;
 pub mod branches;
 mod cache;
 pub mod commit;
@@ -32,7 +32,8 @@ mod worktree;
 use std::path::PathBuf;
 
 pub use branches::MergedTree;
-pub use folder::{Folder, PENDING, Stamp, Stat};
+pub(crate) use folder::Stamp;
+pub use folder::{Folder, PENDING, Stat};
 pub use git::Git;
 pub use objects::{Object, ObjectId, Objects};
 pub use outgoing::Outgoing;

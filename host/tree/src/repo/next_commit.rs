@@ -11,7 +11,7 @@ impl Repo {
     }
 
     /// The parents that the next commit will have beside HEAD.
-    pub fn merge_heads(&self) -> Result<Vec<ObjectId>> {
+    pub(crate) fn merge_heads(&self) -> Result<Vec<ObjectId>> {
         let file = self.git_dir.join("MERGE_HEAD");
         if let Some(heads) = if_present(std::fs::read_to_string(&file)).or_cannot("read", &file)? {
             return heads.lines().map(ObjectId::parse).collect();

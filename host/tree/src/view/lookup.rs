@@ -77,7 +77,7 @@ impl View {
     }
 
     /// Everything in `folder`, at any depth, sorted.
-    pub fn descendants(&self, folder: &RepoPath) -> BTreeMap<RepoPath, Node> {
+    pub(crate) fn descendants(&self, folder: &RepoPath) -> BTreeMap<RepoPath, Node> {
         let mut found: BTreeMap<RepoPath, Slot> = BTreeMap::new();
         let mut last_folder = "";
         for index in self.base.under(folder) {

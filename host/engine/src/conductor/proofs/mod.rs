@@ -9,10 +9,10 @@ mod progress;
 mod spec_worktree;
 mod tree;
 
-pub use applies::Proposal;
+pub(crate) use applies::Proposal;
 pub(super) use commands::BestValues;
 use commands::Expect;
-pub use criteria::CriteriaReport;
+pub(crate) use criteria::CriteriaReport;
 
 use super::run::Run;
 use super::step_key::{StepKey, StepKind};

@@ -11,8 +11,9 @@ mod spec_files;
 mod teardown;
 pub mod worktree;
 
-pub use create::ensure_worktree;
-pub use end::{abort, cancel_runs, clean_up_merged, give_up};
-pub use pull::{adopt_pull, follow_pull};
+pub(crate) use create::ensure_worktree;
+pub use end::abort;
+pub(crate) use end::{cancel_runs, clean_up_merged, give_up};
+pub(crate) use pull::{adopt_pull, follow_pull};
 pub use recover::recover_builds;
-pub use teardown::has_undelivered_code;
+pub(crate) use teardown::has_undelivered_code;

@@ -6,9 +6,12 @@ mod next;
 #[cfg(test)]
 mod tests;
 
-pub use facts::{Build, EvidenceFacts, Facts, ForgeFacts, Progress, Tasks};
-pub use judge::{HopResult, judge};
-pub use next::{deferred, next, wrong_route};
+pub use facts::{Build, Progress};
+pub(crate) use facts::{EvidenceFacts, Facts, ForgeFacts, Tasks};
+pub(crate) use judge::HopResult;
+pub use judge::judge;
+pub use next::next;
+pub(crate) use next::{deferred, wrong_route};
 
 use super::hop::Hop;
 use super::stop::Stop;

@@ -5,7 +5,11 @@ mod passing;
 mod questions;
 mod tools;
 
-pub use answers::{GateFlags, Yes, answer_inline, apply_flags, confirm, reject};
-pub use passing::{begin_verifying, pass, start_gated};
-pub use questions::{ask, open_question, stop_for, subject_digest};
-pub use tools::{Skew, accept_tools, ask_about_tools, tools};
+pub use answers::{GateFlags, Yes, confirm, reject};
+pub(crate) use answers::{answer_inline, apply_flags};
+pub(crate) use passing::begin_verifying;
+pub use passing::{pass, start_gated};
+pub use questions::ask;
+pub(crate) use questions::{open_question, stop_for, subject_digest};
+pub use tools::{Skew, tools};
+pub(crate) use tools::{accept_tools, ask_about_tools};
