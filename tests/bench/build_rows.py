@@ -64,7 +64,7 @@ def building(bench: Bench, root: Path) -> Iterator[Row]:
             records = json.loads(bench.run([bench.stagekeep, "log", run["run"], "--json"], root))["records"]
             hops[run["title"].split()[0]].append(seconds := (records[-1]["time"] - records[0]["time"]) / 1000)
             before += seconds
-        hops["take-off, and looking between hops"].append(taken - before)
+        hops["making the worktree, and looking between hops"].append(taken - before)
         return taken
 
     def bare() -> float:

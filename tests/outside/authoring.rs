@@ -42,7 +42,7 @@ impl Registry {
 }
 
 /// With the package managers' settings and downloads of whoever runs the tests.
-fn workshop() -> World {
+fn author_world() -> World {
     let (mut world, home) = (World::empty(), std::env::home_dir().unwrap());
     let passed = std::env::vars().filter(|(name, _)| {
         ["PIP_", "NPM_", "npm_config", "SSL_", "NODE_EXTRA", "CARGO_HTTP"]
@@ -79,7 +79,7 @@ fn shell(world: &World, line: &str) -> String {
 
 /// Follows what `stage new` prints, and gives the author's and a user's repositories.
 fn from_new_to_a_route(language: &str) -> (World, World, Registry) {
-    let author = workshop();
+    let author = author_world();
     let next = author.sk(&format!("stage new fixme --lang {language} --json")).passes().json()["next"]
         .as_str()
         .unwrap()
