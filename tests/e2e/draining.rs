@@ -104,6 +104,8 @@ fn cancel_stops_one_job_with_its_agent_and_the_others_go_on() {
         verdicts(&ran),
         ["ADVANCED spec=fn-3-part-3", "ADVANCED spec=fn-4-part-4", "NEEDS_HUMAN spec=fn-2-part-2"]
     );
+    ran.says("Next: stagekeep flow --auto fn-2-part-2").never_says("stagekeep resume");
+    world.agent(OWN_FILE, SHIP, "").sk("flow --auto fn-2-part-2").passes().says("open PR");
 }
 
 #[test]

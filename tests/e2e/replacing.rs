@@ -103,6 +103,7 @@ fn unknown_names_two_replacements_and_circles_are_refused() {
         |name: &str, replaces: &str| format!("[stages.{name}]\nuse = 'syntax'\nreplaces = '{replaces}'\n");
     let route =
         |name: &str, replaces: &str| format!("[routes.{name}]\nsteps = []\nreplaces = '{replaces}'\n");
+    let prompt = |name: &str| format!("[stages.{name}]\nuse = 'agent'\nconfig.prompt = 'Say SHIP or not'\n");
     for (config, why) in [
         (stage("a", "reveiw"), "there is no stage `reveiw` to replace"),
         (route("a", "wrok"), "there is no route `wrok` to replace"),
@@ -112,6 +113,14 @@ fn unknown_names_two_replacements_and_circles_are_refused() {
         (route("a", "b") + &route("b", "a"), "in a circle: `b` is replaced by `a` is replaced by `b`"),
         ("[routes.a]\nreplaces = 'work'\nsteps = [{ route = 'work' }]".into(), "route `work` runs itself"),
         (route("a", "check") + "[routes.check]\nextend = ['syntax']", "sets steps that would never run"),
+        (stage("a", "task"), "a stage can replace only a stage"),
+        (stage("a", "review") + "[stages.review]\nconfig.instructions = 'Be strict'", "would never be used"),
+        (
+            prompt("a") + "replaces = 'review'",
+            "passes whatever its agent answers, so it can't stand for `review`",
+        ),
+        (prompt("qa"), "can't stand for `qa`"),
+        ("[stages.agent]\nreplaces = 'plan-review'".into(), "can't stand for `plan-review`"),
     ] {
         World::new().untrusted_config(&config).sk("trust --yes").exits(2).says(why).says("stagekeep.toml:");
     }

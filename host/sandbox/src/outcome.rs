@@ -40,7 +40,7 @@ pub enum Fault {
     /// The stage crashed or gave up, or its files could not be read.
     Other(Error),
     /// The stage was started with no [`Capabilities`](crate::Capabilities), and made a call that needs them. Nothing
-    /// has left the sandbox, so the stage can start again with [`StageRun::run_with`](crate::Invocation::run_with).
+    /// has left the sandbox, so the stage can start again with [`StageRun::run_with`](crate::StageRun::run_with).
     NeedsCapabilities,
     /// A capability answered with [`Refused::Stop`](crate::Refused::Stop).
     Stop(Error),

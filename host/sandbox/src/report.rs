@@ -17,8 +17,9 @@ pub struct Report {
     pub outcome: StageOutcome,
     /// The findings, decisions and printed lines.
     pub output: StageOutput,
-    /// The files that the stage changed. Empty unless it returned a pass and has no `errors`. Nothing has been
-    /// written: [`apply`](crate::apply) does that.
+    /// The files that the stage changed. Empty if it has `errors`, or itself returned a failure. A finding that it
+    /// could not fix makes the `outcome` a `Fail`, and leaves its other fixes here. Nothing has been written:
+    /// [`apply`](crate::apply) does that.
     pub changes: Vec<Change>,
     /// What the stage was denied, the limits that it broke, or how it crashed.
     pub errors: Vec<Error>,

@@ -83,14 +83,14 @@ impl LastLine {
     }
 
     fn next_command(self, Report { stop, runs, spec, has_consent, .. }: &Report) -> Option<String> {
-        let resumable = runs.last().filter(|run| run.is_resumable).and_then(|run| run.run.as_ref());
-        let next = stop.next.clone().or(resumable.map(|run| format!("stagekeep resume {run}")));
+        let resume = runs.last().and_then(RunReport::resume_command);
+        let next = stop.next.clone().or(resume.clone());
         match self {
             Self::Gate => stop.next.clone(),
             Self::Attended if stop.kind == StopKind::Refused => next,
             Self::Attended => next.or(spec.as_ref().map(|spec| format!("stagekeep spec show {spec}"))),
             // Consent is never stored, so the command that carries the run on has to give it again.
-            _ if *has_consent && resumable.is_some() => next.map(|next| next + " --until=merge"),
+            _ if *has_consent && resume.is_some() => next.map(|next| next + " --until=merge"),
             _ => next,
         }
     }

@@ -26,7 +26,7 @@ fn run(input: Input) -> Result<Outcome> {
     let log_name = config["changelog"].as_str().unwrap_or("CHANGELOG.md");
     let found_log = read(log_name)?;
     let absent = format!(
-        "there is no {log_name}; write one, or set `config.changelog = false` under [stages.version]"
+        "there is no {log_name} among the root's Markdown files; write one, or set `config.changelog = false` under [stages.version]"
     );
     let notes_under = |heading: &str| match &found_log {
         _ if config["changelog"] == false => Ok("No changelog is kept.".into()),

@@ -59,12 +59,15 @@ impl RunReport {
         Self::new(Ok(Outcome::new(Status::Pass, "")), Vec::new())
     }
 
+    /// `None` for a run that has ended, or that `cancel` is about to end.
+    pub fn resume_command(&self) -> Option<String> {
+        let run = self.run.as_ref()?;
+        (self.is_resumable && !self.was_cancelled).then(|| format!("stagekeep resume {run}"))
+    }
+
     /// The error to show, and the command that goes on from where the run stopped.
     pub fn error_and_next(&self) -> (Option<Error>, Option<String>) {
-        let resume = match &self.run {
-            Some(run) if self.is_resumable => Some(format!("stagekeep resume {run}")),
-            _ => None,
-        };
+        let resume = self.resume_command();
         let next = self.error.as_ref().and_then(|error| error.next.clone()).or(resume.clone());
         // A parked run shows what it waits for instead.
         if self.wait.is_some() {

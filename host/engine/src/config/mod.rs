@@ -163,6 +163,7 @@ impl Config {
             stages.iter().filter_map(|(name, it)| replaces_key(name, &it.replaces)).collect();
         let route_keys: Vec<_> =
             routes.iter().filter_map(|(name, it)| replaces_key(name, &it.replaces)).collect();
+        replacing::refuse_unused_settings(file, &stages, &stage_keys)?;
         for (name, shape) in stages {
             let built_in = self.stages.remove(name.get_ref()).map(|table| table.value);
             let shape = Located { file: file.clone(), span: name.span(), value: shape.over(built_in) };
@@ -177,6 +178,7 @@ impl Config {
             self.routes.insert(name.into_inner(), route);
         }
         self.replace_stages(&stage_keys)?;
+        self.check_judging_roles()?;
         self.replace_routes(&route_keys)?;
         route::check_references(&self.routes, &self.stage_names(), &self.commands)
     }

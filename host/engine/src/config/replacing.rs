@@ -2,10 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::shapes::Located;
+use toml::Spanned;
+
+use super::shapes::{Located, StageShape};
+use super::stage::CONTEXT;
 use super::{Action, Config};
 use crate::base::Result;
 use crate::base::text::suggest;
+use crate::base::toml_file::TomlFile;
 use crate::policy::Name;
 
 /// The `replaces` keys of the stages, or those of the routes. They form no cycle.
@@ -24,7 +28,8 @@ impl Replacements {
             if !known.contains(replaced) {
                 return Err(key
                     .error(format!("there is no {kind} `{replaced}` to replace"))
-                    .hints(suggest(replaced.as_str(), known)));
+                    .hints(suggest(replaced.as_str(), known))
+                    .hint("a stage can replace only a stage, and a route only a route"));
             }
             if let Some(other) = replacements.by_replaced.get(replaced) {
                 return Err(key
@@ -64,6 +69,27 @@ impl Replacements {
         let links = starts.flat_map(|start| self.chain(start).zip(self.chain(start).skip(1)));
         links.map(|(replaced, replacement)| (replaced.clone(), replacement.clone())).collect()
     }
+}
+
+/// Refuses a setting for a bundled stage that is replaced. It would silently do nothing.
+pub(super) fn refuse_unused_settings(
+    file: &TomlFile,
+    stages: &BTreeMap<Spanned<Name>, StageShape>,
+    keys: &[(Name, Located<Name>)],
+) -> Result<()> {
+    for (replacement, Located { value: replaced, .. }) in keys {
+        let Some(table) = stages.iter().find(|(name, _)| name.get_ref() == replaced).map(|(_, table)| table)
+        else {
+            continue;
+        };
+        let is_bundled = table.source.is_none() && table.uses.is_none();
+        if is_bundled && let Some(key) = table.config.keys().find(|key| key.get_ref() != CONTEXT) {
+            let message =
+                format!("this setting would never be used, since `{replacement}` replaces `{replaced}`");
+            return Err(file.error(key.span(), message).hint(format!("move it to [stages.{replacement}]")));
+        }
+    }
+    Ok(())
 }
 
 impl Config {

@@ -201,7 +201,13 @@ impl<'a> Builder<'a> {
         let (project, hop) = (&self.invocation.project, hop_run.hop);
         self.history.taken.push(hop.name().into());
         let run = self.history.runs.push_mut(run);
-        if let Some(stop) = Stop::of_unfinished(run) {
+        if let Some(mut stop) = Stop::of_unfinished(run) {
+            // A cancelled run can't be resumed, but its spec can be built on.
+            if run.was_cancelled
+                && matches!(self.invocation.mode(), Mode::Auto { .. } | Mode::Attended { .. })
+            {
+                stop.next = Some(self.invocation.options().flow_command(&self.spec, self.invocation.consent));
+            }
             return Ok(Break(stop));
         }
         record::update_build(project, &self.spec, hop, run)?;

@@ -189,7 +189,10 @@ fn stages(config: &Config) -> Result<Vec<String>> {
             lines.push(format!("  replaces stage `{replaced}`, in every route and in any role that it has"));
         }
         lines.extend(indented(&describe::powers(&stage)));
-        if !config
+        let in_its_place = config.stage_in_place_of(name);
+        if in_its_place != *name {
+            lines.push(format!("  never runs, since `{in_its_place}` replaces it"));
+        } else if !config
             .routes()
             .values()
             .flat_map(|route| &route.steps)
