@@ -63,9 +63,11 @@ def starting(bench: Bench) -> Iterator[Row]:
     tools = bench.from_pypi("componentize-py==0.25.1")
     bench.run(["env", f"PATH={tools}:{bench.env['PATH']}", bench.stagekeep, "stage", "build"], one / "large")
     large = one / "large/large.wasm"
+    # A run with no file to read is refused.
+    (one / "one.txt").write_text("text\n")
     run, python, short, long, bubblewrap = bench.medians(
         partial(bench.time, [bench.stagekeep, "run", guest("examples/idle")], one),
-        partial(bench.time, [bench.stagekeep, "run", large, "--read=none"], one),
+        partial(bench.time, [bench.stagekeep, "run", large, "--read=one.txt"], one),
         partial(bench.time, [bench.stagekeep, "check"], one),
         partial(bench.time, [bench.stagekeep, "check"], many),
         partial(bench.time, BUBBLEWRAP, one),

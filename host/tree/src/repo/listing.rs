@@ -290,6 +290,13 @@ pub(crate) fn possibly_edited_since(repo: &Repo, base: Option<&ObjectId>) -> Res
     Ok(edited)
 }
 
+/// Whether a file of `base` is gone from the index or, unless `index_only`, from the disk.
+pub(crate) fn has_removed_since(repo: &Repo, base: &ObjectId, index_only: bool) -> Result<bool> {
+    let flags = ["-z", "--name-only", "--no-renames", "--ignore-submodules", "--diff-filter=D"];
+    let git = repo.git_without_filters("diff-index")?.args(flags).args(index_only.then_some("--cached"));
+    Ok(!git.args([base.as_str(), "--"]).bytes()?.is_empty())
+}
+
 /// Whether git, by its index, sees a change outside the store. It may be wrong where it says yes.
 pub fn may_be_dirty(repo: &Repo) -> Result<bool> {
     let flags = ["-z", "--porcelain", "--no-renames", "--ignore-submodules", "--untracked-files=normal"];

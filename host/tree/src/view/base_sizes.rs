@@ -7,7 +7,7 @@ use super::tree::MAX_LFS_POINTER;
 use super::{Reader, Source, Tree};
 use crate::base::{Result, lock};
 use crate::repo::blob_sizes::SizeLookup;
-use crate::repo::listing::Entry;
+use crate::repo::listing::{self, Entry};
 use crate::repo::{ObjectId, RepoPath};
 
 /// How many removed files a new one is compared with, the likeliest first.
@@ -19,8 +19,29 @@ const LARGEST_COMPARED: u64 = 128 * bytesize::MIB;
 /// What all calls of [`Tree::base_size`] on one tree share.
 pub(super) struct Bases {
     lookup: SizeLookup,
-    /// The commits that the change starts from, each with the tree measured from it. A merge has several.
-    commits: Vec<(ObjectId, Arc<Tree>)>,
+    /// The commits that the change starts from. A merge has several.
+    commits: Vec<Base>,
+}
+
+struct Base {
+    commit: ObjectId,
+    /// The tree, measured from `commit`.
+    tree: Arc<Tree>,
+    /// `None` until a new file raises the question.
+    may_have_moves: Option<bool>,
+}
+
+impl Base {
+    /// Most changes remove nothing, and git can tell that far sooner than we can compare the two trees.
+    fn may_have_moves(&mut self) -> Result<bool> {
+        let Tree { repo, source, .. } = &*self.tree;
+        let answer = match (self.may_have_moves, source) {
+            (Some(known), _) => known,
+            (None, Source::Stored { .. }) => true,
+            (None, _) => listing::has_removed_since(repo, &self.commit, *source == Source::Index)?,
+        };
+        Ok(*self.may_have_moves.insert(answer))
+    }
 }
 
 pub(super) type LazyBases = Mutex<Option<Bases>>;
@@ -39,11 +60,12 @@ impl Tree {
             None => slot.insert(self.find_bases()?),
         };
         let mut largest = None;
-        for (commit, tree) in commits {
-            let size = match lookup.size(commit, &file.path)? {
-                Some(size) if tree.grew_only_by_checkout(file, size)? => Some(file.stat.size),
+        for base in commits {
+            let size = match lookup.size(&base.commit, &file.path)? {
+                Some(size) if base.tree.grew_only_by_checkout(file, size)? => Some(file.stat.size),
                 Some(size) => Some(size),
-                None => tree.size_before_move(file, &may_read)?,
+                None if base.may_have_moves()? => base.tree.size_before_move(file, &may_read)?,
+                None => None,
             };
             largest = largest.max(size);
         }
@@ -61,7 +83,7 @@ impl Tree {
         }
         let mut commits = Vec::new();
         for id in ids {
-            commits.push((id.clone(), self.since(Some(id))?));
+            commits.push(Base { commit: id.clone(), tree: self.since(Some(id))?, may_have_moves: None });
         }
         Ok(Bases { lookup: SizeLookup::start(&self.repo)?, commits })
     }
