@@ -165,6 +165,8 @@ impl MockEffects for Script {
             output: turn.output,
             hints: Vec::new(),
             confinement: "scripted".into(),
+            is_cut: false,
+            folder: Default::default(),
         })
     }
 

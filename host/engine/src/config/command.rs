@@ -1,5 +1,6 @@
 //! `[commands]`: the only native programs that a stage can start.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -18,8 +19,24 @@ const MAX_PORTS: usize = 100;
 pub struct Command {
     /// For `sh -c`.
     pub run: String,
-    /// Whether `check` runs it. By default, those called `test` and `lint`.
+    /// Whether `check` runs it. By default, those called `test` and `lint`, and those with `on`, `pass_files` or `fixes`.
     check: Option<bool>,
+    // Receipts hold a digest of this table, so the next five keys are left out of it while they are not set.
+    /// As a check, it runs only if such a file is in scope.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on: Option<Globs>,
+    /// Whether the files in scope are added as arguments, in batches that run side by side.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pass_files: bool,
+    /// Whether it gets all those files in one call or, if they don't fit, in one call after another.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub serial: bool,
+    /// Whether its edits to the files in scope are a fix.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fixes: bool,
+    /// Another command that prepares for this one, and runs once, as the project's `setup` does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub setup: Option<Name>,
     /// Whether a stage may add arguments.
     #[serde(default)]
     pub args: bool,
@@ -64,7 +81,46 @@ impl Command {
     pub(crate) const SETUP: &str = "setup";
 
     pub fn is_check(&self, name: &Name) -> bool {
-        self.check.unwrap_or(matches!(name.as_str(), "test" | "lint"))
+        self.check.unwrap_or(matches!(name.as_str(), "test" | "lint") || self.works_on_files())
+    }
+
+    /// Whether what it does depends on which files are in scope.
+    pub fn works_on_files(&self) -> bool {
+        self.on.is_some() || self.pass_files || self.fixes
+    }
+
+    /// The script that is given files as its parameters. They go last, unless `run` places them itself.
+    pub(crate) fn run_with_files(&self) -> String {
+        if self.run.contains("$@") { self.run.clone() } else { format!("{} \"$@\"", self.run.trim_end()) }
+    }
+
+    /// What is wrong with these settings, among all the project's `commands`.
+    pub(super) fn fault(&self, commands: &BTreeMap<Name, Command>) -> Option<String> {
+        // After a `;` the shell would run the first file, and after a `#` it would drop them all.
+        let takes_files = || {
+            let commands = shell::commands(&self.run_with_files());
+            commands.iter().flat_map(|words| &words[1..]).any(|word| word.contains("$@"))
+        };
+        if self.run.trim().is_empty() {
+            return Some("an empty command would pass every time".into());
+        }
+        if self.on.as_ref().is_some_and(Globs::is_empty) {
+            return Some("`on` matches no file, so the command would never run".into());
+        }
+        if self.serial && !self.pass_files {
+            return Some("`serial` says how files are passed, so it needs `pass_files = true`".into());
+        }
+        if self.pass_files && !takes_files() {
+            return Some("files can't be added at the end of this `run`; write \"$@\" where they go".into());
+        }
+        let name = self.setup.as_ref()?;
+        match commands.get(name) {
+            None => Some(format!("`setup` names `{name}`, and there is no such command")),
+            Some(setup) if setup.setup.is_some() || setup.works_on_files() => Some(format!(
+                "`{name}` prepares for this command, so it can have no `setup`, `on`, `pass_files` or `fixes`"
+            )),
+            Some(_) => None,
+        }
     }
 
     /// Whether `path` decides what it does: by `pinned`, as a file that `run` names, or as the manifest of a
@@ -143,7 +199,7 @@ pub(super) fn timeout<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Opti
 }
 
 fn ports<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u16>, D::Error> {
-    let ports = std::collections::BTreeSet::<std::num::NonZeroU16>::deserialize(deserializer)?;
+    let ports = BTreeSet::<std::num::NonZeroU16>::deserialize(deserializer)?;
     if ports.len() > MAX_PORTS {
         return Err(serde::de::Error::custom(format!("a list holds at most {MAX_PORTS} ports")));
     }

@@ -148,11 +148,11 @@ impl Config {
         self.gates = gates;
         self.guards = guard;
         self.secrets = secrets;
-        for (name, command) in commands {
-            if command.0.run.trim().is_empty() {
-                return Err(file.error(name.span(), "an empty command would pass every time"));
+        self.commands.extend(commands.iter().map(|(name, it)| (name.get_ref().clone(), it.0.clone())));
+        for (name, command) in &commands {
+            if let Some(fault) = command.0.fault(&self.commands) {
+                return Err(file.error(name.span(), fault));
             }
-            self.commands.insert(name.into_inner(), command.0);
         }
         let replaces_key = |name: &Spanned<Name>, key: &Option<Spanned<Name>>| {
             let key = key.as_ref()?;

@@ -1,17 +1,12 @@
 //! The first process in a child's sandbox. Under bubblewrap it is process 1, so when it exits, the kernel kills
 //! everything that the command started.
 
-use std::io::{self, Read, Write};
+use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
-use std::thread;
 
-use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, wait};
-
-use super::{InitRequest, Relay, channel};
+use super::{InitRequest, Relay, calls, channel};
 use crate::base::{IoContext, Result};
 
 /// The hidden subcommand that [`run_init`] answers.
@@ -40,42 +35,7 @@ fn supervise() -> io::Result<u8> {
         listeners.into_iter().zip(request.ports).map(|(listener, port)| Relay::start(listener, port));
     let _relays: Vec<_> = relays.collect::<io::Result<_>>()?;
 
-    let (program, args) = request.command.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-    #[expect(clippy::disallowed_methods)]
-    let mut command = Command::new(program);
-    command.args(args).env_clear().envs(&request.command.env).current_dir(&request.folder).process_group(0);
-    let mut child = match command.stdin(Stdio::piped()).spawn() {
-        Ok(child) => child,
-        Err(error) => {
-            eprintln!("cannot start `{program}`: {error}");
-            return Ok(127);
-        }
-    };
-    let group = Pid::from_child(&child);
-    let stdin = child.stdin.take();
-    if let Some(mut stdin) = stdin {
-        thread::spawn(move || stdin.write_all(request.command.stdin.as_bytes()));
-    }
-    thread::spawn(move || {
-        let _ = (&host).read(&mut [0]);
-        let _ = kill_process_group(group, Signal::KILL);
-        std::process::exit(137);
-    });
-
-    // Process 1 also inherits every orphan, and has to reap them.
-    loop {
-        match wait(WaitOptions::empty()) {
-            Ok(Some((pid, status))) if pid == group => {
-                let _ = kill_process_group(group, Signal::KILL);
-                return Ok(status
-                    .exit_status()
-                    .or(status.terminating_signal().map(|signal| 128 + signal))
-                    .unwrap_or(1) as u8);
-            }
-            Ok(_) | Err(rustix::io::Errno::INTR) => {}
-            Err(error) => return Err(error.into()),
-        }
-    }
+    calls::run(&request.command, &request.folder, host)
 }
 
 /// Applies Landlock, as far as this kernel supports it, in case the mounts leave something open. Landlock also closes

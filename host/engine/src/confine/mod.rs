@@ -4,7 +4,9 @@
 //! command over a socket and starts it. When that socket closes, the init kills everything in the sandbox, so nothing
 //! outlives the host, however the host ends.
 
+mod batches;
 mod bubblewrap;
+mod calls;
 mod channel;
 mod init;
 mod login;
@@ -20,6 +22,7 @@ use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use batches::Batches;
 pub use init::{INIT_COMMAND, run_init};
 pub(crate) use login::Login;
 pub use probe::{Enforced, probe};
@@ -57,6 +60,9 @@ pub struct Policy {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct ConfinedCommand {
     pub argv: Vec<String>,
+    /// Files to add to `argv`, which then runs once for each batch of them.
+    #[serde(default)]
+    pub batches: Option<Batches>,
     /// Variables to set, beside the few harmless ones that every child gets.
     pub env: BTreeMap<String, String>,
     pub stdin: String,

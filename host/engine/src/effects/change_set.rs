@@ -195,7 +195,7 @@ impl Classifier<'_> {
         }
     }
 
-    /// The checks, `setup`, and the commands by which the spec's own route or its goal judges it.
+    /// The checks, the commands by which the spec's own route or its goal judges it, and their setups.
     fn deciding_commands(&self) -> Vec<&Command> {
         let config = self.config;
         let route = self.spec.and_then(|spec| config.route(spec.fields.built_by.as_ref()?).ok());
@@ -208,7 +208,9 @@ impl Classifier<'_> {
         let names: Vec<_> = proved.chain(measured).chain([Command::SETUP]).collect();
         let decides =
             |(name, command): &(&Name, &Command)| command.is_check(name) || names.contains(&name.as_str());
-        config.commands.iter().filter(decides).map(|(_, command)| command).collect()
+        let commands = config.commands.iter().filter(decides).map(|(_, command)| command);
+        let own_setup = |command: &Command| config.commands.get(command.setup.as_ref()?);
+        commands.flat_map(|command| [Some(command), own_setup(command)]).flatten().collect()
     }
 }
 

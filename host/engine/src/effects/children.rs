@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::base::{Error, IoContext, Result, user_dirs};
 use crate::config::{ChildPermissions, trust};
-use crate::confine::{self, ConfinedCommand, Enforced, Login, Policy};
+use crate::confine::{self, Batches, ConfinedCommand, Enforced, Login, Policy};
 use crate::process::{ChildEnding, Stream};
 use crate::repo::{Folder, Repo, RepoPath, Stat, Worktree};
 use crate::view::Tree;
@@ -22,6 +22,7 @@ pub(super) struct ChildCommand<'a> {
     pub tree: Option<&'a Tree>,
     pub permissions: &'a ChildPermissions,
     pub argv: Vec<String>,
+    pub batches: Option<Batches>,
     pub stdin: String,
     pub login: Login,
 }
@@ -29,6 +30,11 @@ pub(super) struct ChildCommand<'a> {
 /// How children are confined here.
 pub(super) fn confinement(repo: &Repo) -> Result<Enforced> {
     if trust::is_unconfined(repo) { Ok(Enforced::Nothing) } else { confine::probe() }
+}
+
+/// The path at which a child sees the root of `worktree`.
+pub(super) fn working_folder(worktree: &Worktree) -> PathBuf {
+    worktree.root.clone()
 }
 
 /// Runs `command` to its end, and gives its output to `sink` as that comes.
@@ -51,7 +57,7 @@ pub(super) fn prepare(
     repo: &Repo,
     command: ChildCommand<'_>,
 ) -> Result<(Policy, ConfinedCommand, Vec<RepoPath>)> {
-    let ChildCommand { worktree, tree, permissions, argv, stdin, login } = command;
+    let ChildCommand { worktree, tree, permissions, argv, batches, stdin, login } = command;
     let enforced = confinement(repo)?;
     let mut policy = Policy {
         tree: worktree.root.clone(),
@@ -90,7 +96,7 @@ pub(super) fn prepare(
 
     let mut env = tool_settings(&policy, enforced);
     env.extend(variables(permissions).map(|(name, value, _)| (name, value)));
-    Ok((policy, ConfinedCommand { argv, env, stdin, timeout: permissions.timeout }, mount_points))
+    Ok((policy, ConfinedCommand { argv, batches, env, stdin, timeout: permissions.timeout }, mount_points))
 }
 
 /// The real path of an entry of `files`, and its path in the tree if the entry starts at the checkout's root.

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::Effects;
 use super::children::{self, ChildCommand, secret_values};
-use super::commands::Manner;
+use super::command_run::Manner;
 use super::worktrees::disposable;
 use crate::base::{Digest, IoContext, Result, interrupt};
 use crate::config::{ChildPermissions, Command};
@@ -178,6 +178,7 @@ fn shell<'a>(
 ) -> ChildCommand<'a> {
     let argv = ["/bin/sh", "-c", &command.run].map(String::from).into();
     ChildCommand {
+        batches: None,
         worktree,
         tree: Some(tree),
         permissions,

@@ -62,8 +62,15 @@ impl Launcher for AgentLauncher<'_> {
 
         let mut stderr = Tail::new(8192);
         let tree = self.call.request.edits.then_some(self.call.tree);
-        let command =
-            ChildCommand { worktree: self.worktree, tree, permissions: &permissions, argv, stdin, login };
+        let command = ChildCommand {
+            worktree: self.worktree,
+            tree,
+            permissions: &permissions,
+            argv,
+            batches: None,
+            stdin,
+            login,
+        };
         let ending = children::run(self.repo, command, |stream, bytes| {
             if stream == Stream::Stdout { stdout(bytes) } else { stderr.push(bytes) }
         })?;

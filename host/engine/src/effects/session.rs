@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::asking::{self, AgentCall};
 use super::child_edits::ChildKind;
 use super::child_work::{Edits, take_edits};
-use super::commands::Manner;
+use super::command_run::Manner;
 use super::replay::Answer;
 use super::{Effects, OpenReview, Publisher, Ran};
 use crate::agent::Usage;

@@ -37,7 +37,7 @@ pub enum Statement {
 pub struct CommandText {
     pub name: Name,
     pub run: String,
-    /// The digest of all the command's settings, and of those of `setup`.
+    /// The digest of all the command's settings, and of those of its setup.
     pub settings: Digest,
 }
 
@@ -82,7 +82,8 @@ impl std::fmt::Display for ReviewRecord {
 impl CommandText {
     pub fn of(config: &Config, name: &Name) -> Result<Self> {
         let (name, command) = config.command(name.as_str())?;
-        let settings = Digest::of_json(&(command, config.commands.get(Command::SETUP)));
+        let setup = command.setup.as_ref().map_or(Command::SETUP, Name::as_str);
+        let settings = Digest::of_json(&(command, config.commands.get(setup)));
         Ok(Self { name: name.clone(), run: command.run.clone(), settings })
     }
 }

@@ -10,7 +10,7 @@ use crate::conductor::StepReport;
 use crate::conductor::run::Run;
 use crate::conductor::step_key::StepKey;
 use crate::config::Variables;
-use crate::effects::Ran;
+use crate::effects::{Manner, Proved, Ran};
 use crate::evidence::{CommandText, Receipt, Statement};
 use crate::policy::Name;
 use crate::sandbox::{Outcome, Status};
@@ -143,7 +143,8 @@ fn run_command(
 
     let started = std::time::Instant::now();
     let is_measured = matches!(claim, Statement::Measured(_));
-    let (ran, edited) = run.effects().commands().run_for_proof(run.tree(), name, is_measured)?;
+    let manner = if is_measured { Manner::Measured } else { Manner::With(&[]) };
+    let Proved { ran, edited, .. } = run.effects().commands().run_for_proof(run.tree(), name, manner, &[])?;
     let value = if is_measured { last_number(&ran.output) } else { None };
     let judgement = match (judge(&ran, name, expect, value, best), edited.first()) {
         (Judgement::Holds(_), Some(path)) => Judgement::Fails(format!(
@@ -226,8 +227,15 @@ mod tests {
         best: Option<f64>,
     ) -> bool {
         let command = Name::from_any(command);
-        let ran =
-            Ran { command, exit_code, output: String::new(), hints: Vec::new(), confinement: String::new() };
+        let ran = Ran {
+            command,
+            exit_code,
+            output: String::new(),
+            hints: Vec::new(),
+            confinement: String::new(),
+            is_cut: false,
+            folder: Default::default(),
+        };
         matches!(judge(&ran, &Name::from_any("test"), expect, value, best), Judgement::Holds(_))
     }
 
