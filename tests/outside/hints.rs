@@ -57,3 +57,22 @@ fn a_missing_module_is_not_taken_for_a_missing_host() {
         .says("ModuleNotFoundError")
         .never_says("if it needs");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_sandbox_inside_the_confinement_is_explained() {
+    for nested in ["bwrap --ro-bind / / true", "unshare --user true"] {
+        fails(&World::new(), nested, "").says("hint: a confined command can't start a sandbox of its own");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_rename_across_mounts_is_explained() {
+    for rename in [
+        "python3 -c 'import os; os.rename(\"src\", \"/tmp/src\")'",
+        "node -e 'fs.renameSync(`src`, `/tmp/src`)'",
+    ] {
+        fails(&World::new(), rename, "").says("`mv` and `shutil.move` work");
+    }
+}

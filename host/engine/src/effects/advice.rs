@@ -28,6 +28,19 @@ const NO_NETWORK: [&str; 10] = [
     "dial tcp: lookup",
 ];
 const REFUSED: [&str; 3] = ["connection refused", "econnrefused", "couldn't connect"];
+/// What bubblewrap, `unshare`, Podman, Chromium and `sandbox-exec` say when they may not make a sandbox.
+const NO_NESTED_SANDBOX: [&str; 9] = [
+    "bwrap: creating new namespace failed",
+    "bwrap: no permissions to create",
+    "bwrap: setting up uid map",
+    "bwrap: failed to make / slave",
+    "unshare failed",
+    "cannot clone: ",
+    "no usable sandbox",
+    "failed to move to new namespace",
+    "sandbox_apply: operation not permitted",
+];
+const CROSS_DEVICE: [&str; 2] = ["cross-device link", "exdev"];
 /// Folders that no hint names. A command that read what the checkout has built or installed would test old code.
 const NEVER_SUGGESTED: [&str; 6] = [".git", "node_modules", ".venv", "target", "dist", "build"];
 const MOST_OF_A_KIND: usize = 3;
@@ -106,10 +119,20 @@ pub fn hints(
             setting?
         ))
     };
+    let nested = failure.mentions(&NO_NESTED_SANDBOX).then(|| {
+        "a confined command can't start a sandbox of its own; turn that one off, as with Chromium's `--no-sandbox`, \
+         or skip those tests, or else run `stagekeep trust --unconfined`"
+            .into()
+    });
+    let rename = failure.mentions(&CROSS_DEVICE).then(|| {
+        "its copy of the tree is a mount of its own, and may be an overlay, where a folder that was there before it \
+         started can't be renamed; `mv` and `shutil.move` work, since they copy where a rename fails"
+            .into()
+    });
     let install = failure.wrote_to_a_toolchain().then(|| {
         "your toolchains are read-only to it; if it was adding a version or a component, install that yourself first".into()
     });
-    needs.into_iter().filter_map(hint).chain(install).collect()
+    needs.into_iter().filter_map(hint).chain([install, nested, rename].into_iter().flatten()).collect()
 }
 
 impl Failure<'_> {
