@@ -29,6 +29,11 @@ const ATTRIBUTES: [&str; 13] = [
 ];
 
 fn repo_at(world: &World, folder: &str) -> Repo {
+    // The library runs in this process, whose state folder is not the test's. So name a place for filtered files.
+    let store = world.outside.join("home/filtered");
+    std::fs::create_dir_all(&store).unwrap();
+    let record = serde_json::json!({"key": format!("sha256:{}", "0".repeat(64)), "folder": store});
+    world.write(".git/stagekeep/filtered.json", record.to_string());
     Repo::discover(&world.path(folder).canonicalize().unwrap()).unwrap()
 }
 

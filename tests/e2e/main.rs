@@ -24,6 +24,7 @@ mod driving;
 mod durable;
 mod evidence;
 mod extremes;
+mod filters;
 mod fuzz;
 mod gates;
 mod git_add;

@@ -13,6 +13,7 @@ mod clients;
 mod driving;
 mod full_disk;
 mod gated;
+mod git_crypt;
 mod gitea;
 mod gitea_server;
 mod github;

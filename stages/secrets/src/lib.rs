@@ -11,7 +11,7 @@ mod scan;
 mod secret;
 mod token;
 
-use stagekeep_sdk::{Finding, Input, Outcome, Result, text};
+use stagekeep_sdk::{Finding, Input, Outcome, Result, repo, text};
 
 use crate::config::Config;
 use crate::scan::Scanner;
@@ -36,6 +36,9 @@ fn check_file(path: &str, scanner: &Scanner, config: &Config) -> Result<()> {
         let window = window?;
         let mut locate = window.locator();
         for secret in scanner.scan(&window).iter().filter(|secret| !config.allows(secret)) {
+            if findings == 0 && repo::attribute(path, "builtin_encrypted")?.is_some() {
+                return Ok(());
+            }
             if findings == MOST_FINDINGS_PER_FILE {
                 Finding::note("this file has more secrets than are shown").file(path).report();
                 return Ok(());

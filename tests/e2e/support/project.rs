@@ -83,6 +83,11 @@ impl World {
         String::from_utf8_lossy(&output.stdout).trim_end().into()
     }
 
+    /// Whether any of git's objects, reachable or not, has `text` in it.
+    pub fn git_holds(&self, text: &str) -> bool {
+        self.git(&["cat-file", "--batch-all-objects", "--batch"]).contains(text)
+    }
+
     /// Every request that was put to an agent, in order.
     pub fn prompts(&self) -> Vec<serde_json::Value> {
         let runs = self.sk("runs --all --json").json()["runs"].as_array().unwrap().clone();

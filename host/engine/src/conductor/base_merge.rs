@@ -10,8 +10,8 @@ use crate::effects::{Effects, Evidence, is_committed, refuse_dropped_commits};
 use crate::evidence::Statement;
 use crate::policy::Name;
 use crate::repo::{
-    Difference, Listing, MergedTree, ObjectId, RepoPath, Worktree, branches, commit, history, is_in_store,
-    listing,
+    Difference, Listing, MergedTree, ObjectId, RepoPath, StoredIn, Worktree, branches, commit, history,
+    is_in_store, listing,
 };
 use crate::sandbox::Status;
 use crate::store::FlowDir;
@@ -91,7 +91,7 @@ pub(super) fn merge_in(
         .differences(&files(&merged)?)
         .into_iter()
         .partition(|difference| is_in_store(&difference.path));
-    let snapshot = match merged_snapshot(&tree, &worktree, &in_tree)? {
+    let snapshot = match merged_snapshot(&tree, &worktree, &in_tree, &files(&merged)?)? {
         MergedSnapshot::Made(snapshot) => snapshot,
         MergedSnapshot::LacksSubmodule(path) => {
             let why =
@@ -174,7 +174,13 @@ enum MergedSnapshot {
 }
 
 /// The snapshot of `tree` with the base's `changes`, and with each submodule's files as of its new pointer.
-fn merged_snapshot(tree: &Tree, worktree: &Worktree, changes: &[Difference]) -> Result<MergedSnapshot> {
+/// `merged` is the result of the merge, as git holds it.
+fn merged_snapshot(
+    tree: &Tree,
+    worktree: &Worktree,
+    changes: &[Difference],
+    merged: &Listing,
+) -> Result<MergedSnapshot> {
     let is_changed = |path: &RepoPath| changes.binary_search_by(|change| change.path.cmp(path)).is_ok();
     let moved = changes.iter().flat_map(|change| &change.old).filter(|old| old.stat.is_submodule());
     let moved: Vec<_> = moved.map(|old| &old.path).collect();
@@ -182,10 +188,11 @@ fn merged_snapshot(tree: &Tree, worktree: &Worktree, changes: &[Difference]) -> 
     files.retain(|entry| {
         !is_changed(&entry.path) && !moved.iter().any(|submodule| entry.path.is_within(submodule))
     });
-    for new in changes.iter().flat_map(|change| &change.new) {
+    let stored = changes.iter().filter_map(|change| change.new.clone()).collect();
+    for new in tree.snapshots.checked_out(stored, StoredIn::Tree(merged))? {
         if !new.stat.is_submodule() {
-            files.push(new.clone());
-        } else if let Some(inner) = worktree.submodule_files(new)? {
+            files.push(new);
+        } else if let Some(inner) = worktree.submodule_files(&new)? {
             files.extend(inner);
         } else if !tree.whole()?.under(&new.path).is_empty() {
             return Ok(MergedSnapshot::LacksSubmodule(new.path.clone()));

@@ -7,7 +7,7 @@ use super::{StepReport, Writes};
 use crate::base::{Digest, Result};
 use crate::effects::{ChangeSet, Effects, Span, as_commit};
 use crate::policy::Name;
-use crate::repo::{Difference, ObjectId, history, listing};
+use crate::repo::{Difference, ObjectId, history};
 use crate::view::{self, Change, Source, Tree};
 
 /// A `scratch` route gets a workspace of its own, which is then thrown away.
@@ -103,8 +103,7 @@ impl Workspace {
 
     /// Starts from the files of `commit`, in place of the checkout.
     pub fn start_at(&mut self, commit: &ObjectId) -> Result<()> {
-        let snapshot =
-            self.tree.snapshots.of_stored(listing::tree(&self.tree.repo, commit, &[])?, Vec::new())?;
+        let snapshot = self.tree.snapshots.of_tree(commit)?;
         self.start = Some(snapshot.id.clone());
         self.move_to(snapshot.id, Some(commit.clone()))
     }

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::base::{Digest, Error, ErrorKind, Result, lock};
 use crate::journal::{Header, Journal, Key, Record, RunId, Wait};
-use crate::repo::{ObjectId, Repo, commit};
+use crate::repo::{ObjectId, RUN_REFS, Repo, commit};
 
 /// The steps that the host puts before step N of a route are numbered from `FIRST_HOST_STEP + N * HOST_STEPS_EACH`.
 const FIRST_HOST_STEP: u32 = 1_000_000_000;
@@ -28,7 +28,7 @@ pub struct ReplayLog {
 
 /// The folder of the refs that keep `git gc` from the objects which the journal of `run` names.
 pub(super) fn gc_roots(run: &RunId) -> String {
-    format!("refs/stagekeep/runs/{run}")
+    format!("{RUN_REFS}/{run}")
 }
 
 /// The error that a run stops with while it waits for `wait`.

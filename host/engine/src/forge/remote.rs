@@ -7,7 +7,7 @@ use super::PullRequest;
 use crate::base::{Error, Result};
 use crate::config::ForgeSettings;
 use crate::net::HttpOrigin;
-use crate::repo::{Git, ObjectId, Repo, branches, commit, history};
+use crate::repo::{Git, ObjectId, Repo, branches, commit, filters, history};
 
 const TRANSFER_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
@@ -177,10 +177,7 @@ impl Remote {
 
     /// Pushes the LFS files of `head`. Git LFS does this in a pre-push hook, and we run no hooks.
     pub(super) fn push_large_files(&self, head: &ObjectId) -> Result<()> {
-        // A relative `lfs.storage` starts at the git folder.
-        let storage = self.repo.git("config").args(["--get", "lfs.storage"]).optional_line()?;
-        let mut folders = storage.as_deref().into_iter().chain(["lfs"]);
-        if folders.any(|folder| self.repo.common_dir.join(folder).join("objects").exists()) {
+        if filters::lfs_objects(&self.repo)?.exists() || self.repo.common_dir.join("lfs/objects").exists() {
             self.git("lfs").args(["push", "origin", head.as_str()]).bytes()?;
         }
         Ok(())

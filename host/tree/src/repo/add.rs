@@ -2,10 +2,12 @@
 //!
 //! Git itself converts the files, in a temporary folder and index that hold only the changed ones.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::path::PathBuf;
 
+use super::attribute_values::index_info;
+use super::filters::{self, Commands, LFS};
 use super::git::records;
 use super::listing::{self, Entry};
 use super::{Git, Listing, ObjectId, Repo, RepoPath, Snapshots};
@@ -18,15 +20,13 @@ const CONVERTING: [&str; 6] = ["text", "eol", "crlf", "ident", "working-tree-enc
 const PLAIN_INDEX: [&str; 4] =
     ["core.sparseCheckout=false", "core.splitIndex=false", "core.ignoreStat=false", "core.ignoreCase=false"];
 
-/// A filter's command may name a script by a relative path, which has to be the checkout's and not the branch's.
-const IN_CHECKOUT: &str =
-    r#"cd "$STAGEKEEP_CHECKOUT" || exit; export GIT_WORK_TREE="$PWD"; unset GIT_INDEX_FILE; "#;
-
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Purpose {
     /// As `git add`: stores the blobs, and refuses what `core.safecrlf` or an encoding forbids.
     Commit,
-    /// As `Commit`, for the files in `.flow/`. We write those with LF, which `core.safecrlf` must not refuse.
+    /// As `Commit`, but a filtered file is left as it is if its filter would not run.
+    Keep,
+    /// As `Keep`, for the files in `.flow/`. We write those with LF, which `core.safecrlf` must not refuse.
     Record,
     /// As `git status`: only the ids and modes of the result count.
     Compare,
@@ -90,6 +90,9 @@ impl Snapshots {
         scratch.write_attributes_of(entries, files)?;
         let with_attributes = listing::attributes(&scratch.repo, &CONVERTING, entries)?;
         let mut entries = entries.to_vec();
+        let filters = FilterChoice::read(&self.repo, &scratch.repo, &entries, !with_attributes.is_empty())?;
+        let withheld = self.not_to_be_stored(&entries, &filters, purpose)?;
+        entries.retain(|entry| !withheld.contains(&entry.path));
         entries.retain(|entry| core.autocrlf || with_attributes.contains_key(&entry.path));
         if entries.is_empty() {
             return Ok(HashMap::new());
@@ -101,22 +104,15 @@ impl Snapshots {
             scratch.write(entry)?;
         }
 
-        // A filter runs on the host, so only where the user's checkout names the same one for the file.
-        let mut filters = listing::attributes(&scratch.repo, &["filter"], &entries)?;
-        if !filters.is_empty() {
-            let allowed = listing::attributes(&self.repo, &["filter"], &entries)?;
-            filters.retain(|path, filter| allowed.get(path) == Some(filter));
-        }
         let (filtered, plain): (Vec<_>, Vec<_>) =
-            entries.iter().partition(|entry| filters.contains_key(&entry.path));
+            entries.iter().partition(|entry| filters.agreed(&entry.path).is_some());
 
         let mut converted = HashMap::new();
-        let filters_on = if filtered.is_empty() { Vec::new() } else { filters_in_checkout(&self.repo)? };
+        let filters_on = filters.commands.as_ref().map(Commands::starting_in_checkout).unwrap_or_default();
         for (group, settings) in [(plain, &scratch.filters_off), (filtered, &filters_on)] {
             // Mixed line endings and an expanded `$Id$` don't survive a checkout and an add. Such a file,
             // if it is as a checkout writes it, was not edited. LFS is not asked, since it might download.
-            let outside_lfs =
-                group.iter().filter(|entry| filters.get(&entry.path).is_none_or(|name| name != "lfs"));
+            let outside_lfs = group.iter().filter(|entry| filters.agreed(&entry.path) != Some(LFS));
             let checked_out =
                 scratch.check_out(outside_lfs.filter_map(|entry| old.find(&entry.path)), settings)?;
             let mut edited = Vec::new();
@@ -135,19 +131,73 @@ impl Snapshots {
         }
         Ok(converted)
     }
+
+    /// Those of `entries` that git must not be given, because no filter would run and it would store their plain text.
+    fn not_to_be_stored(
+        &self,
+        entries: &[Entry],
+        filters: &FilterChoice,
+        purpose: Purpose,
+    ) -> Result<HashSet<RepoPath>> {
+        let mut withheld = HashSet::new();
+        for Entry { path, blob, .. } in entries.iter().filter(|entry| !filters.will_run(&entry.path)) {
+            let is_secret = filters.named(path).any(filters::is_git_crypt);
+            let is_dropped = filters.in_checkout.contains_key(path) && filters.agreed(path).is_none();
+            let is_at_risk = match purpose {
+                Purpose::Keep | Purpose::Record => is_secret || is_dropped,
+                Purpose::Commit => is_secret,
+                Purpose::Compare => false,
+            };
+            if !is_at_risk || blob.as_ref().map_or(Ok(true), |blob| self.objects.has(blob))? {
+                continue;
+            }
+            if purpose == Purpose::Commit {
+                let hint = match filters.agreed(path) {
+                    Some(_) => "run `git-crypt unlock` in your checkout",
+                    None => {
+                        "the branch's .gitattributes and your checkout's have to name the same filter for it"
+                    }
+                };
+                let message = format!("`{path}` belongs to git-crypt, and would be committed unencrypted");
+                return Err(Error::needs_person(message).hint(hint));
+            }
+            withheld.insert(path.clone());
+        }
+        Ok(withheld)
+    }
 }
 
-/// Settings that make each filter start in the user's checkout. Git LFS stays beside the file, because
-/// it cuts its input short if the file at that path is smaller.
-fn filters_in_checkout(repo: &Repo) -> Result<Vec<String>> {
-    let mut settings = Vec::new();
-    for (key, command) in repo.settings(&[], r"^filter\..*\.(clean|smudge|process)$")? {
-        if !key.starts_with("filter.lfs.") {
-            let prefix = if command.is_empty() { "" } else { IN_CHECKOUT };
-            settings.push(format!("{key}={prefix}{command}"));
+/// The filters that are named for some files. A filter runs on the host, so only where the branch and the user's
+/// checkout name the same one.
+struct FilterChoice {
+    on_branch: filters::Names,
+    in_checkout: filters::Names,
+    /// `None` if the branch names no filter.
+    commands: Option<Commands>,
+}
+
+impl FilterChoice {
+    fn read(checkout: &Repo, branch: &Repo, entries: &[Entry], has_attributes: bool) -> Result<Self> {
+        let on_branch = if has_attributes { filters::ask_git(branch, entries)? } else { Default::default() };
+        if on_branch.is_empty() {
+            return Ok(Self { on_branch, in_checkout: filters::named(checkout, entries)?, commands: None });
         }
+        let in_checkout = filters::ask_git(checkout, entries)?;
+        Ok(Self { on_branch, in_checkout, commands: Some(Commands::read(checkout)?) })
     }
-    Ok(settings)
+
+    fn named(&self, path: &RepoPath) -> impl Iterator<Item = &str> {
+        [self.on_branch.get(path), self.in_checkout.get(path)].into_iter().flatten().map(String::as_str)
+    }
+
+    fn agreed(&self, path: &RepoPath) -> Option<&str> {
+        let filter = self.on_branch.get(path)?;
+        (self.in_checkout.get(path) == Some(filter)).then_some(filter)
+    }
+
+    fn will_run(&self, path: &RepoPath) -> bool {
+        self.agreed(path).zip(self.commands.as_ref()).is_some_and(|(filter, all)| all.clean(filter).is_some())
+    }
 }
 
 struct CoreSettings {
@@ -276,13 +326,7 @@ impl<'a> Scratch<'a> {
     }
 
     fn stage<'e>(&self, entries: impl Iterator<Item = &'e Entry>) -> Result<()> {
-        let mut request = Vec::new();
-        for entry in entries.filter(|entry| entry.stat.is_file()) {
-            if let Some(blob) = &entry.blob {
-                request
-                    .extend([format!("100644 {blob}\t").as_bytes(), &entry.path.to_bytes(), b"\0"].concat());
-            }
-        }
+        let request = index_info(entries);
         if !request.is_empty() {
             self.git(&self.filters_off, "update-index")
                 .args(["-z", "--index-info"])

@@ -3,10 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use super::{
-    Folder, Git, Listing, ObjectId, Objects, Repo, RepoPath, commit, history, is_in_store, listing,
+    Folder, Listing, ObjectId, Objects, Repo, RepoPath, commit, filters, history, is_in_store, listing,
     operations,
 };
-use crate::base::{Error, Result};
+use crate::base::{Error, IoContext, Result};
+
+/// A sparse worktree's missing files would read as removed.
+const NOT_SPARSE: &str = "core.sparseCheckout=false";
 
 pub fn tip(repo: &Repo, branch: &str) -> Result<Option<ObjectId>> {
     history::find_commit(repo, &format!("refs/heads/{branch}"))
@@ -135,22 +138,45 @@ pub fn last_shared(repo: &Repo, base: &str, head: &ObjectId) -> Result<Option<Ob
 
 /// Checks `branch` out at `root`, and gives the new worktree's git folder.
 pub fn add_worktree(repo: &Repo, root: &Path, branch: &str, with_filters: bool) -> Result<PathBuf> {
-    let git = if with_filters { repo.git("worktree") } else { repo.git_without_filters("worktree")? };
-    add(repo, git.args(["add"]), root, branch)
+    let git_dir = add_empty_worktree(repo, root, branch)?;
+    let mut settings = if with_filters {
+        filters::Commands::read(repo)?.starting_in_checkout()
+    } else {
+        repo.filters_off()?
+    };
+    settings.push(NOT_SPARSE.into());
+    let git = Repo::at(root, &git_dir).git_with(&settings, "reset").env("STAGEKEEP_CHECKOUT", &repo.root);
+    git.args(["--hard", "--quiet", "--no-recurse-submodules"]).bytes()?;
+    Ok(git_dir)
 }
 
 /// As [`add_worktree`], with no files and no index.
 pub(super) fn add_empty_worktree(repo: &Repo, root: &Path, branch: &str) -> Result<PathBuf> {
-    add(repo, repo.git("worktree").args(["add", "--no-checkout"]), root, branch)
+    // `--force` twice takes over the entry of a folder that has been deleted.
+    let git = repo.git_with(&[NOT_SPARSE.into()], "worktree").outside_any_worktree();
+    let _lock = repo.take_turn()?;
+    git.args(["add", "--no-checkout", "--quiet", "--force", "--force"])
+        .args([root])
+        .args([branch])
+        .bytes()?;
+    let git_dir = Repo::discover(root)?.git_dir;
+    share_git_crypt_keys(repo, &git_dir)?;
+    Ok(git_dir)
 }
 
-fn add(repo: &Repo, git: Git, root: &Path, branch: &str) -> Result<PathBuf> {
-    // A sparse worktree's missing files would read as removed. `--force` twice takes over the entry of a folder that
-    // has been deleted.
-    let git = git.env("GIT_CONFIG_PARAMETERS", "'core.sparseCheckout=false'").outside_any_worktree();
-    let _lock = repo.take_turn()?;
-    git.args(["--quiet", "--force", "--force"]).args([root]).args([branch]).bytes()?;
-    Ok(Repo::discover(root)?.git_dir)
+/// git-crypt looks for its keys in each worktree's own git folder. A link, unlike a copy, leaves no key behind after
+/// `git-crypt lock`.
+fn share_git_crypt_keys(repo: &Repo, git_dir: &Path) -> Result<()> {
+    let (own, link) = (repo.git_dir.join("git-crypt"), git_dir.join("git-crypt"));
+    let target = if repo.git_dir != repo.common_dir && own.exists() {
+        own
+    } else if repo.common_dir.join("git-crypt").exists() {
+        // A relative link survives a move of the repository.
+        PathBuf::from("../../git-crypt")
+    } else {
+        return Ok(());
+    };
+    std::os::unix::fs::symlink(target, &link).or_cannot("write", &link)
 }
 
 /// Resets a worktree's index to `head`. We move branches without touching their index.

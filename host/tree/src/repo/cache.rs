@@ -4,12 +4,16 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::io::{BufRead, Write};
 use std::sync::{Mutex, OnceLock};
 
-use super::{Listing, ObjectId, Repo};
+use super::plain_store::PlainStore;
+use super::{Listing, ObjectId, Repo, RepoPath};
 use crate::base::lock;
 use crate::process::Conversation;
 
 /// A run goes back and forth between its base, its head and their snapshots.
 const LISTINGS_KEPT: usize = 8;
+
+/// For a blob at a path, the id and size of the file that it stands in for. `None` if the blob is no stand-in.
+type StoodFor = HashMap<(RepoPath, ObjectId), Option<(ObjectId, u64)>>;
 
 #[derive(Default)]
 pub(super) struct Cache {
@@ -19,6 +23,8 @@ pub(super) struct Cache {
     /// The objects that the repository is known to have.
     pub present: Mutex<HashSet<ObjectId>>,
     pub fork_points: Mutex<HashMap<[ObjectId; 2], Option<ObjectId>>>,
+    pub plain_store: OnceLock<PlainStore>,
+    pub stood_for: Mutex<StoodFor>,
     /// One `git cat-file` that resolves every name. Refs do change, so its answers are not kept.
     resolver: Mutex<Option<Conversation>>,
 }

@@ -1,11 +1,13 @@
 //! Commits made from snapshots. No hook runs, and the user's index and files stay as they are.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use super::add::Purpose;
 use super::listing::{self, Entry};
+use super::plain_store::PlainStore;
 use super::snapshot::is_in_store;
-use super::{Listing, Object, ObjectId, Repo, RepoPath, Snapshot, Snapshots, history};
+use super::{Listing, Object, ObjectId, Repo, RepoPath, Snapshot, Snapshots, filters, history};
 use crate::base::{Error, ErrorKind, Result};
 
 /// A signed tag may wait for a passphrase in a window, or for a touch of a hardware key.
@@ -41,9 +43,10 @@ impl Snapshots {
         self.write_commit(draft, Some(Purpose::Commit))
     }
 
-    /// As `commit`, for work that must not be lost: if git refuses a file, the exact bytes are committed.
+    /// As `commit`, for work that must not be lost: if git refuses a file, the exact bytes are committed. A
+    /// filtered file that can't go through its filter is committed as its stand-in.
     pub fn commit_to_keep(&self, draft: &Draft<'_>) -> Result<Option<ObjectId>> {
-        match self.commit(draft) {
+        match self.write_commit(draft, Some(Purpose::Keep)) {
             Err(error) if error.kind != ErrorKind::Interrupted => self.write_commit(draft, None),
             other => other,
         }
@@ -51,7 +54,17 @@ impl Snapshots {
 
     fn write_commit(&self, draft: &Draft<'_>, conversion: Option<Purpose>) -> Result<Option<ObjectId>> {
         let Some((entries, blobs)) = self.files_for(draft, conversion)? else { return Ok(None) };
-        let tree = self.write_tree(entries, blobs)?;
+        let mut unfiltered = HashSet::new();
+        if conversion != Some(Purpose::Commit) {
+            let left_plain = self.only_in_plain_store(entries.iter())?;
+            for Entry { path, blob, .. } in left_plain {
+                if let Some(id) = blob {
+                    PlainStore::open_or_create(&self.repo)?.pin(id)?;
+                    unfiltered.insert(path.clone());
+                }
+            }
+        }
+        let tree = self.write_tree(entries, blobs, &unfiltered)?;
         let made = commit_tree(&self.repo, &tree.id, draft.parent.as_slice(), draft.message, draft.time)?;
         self.repo.cache.keep(&made, &tree.files);
         Ok(Some(made))
@@ -99,6 +112,9 @@ impl Snapshots {
         let store =
             draft.store.iter().map(|(path, bytes)| (path, bytes.as_deref().map(|bytes| (bytes, 0o100_644))));
         let (mut entries, mut blobs) = self.edited(&entries, store)?;
+        if conversion == Some(Purpose::Commit) {
+            self.refuse_encrypted_records(draft, &entries)?;
+        }
         // The store's files were checked out like any others, so they may have got CRLF on the way.
         let is_rewritten = |entry: &&Entry| {
             is_in_store(&entry.path) && old.find(&entry.path).is_some_and(|old| old != *entry)
@@ -115,6 +131,20 @@ impl Snapshots {
         }
         let stored_form = |entry: &Entry| (entry.path.clone(), entry.stat.mode, entry.blob.clone());
         Ok((!entries.iter().map(stored_form).eq(old.iter().map(stored_form))).then_some((entries, blobs)))
+    }
+
+    /// Specs are read straight from commits, so they are committed readable, which the attributes must not forbid.
+    fn refuse_encrypted_records(&self, draft: &Draft<'_>, entries: &[Entry]) -> Result<()> {
+        let is_written = |entry: &&Entry| draft.store.iter().any(|(path, _)| *path == entry.path);
+        let written: Vec<_> = entries.iter().filter(is_written).cloned().collect();
+        let named = filters::named(&self.repo, &written)?;
+        match named.iter().filter(|(_, filter)| filters::is_git_crypt(filter)).min() {
+            Some((path, _)) => Err(Error::needs_person(format!(
+                "`{path}` is to be encrypted by git-crypt, but stagekeep has to commit its records readable"
+            ))
+            .hint("add the line `.flow/** !filter !diff` to the end of .gitattributes, and commit that")),
+            None => Ok(()),
+        }
     }
 }
 

@@ -7,6 +7,7 @@ pub mod branches;
 mod cache;
 pub mod commit;
 mod discover;
+pub mod filters;
 mod folder;
 mod git;
 pub mod history;
@@ -21,10 +22,13 @@ pub mod operations;
 mod outgoing;
 pub mod patch;
 mod path;
+mod plain_store;
 mod set_aside;
+mod smudge;
 mod snapshot;
 mod sorted;
 mod stamps;
+mod stand_ins;
 pub mod stranded;
 pub mod submodules;
 mod worktree;
@@ -39,9 +43,14 @@ pub use objects::{Object, ObjectId, Objects};
 pub use outgoing::Outgoing;
 pub use path::{BadPath, RepoPath};
 pub use set_aside::SetAside;
+pub(crate) use smudge::MAX_LFS_POINTER;
+pub use smudge::StoredIn;
 pub use snapshot::{Snapshot, Snapshots, is_in_store};
 pub use sorted::{Difference, Listing};
 pub use worktree::{Worktree, WorktreeContents};
+
+/// The refs under this name keep the snapshots of unfinished runs from being pruned.
+pub const RUN_REFS: &str = "refs/stagekeep/runs";
 
 /// One checkout. Every path is canonical.
 #[derive(Debug, Clone)]

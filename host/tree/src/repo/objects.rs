@@ -12,6 +12,7 @@ use gix_object::{Kind, WriteTo};
 use gix_pack::data::{self as pack, entry};
 use serde::{Deserialize, Serialize};
 
+use super::plain_store::PlainStore;
 use super::{Repo, RepoPath};
 use crate::base::{Error, IoContext, Result, interrupt, lock};
 use crate::process::Conversation;
@@ -77,7 +78,7 @@ pub(super) const LARGE_FILE_BYTES: u64 = 8 << 20;
 pub struct Object {
     pub id: ObjectId,
     kind: Kind,
-    bytes: Vec<u8>,
+    pub(super) bytes: Vec<u8>,
 }
 
 /// The repository's objects. Blobs are read through one git process, started on first use.
@@ -130,6 +131,11 @@ impl Objects {
         Ok(id)
     }
 
+    /// Whether git's own objects include `id`.
+    pub(crate) fn has(&self, id: &ObjectId) -> Result<bool> {
+        Ok(self.missing(std::iter::once(id))?.is_empty())
+    }
+
     /// Those of `ids` that the repository doesn't have.
     pub(super) fn missing<'a>(&self, ids: impl Iterator<Item = &'a ObjectId>) -> Result<HashSet<ObjectId>> {
         let mut present = lock(&self.repo.cache.present);
@@ -180,8 +186,11 @@ impl Objects {
         Ok(bytes)
     }
 
-    /// Writes an object's bytes to `target`, a piece at a time.
+    /// Writes an object's bytes to `target`, a piece at a time. Those of a filtered file come from the plain store.
     pub fn copy(&self, id: &ObjectId, target: &mut impl Write) -> Result<()> {
+        if let Some(mut file) = PlainStore::open(&self.repo).and_then(|store| store.file(id)) {
+            return io::copy(&mut file, target).map(drop).or_cannot("copy", id.as_str());
+        }
         let mut slot = lock(&self.reader);
         let mut git = match slot.take() {
             Some(git) => git,

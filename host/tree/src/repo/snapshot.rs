@@ -1,9 +1,9 @@
 //! A tree's exact bytes, kept as a git tree. Its id is what evidence is bound to.
 //!
 //! We hash the files ourselves. Git's own way trusts the index's flags and times, and runs filters,
-//! and each of those can hide an edit.
+//! and each of those can hide an edit. The bytes of a file with a filter stay out of git: see `plain_store.rs`.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -12,8 +12,9 @@ use rayon::prelude::*;
 
 use super::listing::{self, Entry};
 use super::objects::LARGE_FILE_BYTES;
+use super::plain_store::PlainStore;
 use super::stamps::Stamps;
-use super::{Folder, Listing, Object, ObjectId, Objects, Repo, RepoPath, Stamp, Stat};
+use super::{Folder, Listing, Object, ObjectId, Objects, Repo, RepoPath, Stamp, Stat, filters};
 use crate::base::{Error, IoContext, Result, files};
 
 pub(super) const MAX_FILE_BYTES: u64 = bytesize::GIB;
@@ -66,7 +67,12 @@ impl Snapshots {
             .cache
             .listing(id)
             .map_or_else(|| listing::tree(&self.repo, id, &[]).map(Listing::from), Ok)?;
-        Ok(Snapshot { id: id.clone(), files })
+        if PlainStore::open(&self.repo).is_none() {
+            return Ok(Snapshot { id: id.clone(), files });
+        }
+        let mut files = files.to_vec();
+        self.resolve_stand_ins(&mut files)?;
+        Ok(Snapshot { id: id.clone(), files: files.into() })
     }
 
     /// A snapshot of the user's checkout, whose listing is `on_disk`.
@@ -108,14 +114,18 @@ impl Snapshots {
             _ => entries.par_chunks(HASH_BATCH).map(hash_batch).collect::<Result<Vec<_>>>()?.concat(),
         };
 
+        let filtered = filters::in_snapshot(&self.repo, &entries)?;
         loop {
             let stored =
                 hashed.iter().map(|(entry, id)| Entry::stored(entry.path.clone(), entry.stat, id.clone()));
-            let (snapshot, trees) = self.assemble(stored.collect())?;
-            let vanished = self.store_missing(folder.clone(), &hashed, trees)?;
+            let (in_git, trees) = self.assemble_with_stand_ins(stored.collect(), &filtered)?;
+            let vanished = self.store_missing(folder.clone(), &hashed, &filtered, trees)?;
             if vanished.is_empty() {
                 stamps.update(&hashed)?;
-                return Ok(self.remember(snapshot));
+                if let Some(store) = PlainStore::open(&self.repo) {
+                    store.prune(&self.repo)?;
+                }
+                return self.remember(&in_git);
             }
             hashed.retain(|(entry, _)| !vanished.contains(&entry.path));
         }
@@ -153,6 +163,7 @@ impl Snapshots {
         &self,
         mut folder: Folder,
         hashed: &[(Entry, ObjectId)],
+        filtered: &HashSet<RepoPath>,
         mut trees: Vec<Object>,
     ) -> Result<HashSet<RepoPath>> {
         let ids = hashed.iter().map(|(_, id)| id).chain(trees.iter().map(|tree| &tree.id));
@@ -161,13 +172,16 @@ impl Snapshots {
         let mut vanished = HashSet::new();
         let mut batch = self.objects.batch();
         for (entry, id) in hashed {
-            if !missing.contains(id) {
+            let plain_store = PlainStore::open(&self.repo).filter(|_| filtered.contains(&entry.path));
+            if !missing.contains(id) || plain_store.is_some_and(|store| store.size(id).is_some()) {
                 continue;
             }
-            let stored = match self.open(&mut folder, entry)? {
-                Content::Small(blob) => batch.add(blob)?,
-                Content::Large(file) => self.objects.store_large(file)?,
-                Content::Vanished => {
+            let stored = match (self.open(&mut folder, entry)?, plain_store) {
+                (Content::Small(blob), Some(store)) => store.put(&self.objects, &entry.path, &*blob.bytes)?,
+                (Content::Large(file), Some(store)) => store.put(&self.objects, &entry.path, file)?,
+                (Content::Small(blob), None) => batch.add(blob)?,
+                (Content::Large(file), None) => self.objects.store_large(file)?,
+                (Content::Vanished, _) => {
                     vanished.insert(entry.path.clone());
                     continue;
                 }
@@ -176,7 +190,9 @@ impl Snapshots {
                 let message = format!("`{}` changed while it was being read", entry.path);
                 return Err(Error::failed(message).hint("try again"));
             }
-            missing.remove(id);
+            if plain_store.is_none() {
+                missing.remove(id);
+            }
         }
         if vanished.is_empty() {
             for tree in trees {
@@ -187,18 +203,30 @@ impl Snapshots {
         Ok(vanished)
     }
 
-    /// A snapshot of `entries`, whose bytes are either in git already or among `blobs`.
+    /// A snapshot of `entries`, whose bytes are either stored already or among `blobs`.
     pub fn of_stored(&self, mut entries: Vec<Entry>, blobs: Vec<Object>) -> Result<Snapshot> {
         entries.retain(|entry| !is_in_store(&entry.path));
-        self.write_tree(entries, blobs).map(|snapshot| self.remember(snapshot))
+        let filtered = filters::in_snapshot(&self.repo, &entries)?;
+        self.remember(&self.write_tree(entries, blobs, &filtered)?)
     }
 
-    /// As [`Self::of_stored`], but keeps the files in `.flow/` too.
-    pub(super) fn write_tree(&self, entries: Vec<Entry>, mut objects: Vec<Object>) -> Result<Snapshot> {
-        let (snapshot, trees) = self.assemble(entries)?;
+    /// Stores a git tree of `entries`, with stand-ins for the `filtered` files, and gives it as git holds it.
+    pub(super) fn write_tree(
+        &self,
+        entries: Vec<Entry>,
+        mut objects: Vec<Object>,
+        filtered: &HashSet<RepoPath>,
+    ) -> Result<Snapshot> {
+        let plain = entries.iter().filter(|entry| filtered.contains(&entry.path));
+        let plain: HashMap<_, _> = plain.filter_map(|it| Some((it.blob.clone()?, it.path.clone()))).collect();
+        for blob in objects.extract_if(.., |blob| plain.contains_key(&blob.id)) {
+            PlainStore::open_or_create(&self.repo)?.put(&self.objects, &plain[&blob.id], &*blob.bytes)?;
+        }
+        let (in_git, trees) = self.assemble_with_stand_ins(entries, filtered)?;
+        objects.extend(self.blobs_from_plain_store(&in_git.files)?);
         objects.extend(trees);
         self.store_objects(objects)?;
-        Ok(snapshot)
+        Ok(in_git)
     }
 
     pub(super) fn store_objects(&self, objects: Vec<Object>) -> Result<()> {
@@ -230,6 +258,18 @@ impl Snapshots {
             }
         }
         Ok((files.into_values().collect(), blobs))
+    }
+
+    /// The tree that git is to hold for `entries`, and its new objects: trees, and a stand-in for each `filtered` file.
+    fn assemble_with_stand_ins(
+        &self,
+        mut entries: Vec<Entry>,
+        filtered: &HashSet<RepoPath>,
+    ) -> Result<(Snapshot, Vec<Object>)> {
+        let stand_ins = self.swap_in_stand_ins(&mut entries, filtered)?;
+        let (in_git, mut objects) = self.assemble(entries)?;
+        objects.splice(..0, stand_ins);
+        Ok((in_git, objects))
     }
 
     fn assemble(&self, mut entries: Vec<Entry>) -> Result<(Snapshot, Vec<Object>)> {
@@ -278,8 +318,9 @@ impl Snapshots {
         Ok(id)
     }
 
-    fn remember(&self, snapshot: Snapshot) -> Snapshot {
-        self.repo.cache.keep(&snapshot.id, &snapshot.files);
-        snapshot
+    /// Keeps the listing of a tree that has just been stored, and gives the snapshot that the tree stands for.
+    fn remember(&self, in_git: &Snapshot) -> Result<Snapshot> {
+        self.repo.cache.keep(&in_git.id, &in_git.files);
+        self.load(&in_git.id)
     }
 }

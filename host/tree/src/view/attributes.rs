@@ -3,11 +3,15 @@
 use std::collections::HashSet;
 use std::sync::Mutex;
 
-use super::tree::MAX_LFS_POINTER;
 use super::{Source, Tree};
 use crate::base::{Result, lock};
 use crate::repo::attribute_values::{self, Values};
-use crate::repo::{Listing, RepoPath, listing};
+use crate::repo::listing::{self, Entry};
+use crate::repo::{Listing, MAX_LFS_POINTER, RepoPath, filters};
+
+/// Attributes that we work out ourselves. Git reserves names that start with `builtin_` for that.
+const ENCRYPTED: &str = "builtin_encrypted";
+const STORED_SIZE: &str = "builtin_storedsize";
 
 /// The attributes that git has been asked for so far.
 #[derive(Default)]
@@ -29,6 +33,14 @@ impl Tree {
         batch: &Listing,
         all: &Listing,
     ) -> Result<Option<String>> {
+        if let ENCRYPTED | STORED_SIZE = name {
+            let Some(entry) = batch.find(path) else { return Ok(None) };
+            return if name == ENCRYPTED {
+                Ok(self.is_stored_only_encrypted(entry)?.then(|| "set".into()))
+            } else {
+                Ok(self.stored_form(entry)?.map(|bytes| bytes.len().to_string()))
+            };
+        }
         let is_filter = name == "filter";
         let mut answers = lock(if is_filter { &self.attributes.filters } else { &self.attributes.others });
         let index = match answers.iter().position(|(files, _)| files.find(path).is_some()) {
@@ -42,6 +54,29 @@ impl Tree {
         };
         let mut values = answers[index].1.get(path).into_iter().flatten();
         Ok(values.find(|(found, _)| found == name).map(|(_, value)| value.clone()))
+    }
+
+    /// What git stores, or would store, for a file that has a filter. `None` for any other file, and for one in LFS.
+    fn stored_form(&self, entry: &Entry) -> Result<Option<Vec<u8>>> {
+        let mut named = filters::named(&self.repo, std::slice::from_ref(entry))?;
+        if named.remove(&entry.path).is_none_or(|filter| filter == filters::LFS) {
+            return Ok(None);
+        }
+        if self.source == Source::Index {
+            let staged = listing::index(&self.repo, Some(&HashSet::from([entry.path.clone()])))?;
+            return staged.first().map(|staged| self.reader().read(staged)).transpose();
+        }
+        // If the filter refuses the file, there is no stored form to go by.
+        Ok(filters::cleaned(&self.repo, &entry.path, self.reader().read(entry)?).ok())
+    }
+
+    fn is_stored_only_encrypted(&self, entry: &Entry) -> Result<bool> {
+        if !self.stored_form(entry)?.is_some_and(|stored| filters::is_encrypted(&stored)) {
+            return Ok(false);
+        }
+        // Git may have been given the plain text before the file had its filter.
+        let objects = &self.snapshots.objects;
+        Ok(!objects.has(&objects.blob(self.reader().read(entry)?)?.id)?)
     }
 
     fn attribute_values(&self, files: &Listing) -> Result<Values> {

@@ -3,12 +3,11 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use super::tree::MAX_LFS_POINTER;
 use super::{Reader, Source, Tree};
 use crate::base::{Result, lock};
 use crate::repo::blob_sizes::SizeLookup;
 use crate::repo::listing::{self, Entry};
-use crate::repo::{ObjectId, RepoPath};
+use crate::repo::{MAX_LFS_POINTER, ObjectId, RepoPath};
 
 /// How many removed files a new one is compared with, the likeliest first.
 const MOST_COMPARED: usize = 8;

@@ -15,17 +15,16 @@ use crate::base::{Digest, IoContext, Result};
 use crate::policy::{Limit, Meter};
 use crate::repo::listing::{self, Entry};
 use crate::repo::{
-    Difference, Folder, Listing, ObjectId, Repo, RepoPath, Snapshot, Snapshots, history, is_in_store,
+    Difference, Folder, Listing, MAX_LFS_POINTER, ObjectId, Repo, RepoPath, Snapshot, Snapshots, StoredIn,
+    history, is_in_store,
 };
-
-pub(super) const MAX_LFS_POINTER: u64 = 1024;
 
 /// Where a tree's files come from.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Source {
     /// The files on disk.
     Checkout,
-    /// What `git commit` would commit.
+    /// What `git commit` would commit, with filtered files as a checkout would have them.
     Index,
     /// A snapshot in git's object store, which no later edit can change. `head` is the commit that it is based on.
     Stored { id: ObjectId, head: Option<ObjectId> },
@@ -225,7 +224,7 @@ impl Tree {
                     let intended = &listing::staged_since(&self.repo, self.base()?)? - self.staged()?;
                     entries.retain(|entry| !intended.contains(&entry.path));
                 }
-                Ok(entries.into())
+                self.snapshots.checked_out(entries, StoredIn::Index).map(Listing::from)
             }
             Source::Stored { .. } => Ok(self.snapshot()?.files.clone()),
         })
@@ -237,7 +236,10 @@ impl Tree {
             let staged = self.scope.staged.then(|| self.staged()).transpose()?;
             let named = self.scope.named().unwrap_or_default();
             let listed: Listing = match (&self.source, staged) {
-                (Source::Index, Some(staged)) => listing::index(&self.repo, Some(staged))?.into(),
+                (Source::Index, Some(staged)) => self.checked_out_from_index(staged)?,
+                (Source::Index, None) if self.scope.base.is_some() => {
+                    self.checked_out_from_index(self.staged()?)?
+                }
                 (_, None) if self.scope.base.is_some() => {
                     let changed = self.differences()?.iter().filter_map(|difference| difference.new.clone());
                     // A file that a sparse checkout leaves out is only in git, where no stage could fix it.
@@ -268,6 +270,11 @@ impl Tree {
             Ok(listed
                 .filtered(|entry| entry.stat.is_file() && is_named(&entry.path) && is_staged(&entry.path)))
         })
+    }
+
+    fn checked_out_from_index(&self, paths: &HashSet<RepoPath>) -> Result<Listing> {
+        let stored = listing::index(&self.repo, Some(paths))?;
+        self.snapshots.checked_out(stored, StoredIn::Index).map(Listing::from)
     }
 
     /// The paths that `scoped` lacks only because a sparse checkout keeps them off the disk. Sorted.
@@ -346,13 +353,34 @@ impl Tree {
                 differences.push(Difference { path: path.clone(), old: old.cloned(), new: new.cloned() });
             }
         }
-        Ok(differences)
+        self.without_filters(differences, &old)
+    }
+
+    /// Gives the old side of each difference as a checkout of `base` would have it, and drops the differences that only
+    /// a filter made.
+    fn without_filters(&self, differences: Vec<Difference>, base: &Listing) -> Result<Vec<Difference>> {
+        let stored = differences.iter().filter_map(|difference| difference.old.clone()).collect();
+        let plain = Listing::from(self.snapshots.for_diff(stored, StoredIn::Tree(base))?);
+        let mut reader = self.reader();
+        let mut left = Vec::new();
+        for Difference { path, old: stored, new } in differences {
+            let old = plain.find(&path).cloned();
+            let is_same = match (&old, &new) {
+                (Some(plain), Some(new)) if old != stored => is_same_file(plain, new, &mut reader)?,
+                _ => false,
+            };
+            if !is_same {
+                left.push(Difference { path, old, new });
+            }
+        }
+        Ok(left)
     }
 
     /// A list that holds every file that differs from the base, and perhaps others.
     fn files_to_compare(&self) -> Result<Listing> {
         if self.source == Source::Index {
-            return Ok(listing::index(&self.repo, Some(self.staged()?))?.into());
+            let stored = listing::index(&self.repo, Some(self.staged()?))?;
+            return self.snapshots.for_diff(stored, StoredIn::Index).map(Listing::from);
         }
         if self.source == Source::Checkout {
             let absent = listing::outside_sparse_checkout(&self.repo)?;
@@ -373,7 +401,7 @@ impl Tree {
         suspects.retain(self.scope.covers());
         let mut reader = self.reader();
         let mut unstaged = Vec::new();
-        for entry in listing::index(&self.repo, Some(&suspects))? {
+        for entry in self.snapshots.for_diff(listing::index(&self.repo, Some(&suspects))?, StoredIn::Index)? {
             let on_disk =
                 reader.stat(&entry.path)?.map(|stat| Entry { path: entry.path.clone(), stat, blob: None });
             if !on_disk.map_or(Ok(false), |on_disk| is_same_file(&entry, &on_disk, &mut reader))? {

@@ -13,7 +13,7 @@ use crate::config::{Step, VarPath, Variables};
 use crate::effects::Span;
 use crate::policy::Name;
 use crate::repo::patch::{self, Patched};
-use crate::repo::{MergedTree, ObjectId, branches, history, listing};
+use crate::repo::{MergedTree, ObjectId, branches, history};
 use crate::sandbox::Outcome;
 
 /// A commit, and the commit that it would be merged into.
@@ -74,8 +74,7 @@ fn move_to_change(
     base: ObjectId,
     tree: ObjectId,
 ) -> Result<StepReport> {
-    let files = listing::tree(workspace.effects().repo(), &tree, &[])?;
-    let snapshot = workspace.tree().snapshots.of_stored(files, Vec::new())?;
+    let snapshot = workspace.tree().snapshots.of_tree(&tree)?;
     workspace.move_to(snapshot.id, Some(base.clone()))?;
     workspace.effects().log().keep_from_gc(&tree, None)?;
     let span = Span { from: Some(base.clone()), to: tree };
