@@ -132,3 +132,24 @@ fn a_blobless_clone_fetches_only_what_is_needed_and_all_of_that_at_once() {
     world.sk("flow -C ../copy --route tidy").passes();
     assert_eq!(fetches(&world), before + 2);
 }
+
+#[test]
+fn the_config_and_its_stages_count_though_a_sparse_checkout_leaves_them_out() {
+    let world = origin();
+    world.write("tools/own.wasm", std::fs::read(plain()).unwrap());
+    let config = "[commands]\ntest = 'grep -q hello README.md'\n[stages.own]\nsource = 'tools/own.wasm'\n\
+        [routes.check]\nextend = ['own']";
+    world.config(config).commit("Config");
+    for flags in ["", "--sparse-index"] {
+        world.shell("rm -rf ../copy");
+        clone(&world, "--filter=blob:none --sparse");
+        git(&world, &format!("-C ../copy sparse-checkout set {flags} src")).passes();
+        assert!(!world.exists("../copy/.flow") && !world.exists("../copy/tools"));
+        world.sk("init --yes -C ../copy").passes().says("left as it is");
+        world.sk("trust --yes -C ../copy").passes().says("tools/own.wasm");
+        world.sk("check -C ../copy").passes().says("own");
+        world.write("../copy/README.md", "broken\n");
+        git(&world, "-C ../copy add README.md").passes();
+        world.sk("check --staged -C ../copy").exits(1).says("`test` exited");
+    }
+}

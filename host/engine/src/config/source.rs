@@ -8,7 +8,7 @@ use super::lock::{LOCK_PATH, Lock};
 use crate::base::toml_file::TomlFile;
 use crate::base::{Digest, Error, Result, files};
 use crate::policy::{CONFIG_PATH, MAX_PROGRAM_BYTES, Name, Program};
-use crate::repo::{ObjectId, Objects, Repo, RepoPath, history, listing};
+use crate::repo::{ObjectId, Objects, Repo, RepoPath, Snapshots, StoredIn, history, listing};
 
 const MAX_CONFIG_BYTES: u64 = bytesize::MIB;
 
@@ -82,7 +82,9 @@ impl ConfigSource {
 
     pub(super) fn program(&self, path: &str) -> Result<Option<Program>> {
         let found = match self.location {
-            Location::Checkout => Program::open(&self.repo.root.join(path)),
+            Location::Checkout if self.repo.root.join(path).exists() => {
+                Program::open(&self.repo.root.join(path))
+            }
             _ => self.read(path, MAX_PROGRAM_BYTES)?.map(|bytes| Program::inspect(bytes.into())).transpose(),
         };
         found.map_err(|error| error.about(format!("cannot load `{}`", self.label(path))))
@@ -109,7 +111,7 @@ impl ConfigSource {
 
     fn read(&self, path: &str, limit: u64) -> Result<Option<Vec<u8>>> {
         let commit = match &self.location {
-            Location::Checkout => return files::read_within(&self.repo.root.join(path), limit),
+            Location::Checkout => return self.read_in_checkout(path, limit),
             Location::Saved(_) => return Ok(None),
             Location::Revision(_, commit) => commit,
         };
@@ -129,5 +131,22 @@ impl ConfigSource {
         }
         files::check_size(&label, entry.stat.size, limit)?;
         entry.blob.as_ref().map(|blob| Objects::new(&self.repo).read(blob)).transpose()
+    }
+
+    /// A file that a sparse checkout keeps off the disk is read from the index.
+    fn read_in_checkout(&self, path: &str, limit: u64) -> Result<Option<Vec<u8>>> {
+        let on_disk = files::read_within(&self.repo.root.join(path), limit)?;
+        let (None, Ok(in_repo)) = (&on_disk, RepoPath::root().resolve(path)) else { return Ok(on_disk) };
+        let Some(entry) = listing::left_out_by_sparse_checkout(&self.repo, &in_repo)? else {
+            return Ok(None);
+        };
+        if !entry.stat.is_file() {
+            return Err(Error::input(format!("`{path}` is a symlink outside the sparse checkout"))
+                .hint("`git sparse-checkout add` its folder, and its target's"));
+        }
+        let snapshots = Snapshots::new(&self.repo);
+        let Some(entry) = snapshots.checked_out(vec![entry], StoredIn::Index)?.pop() else { return Ok(None) };
+        files::check_size(path, entry.stat.size, limit)?;
+        entry.blob.map(|blob| snapshots.objects.read(&blob)).transpose()
     }
 }

@@ -10,7 +10,7 @@ use crate::cli::console::Console;
 use crate::cli::ending::Ending;
 use crate::config::{Config, ConfigSource, starter, trust};
 use crate::policy::CONFIG_PATH;
-use crate::repo::{Folder, Repo, RepoPath};
+use crate::repo::{Folder, Repo, RepoPath, listing};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,7 +24,8 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     let ended = |created: bool, next: &str| {
         Ending::success(json!({"path": CONFIG_PATH, "created": created})).next(next)
     };
-    if repo.root.join(CONFIG_PATH).symlink_metadata().is_ok() {
+    let is_left_out = listing::outside_sparse_checkout(&repo)?.contains(&RepoPath::root().join(CONFIG_PATH));
+    if is_left_out || repo.root.join(CONFIG_PATH).symlink_metadata().is_ok() {
         console.line(format!("{CONFIG_PATH} is there already, and was left as it is"));
         return Ok(ended(false, "stagekeep trust"));
     }

@@ -166,6 +166,14 @@ pub fn outside_sparse_checkout(repo: &Repo) -> Result<HashSet<RepoPath>> {
     Ok(absent)
 }
 
+/// The staged file at `path`, if it is missing from the disk only because a sparse checkout leaves it out.
+pub fn left_out_by_sparse_checkout(repo: &Repo, path: &RepoPath) -> Result<Option<Entry>> {
+    if !outside_sparse_checkout(repo)?.contains(path) {
+        return Ok(None);
+    }
+    Ok(resolved_in_index(repo, &HashSet::from([path.clone()]))?.pop())
+}
+
 /// The paths of the submodules, whether or not they are checked out.
 pub fn submodules(repo: &Repo) -> Result<HashSet<RepoPath>> {
     let output = repo.git("ls-files").args(["-z", "--stage"]).bytes()?;
