@@ -39,6 +39,7 @@ mod liars;
 mod lifecycle;
 mod limits;
 mod modes;
+mod on_files;
 mod output;
 mod paths;
 mod proofs;

@@ -79,14 +79,28 @@ impl Ending {
             Job::Check { scope, .. } => scope.is_whole_tree(),
             _ => true,
         });
+        if let Job::Check { skip, .. } = &launch.job
+            && !skip.is_empty()
+        {
+            report.reason += &format!("; skipped: {}", skip.join(", "));
+        }
         for gap in gaps {
             report.reason += &format!("; {gap}");
         }
         note_kept(&report, console);
+        Self::in_format(&report, console)
+    }
+
+    /// For a check that passes without a run, for this `reason`.
+    pub(super) fn of_no_check(reason: &str, console: &Console) -> Self {
+        Self::in_format(&RunReport { reason: reason.into(), ..RunReport::of_nothing() }, console)
+    }
+
+    fn in_format(report: &RunReport, console: &Console) -> Self {
         match console.format {
-            Format::Text => check_ending(&report),
-            Format::Json => check_ending(&report).with(json!({"steps": report.steps})),
-            Format::Sarif => Self::with_sarif(&report),
+            Format::Text => check_ending(report),
+            Format::Json => check_ending(report).with(json!({"steps": report.steps})),
+            Format::Sarif => Self::with_sarif(report),
         }
     }
 

@@ -71,7 +71,11 @@ fn ui(console: &Console) -> Ui {
 /// Prints a finished step: its output, findings and changes, and then its status line.
 pub fn show(console: &Console, report: &StepReport, was_streamed: bool) {
     let StepReport { step, stage_output, .. } = report;
-    if !report.is_stage() && report.status == Status::Skipped && report.kept.is_empty() {
+    if !report.is_stage()
+        && report.status == Status::Skipped
+        && report.kept.is_empty()
+        && !report.had_no_files
+    {
         return;
     }
     if (!was_streamed || !report.is_stage()) && !report.status.is_ok() {

@@ -136,6 +136,9 @@ impl Interpreter<'_> {
         let mut being_set = BTreeSet::new();
         for step in steps {
             let Action::Stage(name) = &step.action else { break };
+            if step.is_among(&self.run.options().skipped) {
+                break;
+            }
             let context = &self.run.stage(name).stage.context;
             let is_plain = step.for_each.is_none()
                 && step.max_rounds.is_none()
@@ -154,8 +157,11 @@ impl Interpreter<'_> {
         together
     }
 
-    /// Takes a step, with its `when` and `narrow`. `None` if its `when` doesn't hold.
+    /// Takes a step, with its `when` and `narrow`. `None` if its `when` doesn't hold, or `--skip` names it.
     fn step(&mut self, step: &Step) -> Result<Option<Outcome>> {
+        if step.is_among(&self.run.options().skipped) {
+            return Ok(None);
+        }
         if let Some(when) = &step.when
             && !when.holds(&self.variables).map_err(|error| step.blame(error))?
         {

@@ -1,6 +1,6 @@
 //! From a request to a finished run, in the same way for a new run and a resumed one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::finish::finish;
@@ -8,8 +8,9 @@ use super::interpreter::run_route;
 use super::run::{ReadyStage, Run, RunOptions};
 use super::workspace::Workspace;
 use super::{RunReport, RunRequest, Steps, Target, Watcher, Writes, snapshot_run, spec_branch, variables};
-use crate::base::{Digest, Result};
-use crate::config::{Action, Config, Overrides, Proof, Role, Route, Stage, Step, Variables};
+use crate::base::text::suggest;
+use crate::base::{Digest, Error, Result};
+use crate::config::{Action, Config, Overrides, Proof, Role, Route, Stage, Step, Variables, pre_commit};
 use crate::effects::{AgentOptions, Effects, Purpose};
 use crate::journal::{self, Header, Journal, RunId, Wait, channel, runs};
 use crate::policy::Name;
@@ -23,6 +24,7 @@ pub struct Plan {
     request: RunRequest,
     config: Arc<Config>,
     route: Route,
+    skipped: BTreeSet<Name>,
     stages: Vec<Arc<Stage>>,
     loaded: Option<BTreeMap<Name, ReadyStage>>,
 }
@@ -59,13 +61,20 @@ impl Plan {
                 [Role::Implementer, Role::Reviewer, Role::SecretScanner].map(|role| config.stage_for(role)),
             );
         }
-        names.extend(config.steps_under(&route).into_iter().filter_map(|step| step.action.stage()).cloned());
+        let steps = config.steps_under(&route);
+        let skipped = skipped_names(&config, &steps, &request.target)?;
+        let taken = steps.into_iter().filter(|step| !step.is_among(&skipped));
+        names.extend(taken.filter_map(|step| step.action.stage()).cloned());
         for name in names {
             if stages.iter().all(|stage| stage.name != name) {
                 stages.push(Arc::new(config.stage(&name, &Overrides::default())?));
             }
         }
-        Ok(Self { tree, request, config, route, stages, loaded: None })
+        Ok(Self { tree, request, config, route, skipped, stages, loaded: None })
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.config
     }
 
     /// Compiles the stages now, which `start` would otherwise begin with.
@@ -98,8 +107,8 @@ impl Plan {
             Ok(stages) => stages,
             Err(error) => return RunReport::stopped(error),
         };
-        let Self { tree, request, config, route, .. } = self;
-        let options = options_of(&request, &tree);
+        let Self { tree, request, config, route, skipped, .. } = self;
+        let options = RunOptions { skipped, ..options_of(&request, &tree) };
         let RunRequest { target, mut variables, backend, is_attended, channel, about, spending, .. } =
             request;
         variables::add_initial(&mut variables, &config, &tree, target.writes());
@@ -157,11 +166,26 @@ fn named_step(config: &Config, name: &str) -> Result<Step> {
     }
 }
 
+/// The names that `--skip` gives. Each has to be that of something which `steps` would run.
+fn skipped_names(config: &Config, steps: &[&Step], target: &Target) -> Result<BTreeSet<Name>> {
+    let Target::Check { skip, .. } = target else { return Ok(BTreeSet::new()) };
+    let known: BTreeSet<_> = steps.iter().flat_map(|step| step.names()).chain(config.checks()).collect();
+    let find = |name: &String| {
+        known.iter().copied().find(|known| known.as_str() == name).cloned().ok_or_else(|| {
+            Error::input(format!("this check has no stage or command `{name}` to skip"))
+                .hints(suggest(name, &known))
+        })
+    };
+    skip.iter().map(find).collect()
+}
+
 fn options_of(request: &RunRequest, tree: &Tree) -> RunOptions {
     let mut options = RunOptions::default();
     match (&request.target, &request.steps) {
         (Target::Check { reuses_results, .. }, _) => {
             options.reuses_results = *reuses_results;
+            options.skipped_hooks = pre_commit::skipped_hooks();
+            options.is_a_hook = pre_commit::has_started_us();
             // pre-commit selects the files, and may call once for each part of a long list.
             options.reruns_proofs = tree.scope.selected.is_none();
         }

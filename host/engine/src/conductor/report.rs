@@ -12,7 +12,10 @@ use crate::policy::{Name, Used};
 use crate::repo::{ObjectId, RepoPath};
 use crate::sandbox::{Outcome, Severity, StageOutput, Status};
 use crate::store::SpecId;
-use crate::view::ChangeKind;
+use crate::view::{Change, ChangeKind};
+
+/// How many of a step's findings an agent is told.
+const MAX_FINDINGS_TOLD: usize = 50;
 
 /// What one run of one stage, or one step of the host's own, came to.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -57,15 +60,21 @@ pub struct StepReport {
     /// Set from the step's key, also in a replay.
     #[serde(skip)]
     pub(super) kind: StepKind,
-    /// The step was skipped because its `per-file` stage had no file to look at. A replayed step loses this.
+    /// The step was skipped because its command or `per-file` stage had no file to look at. A replayed step loses this.
     #[serde(skip)]
-    pub(super) had_no_files: bool,
+    pub had_no_files: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Changed {
     pub path: RepoPath,
     pub kind: ChangeKind,
+}
+
+impl From<&Change> for Changed {
+    fn from(change: &Change) -> Self {
+        Self { path: change.path.clone(), kind: change.kind() }
+    }
 }
 
 impl StepReport {
@@ -126,11 +135,14 @@ pub(super) fn failures(reports: &[StepReport]) -> String {
         text += &format!("{}\n", report.outcome().reason);
         let mut findings: Vec<_> = report.stage_output.findings.iter().collect();
         findings.sort_by_key(|finding| finding.severity);
-        for finding in findings.into_iter().take(50) {
+        for finding in findings.iter().take(MAX_FINDINGS_TOLD) {
             let line = finding.line.map(|line| format!(":{line}")).unwrap_or_default();
             let place = finding.path.as_ref().map(|path| format!("{path}{line}: ")).unwrap_or_default();
             let optional = if finding.severity == Severity::Error { "" } else { "(optional) " };
             text += &format!("- {optional}{place}{}\n", finding.message);
+        }
+        if let Some(more @ 1..) = report.stage_output.finding_count.checked_sub(MAX_FINDINGS_TOLD) {
+            text += &format!("- and {more} more\n");
         }
         let output = &report.stage_output.output;
         for line in &output[output.len().saturating_sub(150)..] {

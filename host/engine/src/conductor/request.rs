@@ -54,6 +54,8 @@ pub enum Target {
     /// A part of the checkout or the index, to be judged as it is now.
     Check {
         scope: Scope,
+        /// The steps, stages and commands to leave out.
+        skip: Vec<String>,
         writes: Writes,
         /// Stages may pass over the files that they have found clean before.
         reuses_results: bool,

@@ -1,6 +1,6 @@
 //! What the steps of one run share: its stages, its workspace, and the reports of the steps so far.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::step_key::StepKey;
@@ -41,6 +41,12 @@ pub(super) struct RunOptions {
     pub reruns_proofs: bool,
     /// Stages may pass over files that they have found clean before.
     pub reuses_results: bool,
+    /// The steps, stages and commands that `--skip` names.
+    pub skipped: BTreeSet<Name>,
+    /// The user's `SKIP`, for prek or pre-commit. Only `check` heeds it, so that it never weakens a build's evidence.
+    pub skipped_hooks: Option<String>,
+    /// prek or pre-commit has started this check.
+    pub is_a_hook: bool,
     /// See [`super::SpecBranch::is_behind`].
     pub is_behind: bool,
     /// See [`super::SpecBranch::shares_progress`].

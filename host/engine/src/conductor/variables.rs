@@ -1,7 +1,7 @@
 //! The variables that the engine itself sets for routes and stages, and the one that it reads.
 
 use super::Writes;
-use crate::config::{Config, Variables};
+use crate::config::{Command, Config, Variables};
 use crate::store::TaskId;
 use crate::view::{Source, Tree};
 
@@ -12,7 +12,13 @@ pub(super) const ROUND: &str = "round";
 
 /// Adds the variables that every run has.
 pub(super) fn add_initial(variables: &mut Variables, config: &Config, tree: &Tree, writes: Writes) {
-    let checks: String = config.checks().map(|name| format!("{}\n", config.commands[name].run)).collect();
+    // An agent has only what the project's `setup` installs.
+    let checks = config.checks().map(|name| &config.commands[name]).filter(|command| command.setup.is_none());
+    let line = |command: &Command| match command.pass_files {
+        true => format!("{}\n", command.run_with_files().replace("\"$@\"", "FILE...")),
+        false => format!("{}\n", command.run),
+    };
+    let checks: String = checks.map(line).collect();
     variables.0.entry(LAST_FAILURE).or_insert("".into());
     variables.0.entry("check_commands").or_insert(checks.into());
     variables.set("fix", writes != Writes::Findings);

@@ -55,7 +55,7 @@ impl RunReport {
     }
 
     /// A pass in which no step ran.
-    pub(crate) fn of_nothing() -> Self {
+    pub fn of_nothing() -> Self {
         Self::new(Ok(Outcome::new(Status::Pass, "")), Vec::new())
     }
 
@@ -119,6 +119,9 @@ impl RunReport {
                 "no stage was given a file",
                 "look at the stages' `read` and `exclude`, and at what git ignores",
             ),
+            false if self.steps.iter().any(|step| step.had_no_files) => {
+                ("no command was given a file", "look at the commands' `on`")
+            }
             false => ("no step ran", "look at the route's `steps` and their `when`"),
         };
         self.reason = format!("nothing was checked: {why}");

@@ -6,6 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::pre_commit;
 use super::shapes::Short;
 use crate::base::shell;
 use crate::policy::{Globs, Limit, Name};
@@ -89,6 +90,23 @@ impl Command {
         self.on.is_some() || self.pass_files || self.fixes
     }
 
+    pub(crate) fn is_on(&self, path: &RepoPath) -> bool {
+        self.on.as_ref().is_none_or(|on| on.covers(path.as_str()))
+    }
+
+    /// Whether it hands its files to prek or pre-commit.
+    pub fn runs_hooks(&self) -> bool {
+        let is_runner = |word: &String| pre_commit::is_runner(word.rsplit('/').next().unwrap_or_default());
+        let runs =
+            |words: &Vec<String>| words.iter().any(is_runner) && words.iter().any(|word| word == "--files");
+        self.pass_files && shell::commands(&self.run).iter().any(runs)
+    }
+
+    /// The name of the command that prepares for this one, which the project need not have.
+    pub(crate) fn setup_name(&self) -> &str {
+        self.setup.as_ref().map_or(Self::SETUP, Name::as_str)
+    }
+
     /// The script that is given files as its parameters. They go last, unless `run` places them itself.
     pub(crate) fn run_with_files(&self) -> String {
         if self.run.contains("$@") { self.run.clone() } else { format!("{} \"$@\"", self.run.trim_end()) }
@@ -135,6 +153,7 @@ impl Command {
                 "pyproject.toml" | "pytest.ini" | "setup.cfg" | "tox.ini" | "conftest.py"
             ),
             "make" => matches!(path.name(), "Makefile" | "makefile" | "GNUmakefile"),
+            tool if pre_commit::is_runner(tool) => pre_commit::is_config(path),
             "just" => path.name().eq_ignore_ascii_case("justfile"),
             _ => false,
         };

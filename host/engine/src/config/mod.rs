@@ -10,6 +10,7 @@ mod forge;
 mod gates;
 pub mod install;
 pub mod lock;
+pub mod pre_commit;
 mod proof;
 mod replacing;
 mod role;

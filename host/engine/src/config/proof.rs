@@ -14,6 +14,10 @@ pub enum Proof {
     Checks,
     /// At least one of them runs, and exits with an error.
     ChecksFail,
+    /// Those of them that have `on`, `pass_files` or `fixes` pass.
+    FileChecks,
+    /// Those of them that have `fixes` have made their fixes. It never fails.
+    Fixes,
     /// The command passes.
     Passes(Name),
     /// The command runs, and exits with an error.
@@ -75,6 +79,8 @@ impl Proof {
         let word = match self {
             Self::Checks => "checks",
             Self::ChecksFail => "checks-fail",
+            Self::FileChecks => "file-checks",
+            Self::Fixes => "fixes",
             Self::SameChecks => "same-checks",
             Self::Keeps(_) => "keeps",
             Self::Applies(_) => "applies",
@@ -102,6 +108,8 @@ impl fmt::Display for Proof {
         match self {
             Self::Checks => write!(f, "the check commands pass"),
             Self::ChecksFail => write!(f, "a check command fails"),
+            Self::FileChecks => write!(f, "the check commands that work on files pass"),
+            Self::Fixes => write!(f, "the check commands have made their fixes"),
             Self::SameChecks => write!(f, "the checks themselves are unchanged"),
             Self::Keeps(step) => write!(f, "the lines added by step `{step}` are still there"),
             Self::Applies(path) => write!(f, "the change in `{path}` applies"),

@@ -104,6 +104,20 @@ impl From<Name> for Jump {
 }
 
 impl Step {
+    /// The names by which `--skip` knows the step: its own, and that of the stage or the command that it runs.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &Name> {
+        let runs = match &self.action {
+            Action::Stage(stage) => Some(stage),
+            Action::Prove(proof) => proof.command(),
+            _ => None,
+        };
+        std::iter::once(&self.name).chain(runs)
+    }
+
+    pub(crate) fn is_among(&self, names: &std::collections::BTreeSet<Name>) -> bool {
+        self.names().any(|name| names.contains(name))
+    }
+
     pub fn new(name: Name, action: Action) -> Self {
         Self {
             name,

@@ -99,7 +99,7 @@ pub fn config(root: &Path, origin: Option<&str>) -> String {
     }
     include_str!("starter.toml")
         .replace("# SERVICES\n", &format!("{}\n{}", agents(), forge(origin)))
-        .replace("# COMMANDS\n", &commands)
+        .replace("# COMMANDS\n", &(commands + &super::pre_commit::commands(root)))
 }
 
 fn cargo(project: &Project<'_>) -> Option<Toolchain> {

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::children::{self, ChildCommand, redact};
 use super::{CommandRunner, advice};
-use crate::base::Result;
 use crate::base::text::count;
+use crate::base::{Error, Result};
+use crate::config::pre_commit;
 use crate::confine::{Batches, Enforced};
 use crate::policy::Name;
 use crate::process::Tail;
@@ -41,7 +42,11 @@ pub(crate) enum Manner<'a> {
     /// With these arguments added.
     With(&'a [String]),
     /// With these files added, in as many calls as that takes. There has to be at least one.
-    OnFiles(&'a [RepoPath]),
+    OnFiles {
+        files: &'a [RepoPath],
+        /// The value of `SKIP`, for prek or pre-commit.
+        skipped_hooks: Option<&'a str>,
+    },
     /// The command's stdout is put after its stderr, so that a late warning can't pass for the number.
     Measured,
 }
@@ -75,13 +80,18 @@ impl CommandRunner {
         manner: Manner<'_>,
     ) -> Result<Ran> {
         let (name, command) = self.config.command(name.as_str())?;
-        let permissions = command.permissions();
+        let mut permissions = command.permissions();
         let mut batches = None;
         // Arguments go as the shell's parameters, and so stay text.
         let (script, args) = match manner {
+            Manner::With([]) if command.pass_files => {
+                return Err(Error::input(format!("`{name}` has `pass_files`, so it can't run without files")));
+            }
+            Manner::With(args) if command.pass_files => (format!("exec 2>&1; {}", command.run_with_files()), args),
             Manner::With([]) => (format!("exec 2>&1; {}", command.run), &[][..]),
             Manner::With(args) => (format!("exec 2>&1; {} \"$@\"", command.run.trim_end()), args),
-            Manner::OnFiles(files) => {
+            Manner::OnFiles { files, skipped_hooks } => {
+                permissions.env.extend(skipped_hooks.map(|hooks| format!("SKIP={hooks}")));
                 batches = Some(Batches { files: files.to_vec(), is_serial: command.serial });
                 (format!("exec 2>&1; {}", command.run_with_files()), &[][..])
             }
@@ -123,10 +133,12 @@ impl CommandRunner {
                 count(permissions.timeout.as_secs() as usize, "second")
             )],
             Some(127) if output.len() < 300 => {
-                vec!["a program was not found; `stagekeep doctor` says what to install".into()]
+                let hint = "a program was not found; `stagekeep doctor` says what to install";
+                vec![pre_commit::how_to_install(&command.run).unwrap_or_else(|| hint.into())]
             }
             Some(code) if code != 0 && enforced != Enforced::Nothing => {
-                advice::hints(name, &permissions, &output, &self.snapshots.repo.root, tree.whole()?)
+                let end = &output[output.ceil_char_boundary(output.len().saturating_sub(OUTPUT_KEPT))..];
+                advice::hints(name, &permissions, end, &self.snapshots.repo.root, tree.whole()?)
             }
             Some(_) => Vec::new(),
         };

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::ChangeSet;
-use crate::base::text::{clip, is_deceptive};
+use crate::base::text::{clip, count, is_deceptive};
 use crate::evidence::{Receipt, Statement};
 use crate::gate::Ledger;
 use crate::repo::RepoPath;
@@ -97,19 +97,24 @@ pub fn compose(
     for receipt in receipts {
         let _ = match (&receipt.claim, &receipt.review) {
             (Statement::Passed(command), _) => {
+                let on = receipt.files.map(|files| format!(" on {}", count(files, "changed file")));
                 writeln!(
                     body,
-                    "- `{}` passed: {} ({})",
+                    "- `{}` passed{}: {} ({})",
                     command.name,
+                    on.unwrap_or_default(),
                     plain(&command.run),
                     receipt.confinement.as_deref().unwrap_or_default()
                 )
+            }
+            (Statement::Skipped(command), _) => {
+                writeln!(body, "- `{}` did not run: the change has no file for it", command.name)
             }
             (_, Some(review)) => writeln!(body, "- {}", plain(&review.to_string())),
             _ => Ok(()),
         };
     }
-    if !receipts.iter().any(|receipt| matches!(receipt.claim, Statement::Passed(_))) {
+    if !receipts.iter().any(|receipt| matches!(receipt.claim, Statement::Passed(_) | Statement::Skipped(_))) {
         body += "- No tests ran: the project has no check commands.\n";
     }
     body += "\n## Stages\n\n";

@@ -56,7 +56,10 @@ impl RequiredEvidence {
             let stage = (reviewer.program.digest, &reviewer.access.granted, &reviewer.config, &reviewer.args);
             Ok(Digest::of_json(&(stage, config.agents.for_stage(&name), basis)))
         };
-        let checks = config.checks().map(|name| CommandText::of(config, name)).collect::<Result<_>>()?;
+        let checks = config
+            .checks()
+            .map(|name| CommandText::for_change(config, name, basis))
+            .collect::<Result<_>>()?;
         Ok(Self { checks, review_terms })
     }
 
@@ -88,6 +91,7 @@ impl RequiredEvidence {
     ) -> std::result::Result<Vec<Receipt>, String> {
         let check = |text: &CommandText| {
             Receipt::find(repo, subject, &Statement::Passed(text.clone()))
+                .or_else(|| Receipt::find(repo, subject, &Statement::Skipped(text.clone())))
                 .ok_or_else(|| format!("`{}` has not passed on this tree", text.name))
         };
         self.checks.iter().map(check).collect()

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::base::{Digest, Result, files, now_s};
-use crate::config::{Command, Config, trust};
+use crate::config::{Config, trust};
 use crate::policy::Name;
 use crate::repo::{ObjectId, Repo, RepoPath};
 
@@ -25,6 +25,8 @@ pub struct Subject {
 #[serde(rename_all = "kebab-case")]
 pub enum Statement {
     Passed(CommandText),
+    /// The change holds no file for the command, which did not run.
+    Skipped(CommandText),
     Failed(CommandText),
     Measured(CommandText),
     /// The tree passed a review on the terms with this digest. That proves only that the reviewer said so.
@@ -39,6 +41,10 @@ pub struct CommandText {
     pub run: String,
     /// The digest of all the command's settings, and of those of its setup.
     pub settings: Digest,
+    /// For a command that works on files: the basis of the change whose files were in scope. With the tree, it decides
+    /// which files those are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    basis: Option<Digest>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -50,6 +56,9 @@ pub struct Receipt {
     /// What confined the command, or `unconfined`.
     pub confinement: Option<String>,
     pub value: Option<f64>,
+    /// How many changed files the command was given, if it has `pass_files`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub files: Option<usize>,
     pub review: Option<ReviewRecord>,
     /// Seconds since 1970.
     pub time: i64,
@@ -82,15 +91,29 @@ impl std::fmt::Display for ReviewRecord {
 impl CommandText {
     pub fn of(config: &Config, name: &Name) -> Result<Self> {
         let (name, command) = config.command(name.as_str())?;
-        let setup = command.setup.as_ref().map_or(Command::SETUP, Name::as_str);
-        let settings = Digest::of_json(&(command, config.commands.get(setup)));
-        Ok(Self { name: name.clone(), run: command.run.clone(), settings })
+        let settings = Digest::of_json(&(command, config.commands.get(command.setup_name())));
+        Ok(Self { name: name.clone(), run: command.run.clone(), settings, basis: None })
+    }
+
+    /// The text of a check, as the evidence for a change with this `basis` needs it.
+    pub(crate) fn for_change(config: &Config, name: &Name, basis: Digest) -> Result<Self> {
+        let text = Self::of(config, name)?;
+        Ok(Self { basis: config.commands[name].works_on_files().then_some(basis), ..text })
     }
 }
 
 impl Receipt {
     pub fn new(subject: Subject, claim: Statement) -> Self {
-        Self { format: FORMAT, subject, claim, confinement: None, value: None, review: None, time: now_s() }
+        Self {
+            format: FORMAT,
+            subject,
+            claim,
+            confinement: None,
+            value: None,
+            files: None,
+            review: None,
+            time: now_s(),
+        }
     }
 
     pub fn file(&self, repo: &Repo) -> Result<()> {

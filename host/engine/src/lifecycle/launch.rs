@@ -42,6 +42,8 @@ pub struct Launch {
 pub enum Job {
     Check {
         only: Vec<String>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        skip: Vec<String>,
         scope: Scope,
         writes: Writes,
         reuses_results: bool,
@@ -137,10 +139,10 @@ impl Launch {
         spending: Option<Arc<Spending>>,
     ) -> Result<RunRequest> {
         let (title, steps, target) = match self.job.clone() {
-            Job::Check { only, scope, writes, reuses_results } => {
+            Job::Check { only, skip, scope, writes, reuses_results } => {
                 let steps =
                     if only.is_empty() { Steps::Route(CHECK_ROUTE.into()) } else { Steps::Named(only) };
-                ("check".into(), steps, Target::Check { scope, writes, reuses_results })
+                ("check".into(), steps, Target::Check { scope, skip, writes, reuses_results })
             }
             Job::Run { stage, file, overrides, writes } => (
                 format!("run {stage}"),

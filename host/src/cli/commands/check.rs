@@ -40,6 +40,9 @@ pub struct Args {
     /// Run this stage or command instead of the route; may be repeated
     #[arg(long, value_name = "STAGE")]
     only: Vec<String>,
+    /// Leave out this stage or command, and say so in the verdict; may be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',', conflicts_with = "only")]
+    skip: Vec<String>,
     /// Look at every file, also those that have not changed since they were found clean
     #[arg(long)]
     no_cache: bool,
@@ -73,6 +76,9 @@ impl Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Ending> {
+    if let Some(ending) = check_pre_commit::inside_our_own_check(&context.console) {
+        return Ok(ending);
+    }
     interrupt::catch_signals()?;
     let console = &context.console;
     let repo = context.recovered_repo()?;
@@ -86,6 +92,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     let scope = scope(&args, &repo, &context.folder)?;
     let launch = args.launch.launch(Job::Check {
         only: args.only.clone(),
+        skip: args.skip.clone(),
         scope,
         writes,
         reuses_results: !args.no_cache,
@@ -100,7 +107,8 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     if tree.scope.staged && writes == Writes::Apply {
         refuse_unstaged_edits(&tree)?;
     }
-    let gaps = check_coverage::gaps(&tree)?;
+    let mut gaps = check_coverage::gaps(&tree)?;
+    gaps.extend(check_pre_commit::skipped_hooks(plan.config()));
     let files = tree.scoped()?.len();
     let which = if tree.scope.staged {
         "staged file"

@@ -46,7 +46,7 @@ fn unmatched_paths(tree: &Tree) -> Result<Option<String>> {
         return Ok(None);
     }
     let mut known = listing::known_paths(&tree.repo, !tree.scope.staged)?;
-    known.extend(changed_paths(tree)?);
+    known.extend(tree.changed_paths()?);
     let folders: HashSet<_> = known.iter().flat_map(RepoPath::folders).collect();
     unmatched.retain(|path| !known.contains(*path) && !folders.contains(*path));
 
@@ -78,7 +78,7 @@ fn why_empty(tree: &Tree) -> Result<Option<&'static str>> {
     if !tree.scope.is_change() {
         return Ok(tree.scope.is_narrowed().then_some("only links, submodules and removed files are there"));
     }
-    if !changed_paths(tree)?.is_empty() {
+    if !tree.changed_paths()?.is_empty() {
         return Ok(Some(match tree.scope.is_narrowed() {
             true => "the change adds or edits no regular file among the given paths",
             false => "the change only removes files, or changes links or submodules",
@@ -93,16 +93,4 @@ fn why_empty(tree: &Tree) -> Result<Option<&'static str>> {
         None => Error::input("nothing to check: nothing is staged")
             .hint("`git add` the change; in CI, use `stagekeep check` or `stagekeep check --base REF`"),
     })
-}
-
-/// Every path that the change touches, removed files and submodules included. Empty unless the scope is a change.
-fn changed_paths(tree: &Tree) -> Result<HashSet<RepoPath>> {
-    if !tree.scope.is_change() {
-        return Ok(HashSet::new());
-    }
-    let mut paths = tree.staged()?.clone();
-    if !tree.scope.staged {
-        paths.extend(tree.differences()?.iter().map(|difference| difference.path.clone()));
-    }
-    Ok(paths)
 }

@@ -2,8 +2,27 @@
 //! `--files` and for a range, and differ only in the file names and the environment.
 
 use crate::base::{Error, Result};
+use crate::cli::console::Console;
+use crate::cli::ending::Ending;
+use crate::config::{Config, pre_commit};
 use crate::repo::{ObjectId, Repo, RepoPath, history, listing};
 use crate::view::Scope;
+
+/// The ending of a check that is one of the hooks which another check is running. It would otherwise run them again.
+pub fn inside_our_own_check(console: &Console) -> Option<Ending> {
+    let is_inside = pre_commit::has_started_us() && std::env::var_os("STAGEKEEP_RUN").is_some();
+    is_inside
+        .then(|| Ending::of_no_check("nothing was checked: stagekeep itself is running these hooks", console))
+}
+
+/// A note for the verdict line about the hooks that `SKIP` leaves out.
+pub fn skipped_hooks(config: &Config) -> Option<String> {
+    let hooks = pre_commit::skipped_hooks()?;
+    config
+        .checks()
+        .any(|name| config.commands[name].runs_hooks())
+        .then(|| format!("hooks skipped by SKIP: {hooks}"))
+}
 
 /// Narrows `scope`, which comes from the flags, to the `files` that pre-commit passed.
 pub fn scope(repo: &Repo, mut scope: Scope, files: Vec<RepoPath>) -> Result<Scope> {

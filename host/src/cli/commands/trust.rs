@@ -102,8 +102,10 @@ fn commands(config: &Config) -> Vec<String> {
     for (name, command) in &config.commands {
         let role = if command.is_check(name) { ", a check," } else { "" };
         let args = if command.args { " and whatever arguments a stage adds" } else { "" };
+        let on = command.on.as_ref().map(|on| format!(" for {on}")).unwrap_or_default();
+        let fixes = if command.fixes { ", and its edits are applied as fixes" } else { "" };
         lines.extend(describe::child(
-            format!("command `{name}`{role} runs `{}`{args}", command.run),
+            format!("command `{name}`{role} runs `{}`{args}{on}{fixes}", command.run),
             &command.permissions(),
         ));
     }

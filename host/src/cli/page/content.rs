@@ -133,6 +133,7 @@ fn receipt(receipt: &Receipt) -> Value {
     let claim = match (&receipt.claim, &receipt.review) {
         (_, Some(review)) => review.to_string(),
         (Statement::Passed(command), _) => format!("Passed: {}", command.run),
+        (Statement::Skipped(command), _) => format!("Skipped, with no file in scope: {}", command.run),
         (Statement::Failed(command), _) => format!("Failed, as it had to: {}", command.run),
         (Statement::Measured(command), _) => {
             format!("Gave {}: {}", receipt.value.unwrap_or(f64::NAN), command.run)

@@ -73,7 +73,7 @@ impl Scope {
     }
 
     /// A test for whether a path is among those asked for.
-    fn covers(&self) -> impl Fn(&RepoPath) -> bool {
+    pub fn covers(&self) -> impl Fn(&RepoPath) -> bool {
         let is_narrowed = self.is_narrowed();
         let named: BTreeSet<_> = self.named().unwrap_or_default().iter().collect();
         move |path| {
@@ -295,6 +295,18 @@ impl Tree {
     /// The paths of any kind at which the next commit would differ from the base.
     pub fn staged(&self) -> Result<&HashSet<RepoPath>> {
         self.staged.get_or_compute(|| listing::to_be_committed(&self.repo, self.base()?))
+    }
+
+    /// Every path that the change touches, removed files and submodules included. Empty unless the scope is a change.
+    pub fn changed_paths(&self) -> Result<HashSet<RepoPath>> {
+        let mut paths = HashSet::new();
+        if self.scope.is_change() && (self.scope.staged || !matches!(self.source, Source::Stored { .. })) {
+            paths.clone_from(self.staged()?);
+        }
+        if self.scope.is_change() && !self.scope.staged {
+            paths.extend(self.differences()?.iter().map(|difference| difference.path.clone()));
+        }
+        Ok(paths)
     }
 
     /// The commit that the tree is based on. `None` before the first commit.

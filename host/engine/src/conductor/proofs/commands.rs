@@ -4,19 +4,22 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Judgement;
-use crate::base::Result;
+use super::{Judgement, on_files};
+use crate::base::{Error, Result};
 use crate::conductor::StepReport;
 use crate::conductor::run::Run;
-use crate::conductor::step_key::StepKey;
-use crate::config::Variables;
+use crate::conductor::step_key::{StepKey, StepKind};
+use crate::config::{Command, Variables};
 use crate::effects::{Manner, Proved, Ran};
 use crate::evidence::{CommandText, Receipt, Statement};
 use crate::policy::Name;
+use crate::repo::RepoPath;
 use crate::sandbox::{Outcome, Status};
 
 /// How much of the end of a command's output later steps get.
 const OUTPUT_PASSED_ON: usize = 16 * 1024;
+/// How often the proof `fixes` goes through the commands, of which one may undo what another has done.
+const MAX_SWEEPS: usize = 3;
 
 /// The best number that each measuring command has given in a run.
 pub(in crate::conductor) type BestValues = BTreeMap<Name, f64>;
@@ -25,6 +28,10 @@ pub(in crate::conductor) type BestValues = BTreeMap<Name, f64>;
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Expect {
     Pass,
+    /// It has to pass with the whole tree in scope, and change nothing.
+    PassOnAllFiles,
+    /// Nothing: it only makes its fixes.
+    Fixes,
     Failure,
     /// It has to pass, and to print a number last.
     Number,
@@ -48,15 +55,40 @@ impl CommandResults {
     pub fn of(outcome: &Outcome) -> Self {
         Self::deserialize(&outcome.results.0).unwrap_or_default()
     }
+
+    pub fn of_run(ran: &Ran, value: Option<f64>) -> Self {
+        let passed_on = ran.output.ceil_char_boundary(ran.output.len().saturating_sub(OUTPUT_PASSED_ON));
+        Self { command: Some(ran.command.clone()), output: ran.output[passed_on..].to_owned(), value }
+    }
 }
 
-/// Proves that every check command passes. All of them run, so that one round shows every failure, unless `setup` fails.
-pub(super) fn all_checks_pass(run: &mut Run, best: &mut BestValues) -> Result<Outcome> {
+/// The check commands that `is_wanted` accepts and `--skip` doesn't name. Those that fix come first, so that the others
+/// see the result.
+fn checks(run: &Run, is_wanted: fn(&Command) -> bool) -> Vec<Name> {
+    let config = run.config();
+    let runs = |name: &&Name| is_wanted(&config.commands[*name]) && !run.options().skipped.contains(*name);
+    let mut names: Vec<_> = config.checks().filter(runs).cloned().collect();
+    names.sort_by_key(|name| !config.commands[name].fixes);
+    names
+}
+
+/// Proves that every check command which `is_wanted` accepts passes. All of them run, so that one round shows every
+/// failure, except those whose setup has failed.
+pub(super) fn checks_pass(
+    run: &mut Run,
+    best: &mut BestValues,
+    is_wanted: fn(&Command) -> bool,
+) -> Result<Outcome> {
     let config = run.config().clone();
+    let mut failed_setups = Vec::new();
     let mut status = Status::Skipped;
     let mut reasons = Vec::new();
     let mut output = String::new();
-    for name in config.checks() {
+    for name in &checks(run, is_wanted) {
+        let setup = config.commands[name].setup_name();
+        if failed_setups.contains(&setup) {
+            continue;
+        }
         let outcome = prove(run, best, name, name, Expect::Pass)?;
         status = status.max(outcome.status);
         if outcome.status.is_ok() {
@@ -65,20 +97,44 @@ pub(super) fn all_checks_pass(run: &mut Run, best: &mut BestValues) -> Result<Ou
         let results = CommandResults::of(&outcome);
         output += &format!("{}\n{}\n", outcome.reason, results.output);
         reasons.push(outcome.reason);
-        if results.command.as_ref() != Some(name) {
-            break;
+        if results.command.is_some_and(|command| command != *name) {
+            failed_setups.push(setup);
         }
     }
     let results = Variables::of(&CommandResults { output, ..CommandResults::default() });
     Ok(Outcome { results, ..Outcome::new(status, reasons.join("; ")) })
 }
 
+/// Has each check command that fixes make its fixes. What they can't fix is left for the proof `checks` to report.
+pub(super) fn make_fixes(run: &mut Run) -> Result<Outcome> {
+    let fixers = checks(run, |command| command.fixes);
+    let mut status = Status::Skipped;
+    // The commands that have run since the last change, its author included.
+    let mut settled = 0;
+    for name in fixers.iter().cycle().take(fixers.len() * MAX_SWEEPS) {
+        if settled == fixers.len() {
+            break;
+        }
+        let step = Name::from_any(&format!("fix-{name}"));
+        let outcome = run.once(StepKey::Named(StepKind::Other, &step), |run| {
+            let report = on_files::take(run, &step, name, Expect::Fixes)?;
+            let status = if report.is_applied { Status::Pass } else { Status::Skipped };
+            let (changes, milliseconds) = (report.changes, report.milliseconds);
+            let report =
+                StepReport { is_applied: report.is_applied, ..StepReport::of_host(step.clone(), status, "") };
+            Ok(StepReport { changes, milliseconds, ..report })
+        })?;
+        settled = if outcome.status == Status::Pass { 1 } else { settled + 1 };
+        status = status.max(outcome.status);
+    }
+    Ok(Outcome::new(status, ""))
+}
+
 /// Proves that at least one check command fails.
 pub(super) fn a_check_fails(run: &mut Run, best: &mut BestValues) -> Result<Outcome> {
-    let config = run.config().clone();
     let first_report = run.reports().len();
     let mut reasons = Vec::new();
-    for name in config.checks() {
+    for name in &checks(run, |_| true) {
         let outcome = prove(run, best, name, name, Expect::Failure)?;
         if outcome.status.is_ok() {
             // The checks that did not fail are no longer failures of this proof.
@@ -103,13 +159,26 @@ pub(super) fn prove(
 ) -> Result<Outcome> {
     let text = CommandText::of(run.config(), name)?;
     let claim = match expect {
-        Expect::Pass => Statement::Passed(text),
+        Expect::Pass | Expect::PassOnAllFiles | Expect::Fixes => Statement::Passed(text),
         Expect::Failure => Statement::Failed(text),
         Expect::Number | Expect::LowerNumber | Expect::HigherNumber => Statement::Measured(text),
     };
-    let best_so_far = best.get(name).copied();
-    let outcome =
-        run.once(StepKey::Command(&claim), |run| run_command(run, step, name, expect, &claim, best_so_far))?;
+    let command = &run.config().commands[name];
+    let is_measured = matches!(claim, Statement::Measured(_));
+    if is_measured && command.pass_files {
+        return Err(Error::input(format!("`{name}` has `pass_files`, so it gives no one number to measure")));
+    }
+    let outcome = if command.works_on_files() && !is_measured {
+        // An error finding fails its route until the step has run again, which a handler's own route may do.
+        for earlier in run.reports_mut().iter_mut().filter(|it| it.step == *step && !it.is_stage()) {
+            earlier.superseded |= earlier.stage_output.error_count > 0;
+        }
+        run.once(StepKey::Command(&claim), |run| on_files::take(run, step, name, expect))?
+    } else {
+        let best_so_far = best.get(name).copied();
+        let expect = if expect == Expect::PassOnAllFiles { Expect::Pass } else { expect };
+        run.once(StepKey::Command(&claim), |run| run_command(run, step, name, expect, &claim, best_so_far))?
+    };
     if outcome.status.is_ok()
         && let Some(value) = CommandResults::of(&outcome).value
     {
@@ -133,12 +202,7 @@ fn run_command(
         && !run.options().reruns_proofs
         && let Some(receipt) = Receipt::find(repo, &subject, claim)
     {
-        let report = Judgement::Holds(format!("`{name}` has passed on this very tree")).report(step);
-        return Ok(StepReport {
-            results: Variables::of(&CommandResults::default()),
-            receipt: Some(receipt),
-            ..report
-        });
+        return Ok(report_of_receipt(step, name, receipt));
     }
 
     let started = std::time::Instant::now();
@@ -146,20 +210,13 @@ fn run_command(
     let manner = if is_measured { Manner::Measured } else { Manner::With(&[]) };
     let Proved { ran, edited, .. } = run.effects().commands().run_for_proof(run.tree(), name, manner, &[])?;
     let value = if is_measured { last_number(&ran.output) } else { None };
-    let judgement = match (judge(&ran, name, expect, value, best), edited.first()) {
-        (Judgement::Holds(_), Some(path)) => Judgement::Fails(format!(
-            "`{name}` changed `{path}` as it ran, so it proves nothing about this tree"
-        )),
-        (judgement, _) => judgement,
-    };
+    let judgement = with_edits(judge(&ran, name, expect, value, best), name, &edited);
     if !ran.passed() {
         Receipt::withdraw(repo, &subject, &Statement::Passed(CommandText::of(run.config(), name)?))?;
     }
 
     let mut report = judgement.report(step);
-    let passed_on = ran.output.ceil_char_boundary(ran.output.len().saturating_sub(OUTPUT_PASSED_ON));
-    let output = ran.output[passed_on..].to_owned();
-    report.results = Variables::of(&CommandResults { command: Some(ran.command), output, value });
+    report.results = Variables::of(&CommandResults::of_run(&ran, value));
     report.stage_output.output = ran.output.lines().map(String::from).collect();
     report.stage_output.hints = ran.hints;
     report.milliseconds = started.elapsed().as_millis() as u64;
@@ -175,15 +232,38 @@ fn run_command(
     Ok(report)
 }
 
+pub(super) fn report_of_receipt(step: &Name, name: &Name, receipt: Receipt) -> StepReport {
+    let report = Judgement::Holds(format!("`{name}` has passed on this very tree")).report(step);
+    StepReport { results: Variables::of(&CommandResults::default()), receipt: Some(receipt), ..report }
+}
+
+/// What `judgement` comes to, given the files that the command `name` has `edited` as it ran.
+pub(super) fn with_edits(judgement: Judgement, name: &Name, edited: &[RepoPath]) -> Judgement {
+    match (judgement, edited.first()) {
+        (Judgement::Holds(_), Some(path)) => Judgement::Fails(format!(
+            "`{name}` changed `{path}` as it ran, so it proves nothing about this tree"
+        )),
+        (judgement, _) => judgement,
+    }
+}
+
 /// `value` is the number that the command printed, and `best` the one to beat.
-fn judge(ran: &Ran, name: &Name, expect: Expect, value: Option<f64>, best: Option<f64>) -> Judgement {
+pub(super) fn judge(
+    ran: &Ran,
+    name: &Name,
+    expect: Expect,
+    value: Option<f64>,
+    best: Option<f64>,
+) -> Judgement {
     use Judgement::{Fails, Holds};
     match (expect, ran.exit_code) {
         // The shell gives 126 and up for a program that never ran or was killed, which is not a test that failed.
         (Expect::Failure, Some(1..=125)) if ran.command == *name => return Holds(ran.how_it_ended()),
         (Expect::Failure, Some(0)) => return Fails(format!("`{name}` passed, and was meant to fail")),
         _ if !ran.passed() => return Fails(ran.how_it_ended()),
-        (Expect::Pass, _) => return Holds(if ran.was_confined() { "" } else { "unconfined" }.into()),
+        (Expect::Pass | Expect::PassOnAllFiles | Expect::Fixes, _) => {
+            return Holds(if ran.was_confined() { "" } else { "unconfined" }.into());
+        }
         _ => {}
     }
     let Some(value) = value else { return Fails(format!("`{name}` printed no number")) };

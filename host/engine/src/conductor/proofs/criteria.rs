@@ -94,7 +94,8 @@ fn measure(run: &mut Run, best: &mut BestValues, criterion: Criterion) -> Result
         let evidence = "not asked until the measured ones are met".into();
         return Ok(Reading { criterion, is_met: false, value: None, evidence });
     };
-    let expect = if matches!(target, CriterionTarget::Passes) { Expect::Pass } else { Expect::Number };
+    let expect =
+        if matches!(target, CriterionTarget::Passes) { Expect::PassOnAllFiles } else { Expect::Number };
     let outcome = commands::prove(run, best, &name, &name, expect)?;
     if !outcome.status.is_ok() {
         return Ok(Reading { criterion, is_met: false, value: None, evidence: outcome.reason });
@@ -108,7 +109,7 @@ fn measure(run: &mut Run, best: &mut BestValues, criterion: Criterion) -> Result
                 .hint("have it end with a line that holds only the one to compare"));
         }
         Some(value) => (target.is_met_by(value), format!("`{name}` gave {value}")),
-        None => (expect == Expect::Pass, format!("`{name}` passed")),
+        None => (expect == Expect::PassOnAllFiles, format!("`{name}` passed")),
     };
     Ok(Reading { criterion, is_met, value, evidence })
 }

@@ -5,6 +5,7 @@ mod citations;
 mod commands;
 mod criteria;
 mod keeps;
+mod on_files;
 mod progress;
 mod spec_worktree;
 mod tree;
@@ -19,7 +20,7 @@ use super::step_key::{StepKey, StepKind};
 use super::workspace::Workspace;
 use super::{StepReport, stages};
 use crate::base::Result;
-use crate::config::{Proof, Step, Variables};
+use crate::config::{Command, Proof, Step, Variables};
 use crate::evidence::{Receipt, Statement};
 use crate::policy::Name;
 use crate::sandbox::{Outcome, Status};
@@ -43,7 +44,9 @@ pub(super) fn prove(
 ) -> Result<Outcome> {
     let name = &step.name;
     match proof {
-        Proof::Checks => commands::all_checks_pass(run, best),
+        Proof::Checks => commands::checks_pass(run, best, |_| true),
+        Proof::FileChecks => commands::checks_pass(run, best, Command::works_on_files),
+        Proof::Fixes => commands::make_fixes(run),
         Proof::ChecksFail => commands::a_check_fails(run, best),
         Proof::Passes(command) => commands::prove(run, best, name, command, Expect::Pass),
         Proof::Fails(command) => commands::prove(run, best, name, command, Expect::Failure),

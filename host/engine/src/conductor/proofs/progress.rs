@@ -12,7 +12,7 @@ use crate::conductor::variables::{LAST_FAILURE, current_task};
 use crate::conductor::{base_merge, spec_branch};
 use crate::config::{Proof, Role, Step, Variables};
 use crate::effects::{Effects, Evidence, Publisher, SpecBuild};
-use crate::evidence::Receipt;
+use crate::evidence::{Receipt, Statement};
 use crate::repo::{ObjectId, branches, listing};
 use crate::sandbox::{Outcome, Status};
 use crate::store::{Done, FlowDir, Spec, Store, TaskId, TaskStatus, in_store};
@@ -106,7 +106,7 @@ fn finish_task(run: &Run, build: &SpecBuild, task: Option<&TaskId>) -> Result<Ju
         let store = Store::new(run.effects().repo());
         write_evidence(&store, &spec, build, &receipts)?;
         if let Some(task) = task {
-            store.set_task(&spec, task, TaskStatus::Done, &how_it_was_done(run)?)?;
+            store.set_task(&spec, task, TaskStatus::Done, &how_it_was_done(run, &receipts)?)?;
         }
     }
     Ok(Judgement::Holds(task.map(ToString::to_string).unwrap_or_default()))
@@ -118,14 +118,18 @@ fn write_evidence(store: &Store, spec: &Spec, build: &SpecBuild, receipts: &[Rec
     store.flow_dir(spec)?.put_json(&in_store(&format!("evidence/{}/receipts.json", spec.id)), &evidence)
 }
 
-fn how_it_was_done(run: &Run) -> Result<Done> {
+fn how_it_was_done(run: &Run, receipts: &[Receipt]) -> Result<Done> {
+    let passed = |receipt: &Receipt| match &receipt.claim {
+        Statement::Passed(command) => Some(command.run.clone()),
+        _ => None,
+    };
     let config = run.config();
     let implementer = config.stage_for(Role::Implementer);
     let report = run.reports().iter().rfind(|report| report.stage == implementer && !report.superseded);
     Ok(Done {
         summary: report.and_then(|report| report.results.0.get(SUMMARY)?.as_str()).unwrap_or("Done.").into(),
         commits: run.tree().head()?.cloned().into_iter().collect(),
-        tests: config.checks().map(|name| config.commands[name].run.clone()).collect(),
+        tests: receipts.iter().filter_map(passed).collect(),
     })
 }
 

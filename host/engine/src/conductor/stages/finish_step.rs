@@ -31,18 +31,16 @@ pub(super) fn finish_step(
     let mut diff = None;
     let mut is_half_applied = false;
     if combined.errors.is_empty() {
-        match workspace.writes() {
-            Writes::Findings => {
-                for change in &combined.changes {
-                    stage_run.transcript().add_finding(would_change(change));
+        match deliver(workspace, workspace.writes(), &combined.changes, made) {
+            Ok(delivery) => {
+                for finding in delivery.findings {
+                    stage_run.transcript().add_finding(finding);
                 }
+                diff = delivery.diff;
             }
-            Writes::Preview => diff = Some(combined.changes.iter().map(view::unified_diff).collect()),
-            Writes::Apply => {
-                if let Err(error) = workspace.apply(&combined.changes, made) {
-                    is_half_applied = view::is_half_applied(&workspace.tree().repo);
-                    combined.errors.push(error);
-                }
+            Err(error) => {
+                is_half_applied = view::is_half_applied(&workspace.tree().repo);
+                combined.errors.push(error);
             }
         }
     }
@@ -55,7 +53,6 @@ pub(super) fn finish_step(
 
     let cached = stage_run.known_clean;
     let report = stage_run.finish(combined);
-    let changed = |change: &Change| Changed { path: change.path.clone(), kind: change.kind() };
     Ok(StepReport {
         had_no_files: stage.program.is_per_file() && report.files == 0,
         digest: Some(stage.program.digest),
@@ -67,11 +64,34 @@ pub(super) fn finish_step(
         stage_output: report.output,
         errors: report.errors,
         is_applied: workspace.writes() == Writes::Apply && !report.changes.is_empty(),
-        changes: report.changes.iter().map(changed).collect(),
+        changes: report.changes.iter().map(Changed::from).collect(),
         diff,
         milliseconds: report.elapsed.as_millis() as u64,
         ..StepReport::of_host(step.clone(), report.outcome.status, report.outcome.reason)
     })
+}
+
+/// How changes that were not applied are shown.
+#[derive(Default)]
+pub(in crate::conductor) struct Delivery {
+    pub findings: Vec<Finding>,
+    pub diff: Option<String>,
+}
+
+/// Does with the `changes` of a stage or a command what `writes` says.
+pub(in crate::conductor) fn deliver(
+    workspace: &mut Workspace,
+    writes: Writes,
+    changes: &[Change],
+    made: Option<Arc<Tree>>,
+) -> Result<Delivery> {
+    let mut delivery = Delivery::default();
+    match writes {
+        Writes::Findings => delivery.findings = changes.iter().map(would_change).collect(),
+        Writes::Preview => delivery.diff = Some(changes.iter().map(view::unified_diff).collect()),
+        Writes::Apply => workspace.apply(changes, made)?,
+    }
+    Ok(delivery)
 }
 
 /// The part of its grant that the stage needed on `tree`, for `--suggest-grant`.

@@ -9,6 +9,7 @@ mod together;
 
 use std::sync::Arc;
 
+pub(super) use finish_step::deliver;
 pub(super) use history_scan::{Scan, scan_history};
 
 use super::run::Run;
