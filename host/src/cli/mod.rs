@@ -7,6 +7,7 @@ mod commands;
 mod console;
 mod describe;
 mod ending;
+mod git_hook;
 mod last_lines;
 mod page;
 mod progress;

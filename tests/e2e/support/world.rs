@@ -162,6 +162,16 @@ impl World {
         String::from_utf8_lossy(&output.stdout).trim_end().into()
     }
 
+    /// Runs a shell line in the repository.
+    pub fn sh(&self, line: &str) -> Ran {
+        Ran::of_other_program(line, &self.command("sh").args(["-c", line]).output().unwrap())
+    }
+
+    pub fn put_stagekeep_on_path(&mut self) {
+        let binaries = Path::new(env!("CARGO_BIN_EXE_stagekeep")).parent().unwrap();
+        self.env.insert("PATH".into(), format!("{}:{}", binaries.display(), self.env["PATH"]));
+    }
+
     /// Runs stagekeep with the words of `line`.
     #[track_caller]
     pub fn sk(&self, line: &str) -> Ran {

@@ -16,7 +16,7 @@ use crate::journal::{self, Header, Journal, RunId, Wait, channel, runs};
 use crate::policy::Name;
 use crate::repo::Repo;
 use crate::sandbox::{self, Outcome, Status};
-use crate::view::Tree;
+use crate::view::{Source, Tree};
 
 /// A request, with its route and every stage that it could run.
 pub struct Plan {
@@ -216,9 +216,26 @@ fn check(run: &mut Run, route: &Route, variables: Variables) -> Result<Outcome> 
     {
         return Ok(Outcome::new(Status::Fail, "the tree was edited during the check, so check it again"));
     }
-    // In a hook, a pass would commit the files without their fixes.
-    if tree.scope.staged && run.reports().iter().any(|step| step.is_applied) {
-        return Ok(Outcome::new(Status::Fail, "the fixes are not staged, so `git add` them"));
+    if tree.scope.staged
+        && run.reports().iter().any(|step| step.is_applied)
+        && let Some(reason) = why_not_to_commit_fixed(tree)?
+    {
+        return Ok(Outcome::new(Status::Fail, reason));
     }
     Ok(outcome)
+}
+
+/// After staged files were fixed, the reason why a pass in a hook would make the wrong commit.
+fn why_not_to_commit_fixed(tree: &Tree) -> Result<Option<&'static str>> {
+    let repo = &tree.repo;
+    Ok(if tree.source != Source::Index {
+        Some("the fixes are not staged, so `git add` them, or pass `--add`")
+    } else if repo.has_made_commit_tree()? {
+        Some("the fixes are staged, too late for `git merge`, so finish the merge with `git commit`")
+    } else if repo.is_committing() && !repo.is_merging()? && tree.staged()?.is_empty() {
+        // Git has counted the changes before the hook, and would make an empty commit.
+        Some("the fixes undid every staged change, so nothing is left to commit")
+    } else {
+        None
+    })
 }

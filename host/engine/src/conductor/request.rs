@@ -59,6 +59,8 @@ pub enum Target {
         writes: Writes,
         /// Stages may pass over the files that they have found clean before.
         reuses_results: bool,
+        /// Changes are made to the staged files, and go to the index as well as to the checkout.
+        stages_fixes: bool,
     },
     /// The whole checkout.
     Checkout {
@@ -122,7 +124,9 @@ impl Target {
     /// The tree that a run on this target starts from.
     pub fn tree(&self, repo: &Repo) -> Result<Arc<Tree>> {
         match self {
-            Self::Check { scope, writes, .. } if scope.staged && *writes != Writes::Apply => {
+            Self::Check { scope, writes, stages_fixes, .. }
+                if scope.staged && (*writes != Writes::Apply || *stages_fixes) =>
+            {
                 Tree::new(repo, Source::Index, scope.clone())
             }
             Self::Check { scope, .. } => Tree::new(repo, Source::Checkout, scope.clone()),

@@ -144,6 +144,10 @@ impl Workspace {
         self.tree = match made {
             Some(made) if self.is_on_snapshots() => made,
             None if self.is_on_snapshots() => self.tree.with_changes(changes)?,
+            _ if self.tree.source == Source::Index => {
+                view::apply_staged(&self.tree, changes)?;
+                self.tree.again()?
+            }
             _ => {
                 view::apply(&self.tree.repo, changes)?;
                 self.tree.again()?

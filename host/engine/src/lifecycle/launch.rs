@@ -47,6 +47,8 @@ pub enum Job {
         scope: Scope,
         writes: Writes,
         reuses_results: bool,
+        #[serde(default)]
+        stages_fixes: bool,
     },
     /// `file` is set where `stage` is a path.
     Run {
@@ -139,10 +141,10 @@ impl Launch {
         spending: Option<Arc<Spending>>,
     ) -> Result<RunRequest> {
         let (title, steps, target) = match self.job.clone() {
-            Job::Check { only, skip, scope, writes, reuses_results } => {
+            Job::Check { only, skip, scope, writes, reuses_results, stages_fixes } => {
                 let steps =
                     if only.is_empty() { Steps::Route(CHECK_ROUTE.into()) } else { Steps::Named(only) };
-                ("check".into(), steps, Target::Check { scope, skip, writes, reuses_results })
+                ("check".into(), steps, Target::Check { scope, skip, writes, reuses_results, stages_fixes })
             }
             Job::Run { stage, file, overrides, writes } => (
                 format!("run {stage}"),

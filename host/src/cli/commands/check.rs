@@ -34,6 +34,9 @@ pub struct Args {
     /// Write the changes that stages make, instead of reporting them
     #[arg(long)]
     fix: bool,
+    /// With --staged --fix, fix the staged bytes and stage the result. Unstaged edits stay unstaged
+    #[arg(long, requires_all = ["staged", "fix"])]
+    add: bool,
     /// With --fix, show the changes as a diff and write nothing
     #[arg(long, requires = "fix")]
     dry_run: bool,
@@ -83,6 +86,11 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     let console = &context.console;
     let repo = context.recovered_repo()?;
 
+    if args.add && std::env::var_os("PRE_COMMIT").is_some() {
+        return Err(Error::input("`--add` can't run as a hook of pre-commit or prek")
+            .detail("they take unstaged edits off the disk meanwhile, and fail to put them back beside a staged fix")
+            .hint("`stagekeep setup git --fix` installs a hook that runs before theirs"));
+    }
     let writes = match (args.fix, args.dry_run) {
         (false, _) => Writes::Findings,
         (true, false) => Writes::Apply,
@@ -96,6 +104,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
         scope,
         writes,
         reuses_results: !args.no_cache,
+        stages_fixes: args.add,
     });
     let request = launch.request()?;
     let (tree, watcher) = (request.target.tree(&repo)?, steps::watcher(console, Some(&launch)));
@@ -104,7 +113,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
         scope.spawn(|| tree.scoped().is_ok());
         Plan::on(tree.clone(), args.config.to_run(&repo)?.into(), request)?.loaded(&watcher)
     })?;
-    if tree.scope.staged && writes == Writes::Apply {
+    if tree.scope.staged && writes == Writes::Apply && !args.add {
         refuse_unstaged_edits(&tree)?;
     }
     let mut gaps = check_coverage::gaps(&tree)?;
@@ -168,7 +177,7 @@ fn refuse_unstaged_edits(tree: &Tree) -> Result<()> {
         Some(path) => Err(Error::input(format!(
             "`{path}` has edits that are not staged, so a fix could not apply to both versions"
         ))
-        .hint("`git add` it, or run `--staged` and `--fix` apart")),
+        .hint("pass `--add` to fix and stage only the staged part, or `git add` the rest")),
         None => Ok(()),
     }
 }

@@ -163,8 +163,7 @@ fn install_hook(repo: &Repo, config: &Config, context: &Context) -> Result<Endin
     let script = format!("#!/bin/sh\n{line}\n");
     let by_hand =
         |why: String| Error::input(why).hint(format!("add this line to your own pre-commit hook: {line}"));
-    // stagekeep sets `core.hooksPath` on every call to git, so only a second value is the user's.
-    if repo.git("config").args(["--get-all", "core.hooksPath"]).line()?.lines().count() > 1 {
+    if repo.hooks_path()?.is_some() {
         return Err(by_hand(
             "`core.hooksPath` is set, so something else manages this repository's hooks".into(),
         ));

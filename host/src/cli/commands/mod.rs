@@ -28,6 +28,7 @@ mod routes;
 mod run;
 mod runs;
 mod setup;
+mod setup_git;
 mod sign;
 mod spec;
 mod stage_author;
@@ -121,7 +122,7 @@ pub enum Command {
     Init(init::Args),
     /// Show what the project's config may do, and agree to it
     Trust(trust::Args),
-    /// Set a coding agent up to drive stagekeep in this repository
+    /// Install git's pre-commit hook, or set a coding agent up to drive stagekeep in this repository
     Setup(setup::Args),
     /// Serve MCP on stdin and stdout
     Mcp,

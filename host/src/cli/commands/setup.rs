@@ -1,9 +1,9 @@
-//! `setup`: sets a coding agent up to drive stagekeep, and chooses its reviewer.
+//! `setup`: sets a coding agent up to drive stagekeep, and chooses its reviewer. `setup git` is in `setup_git.rs`.
 
 use clap::ValueEnum;
 use serde_json::json;
 
-use super::init;
+use super::{init, setup_git};
 use crate::base::text::shell_word;
 use crate::base::{Error, Result};
 use crate::cli::clients::{self, Client};
@@ -15,22 +15,45 @@ use crate::process::Child;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The coding agent that is to drive stagekeep
+    /// `git`, or the coding agent that is to drive stagekeep
     #[arg(value_enum, value_name = "HOST")]
-    client: Client,
+    host: Host,
     /// Who reviews its work. `driver` is that agent itself. Without this, you are asked once
     #[arg(long, value_name = "BACKEND", value_parser = choices::backend())]
     reviewer: Option<Backend>,
     /// Where there is no config yet, write and trust one without asking
     #[arg(long, short)]
     yes: bool,
+    #[command(flatten)]
+    git: setup_git::Flags,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Host {
+    Git,
+    Claude,
+    Codex,
+    Opencode,
+    Pi,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Ending> {
+    let client = match args.host {
+        Host::Git if args.reviewer.is_some() => {
+            return Err(Error::input("`setup git` takes no `--reviewer`"));
+        }
+        Host::Git => return setup_git::run(&args.git, context),
+        _ if args.git.is_any_set() => {
+            return Err(Error::input("`--fix`, `--remove` and `--global` are only for `setup git`"));
+        }
+        Host::Claude => Client::Claude,
+        Host::Codex => Client::Codex,
+        Host::Opencode => Client::Opencode,
+        Host::Pi => Client::Pi,
+    };
     let (repo, console) = (context.repo()?, &context.console);
     let config = Config::read(ConfigSource::new(&repo, None)?)?;
-    let client_name =
-        args.client.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default();
+    let client_name = client.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default();
     let stage = config.stage_for(Role::Reviewer);
     let configured = config.agents.by_stage.get(&stage).and_then(|agent| agent.backend);
     let reviewer = match args.reviewer.or(configured) {
@@ -45,7 +68,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
             &format!("stagekeep setup {client_name} --reviewer {} --yes", reviewer.name()),
         )?;
     }
-    let installed = clients::install(&repo, args.client)?;
+    let installed = clients::install(&repo, client)?;
     if configured != Some(reviewer) {
         edit::apply(&repo, None, |config, _| {
             let settings = edit::table(config, &["agent", stage.as_str()])?;
@@ -65,7 +88,7 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
         ));
     }
     console.line(format!("reviews go to `{}`", reviewer.name()));
-    match args.client {
+    match client {
         Client::Claude => {
             console.line("Claude Code applies the permissions once you have trusted this folder")
         }

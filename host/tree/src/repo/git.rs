@@ -75,6 +75,12 @@ impl Repo {
         Ok(records(&output.unwrap_or_default()).map(pair).collect())
     }
 
+    /// The user's `core.hooksPath`. Every call of ours sets it too, and that value comes last.
+    pub fn hooks_path(&self) -> Result<Option<PathBuf>> {
+        let values = self.settings(&["--type=path"], r"^core\.hookspath$")?;
+        Ok(values.into_iter().rev().nth(1).map(|(_, path)| path.into()))
+    }
+
     pub(super) fn git_with(&self, settings: &[String], subcommand: &'static str) -> Git {
         let settings = SETTINGS.into_iter().chain(NO_UPKEEP).chain(settings.iter().map(String::as_str));
         let mut child = UNSET

@@ -11,6 +11,7 @@ pub mod filters;
 mod folder;
 mod git;
 pub mod history;
+pub(crate) mod index_edits;
 pub mod link;
 pub mod listing;
 

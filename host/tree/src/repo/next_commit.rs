@@ -10,6 +10,17 @@ impl Repo {
         self.index.is_some()
     }
 
+    /// Whether the next commit is a merge.
+    pub fn is_merging(&self) -> Result<bool> {
+        Ok(!self.merge_heads()?.is_empty())
+    }
+
+    /// Whether git has made the commit's tree already, so that nothing staged from now on gets into the commit. That is
+    /// so in the hook `pre-merge-commit`.
+    pub fn has_made_commit_tree(&self) -> Result<bool> {
+        Ok(self.is_merging()? && !self.git_dir.join("MERGE_HEAD").exists())
+    }
+
     /// The parents that the next commit will have beside HEAD.
     pub(crate) fn merge_heads(&self) -> Result<Vec<ObjectId>> {
         let file = self.git_dir.join("MERGE_HEAD");

@@ -1,7 +1,9 @@
 //! Writes a set of changes to the checkout, whole or not at all. The plan is saved before the first file is touched. So
-//! whatever cuts the work short, the same undo puts the files back, either at once or at the next start.
+//! whatever cuts the work short, the same undo puts the files back, either at once or at the next start. The
+//! index is written last and in one step, so it never needs undoing.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::fs;
 use std::path::PathBuf;
 
@@ -10,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::changes::edited_meanwhile;
 use super::{Change, Content};
 use crate::base::{Error, IoContext, Result, files};
+use crate::repo::index_edits::{self, IndexEdit};
 use crate::repo::{Folder, Repo, RepoPath};
 
 const FORMAT: u32 = 1;
@@ -20,12 +23,19 @@ const HALF_APPLIED: &str = "some changes are in place and could not be undone";
 struct ApplyPlan<'a> {
     format: u32,
     changes: Cow<'a, [Change]>,
+    #[serde(default)]
+    staged: Cow<'a, [IndexEdit]>,
 }
 
 /// Writes `changes` to the checkout, whole or not at all. Fails if one of the files is no longer as the change found
 /// it.
 pub fn apply(repo: &Repo, changes: &[Change]) -> Result<()> {
-    if changes.is_empty() {
+    apply_with_index(repo, changes, &[])
+}
+
+/// As [`apply`], and makes the edits `staged` in the index as part of the same whole.
+pub(super) fn apply_with_index(repo: &Repo, changes: &[Change], staged: &[IndexEdit]) -> Result<()> {
+    if changes.is_empty() && staged.is_empty() {
         return Ok(());
     }
     let _lock = files::wait_for_lock(&plan_path(repo).with_extension("lock"))?;
@@ -42,13 +52,15 @@ pub fn apply(repo: &Repo, changes: &[Change]) -> Result<()> {
     }
     let changes = &left[..];
 
-    files::write_json(&plan_path(repo), &ApplyPlan { format: FORMAT, changes: changes.into() })?;
+    let plan = ApplyPlan { format: FORMAT, changes: changes.into(), staged: staged.into() };
+    files::write_json(&plan_path(repo), &plan)?;
     // Removals go first, as a file may give way to a folder or to its own name in another case.
     let (removals, writes): (Vec<_>, Vec<_>) = changes.iter().partition(|change| change.after.is_none());
     let applied = removals.into_iter().chain(writes).try_for_each(|change| {
         require_unchanged(&mut folder, &change.path, &change.before)?;
         put(&mut folder, &change.path, &change.after)
     });
+    let applied = applied.and_then(|()| index_edits::write(repo, staged));
     if applied.is_err() {
         undo(&mut folder, changes)
             .map_err(|error| error.about(HALF_APPLIED).hint("the next `check` or `run` tries again"))?;
@@ -89,9 +101,17 @@ fn undo_abandoned(repo: &Repo) -> Result<bool> {
             ))
             .hint("upgrade stagekeep; or look over `git status`, then remove that file")
         })?;
-    undo(&mut Folder::open(&repo.root)?, &plan.changes)?;
+    let mut changes = plan.changes.into_owned();
+    if !plan.staged.is_empty() {
+        // A fix that has reached the index is finished, or else the person has staged it since.
+        let index = index_edits::read(repo, &plan.staged)?;
+        let is_staged = |edit: &&IndexEdit| index.get(&edit.path) == edit.after.as_ref();
+        let finished: HashSet<_> = plan.staged.iter().filter(is_staged).map(|edit| &edit.path).collect();
+        changes.retain(|change| !finished.contains(&change.path));
+    }
+    undo(&mut Folder::open(&repo.root)?, &changes)?;
     fs::remove_file(&path).or_cannot("remove", &path)?;
-    Ok(true)
+    Ok(plan.staged.is_empty() || !changes.is_empty())
 }
 
 /// Puts each file back as it was, except a file that someone has edited since. Tries every file, and gives the first
@@ -122,7 +142,7 @@ fn require_unchanged(folder: &mut Folder, path: &RepoPath, content: &Option<Cont
     if current(folder, path)? == *content { Ok(()) } else { Err(edited_meanwhile(path)) }
 }
 
-fn current(folder: &mut Folder, path: &RepoPath) -> Result<Option<Content>> {
+pub(super) fn current(folder: &mut Folder, path: &RepoPath) -> Result<Option<Content>> {
     let mut read = || match folder.stat(path)? {
         Some(stat) if stat.is_file() => folder.read(path).map(|bytes| Some(Content::new(bytes, stat.mode))),
         Some(stat) if stat.is_link() => {

@@ -8,7 +8,7 @@ use similar::TextDiff;
 use super::{Change, Content};
 
 /// How long the search for a short diff may take. After that the diff is still right, only longer than it needs to be.
-const EFFORT: Duration = Duration::from_secs(1);
+pub(super) const EFFORT: Duration = Duration::from_secs(1);
 
 /// One file's change, in the form that `git apply` reads.
 pub fn unified_diff(change: &Change) -> String {

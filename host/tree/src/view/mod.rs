@@ -2,6 +2,7 @@
 //! `wasi:filesystem` and `repo` interfaces are both thin layers over [`View`], so they can't disagree about a path.
 
 mod apply;
+mod apply_staged;
 mod attributes;
 mod base_sizes;
 mod changes;
@@ -10,6 +11,7 @@ mod diff;
 mod edits;
 mod lazy;
 mod lookup;
+mod merge;
 #[cfg(test)]
 mod model_test;
 mod queries;
@@ -22,6 +24,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 pub use apply::{apply, is_half_applied, recover};
+pub use apply_staged::apply_staged;
 pub use changes::{Change, ChangeKind, Content};
 pub use contents::{Info, WritePosition};
 pub use diff::unified_diff;
