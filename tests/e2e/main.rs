@@ -32,6 +32,7 @@ mod git_calls;
 mod git_hook;
 mod grants;
 mod http;
+mod hygiene;
 mod installing;
 mod interleaving;
 mod layering;

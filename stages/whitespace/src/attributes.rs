@@ -19,7 +19,11 @@ pub fn rules(path: &str) -> Result<Option<Rules>> {
             return Ok(None);
         }
     }
-    let newline: &[u8] = if value("eol")? == "crlf" { b"\r\n" } else { b"\n" };
+    let newline: Option<&[u8]> = match &*value("eol")? {
+        "crlf" => Some(b"\r\n"),
+        "lf" => Some(b"\n"),
+        _ => None,
+    };
     Ok(Some(Rules { newline, ..parse(&value("whitespace")?) }))
 }
 

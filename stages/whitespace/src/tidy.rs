@@ -10,6 +10,8 @@ pub enum Flaw {
     Trailing { lines: usize },
     NoFinalNewline,
     BlankEnd,
+    ByteOrderMark,
+    MixedEndings { lf: usize, crlf: usize },
 }
 
 /// What counts as a flaw in one file.
@@ -17,12 +19,12 @@ pub enum Flaw {
 pub struct Rules {
     pub trailing: bool,
     pub blank_end: bool,
-    /// For a file that has no line ending of its own to copy.
-    pub newline: &'static [u8],
+    /// The line ending that git's attribute `eol` asks for. It goes to a file that has none of its own, or a mix.
+    pub newline: Option<&'static [u8]>,
 }
 
 impl Rules {
-    pub const ALL: Self = Self { trailing: true, blank_end: true, newline: b"\n" };
+    pub const ALL: Self = Self { trailing: true, blank_end: true, newline: None };
 }
 
 #[derive(Debug)]
@@ -38,7 +40,7 @@ pub fn tidy(contents: &[u8], style: Style, rules: Rules) -> Option<Tidied> {
     let mut fixed = Vec::with_capacity(body.len() + 2);
     let mut flaws = Vec::new();
     let mut number = 0;
-    let mut newline = rules.newline;
+    let mut newline = rules.newline.unwrap_or(b"\n");
 
     let mut lines = body.split_inclusive(|&byte| byte == b'\n').map(Line::parse).peekable();
     while let Some(line) = lines.next() {
