@@ -132,6 +132,22 @@ fn later_steps_see_the_fixed_bytes_and_no_unstaged_ones() {
 }
 
 #[test]
+fn a_commands_fix_is_staged_like_a_stages_also_in_another_encoding() {
+    let world = World::new();
+    let upper = "run = 'sed -i s/two/TWO/', on = ['a'], pass_files = true, fixes = true";
+    world.config(&format!("[commands]\nupper = {{ {upper} }}"));
+    stage_part(&world, "1\ntwo\n", "mine\n1\ntwo\n");
+    world.sk(ADD).passes();
+    assert_eq!((blob(&world, ":a"), world.read("a")), ("1\nTWO\n".into(), "mine\n1\nTWO\n".into()));
+
+    world.write(".gitattributes", "a working-tree-encoding=ISO-8859-1\n").write("a", b"caf\xE9\ntwo\n");
+    world.git(&["add", ".gitattributes", "a"]);
+    world.write("a", b"\xE9\ncaf\xE9\ntwo\n").sk(ADD).passes();
+    assert_eq!(blob(&world, ":a"), "caf\u{e9}\nTWO\n");
+    assert_eq!(std::fs::read(world.path("a")).unwrap(), b"\xE9\ncaf\xE9\nTWO\n");
+}
+
+#[test]
 fn a_file_that_is_not_on_disk_stays_away_and_keeps_its_flags() {
     let world = fixing();
     world.write("a", "x \n").write("b", "x \n").write("c", "x \n").git(&["add", "a", "b", "c"]);
@@ -173,9 +189,11 @@ fn a_filtered_file_is_staged_as_git_add_would() {
     world.write(".gitattributes", "a filter=rot\n").git(&["add", ".gitattributes"]);
     stage_part(&world, "one\n", "one\nmine\n");
     world.sk(ADD).passes();
-    let fixed = world.sh("git cat-file --filters :a").stdout;
-    assert_ne!(fixed, "one\n");
-    assert_eq!(world.read("a"), format!("{fixed}mine\n"));
+    assert_eq!((blob(&world, ":a"), world.read("a")), ("gjb\n".into(), "two\nmine\n".into()));
+    // Neither version's plain text is among git's objects.
+    for plain in ["two", "two\\nmine"] {
+        world.sh(&format!("git cat-file -e $(printf '{plain}\\n' | git hash-object --stdin)")).exits(1);
+    }
 }
 
 #[test]

@@ -80,7 +80,13 @@ fn lives_beside(config: (&str, &str), install: &str, setup: &str) -> World {
 fn setup_git_lives_beside_prek() {
     let hook = "{id: a, name: a, entry: echo theirs ran, language: system, verbose: true}";
     let config = format!("repos:\n- {{repo: local, hooks: [{hook}]}}\n");
-    lives_beside((".pre-commit-config.yaml", &config), "prek install", "setup git --fix");
+    let world = lives_beside((".pre-commit-config.yaml", &config), "prek install", "setup git --fix");
+
+    world.sk("setup git").passes().never_says("prek uninstall");
+    world.config("[commands]\nhooks = { run = 'prek run --files', pass_files = true }");
+    world.sk("setup git").passes().says("`prek uninstall` ends that");
+    world.sh("prek uninstall").passes();
+    world.sk("setup git").passes().says("unchanged .git/hooks/pre-commit\n").never_says("prek");
 }
 
 #[test]

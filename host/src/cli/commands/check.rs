@@ -13,6 +13,7 @@ use crate::cli::console::Format;
 use crate::cli::ending::Ending;
 use crate::cli::{Context, steps};
 use crate::conductor::{Plan, Writes};
+use crate::config::pre_commit;
 use crate::lifecycle::Job;
 use crate::repo::{ObjectId, Repo, RepoPath, history};
 use crate::view::{Scope, Tree};
@@ -86,9 +87,9 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     let console = &context.console;
     let repo = context.recovered_repo()?;
 
-    if args.add && std::env::var_os("PRE_COMMIT").is_some() {
+    if args.add && pre_commit::has_started_us() {
         return Err(Error::input("`--add` can't run as a hook of pre-commit or prek")
-            .detail("they take unstaged edits off the disk meanwhile, and fail to put them back beside a staged fix")
+            .detail("they set unstaged edits aside, and can't put them back beside a staged fix")
             .hint("`stagekeep setup git --fix` installs a hook that runs before theirs"));
     }
     let writes = match (args.fix, args.dry_run) {

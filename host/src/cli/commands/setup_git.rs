@@ -9,6 +9,7 @@ use crate::base::text::shell_word;
 use crate::cli::Context;
 use crate::cli::ending::Ending;
 use crate::cli::git_hook::{self, Action, Done, Options};
+use crate::config::{Config, ConfigSource};
 use crate::repo::Repo;
 
 #[derive(clap::Args)]
@@ -73,6 +74,14 @@ pub fn run(flags: &Flags, context: &Context) -> Result<Ending> {
 fn double_runs(repo: &Repo, done: &Done) -> Vec<String> {
     let Some(runner) = done.runner else { return Vec::new() };
     let mut notes = Vec::new();
+    // A config that can't be read is for `check` to explain.
+    let config = ConfigSource::new(repo, None).and_then(Config::read);
+    if config.is_ok_and(|config| config.checks().any(|name| config.commands[name].runs_hooks())) {
+        notes.push(format!(
+            "the check runs your pre-commit config, and then {runner}'s hook runs it again, unconfined. \
+             `{runner} uninstall` ends that, and leaves stagekeep's hook in place"
+        ));
+    }
     let their_config = std::fs::read_to_string(repo.root.join(".pre-commit-config.yaml")).unwrap_or_default();
     if their_config.contains("stagekeep-check") {
         notes.push(format!(
