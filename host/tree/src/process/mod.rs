@@ -2,6 +2,7 @@
 
 mod child;
 mod tail;
+pub mod trash;
 
 pub(crate) use child::Conversation;
 pub use child::{Child, ChildEnding, Output, Stream};

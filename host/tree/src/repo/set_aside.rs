@@ -173,7 +173,7 @@ fn is_worth_keeping(path: &Path) -> bool {
     !is_rebuilt(path) && fs::read_dir(path).map_or(true, holds_one)
 }
 
-fn is_rebuilt(folder: &Path) -> bool {
+pub(super) fn is_rebuilt(folder: &Path) -> bool {
     if folder.join("pyvenv.cfg").exists() {
         // `python -m venv .` puts a virtual environment among a person's own files.
         return files::names_in(folder)
@@ -193,7 +193,7 @@ fn prune(parent: &Path) -> Result<()> {
             .ok()
             .and_then(|time| time.elapsed().ok());
         if age > Some(Duration::from_secs(KEPT_DAYS * 24 * 3600)) {
-            files::remove_tree(&parent.join(name))?;
+            crate::process::trash::discard(&parent.join(name))?;
         }
     }
     Ok(())
