@@ -114,8 +114,8 @@ impl Plan {
         variables::add_initial(&mut variables, &config, &tree, target.writes());
         let purpose = match &target {
             Target::SpecBranch(branch) => Purpose::Build(branch.context.clone()),
-            Target::Check { .. } => Purpose::Check,
-            Target::Checkout { .. } | Target::Snapshot { .. } => Purpose::Other,
+            Target::Check { .. } | Target::Checkout { .. } => Purpose::Checkout,
+            Target::Snapshot { .. } => Purpose::Other,
         };
         let agents = AgentOptions { forced: backend, is_attended, spending };
         let effects =

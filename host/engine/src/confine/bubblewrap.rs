@@ -3,13 +3,14 @@
 
 use std::ffi::OsString;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use super::login::remove_links;
 use super::{INIT_COMMAND, InitLaunch, Policy, toolchains};
 use crate::base::{Error, Result, files};
 use crate::process::Child;
+use crate::repo::copies::Overlay;
 
 /// Without `--disable-userns` and `--cap-drop ALL`, a child running as root could mount a read-only path writable
 /// again.
@@ -26,6 +27,23 @@ impl Arguments {
         self.0.push(flag.into());
         self.0.extend(paths.into_iter().map(Into::into));
     }
+
+    /// Mounts `upper` at `target`, on top of those of `lower` that exist, topmost first. `work` is for the
+    /// kernel's use.
+    fn add_layers(&mut self, lower: &[PathBuf], upper: &Path, work: &Path, target: &Path) -> Result<()> {
+        files::create_private_dir(upper)?;
+        let lower: Vec<_> = lower.iter().filter(|folder| folder.is_dir()).collect();
+        if lower.is_empty() {
+            self.add("--bind", [upper, target]);
+            return Ok(());
+        }
+        files::create_private_dir(work)?;
+        for folder in lower.into_iter().rev() {
+            self.add("--overlay-src", [&**folder]);
+        }
+        self.add("--overlay", [upper, work, target]);
+        Ok(())
+    }
 }
 
 pub fn launch(policy: &Policy, stagekeep: &Path, has_overlays: bool) -> Result<InitLaunch> {
@@ -41,29 +59,28 @@ pub fn launch(policy: &Policy, stagekeep: &Path, has_overlays: bool) -> Result<I
     args.add("--ro-bind", [Path::new("/proc/sys"); 2]);
     args.add("--dev", [dev]);
     args.add("--bind", [&*policy.private.join("tmp"), temp]);
-    args.add("--bind", [&*private_home, &home]);
+    let in_layers = |part: &str| policy.layers().iter().map(|layer| layer.join(part)).collect::<Vec<_>>();
+    let lower_homes = in_layers("home");
+    args.add_layers(&lower_homes, &private_home, &policy.private.join("work/home"), &home)?;
 
     let tools = toolchains::readable(&policy.checkout);
-    let caches = toolchains::CACHES.map(|cache| home.join(cache));
-    let caches: Vec<_> =
-        caches.iter().enumerate().filter(|(_, cache)| has_overlays && cache.is_dir()).collect();
-    let mount_points = tools.iter().chain(caches.iter().map(|(_, cache)| *cache));
+    let caches = if has_overlays { toolchains::users_caches() } else { Vec::new() };
+    let mount_points = tools.iter().chain(caches.iter().map(|(_, cache)| cache)).chain(&policy.writable);
     let mount_points =
         mount_points.chain(policy.read_only.iter().map(|(_, seen)| seen)).chain([&policy.tree]);
     for path in mount_points.filter_map(|path| path.strip_prefix(&home).ok()) {
-        remove_links(&private_home, path)?;
+        for layer in lower_homes.iter().chain([&private_home]) {
+            remove_links(layer, path)?;
+        }
     }
 
     for path in &tools {
         args.add("--ro-bind", [&**path; 2]);
     }
     for (index, cache) in caches {
-        let [upper, work] =
-            ["upper", "work"].map(|part| policy.private.join(format!("layers/{index}/{part}")));
-        files::create_private_dir(&upper)?;
-        files::create_private_dir(&work)?;
-        args.add("--overlay-src", [&**cache]);
-        args.add("--overlay", [&*upper, &work, cache]);
+        let [upper, work] = ["upper", "work"].map(|part| format!("layers/{index}/{part}"));
+        let lower = [in_layers(&upper), vec![cache.clone()]].concat();
+        args.add_layers(&lower, &policy.private.join(upper), &policy.private.join(work), &cache)?;
     }
     for file in &policy.login.files {
         args.add(
@@ -71,38 +88,59 @@ pub fn launch(policy: &Policy, stagekeep: &Path, has_overlays: bool) -> Result<I
             [&*file.real, &home.join(&file.in_home)],
         );
     }
-    args.add(if policy.tree_is_writable { "--bind" } else { "--ro-bind" }, [&*policy.tree; 2]);
-    for (ours, seen) in &policy.read_only {
-        args.add("--ro-bind", [&**ours, seen]);
-    }
-    for name in policy.login.hidden {
-        let path = policy.tree.join(name);
-        let empty = policy.private.join("empty.json");
-        match path.symlink_metadata() {
-            Err(_) => {}
-            Ok(found) if found.is_dir() => args.add("--tmpfs", [&*path]),
-            Ok(found) if found.is_file() => {
-                files::write_cache(&empty, b"{}")?;
-                args.add("--ro-bind", [&*empty, &path]);
-            }
-            Ok(_) => return Err(Error::input(format!(
-                "`{name}` is a symlink, so it can't be hidden from the agent, which would run what it names"
-            ))
-            .hint("make it a real file or folder, or choose another back end")),
-        }
-    }
+    mount_tree(&mut args, policy)?;
     args.add("--ro-bind", [stagekeep, Path::new(INIT)]);
     args.add("--remount-ro", [Path::new("/")]);
 
     let mut env = toolchains::environment(&policy.checkout);
     env.insert("HOME".into(), home.to_string_lossy().into_owned());
-    let writable = [home, dev.into(), temp.into(), proc.into()].into_iter();
+    let writable = [home, dev.into(), temp.into(), proc.into()].into_iter().chain(policy.writable.clone());
     Ok(InitLaunch {
         child: Child::new(find()?).args(args.0).args(["--", INIT, INIT_COMMAND]),
         env,
-        writable: Some(writable.chain(policy.tree_is_writable.then(|| policy.tree.clone())).collect()),
+        writable: Some(
+            writable.chain(policy.tree_is_writable.then(|| policy.as_seen(&policy.tree))).collect(),
+        ),
         has_own_loopback: !policy.network,
     })
+}
+
+/// Mounts the tree with all that is opened in it or beside it, and covers what the agent must not see there.
+fn mount_tree(args: &mut Arguments, policy: &Policy) -> Result<()> {
+    // The folders that the tree is made of, topmost first.
+    let mut folders = vec![policy.tree.clone()];
+    if let Some(Overlay { upper, layers }) = &policy.overlay {
+        folders.retain(|folder| folder != upper);
+        folders.extend(layers.iter().map(|layer| Overlay::tree_in(layer)));
+        args.add_layers(&folders, upper, &policy.private.join("work/tree"), &policy.as_seen(&policy.tree))?;
+        folders.insert(0, upper.clone());
+    } else {
+        args.add(if policy.tree_is_writable { "--bind" } else { "--ro-bind" }, [&*policy.tree; 2]);
+    }
+    for path in &policy.writable {
+        args.add("--bind", [&**path; 2]);
+    }
+    for (ours, seen) in &policy.read_only {
+        args.add("--ro-bind", [&**ours, &policy.as_seen(seen)]);
+    }
+    for name in policy.login.hidden {
+        let path = policy.as_seen(&policy.tree.join(name));
+        let empty = policy.private.join("empty.json");
+        match folders.iter().find_map(|folder| folder.join(name).symlink_metadata().ok()) {
+            Some(found) if found.is_dir() => args.add("--tmpfs", [&*path]),
+            Some(found) if found.is_file() => {
+                files::write_cache(&empty, b"{}")?;
+                args.add("--ro-bind", [&*empty, &path]);
+            }
+            // In an upper layer, a device stands for a file that was removed.
+            Some(found) if !found.file_type().is_char_device() => return Err(Error::input(format!(
+                "`{name}` is a symlink, so it can't be hidden from the agent, which would run what it names"
+            ))
+            .hint("make it a real file or folder, or choose another back end")),
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 /// The full path of `bwrap`, which is needed because it is started with no PATH.

@@ -19,31 +19,38 @@ mod toolchains;
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use batches::Batches;
 pub use init::{INIT_COMMAND, run_init};
 pub(crate) use login::Login;
-pub use probe::{Enforced, probe};
+pub use probe::{Enforced, probe, probe_afresh};
 use serde::{Deserialize, Serialize};
-pub(crate) use toolchains::{environment as base_environment, readable as toolchain_paths};
+pub(crate) use toolchains::{
+    PNPM_STORE, environment as base_environment, readable as toolchain_paths, users_caches,
+};
 
 use self::relay::Relay;
 use crate::base::{Error, IoContext, Result, files};
-use crate::process::{Child, ChildEnding, Stream};
+use crate::process::{Child, ChildEnding, Stream, trash};
+use crate::repo::copies::Overlay;
 pub use service::{SERVICE_COMMAND, Service};
 
 /// What a child may reach, beside the system's own folders and the programs on the user's PATH.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Policy {
-    /// The child's working directory.
+    /// The folder with the tree's files. It is the child's working directory, unless there is an `overlay`.
     pub tree: PathBuf,
+    /// The layers that the child's tree and home folder are made of. Only for [`Enforced::Bubblewrap`] with overlays.
+    pub overlay: Option<Overlay>,
     pub tree_is_writable: bool,
     /// The folder that holds the child's home folder, its temp folder, and its overlays on the user's caches.
     pub private: PathBuf,
     /// Pairs of a path on the host and the path at which the child sees it. A later pair covers an earlier one.
     pub read_only: Vec<(PathBuf, PathBuf)>,
+    /// Further folders that the child may write to.
+    pub writable: Vec<PathBuf>,
     #[serde(skip)]
     pub login: Login,
     /// The user's checkout. A folder in it stays closed even if it is on PATH.
@@ -54,6 +61,22 @@ pub struct Policy {
     pub host_ports: Vec<u16>,
     /// Ports on the child's loopback that the host may connect to.
     pub ports: Vec<u16>,
+}
+
+impl Policy {
+    /// The path at which the child sees `path`.
+    fn as_seen(&self, path: &Path) -> PathBuf {
+        match path.strip_prefix(&self.tree) {
+            Ok(inside) if self.overlay.is_some() => {
+                Overlay::mount_point(&self.tree).components().chain(inside.components()).collect()
+            }
+            _ => path.to_owned(),
+        }
+    }
+
+    fn layers(&self) -> &[PathBuf] {
+        self.overlay.as_ref().map_or(&[], |overlay| &overlay.layers)
+    }
 }
 
 /// What to run in the sandbox.
@@ -96,9 +119,12 @@ pub fn run(
     sink: impl FnMut(Stream, &[u8]),
 ) -> Result<ChildEnding> {
     let temp = policy.private.join("tmp");
-    files::remove_tree(&temp)?;
+    trash::discard(&temp)?;
     files::create_private_dir(&temp)?;
     files::create_private_dir(&policy.private.join("home"))?;
+    for layer in policy.layers() {
+        policy.login.clear(&layer.join("home"))?;
+    }
     policy.login.set_up_home(&policy.private.join("home"))?;
     let stagekeep = std::env::current_exe().or_cannot("find", "stagekeep")?;
     let InitLaunch { child, mut env, writable, has_own_loopback } = match enforced {
@@ -133,7 +159,7 @@ pub fn run(
             .map_err(|error| Error::failed(format!("cannot open port {port} for the command: {error}")))
     };
     let listeners: Vec<_> = ports.iter().map(listen).collect::<Result<_>>()?;
-    let request = InitRequest { command, folder: policy.tree.clone(), writable, host_ports, ports };
+    let request = InitRequest { command, folder: policy.as_seen(&policy.tree), writable, host_ports, ports };
 
     let (ours, theirs) = UnixStream::pair().or_cannot("make", "a socket pair")?;
     let (ending, relays) = std::thread::scope(|scope| {

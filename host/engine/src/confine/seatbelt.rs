@@ -83,6 +83,7 @@ fn profile(policy: &Policy, stagekeep: &Path) -> (String, Vec<PathBuf>) {
     let writable = own
         .into_iter()
         .chain(policy.login.files.iter().filter(|file| file.is_writable).map(|file| file.real.clone()))
+        .chain(policy.writable.clone())
         .chain(policy.tree_is_writable.then(|| policy.tree.clone()));
     for path in writable {
         rule("allow file-read* file-write* network-bind network-outbound", path);

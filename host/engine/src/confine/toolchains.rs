@@ -57,7 +57,7 @@ const BESIDE_BIN: [&str; 12] = [
 
 /// Download caches. A child sees each through an overlay of its own, so that it can't change what the user's builds
 /// read.
-pub const CACHES: [&str; 9] = [
+const CACHES: [&str; 13] = [
     ".cargo/registry",
     ".cargo/git",
     ".npm/_cacache",
@@ -67,7 +67,14 @@ pub const CACHES: [&str; 9] = [
     ".cache/ms-playwright",
     "go/pkg/mod",
     ".m2/repository",
+    PNPM_STORE,
+    ".cache/pnpm",
+    ".cache/uv",
+    ".yarn/berry/cache",
 ];
+
+/// Where pnpm has its store by default, from the home folder.
+pub const PNPM_STORE: &str = ".local/share/pnpm/store";
 
 /// The variables that every child gets. They say who and where the user is, and which certificates to trust. None is a
 /// secret.
@@ -92,6 +99,12 @@ const PASSED_ON: [&str; 16] = [
 
 pub fn home() -> Option<PathBuf> {
     env::home_dir().filter(|home| home.is_absolute() && home.parent().is_some())
+}
+
+/// The download caches that the user has, each with its number among all that are known.
+pub fn users_caches() -> Vec<(usize, PathBuf)> {
+    let caches = home().into_iter().flat_map(|home| CACHES.map(|cache| home.join(cache)));
+    caches.enumerate().filter(|(_, cache)| cache.is_dir()).collect()
 }
 
 /// The environment that every child starts from.

@@ -1,16 +1,19 @@
 //! Putting a step to an agent, or a question to the person. Either may park the run.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use super::children::Place;
 use super::launcher::AgentLauncher;
 use super::replay::Answer;
-use super::worktrees::disposable;
-use super::{Effects, OpenReview, Spending};
+use super::setup::Preparation;
+use super::{Effects, OpenReview, Ran, Spending};
 use crate::agent::{self, Usage};
-use crate::base::{Error, Result, files};
+use crate::base::{Error, Result};
 use crate::config::{Backend, Config};
 use crate::journal::{AgentRequest, Key, Question, Wait};
 use crate::policy::{Access, CONFIG_PATH, Name};
+use crate::repo::copies::{Contents, CopyKind, TreeCopy};
 use crate::repo::{RepoPath, Worktree};
 use crate::view::Tree;
 
@@ -81,30 +84,40 @@ pub(super) fn ask_agent(effects: &Effects, key: Key, call: &AgentCall<'_>) -> Re
     let spending = effects.agents().spending.as_deref();
     // Once the driver has been told where to edit, that folder is the driver's until it answers.
     let is_with_driver = effects.log().has_parked_at(key);
-    let (backend, worktree) = if is_with_driver {
-        (Backend::Driver, effects.worktrees().current()?)
+    let backend = if is_with_driver {
+        Backend::Driver
     } else {
         let backend = effects.agents().backend_for(effects.config(), &request.stage)?;
         if let Some(spending) = spending {
             spending.begin_round()?;
         }
-        (backend, worktree_for(effects, call, backend)?)
+        backend
+    };
+    // A model behind an API sees no files, and an agent that only answers gets a copy.
+    let works_there = backend == Backend::Driver || (request.edits && backend != Backend::Api);
+    let worktree = if works_there && !is_with_driver {
+        effects.worktrees().holding(tree)?
+    } else {
+        effects.worktrees().current()?
     };
 
     let mut usage = Usage::default();
     let answer = if backend == Backend::Driver {
         if !is_with_driver {
-            worktree.git_for_children(tree.head()?, tree.snapshot()?)?;
-            effects.worktrees().save_store(&worktree)?;
-            // Also where the driver is only to read, since running the tests there may leave files.
-            worktree.lend()?;
+            hand_to_driver(effects, call, &worktree)?;
         }
         effects
             .log()
             .answer_or_park(key, Wait::Agent { request: request.clone(), folder: worktree.root.clone() })?
     } else {
         let settings = effects.config().agents.for_stage(&request.stage).for_backend(backend);
-        let launcher = AgentLauncher::new(effects.repo(), effects.ui(), call, &settings, &worktree);
+        let mut copy = None;
+        let place = match (backend, request.edits) {
+            (Backend::Api, _) => Place { folders: worktree.child_folders(), editable: None },
+            (_, true) => place_to_edit(effects, call, &worktree)?,
+            (_, false) => Place { folders: copy.insert(copy_to_read(call)?).for_reading()?, editable: None },
+        };
+        let launcher = AgentLauncher::new(effects.repo(), effects.ui(), call, &settings, &place);
         (effects.ui().progress)(call.step, "asking the agent");
         agent::converse(backend, &settings, request, &mut usage, &launcher)?
     };
@@ -115,37 +128,47 @@ pub(super) fn ask_agent(effects: &Effects, key: Key, call: &AgentCall<'_>) -> Re
     Ok(AgentReply { answer, backend, usage, worktree, tampered })
 }
 
-/// Prepares the folder in which `backend` is to answer `call`.
-fn worktree_for(effects: &Effects, call: &AgentCall<'_>, backend: Backend) -> Result<Worktree> {
-    let worktrees = effects.worktrees();
-    match (backend, call.request.edits) {
-        // A model behind an API sees no files.
-        (Backend::Api, _) => worktrees.current(),
-        (Backend::Driver, false) => worktrees.holding(call.tree),
-        (_, true) => {
-            let worktree = worktrees.holding(call.tree)?;
-            // A `setup` that fails doesn't stop the step, since the agent may be there to fix it.
-            if let Some(setup) = effects.commands().set_up(&worktree, call.tree, call.step)?
-                && !setup.passed()
-            {
-                (effects.ui().note)(&format!("{} in the agent's worktree", setup.how_it_ended()));
-            }
-            Ok(worktree)
-        }
-        // An agent that only answers gets a copy with just the files that its stage may read.
-        (_, false) => {
-            let files = match call.review {
-                Some(review) => review.files()?,
-                None => call.access.readable(call.tree.whole()?),
-            };
-            let readable = worktrees.snapshots().of_stored(files.to_vec(), Vec::new())?;
-            let copy =
-                disposable(worktrees.snapshots(), &format!("{}-sight", effects.log().run()), &readable)?;
-            // Another stage's agent may have seen more files, and left their text in its home folder.
-            files::remove_tree(&copy.private.join("child"))?;
-            Ok(copy)
-        }
+/// Readies `worktree` for the driving agent, which is not confined.
+fn hand_to_driver(effects: &Effects, call: &AgentCall<'_>, worktree: &Worktree) -> Result<()> {
+    if call.request.edits
+        && let Some(setup) = effects.commands().set_up(worktree, call.tree, call.step)?
+    {
+        note_if_failed(effects, &setup);
     }
+    // Also where the driver is only to read, since running the tests there may leave files.
+    effects.commands().place_in(worktree, worktree.child_folders(), call.tree)?;
+    effects.worktrees().save_store(worktree)
+}
+
+fn place_to_edit<'a>(effects: &Effects, call: &AgentCall<'a>, worktree: &Worktree) -> Result<Place<'a>> {
+    let preparation =
+        Preparation { runner: effects.commands(), tree: call.tree, step: call.step, command: None };
+    let folders = match preparation.for_worktree(worktree)? {
+        ControlFlow::Continue(folders) => folders,
+        ControlFlow::Break(setup) => {
+            note_if_failed(effects, &setup);
+            worktree.child_folders()
+        }
+    };
+    effects.commands().place_in(worktree, folders, call.tree)
+}
+
+/// A `setup` that fails doesn't stop the step, since the agent may be there to fix it.
+fn note_if_failed(effects: &Effects, setup: &Ran) {
+    if !setup.passed() {
+        (effects.ui().note)(&format!("{} in the agent's worktree", setup.how_it_ended()));
+    }
+}
+
+/// A copy with just the files that the agent's stage may read.
+fn copy_to_read(call: &AgentCall<'_>) -> Result<TreeCopy> {
+    let files = match call.review {
+        Some(review) => review.files()?,
+        None => call.access.readable(call.tree.whole()?),
+    };
+    let mut copy = TreeCopy::take(&call.tree.snapshots, CopyKind::Reading)?;
+    copy.hold(&Arc::new(Contents::of_files(&call.tree.repo, &files)?))?;
+    Ok(copy)
 }
 
 /// Gives the person's answer, as an effect of its own. At a terminal they are asked at once; otherwise the run parks.

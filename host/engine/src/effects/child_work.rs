@@ -1,13 +1,18 @@
 //! Taking the edits that a command or an agent made in its worktree, or keeping them where they can't be taken.
 
+use std::ops::ControlFlow;
+
 use serde::{Deserialize, Serialize};
 
 use super::child_edits::{ChildKind, Excess, Held, hold_to_grant, too_much_to_read};
+use super::command_run::Manner;
 use super::kept::keep_object;
-use super::{Effects, changed_by_hand};
+use super::{Effects, Ran, changed_by_hand};
 use crate::base::{Error, Result};
 use crate::config::Stage;
-use crate::repo::{ObjectId, Worktree, branches, commit};
+use crate::policy::Name;
+use crate::repo::copies::Leftovers;
+use crate::repo::{ObjectId, Worktree, WorktreeContents, branches, commit};
 use crate::view::Tree;
 
 /// What became of a child's edits.
@@ -34,9 +39,55 @@ pub(super) fn take_edits(
     take_back_branch(effects, before, worktree)?;
     let earlier = &before.snapshot()?.files;
     let found = worktree.observe_except(|on_disk| too_much_to_read(earlier, on_disk, stage, child))?;
-    let allowed = match Excess::among(earlier, &found, stage, child) {
+    let (edits, is_taken) = judge(effects, stage, before, &found, child, ended_well)?;
+    // Files that were too large to read are a command's stray files if the edits were taken. Otherwise they are a
+    // part of the work, and are set aside.
+    if !is_taken && let Some(moved) = worktree.clear_way_for(&found, &found.snapshot)? {
+        (effects.ui().note)(&moved.to_string());
+    }
+    worktree.restore(&found, &found.snapshot)?;
+    Ok(edits)
+}
+
+/// Runs the command `name` for `stage`, and takes its edits as [`take_edits`] does. In a build it runs in the spec's
+/// worktree, among what the agents have built there, and otherwise in the run's copy.
+pub(super) fn run_for_stage(
+    effects: &Effects,
+    stage: &Stage,
+    before: &Tree,
+    name: &Name,
+    args: &[String],
+) -> Result<(Ran, Edits)> {
+    let (commands, child) = (effects.commands(), ChildKind::Command);
+    if effects.worktrees().build_in_use()?.is_some() {
+        let worktree = effects.worktrees().holding(before)?;
+        let ran = commands.run_in_worktree(&worktree, before, name, Manner::With(args))?;
+        return Ok((ran, take_edits(effects, stage, before, &worktree, child, true)?));
+    }
+    let mut loan = match commands.lend_copy(before, name, Leftovers::ForStages)? {
+        ControlFlow::Continue(loan) => loan,
+        ControlFlow::Break(ran) => return Ok((ran, Edits::default())),
+    };
+    let ran = commands.run_alone(&loan.place, name, name, Manner::With(args))?;
+    let earlier = before.snapshot()?;
+    let found = loan.take_back(ran.passed())?.applied_to(earlier, &before.snapshots, |on_disk| {
+        too_much_to_read(&earlier.files, on_disk, stage, child)
+    })?;
+    Ok((ran, judge(effects, stage, before, &found, child, true)?.0))
+}
+
+/// Decides what becomes of the edits that turned `before` into `found`. Also gives whether they were taken.
+fn judge(
+    effects: &Effects,
+    stage: &Stage,
+    before: &Tree,
+    found: &WorktreeContents,
+    child: ChildKind,
+    ended_well: bool,
+) -> Result<(Edits, bool)> {
+    let allowed = match Excess::among(&before.snapshot()?.files, found, stage, child) {
         Some(excess) => Err(excess.to_error(stage)),
-        None => match hold_to_grant(before, &found, &stage.access, child)? {
+        None => match hold_to_grant(before, found, &stage.access, child)? {
             Held::Accepted(snapshot) => Ok(snapshot),
             Held::Denied(denial) => Err(denial.to_error(&stage.name, &stage.access, stage.origin)),
         },
@@ -57,13 +108,7 @@ pub(super) fn take_edits(
             edits.kept = Some(effects.worktrees().keep(before.head()?, &found.snapshot, why)?);
         }
     }
-    // Files that were too large to read are a command's stray files if the edits were taken. Otherwise they are a
-    // part of the work, and are set aside.
-    if !is_taken && let Some(moved) = worktree.clear_way_for(&found, &found.snapshot)? {
-        (effects.ui().note)(&moved.to_string());
-    }
-    worktree.restore(&found, &found.snapshot)?;
-    Ok(edits)
+    Ok((edits, is_taken))
 }
 
 /// Moves the spec's branch back to where the run had it, if an agent that is not confined has committed there. The

@@ -7,7 +7,8 @@ use crate::base::{Error, IoContext, Result, user_dirs};
 use crate::config::{ChildPermissions, trust};
 use crate::confine::{self, Batches, ConfinedCommand, Enforced, Login, Policy};
 use crate::process::{ChildEnding, Stream};
-use crate::repo::{Folder, Repo, RepoPath, Stat, Worktree};
+use crate::repo::copies::{ChildFolders, ChildGit};
+use crate::repo::{Folder, Repo, RepoPath, Stat};
 use crate::view::Tree;
 
 /// Shorter values are not redacted, since they are too likely to be ordinary words.
@@ -15,11 +16,16 @@ const SHORTEST_REDACTED: usize = 8;
 /// These variables are not redacted. Agents get them by default, and an answer may need the words in their values.
 const NO_SECRETS: [&str; 3] = ["NO_PROXY", "no_proxy", "ANTHROPIC_MODEL"];
 
-/// A program to run in a worktree.
+/// Where a child works.
+pub(super) struct Place<'a> {
+    pub folders: ChildFolders,
+    /// The tree that the folders hold, and its git. With `None`, the child gets the files read-only, and no git history.
+    pub editable: Option<(&'a Tree, ChildGit)>,
+}
+
+/// A program to run in a copy of the tree or in a worktree.
 pub(super) struct ChildCommand<'a> {
-    pub worktree: &'a Worktree,
-    /// The tree that the worktree holds. With `None`, the child gets the worktree read-only, and no git history.
-    pub tree: Option<&'a Tree>,
+    pub place: &'a Place<'a>,
     pub permissions: &'a ChildPermissions,
     pub argv: Vec<String>,
     pub batches: Option<Batches>,
@@ -32,9 +38,9 @@ pub(super) fn confinement(repo: &Repo) -> Result<Enforced> {
     if trust::is_unconfined(repo) { Ok(Enforced::Nothing) } else { confine::probe() }
 }
 
-/// The path at which a child sees the root of `worktree`.
-pub(super) fn working_folder(worktree: &Worktree) -> PathBuf {
-    worktree.root.clone()
+/// Whether children can be given a tree that is made of layers.
+pub(super) fn has_overlays(repo: &Repo) -> Result<bool> {
+    Ok(confinement(repo)? == Enforced::Bubblewrap { has_overlays: true })
 }
 
 /// Runs `command` to its end, and gives its output to `sink` as that comes.
@@ -43,26 +49,28 @@ pub(super) fn run(
     command: ChildCommand<'_>,
     sink: impl FnMut(Stream, &[u8]),
 ) -> Result<ChildEnding> {
+    let written = command.place.folders.written();
     let (policy, job, mount_points) = prepare(repo, command)?;
     let ending = confine::run(&confinement(repo)?, &policy, job, sink);
-    let mut folder = Folder::open(&policy.tree)?;
     for path in mount_points {
-        folder.remove_tree(&path).or_cannot("remove", path.as_str())?;
+        Folder::open(written)?.remove_tree(&path).or_cannot("remove", path.as_str())?;
     }
     ending
 }
 
-/// The confinement and the job for `command`, and the mount points that this has made in its worktree.
+/// The confinement and the job for `command`, and the mount points that this has made in its tree.
 pub(super) fn prepare(
     repo: &Repo,
     command: ChildCommand<'_>,
 ) -> Result<(Policy, ConfinedCommand, Vec<RepoPath>)> {
-    let ChildCommand { worktree, tree, permissions, argv, batches, stdin, login } = command;
+    let ChildCommand { place, permissions, argv, batches, stdin, login } = command;
+    let (folders, tree) = (&place.folders, place.editable.as_ref().map(|(tree, _)| *tree));
     let enforced = confinement(repo)?;
     let mut policy = Policy {
-        tree: worktree.root.clone(),
+        tree: folders.root.clone(),
         tree_is_writable: tree.is_some(),
-        private: worktree.private.join("child"),
+        private: folders.private.clone(),
+        overlay: folders.overlay.clone(),
         checkout: repo.root.clone(),
         network: permissions.network,
         host_ports: permissions.host_ports.clone(),
@@ -70,11 +78,15 @@ pub(super) fn prepare(
         login,
         ..Policy::default()
     };
-    if let Some(tree) = tree {
-        worktree.lend()?;
-        policy.read_only = worktree.git_for_children(tree.head()?, tree.snapshot()?)?;
+    let mut env = tool_settings(&policy, enforced);
+    if let Some((_, git)) = &place.editable {
+        policy.read_only.clone_from(&git.read_only);
+        policy.writable.push(git.folder.clone());
+        if enforced != Enforced::Nothing {
+            env.insert("GIT_CONFIG_SYSTEM".into(), git.system_config.to_string_lossy().into_owned());
+        }
     }
-    let mut folder = Folder::open(&worktree.root)?;
+    let mut folder = Folder::open(folders.written())?;
     let mut mount_points = Vec::new();
     for file in &permissions.files {
         let (real, inside) = locate(file, &repo.root)?;
@@ -88,13 +100,12 @@ pub(super) fn prepare(
                     .is_some_and(|files| files.find(&path).is_some() || !files.under(&path).is_empty()) => {}
             Some(path) => {
                 make_mount_point(&mut folder, &path, &real, enforced).or_cannot("write", path.as_str())?;
-                policy.read_only.push((real, worktree.root.join(path.to_path())));
+                policy.read_only.push((real, folders.root.join(path.to_path())));
                 mount_points.push(path);
             }
         }
     }
 
-    let mut env = tool_settings(&policy, enforced);
     env.extend(variables(permissions).map(|(name, value, _)| (name, value)));
     Ok((policy, ConfinedCommand { argv, batches, env, stdin, timeout: permissions.timeout }, mount_points))
 }
@@ -142,7 +153,7 @@ fn tool_settings(policy: &Policy, enforced: Enforced) -> BTreeMap<String, String
     let mut settings = vec![("PYTHONDONTWRITEBYTECODE", "1".to_owned()), ("UV_LINK_MODE", "copy".into())];
     if let (Enforced::Bubblewrap { .. }, Some(home)) = (enforced, std::env::home_dir()) {
         // Finding its home on another mount, pnpm would put its store in the tree.
-        let store = home.join(".pnpm-store").to_string_lossy().into_owned();
+        let store = home.join(confine::PNPM_STORE).to_string_lossy().into_owned();
         if policy.tree.join("package.json").exists() {
             settings.push(("pnpm_config_store_dir", store.clone()));
         }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::children::{self, ChildCommand, redact};
+use super::children::{self, ChildCommand, Place, redact};
 use super::{CommandRunner, advice};
 use crate::base::text::count;
 use crate::base::{Error, Result};
@@ -12,8 +12,7 @@ use crate::config::pre_commit;
 use crate::confine::{Batches, Enforced};
 use crate::policy::Name;
 use crate::process::Tail;
-use crate::repo::{RepoPath, Worktree};
-use crate::view::Tree;
+use crate::repo::RepoPath;
 
 const OUTPUT_KEPT: usize = 64 * 1024;
 /// For a command whose output is read for findings.
@@ -73,8 +72,7 @@ impl CommandRunner {
     /// Runs the command `name` with no setup before it. Progress is shown under `step`.
     pub(super) fn run_alone(
         &self,
-        worktree: &Worktree,
-        tree: &Tree,
+        place: &Place<'_>,
         step: &Name,
         name: &Name,
         manner: Manner<'_>,
@@ -109,8 +107,7 @@ impl CommandRunner {
         let ending = children::run(
             &self.snapshots.repo,
             ChildCommand {
-                worktree,
-                tree: Some(tree),
+                place,
                 permissions: &permissions,
                 argv,
                 batches,
@@ -136,7 +133,11 @@ impl CommandRunner {
                 let hint = "a program was not found; `stagekeep doctor` says what to install";
                 vec![pre_commit::how_to_install(&command.run).unwrap_or_else(|| hint.into())]
             }
-            Some(code) if code != 0 && enforced != Enforced::Nothing => {
+            Some(code)
+                if code != 0
+                    && enforced != Enforced::Nothing
+                    && let Some((tree, _)) = &place.editable =>
+            {
                 let end = &output[output.ceil_char_boundary(output.len().saturating_sub(OUTPUT_KEPT))..];
                 advice::hints(name, &permissions, end, &self.snapshots.repo.root, tree.whole()?)
             }
@@ -149,7 +150,7 @@ impl CommandRunner {
             hints,
             confinement: enforced.name().into(),
             is_cut: tail.is_cut(),
-            folder: children::working_folder(worktree),
+            folder: place.folders.working_folder(),
         })
     }
 }

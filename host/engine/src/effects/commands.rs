@@ -1,35 +1,19 @@
 //! Running one of the project's commands, after its `setup`.
 
-use std::sync::Arc;
+use std::ops::ControlFlow::{Break, Continue};
+use std::sync::{Arc, MutexGuard};
 
+use super::Ui;
+use super::children::{self, Place};
 use super::command_run::{Manner, Ran};
-use super::worktrees::disposable;
-use super::{Ui, children};
-use crate::base::{Digest, Result, files};
+use super::copies::{Copies, RunsCopy};
+use super::setup::{Preparation, Prepared};
+use crate::base::{IoContext, Result, files};
 use crate::config::{Command, Config};
 use crate::policy::Name;
-use crate::repo::listing::Entry;
-use crate::repo::{Difference, RepoPath, Snapshots, Worktree};
+use crate::repo::copies::{ChildFolders, Edits, Leftovers, Setup};
+use crate::repo::{Folder, ObjectId, RepoPath, Snapshots, Worktree, WorktreeContents};
 use crate::view::{Change, Content, Tree};
-
-/// `setup` runs again when one of these files changes, or one that its `pinned` covers.
-const DEPENDENCY_FILES: [&str; 15] = [
-    "Cargo.toml",
-    "package.json",
-    "package-lock.json",
-    "npm-shrinkwrap.json",
-    "pnpm-lock.yaml",
-    "pnpm-workspace.yaml",
-    "pyproject.toml",
-    "setup.py",
-    "setup.cfg",
-    "go.mod",
-    "go.sum",
-    "Gemfile",
-    "pom.xml",
-    "composer.json",
-    "Pipfile",
-];
 
 /// What a command did to a copy of a tree.
 pub(crate) struct Proved {
@@ -46,27 +30,34 @@ pub struct CommandRunner {
     pub(super) config: Arc<Config>,
     pub(super) snapshots: Arc<Snapshots>,
     pub(super) ui: Ui,
-    /// The name of the worktree in which proofs run their commands. No agent works there, so none can rig the files
-    /// that git ignores.
-    check_worktree: String,
+    pub(super) copies: Arc<Copies>,
+}
+
+/// The run's copy of the tree, ready for one child.
+pub(super) struct Loan<'a> {
+    pub place: Place<'a>,
+    copy: MutexGuard<'a, RunsCopy>,
+    setups: Vec<Setup>,
+    leftovers: Leftovers,
+}
+
+impl Loan<'_> {
+    /// The child's edits, which can be read while this loan lasts.
+    pub fn take_back(&mut self, has_passed: bool) -> Result<Edits> {
+        let Some(copy) = &mut *self.copy else { return Ok(Edits::default()) };
+        match self.place.folders.overlay {
+            Some(_) => copy.take_back_layered(&self.place.folders, &self.setups, self.leftovers, has_passed),
+            None => copy.take_back_in_place(self.leftovers, has_passed),
+        }
+    }
 }
 
 impl CommandRunner {
-    pub(super) fn new(
-        config: Arc<Config>,
-        snapshots: Arc<Snapshots>,
-        ui: Ui,
-        check_worktree: String,
-    ) -> Self {
-        Self { config, snapshots, ui, check_worktree }
+    pub(super) fn new(config: Arc<Config>, snapshots: Arc<Snapshots>, ui: Ui, copies: Copies) -> Self {
+        Self { config, snapshots, ui, copies: Arc::new(copies) }
     }
 
-    /// The worktree for proofs, made to hold `tree`.
-    pub(super) fn check_worktree(&self, tree: &Tree) -> Result<Worktree> {
-        disposable(&self.snapshots, &self.check_worktree, tree.snapshot()?)
-    }
-
-    /// Runs a command on exactly the files of `tree`. `fixable` is sorted.
+    /// Runs a command on exactly the files of `tree`, in a copy where no agent works. `fixable` is sorted.
     pub(crate) fn run_for_proof(
         &self,
         tree: &Tree,
@@ -74,84 +65,108 @@ impl CommandRunner {
         manner: Manner<'_>,
         fixable: &[RepoPath],
     ) -> Result<Proved> {
-        let lock = Worktree::parent(&self.snapshots.repo)?.join(format!("{}.lock", self.check_worktree));
-        (self.ui.progress)(name, "waiting for another check");
-        let _lock = files::wait_for_lock(&lock)?;
-        (self.ui.progress)(name, "copying the tree");
-        let worktree = self.check_worktree(tree)?;
-        let ran = self.run(&worktree, tree, name, manner)?;
-        let mut proved = Proved { ran, edited: Vec::new(), fixes: Vec::new() };
-        let content = |entry: &Entry| -> Result<Option<Content>> {
-            let Some(blob) = &entry.blob else { return Ok(None) };
-            Ok(Some(Content::new(self.snapshots.objects.read(blob)?, entry.stat.mode)))
+        let mut loan = match self.lend_copy(tree, name, self.copies.leftovers_of_proof(tree)?)? {
+            Continue(loan) => loan,
+            Break(ran) => return Ok(Proved { ran, edited: Vec::new(), fixes: Vec::new() }),
         };
-        for Difference { path, old, new } in
-            tree.snapshot()?.files.differences(&worktree.observe()?.snapshot.files)
-        {
-            let Some(old) = old else { continue };
-            if fixable.binary_search(&path).is_ok() && new.as_ref().is_none_or(|new| new.stat.is_file()) {
-                let after = new.as_ref().map_or(Ok(None), content)?;
-                proved.fixes.push(Change { path, before: content(&old)?, after, is_unlisted: false });
-            } else {
-                proved.edited.push(path);
+        let ran = self.run_alone(&loan.place, name, name, manner)?;
+        let edits = loan.take_back(ran.passed())?;
+        let mut proved = Proved { ran, edited: Vec::new(), fixes: Vec::new() };
+        for path in edits.changed.iter().chain(&edits.removed) {
+            match fixable.binary_search(path).map_or(Ok(None), |_| fix_of(&edits, path))? {
+                Some(fix) => proved.fixes.push(fix),
+                None => proved.edited.push(path.clone()),
             }
         }
+        proved.fixes.sort_by(|one, other| one.path.cmp(&other.path));
+        proved.edited.sort();
         Ok(proved)
     }
 
-    /// Runs `setup` if that is due, and then the command `name`. `worktree` has to hold `tree`.
-    pub(super) fn run(
+    /// Runs the setups that the command `name` needs, and readies the run's copy for it.
+    pub(super) fn lend_copy<'a>(
+        &'a self,
+        tree: &'a Tree,
+        name: &Name,
+        leftovers: Leftovers,
+    ) -> Result<Prepared<Loan<'a>>> {
+        let is_layered = children::has_overlays(&tree.repo)?;
+        let preparation = Preparation { runner: self, tree, step: name, command: Some(name) };
+        let mut guard = self.copies.lock();
+        (self.ui.progress)(name, "copying the tree");
+        let mut setups = Vec::new();
+        if is_layered {
+            match preparation.layers(&mut guard)? {
+                Continue(layers) => setups = layers,
+                Break(ran) => return Ok(Break(ran)),
+            }
+        }
+        let copy = self.copies.holding(&mut guard, tree)?;
+        let folders = if is_layered {
+            let own_setup = self.config.command(name.as_str())?.1.setup.as_ref();
+            let group = own_setup.map_or(Command::SETUP, Name::as_str);
+            copy.lend_layered(&setups, group, self.copies.base()?.as_ref().map(ObjectId::as_str), leftovers)?
+        } else {
+            if let Break(ran) = preparation.in_copy(copy, leftovers)? {
+                return Ok(Break(ran));
+            }
+            copy.lend_in_place(leftovers)?
+        };
+        let place = self.copies.place(copy, folders, tree)?;
+        Ok(Continue(Loan { place, copy: guard, setups, leftovers }))
+    }
+
+    /// Runs the command `name` after its setups. `worktree` has to hold `tree`.
+    pub(super) fn run_in_worktree(
         &self,
         worktree: &Worktree,
         tree: &Tree,
         name: &Name,
         manner: Manner<'_>,
     ) -> Result<Ran> {
-        match self.set_up(worktree, tree, name)? {
-            Some(setup) if !setup.passed() || setup.command == *name => Ok(setup),
-            _ => self.run_alone(worktree, tree, name, name, manner),
+        match (Preparation { runner: self, tree, step: name, command: Some(name) }).for_worktree(worktree)? {
+            Continue(folders) => self.run_alone(&self.place_in(worktree, folders, tree)?, name, name, manner),
+            Break(ran) => Ok(ran),
         }
     }
 
-    /// Runs `setup` in `worktree`. `None` if the project has none, or it has passed there with these dependencies.
-    /// Progress is shown under `step`.
+    /// Runs `setup` in `worktree` itself, for a person or a server. `None` if the project has none, or it has passed there
+    /// with these dependencies. Progress is shown under `step`.
     pub fn set_up(&self, worktree: &Worktree, tree: &Tree, step: &Name) -> Result<Option<Ran>> {
-        let Some((name, setup)) = self.config.commands.get_key_value(Command::SETUP) else { return Ok(None) };
-        let decides = |path: &RepoPath| {
-            let file = path.name();
-            DEPENDENCY_FILES.contains(&file)
-                || file.ends_with(".lock")
-                || (file.contains("requirements") && file.ends_with(".txt"))
-                || setup.pinned.covers(path.as_str())
-        };
-        let snapshot = tree.snapshot()?;
-        let inputs: Vec<_> = snapshot
-            .files
-            .iter()
-            .filter(|entry| decides(&entry.path))
-            .map(|entry| (&entry.path, &entry.blob))
-            .collect();
-        let confinement = children::confinement(&self.snapshots.repo)?.name();
-        // Files that `setup` generates may come from any file of the tree, so it then runs for each new tree.
-        let state = || {
-            Digest::of_json(&(setup, &inputs, confinement, worktree.has_generated().then_some(&snapshot.id)))
-                .hex()
-        };
-        let record = worktree.private.join("set-up");
-        if std::fs::read_to_string(&record).is_ok_and(|done| done == state()) {
-            return Ok(None);
-        }
-
-        files::remove_tree(&record)?;
-        let ran = self.run_alone(worktree, tree, step, name, Manner::With(&[]))?;
-        let made = snapshot.files.differences(&worktree.observe()?.snapshot.files);
-        worktree.set_generated(
-            made.iter().filter(|difference| difference.old.is_none()).map(|difference| &difference.path),
-        )?;
-        worktree.restore(&worktree.observe()?, snapshot)?;
-        if ran.passed() {
-            files::write_cache(&record, state().as_bytes())?;
-        }
-        Ok(Some(ran))
+        Ok(match (Preparation { runner: self, tree, step, command: None }).in_worktree(worktree)? {
+            Continue(last) => last,
+            Break(ran) => Some(ran),
+        })
     }
+
+    /// `folders` of `worktree`, which holds `tree`, with git. From now on, edits there count as a child's.
+    pub(super) fn place_in<'t>(
+        &self,
+        worktree: &Worktree,
+        folders: ChildFolders,
+        tree: &'t Tree,
+    ) -> Result<Place<'t>> {
+        worktree.lend()?;
+        let git = worktree.git_for_children(tree.contents()?, self.copies.branch()?.as_deref())?;
+        Ok(Place { folders, editable: Some((tree, git)) })
+    }
+}
+
+/// The edit to `path` as a fix. `None` if either side is a link, which no fix may touch.
+fn fix_of(edits: &Edits, path: &RepoPath) -> Result<Option<Change>> {
+    let mut sides = Vec::new();
+    for root in [&edits.before, &edits.after] {
+        let mut folder = Folder::open(root)?;
+        sides.push(match folder.stat(path).or_cannot("read", path.as_str())? {
+            Some(stat) if stat.is_link() => return Ok(None),
+            Some(stat) if stat.is_file() => {
+                files::check_size(path.as_str(), stat.size, WorktreeContents::MAX_FILE_BYTES)?;
+                let mode = if stat.is_executable() { 0o755 } else { 0o644 };
+                Some(Content::new(folder.read(path).or_cannot("read", path.as_str())?, mode))
+            }
+            _ => None,
+        });
+    }
+    let (after, before) = (sides.pop().flatten(), sides.pop().flatten());
+    Ok(Some(Change { path: path.clone(), before, after, is_unlisted: false }))
 }

@@ -2,12 +2,14 @@
 //! server has to outlast the run.
 
 use std::net::{Ipv4Addr, TcpListener};
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Effects;
-use super::children::{self, ChildCommand, secret_values};
+use super::children::{self, ChildCommand, Place, secret_values};
 use super::command_run::Manner;
+use super::setup::Preparation;
 use super::worktrees::disposable;
 use crate::base::{Digest, IoContext, Result, interrupt};
 use crate::config::{ChildPermissions, Command};
@@ -15,6 +17,7 @@ use crate::confine::Service;
 use crate::evidence::CommandText;
 use crate::net::Request;
 use crate::policy::Name;
+use crate::repo::copies::Leftovers;
 use crate::repo::{Snapshots, Worktree};
 use crate::store::SpecId;
 use crate::view::Tree;
@@ -68,12 +71,21 @@ pub fn deploy(effects: &Effects, tree: &Tree, step: &Name) -> Result<Deployed> {
 
     service.stop()?;
     let worktree = disposable(&tree.snapshots, &name, tree.snapshot()?)?;
-    let prepared = match build {
-        Some((build, _)) => Some(effects.commands().run(&worktree, tree, build, Manner::With(&[]))?),
-        None => effects.commands().set_up(&worktree, tree, step)?,
-    };
-    if let Some(failed) = prepared.filter(|ran| !ran.passed()) {
-        return Ok(Deployed::Down { why: failed.how_it_ended(), output: failed.output });
+    // The server outlasts this run, so it can't stand on layers that another may remove.
+    let commands = effects.commands();
+    for (name, _) in build.into_iter().chain(dev) {
+        let preparation = Preparation { runner: commands, tree, step, command: Some(name) };
+        let ran = match preparation.in_worktree(&worktree)? {
+            ControlFlow::Break(setup) => setup,
+            ControlFlow::Continue(_) if name.as_str() == "dev" => continue,
+            ControlFlow::Continue(_) => {
+                let place = commands.place_in(&worktree, worktree.child_folders(), tree)?;
+                commands.run_alone(&place, name, name, Manner::With(&[]))?
+            }
+        };
+        if !ran.passed() {
+            return Ok(Deployed::Down { why: ran.how_it_ended(), output: ran.output });
+        }
     }
     let Some((_, dev)) = dev else { return Ok(Deployed::Nothing) };
 
@@ -98,7 +110,8 @@ pub fn deploy(effects: &Effects, tree: &Tree, step: &Name) -> Result<Deployed> {
     };
     permissions.env.insert(0, format!("PORT={port}"));
     permissions.timeout = LIFETIME;
-    let (policy, job, _) = children::prepare(&tree.repo, shell(&worktree, tree, dev, &permissions))?;
+    let place = commands.place_in(&worktree, worktree.child_folders(), tree)?;
+    let (policy, job, _) = children::prepare(&tree.repo, shell(&place, dev, &permissions))?;
     let confinement = children::confinement(&tree.repo)?;
     service.start(&format!("{wanted} {port}"), confinement, policy, job, secret_values(&permissions))?;
     wait_until_healthy(effects, &service, tree, step, port)
@@ -147,7 +160,7 @@ fn wait_until_healthy(
 
 /// Probes the server once, by the `health` command or else by a request for `url`. `None` if it is healthy.
 fn health_problem(effects: &Effects, tree: &Tree, url: &str, port: u16) -> Result<Option<String>> {
-    let Some(health) = effects.config().commands.get("health") else {
+    let Some((name, health)) = effects.config().commands.get_key_value("health") else {
         return match (Request { timeout: PROBE_TIMEOUT, ..Request::new("GET", url) }).send() {
             Ok(response) => {
                 Ok((response.status >= 400).then(|| format!("{url} said HTTP {}", response.status)))
@@ -161,8 +174,12 @@ fn health_problem(effects: &Effects, tree: &Tree, url: &str, port: u16) -> Resul
     }
     permissions.env.splice(0..0, [format!("PORT={port}"), format!("URL={url}")]);
     permissions.timeout = permissions.timeout.min(effects.config().gates.health_wait().max(PROBE_TIMEOUT));
-    let worktree = effects.commands().check_worktree(tree)?;
-    let ending = children::run(&tree.repo, shell(&worktree, tree, health, &permissions), |_, _| {})?;
+    let mut loan = match effects.commands().lend_copy(tree, name, Leftovers::Discarded)? {
+        ControlFlow::Continue(loan) => loan,
+        ControlFlow::Break(setup) => return Ok(Some(setup.how_it_ended())),
+    };
+    let ending = children::run(&tree.repo, shell(&loan.place, health, &permissions), |_, _| {})?;
+    loan.take_back(false)?;
     Ok(match ending.code() {
         Some(0) => None,
         Some(code) => Some(format!("`health` exited with status {code}")),
@@ -170,20 +187,7 @@ fn health_problem(effects: &Effects, tree: &Tree, url: &str, port: u16) -> Resul
     })
 }
 
-fn shell<'a>(
-    worktree: &'a Worktree,
-    tree: &'a Tree,
-    command: &Command,
-    permissions: &'a ChildPermissions,
-) -> ChildCommand<'a> {
+fn shell<'a>(place: &'a Place<'a>, command: &Command, permissions: &'a ChildPermissions) -> ChildCommand<'a> {
     let argv = ["/bin/sh", "-c", &command.run].map(String::from).into();
-    ChildCommand {
-        batches: None,
-        worktree,
-        tree: Some(tree),
-        permissions,
-        argv,
-        stdin: String::new(),
-        login: Default::default(),
-    }
+    ChildCommand { batches: None, place, permissions, argv, stdin: String::new(), login: Default::default() }
 }

@@ -1,23 +1,23 @@
-//! Starts an agent's program in its worktree.
+//! Starts an agent's program in its worktree or its copy of the tree.
 
 use std::cell::RefCell;
 
 use super::Ui;
 use super::asking::AgentCall;
-use super::children::{self, ChildCommand, redact};
+use super::children::{self, ChildCommand, Place, redact};
 use crate::agent::{ClientCommand, Finished, Launcher};
 use crate::base::{Result, files};
 use crate::config::{Agent, ChildPermissions};
 use crate::confine::Enforced;
 use crate::process::{Stream, Tail};
-use crate::repo::{Repo, Worktree};
+use crate::repo::Repo;
 
 pub(super) struct AgentLauncher<'a> {
     repo: &'a Repo,
     ui: &'a Ui,
     call: &'a AgentCall<'a>,
     settings: &'a Agent,
-    worktree: &'a Worktree,
+    place: &'a Place<'a>,
     /// The permissions of the last program that was started, whose values are redacted from its output.
     given: RefCell<ChildPermissions>,
 }
@@ -28,9 +28,9 @@ impl<'a> AgentLauncher<'a> {
         ui: &'a Ui,
         call: &'a AgentCall<'a>,
         settings: &'a Agent,
-        worktree: &'a Worktree,
+        place: &'a Place<'a>,
     ) -> Self {
-        Self { repo, ui, call, settings, worktree, given: RefCell::default() }
+        Self { repo, ui, call, settings, place, given: RefCell::default() }
     }
 }
 
@@ -52,7 +52,7 @@ impl Launcher for AgentLauncher<'_> {
             }
         }
         if let Some((flag, contents)) = attachment {
-            let path = self.worktree.private.join("attachment");
+            let path = self.place.folders.private.join("attachment");
             files::write_cache(&path, contents.as_bytes())?;
             let path = path.to_string_lossy().into_owned();
             argv.extend([flag.into(), path.clone()]);
@@ -61,16 +61,8 @@ impl Launcher for AgentLauncher<'_> {
         self.given.replace(permissions.clone());
 
         let mut stderr = Tail::new(8192);
-        let tree = self.call.request.edits.then_some(self.call.tree);
-        let command = ChildCommand {
-            worktree: self.worktree,
-            tree,
-            permissions: &permissions,
-            argv,
-            batches: None,
-            stdin,
-            login,
-        };
+        let command =
+            ChildCommand { place: self.place, permissions: &permissions, argv, batches: None, stdin, login };
         let ending = children::run(self.repo, command, |stream, bytes| {
             if stream == Stream::Stdout { stdout(bytes) } else { stderr.push(bytes) }
         })?;
@@ -82,7 +74,8 @@ impl Launcher for AgentLauncher<'_> {
     }
 
     fn progress(&self, text: &str) {
-        let text = self.redact(text.replace(&format!("{}/", self.worktree.root.display()), ""));
+        let text =
+            self.redact(text.replace(&format!("{}/", self.place.folders.working_folder().display()), ""));
         (self.ui.progress)(self.call.step, text.lines().next().unwrap_or_default());
     }
 

@@ -15,6 +15,7 @@ mod ci_triggers;
 mod ci_wait;
 mod command_run;
 mod commands;
+mod copies;
 mod dev;
 mod forge_calls;
 mod guards;
@@ -27,6 +28,7 @@ mod replay;
 mod required_evidence;
 mod review;
 mod session;
+mod setup;
 mod spec_build;
 mod spec_calls;
 mod spending;
@@ -63,14 +65,16 @@ pub(crate) use spending::Spending;
 pub use spending::Spent;
 pub(crate) use store_guard::restore_store;
 pub use ui::{MockEffects, Ui};
-pub use worktrees::{Worktrees, worktree_names};
+pub use worktrees::{Worktrees, spec_worktree};
 pub(crate) use worktrees::{changed_by_hand, clear_away};
 
-use crate::base::{Digest, Error, Result};
+use self::copies::Copies;
+use crate::base::{Error, Result};
 use crate::config::Config;
 use crate::evidence::Subject;
 use crate::gate::Ledger;
 use crate::journal::{Journal, runs};
+use crate::repo::copies::CopyKind;
 use crate::repo::{ObjectId, Repo, Snapshots};
 use crate::sandbox::Refused;
 use crate::store::{Spec, SpecId, Store};
@@ -93,8 +97,8 @@ pub struct Effects {
 /// What a run is for, which decides its spec and its worktrees.
 pub enum Purpose {
     Build(SpecContext),
-    /// A check of the checkout. Its worktree for commands stays, so that the next check finds what they have built.
-    Check,
+    /// `check` or `run`, on the user's own files.
+    Checkout,
     Other,
 }
 
@@ -111,21 +115,16 @@ impl Effects {
     ) -> Self {
         let repo = &snapshots.repo;
         let run = journal.header.id.clone();
-        let check_worktree = match &purpose {
-            Purpose::Build(context) => worktree_names(&context.spec).1,
-            Purpose::Check => {
-                format!("check-{}", Digest::of(repo.root.as_os_str().as_encoded_bytes()).short())
-            }
-            Purpose::Other => format!("{run}-proofs"),
-        };
+        let kind = if matches!(purpose, Purpose::Checkout) { CopyKind::Check } else { CopyKind::Proofs };
         let build = match purpose {
             Purpose::Build(context) => Some(SpecBuild::new(context, repo.clone(), config.clone())),
-            Purpose::Check | Purpose::Other => None,
+            Purpose::Checkout | Purpose::Other => None,
         };
         let built_spec = build.as_ref().map(|build| build.id().clone());
+        let copies = Copies::new(snapshots.clone(), kind, run.clone(), built_spec.clone());
         Self {
             log: Arc::new(ReplayLog::new(repo.clone(), journal)),
-            commands: CommandRunner::new(config.clone(), snapshots.clone(), ui.clone(), check_worktree),
+            commands: CommandRunner::new(config.clone(), snapshots.clone(), ui.clone(), copies),
             worktrees: Worktrees::new(snapshots, run, ui.clone(), built_spec.clone()),
             spec: built_spec.or(about),
             config,

@@ -9,8 +9,7 @@ use serde_json::Value;
 
 use super::asking::{self, AgentCall};
 use super::child_edits::ChildKind;
-use super::child_work::{Edits, take_edits};
-use super::command_run::Manner;
+use super::child_work::{Edits, run_for_stage, take_edits};
 use super::replay::Answer;
 use super::{Effects, OpenReview, Publisher, Ran};
 use crate::agent::Usage;
@@ -169,9 +168,7 @@ impl Session {
             if let Some(mock_effects) = &effects.ui().mock_effects {
                 return Ok((mock_effects.run(name, args)?, Edits::default()));
             }
-            let worktree = effects.worktrees().holding(tree)?;
-            let ran = effects.commands().run(&worktree, tree, name, Manner::With(args))?;
-            Ok((ran, take_edits(effects, session.stage(), tree, &worktree, ChildKind::Command, true)?))
+            run_for_stage(effects, session.stage(), tree, name, args)
         })
     }
 

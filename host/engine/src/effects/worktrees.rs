@@ -110,9 +110,9 @@ impl Worktrees {
     }
 }
 
-/// The names of a spec's own worktree and of the worktree in which its checks run.
-pub fn worktree_names(spec: &SpecId) -> (String, String) {
-    (format!("spec-{spec}"), format!("proofs-{spec}"))
+/// The name of a spec's own worktree.
+pub fn spec_worktree(spec: &SpecId) -> String {
+    format!("spec-{spec}")
 }
 
 /// The worktree `name`, made to hold `snapshot`. Whatever else was in it is lost.
@@ -135,10 +135,6 @@ pub fn clear_away(snapshots: &Arc<Snapshots>, run: &RunId, head: Option<&ObjectI
     let parent = Worktree::parent(&snapshots.repo)?;
     let mut kept = Vec::new();
     for name in files::names_in(&parent)?.iter().filter(|name| name.starts_with(run.as_str())) {
-        if name.ends_with(".lock") {
-            files::remove_tree(&parent.join(name))?;
-            continue;
-        }
         let worktree = Worktree::at(snapshots, name)?;
         if name == run.as_str() {
             kept.extend(keep_leftovers(&worktree, snapshots, run, head)?);

@@ -38,7 +38,7 @@ pub fn run(context: &Context) -> Result<Ending> {
         Diagnosis { topic: "git", outcome: repo.git("version").line() },
         Diagnosis::ok("stages", "run in Wasmtime, with only what they are granted"),
     ];
-    let enforced = if trust::is_unconfined(&repo) { Ok(Enforced::Nothing) } else { confine::probe() };
+    let enforced = if trust::is_unconfined(&repo) { Ok(Enforced::Nothing) } else { confine::probe_afresh() };
     diagnoses.extend(confinement(&enforced));
     diagnoses.extend(project(&repo));
     diagnoses

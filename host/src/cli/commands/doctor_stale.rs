@@ -6,12 +6,12 @@ use crate::base::shell;
 use crate::base::text::shell_word;
 use crate::base::{Error, Result, files};
 use crate::config::Config;
-use crate::effects::{dev_worktree, worktree_names};
+use crate::effects::{dev_worktree, spec_worktree};
 use crate::gate::Ledger;
 use crate::lifecycle::command_for_spec;
 use crate::policy::CONFIG_PATH;
 use crate::process::Child;
-use crate::repo::{Repo, Worktree, branches};
+use crate::repo::{Repo, Worktree, branches, copies};
 use crate::store::BuildState;
 
 /// Worktrees that are missing or that nothing uses, and gated specs whose tools have changed.
@@ -20,8 +20,7 @@ pub fn builds(repo: &Repo) -> Result<Vec<Diagnosis>> {
     let mut worktrees_in_use = Vec::new();
     for build in BuildState::all(repo)?.iter().filter(|build| build.merged.is_none()) {
         let spec = &build.spec;
-        let (work, proofs) = worktree_names(spec);
-        worktrees_in_use.extend([work, proofs, dev_worktree(spec)]);
+        worktrees_in_use.extend([spec_worktree(spec), dev_worktree(spec)]);
         if build.has_spec && !build.has_worktree() {
             let fix = format!(
                 "`{}` makes it again, or `stagekeep abort {spec}` gives up",
@@ -34,7 +33,7 @@ pub fn builds(repo: &Repo) -> Result<Vec<Diagnosis>> {
         }
     }
     for (spec, root, _) in BuildState::orphans(repo)? {
-        worktrees_in_use.extend([worktree_names(&spec).0, worktree_names(&spec).1]);
+        worktrees_in_use.push(spec_worktree(&spec));
         let error =
             Error::failed(format!("the record of {spec} is lost, and its work is in {}", root.display()));
         diagnoses.push(Diagnosis::problem(
@@ -46,7 +45,7 @@ pub fn builds(repo: &Repo) -> Result<Vec<Diagnosis>> {
     let is_in_use = |name: &String| {
         worktrees_in_use.contains(name)
             || name.ends_with(".lock")
-            || name.starts_with("check-")
+            || copies::is_pooled(name)
             || runs.iter().any(|run| name.starts_with(run.id.as_str()))
     };
     for name in files::names_in(&parent)?.iter().filter(|name| !is_in_use(name)) {

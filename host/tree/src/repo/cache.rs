@@ -71,6 +71,9 @@ impl Repo {
             Some(ObjectId::parse(answer.trim_end()).ok()?)
         };
         *slot = Some(git);
+        if let Some(id) = &found {
+            self.cache.hash_kind.get_or_init(|| id.to_gix().kind());
+        }
         Some(found)
     }
 }

@@ -1,6 +1,7 @@
 //! Which files git sees, in the checkout, the index or a commit.
 
 use std::collections::{HashMap, HashSet};
+use std::fs;
 use std::path::Path;
 
 use rayon::prelude::*;
@@ -11,6 +12,11 @@ use crate::base::{Error, IoContext, Result};
 
 /// Fewer files than this are quicker to look at than threads are to start.
 const STAT_BATCH: usize = 1024;
+
+/// Folders that tools make, which are left out of snapshots even if the project forgot to ignore them. A tracked
+/// file in one still counts.
+const TOOL_OUTPUT: [&str; 6] =
+    ["/node_modules/", "/.venv/", "__pycache__/", "*.egg-info/", ".pytest_cache/", "/.flow/"];
 
 /// A regular file or a symlink. Submodules are not listed.
 #[derive(Debug, Clone, PartialEq)]
@@ -50,6 +56,28 @@ pub struct Foreign {
     pub files: Vec<Entry>,
     /// The repositories inside the folder. Their files are among `files`.
     pub nested: Vec<RepoPath>,
+}
+
+/// As [`foreign`], for all of a folder that a child has written to, and without what tools make.
+pub(super) fn unignored(repo: &Repo, root: &Path, is_cargo_project: bool) -> Result<Foreign> {
+    let stray: Vec<_> = TOOL_OUTPUT.into_iter().chain(is_cargo_project.then_some("/target/")).collect();
+    let list =
+        |seconds| foreign(repo, root, &RepoPath::root(), &stray, std::time::Duration::from_secs(seconds));
+    // Git waits for ever on a `.gitignore` that a child has replaced with a pipe. So after a short try, remove any pipes.
+    list(3).or_else(|_| {
+        remove_pipes(root);
+        list(600)
+    })
+}
+
+fn remove_pipes(folder: &Path) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        match entry.file_type() {
+            Ok(kind) if kind.is_dir() => remove_pipes(&entry.path()),
+            Ok(kind) if std::os::unix::fs::FileTypeExt::is_fifo(&kind) => drop(fs::remove_file(entry.path())),
+            _ => {}
+        }
+    }
 }
 
 /// Lists the files of `folder` under `root` that its `.gitignore` files don't exclude. Git is given `repo`'s git

@@ -38,9 +38,13 @@ impl ObjectId {
         gix_hash::ObjectId::from_hex(self.0.as_bytes()).expect("`parse` let only an id through")
     }
 
+    pub(super) fn of_gix(id: gix_hash::ObjectId) -> Self {
+        Self(id.to_string().into())
+    }
+
     /// Fails for bytes that were made to collide under SHA-1, which git refuses too.
     fn of_hashed(hasher: gix_hash::Hasher) -> Result<Self> {
-        Ok(Self(finish(hasher)?.to_string().into()))
+        finish(hasher).map(Self::of_gix)
     }
 
     pub fn short(&self) -> &str {
@@ -79,6 +83,24 @@ pub struct Object {
     pub id: ObjectId,
     kind: Kind,
     pub(super) bytes: Vec<u8>,
+}
+
+impl Object {
+    pub(super) fn into_bytes(self) -> Vec<u8> {
+        self.bytes
+    }
+}
+
+impl Repo {
+    pub(super) fn hash_kind(&self) -> Result<gix_hash::Kind> {
+        if let Some(&kind) = self.cache.hash_kind.get() {
+            return Ok(kind);
+        }
+        // An error is not cached, since it may only mean that one run of several was cancelled.
+        let name = self.git("rev-parse").args(["--show-object-format"]).line()?;
+        let kind = if name == "sha256" { gix_hash::Kind::Sha256 } else { gix_hash::Kind::Sha1 };
+        Ok(*self.cache.hash_kind.get_or_init(|| kind))
+    }
 }
 
 /// The repository's objects. Blobs are read through one git process, started on first use.
@@ -171,13 +193,7 @@ impl Objects {
     }
 
     fn hasher(&self) -> Result<gix_hash::Hasher> {
-        if let Some(&kind) = self.repo.cache.hash_kind.get() {
-            return Ok(gix_hash::hasher(kind));
-        }
-        // An error is not cached, since it may only mean that one run of several was cancelled.
-        let name = self.repo.git("rev-parse").args(["--show-object-format"]).line()?;
-        let kind = if name == "sha256" { gix_hash::Kind::Sha256 } else { gix_hash::Kind::Sha1 };
-        Ok(gix_hash::hasher(*self.repo.cache.hash_kind.get_or_init(|| kind)))
+        self.repo.hash_kind().map(gix_hash::hasher)
     }
 
     pub fn read(&self, id: &ObjectId) -> Result<Vec<u8>> {

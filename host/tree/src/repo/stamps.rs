@@ -37,14 +37,19 @@ pub struct Stamps {
     known: HashMap<RepoPath, Hashed>,
     /// When the cache was read, which is before any file was hashed.
     read_ns: i64,
-    path: PathBuf,
+    path: Option<PathBuf>,
 }
 
 impl Stamps {
     /// Gives an empty cache if the file can't be read.
     pub fn read(path: &Path) -> Self {
         let known = std::fs::read(path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
-        Self { known: known.unwrap_or_default(), read_ns: now_ns(), path: path.into() }
+        Self { known: known.unwrap_or_default(), read_ns: now_ns(), path: Some(path.into()) }
+    }
+
+    /// A cache that knows nothing and is not saved.
+    pub fn none() -> Self {
+        Self { known: HashMap::new(), read_ns: 0, path: None }
     }
 
     pub fn paths(&self) -> impl Iterator<Item = RepoPath> {
@@ -57,6 +62,7 @@ impl Stamps {
     }
 
     pub fn update(&self, hashed: &[(Entry, ObjectId)]) -> Result<()> {
+        let Some(path) = &self.path else { return Ok(()) };
         let record = |(entry, id): &(Entry, ObjectId)| {
             let Stat { size, stamp, .. } = entry.stat;
             let is_stable = files::is_stable(stamp.changed_ns, self.read_ns);
@@ -66,7 +72,6 @@ impl Stamps {
         if known == self.known {
             return Ok(());
         }
-        let path = &self.path;
         files::write_cache(
             path,
             &serde_json::to_vec(&known).map_err(std::io::Error::from).or_cannot("write", path)?,

@@ -19,6 +19,14 @@ struct Checkout {
     files: Listing,
 }
 
+impl Repo {
+    /// The repository of the submodule at `path`, if that is checked out here.
+    pub(super) fn submodule(&self, path: &RepoPath) -> Option<Self> {
+        let folder = self.root.join(path.to_path());
+        Self::discover(&folder).ok().filter(|inner| inner.root == folder)
+    }
+}
+
 impl Worktree {
     /// Checks a submodule out at `pointer`, if the user's checkout has that commit. It fetches nothing.
     pub fn fill_submodule(&self, pointer: &Entry) -> Result<()> {
@@ -49,7 +57,7 @@ impl Worktree {
             return Ok(());
         };
         if history::find_commit(&own, commit.as_str())?.is_none() {
-            let Some(source) = self.users_submodule(&pointer.path) else { return Ok(()) };
+            let Some(source) = self.snapshots.repo.submodule(&pointer.path) else { return Ok(()) };
             let fetch = own.git("fetch").args([
                 "--quiet",
                 "--no-tags",
@@ -141,7 +149,7 @@ impl Worktree {
 
     fn has_own_commits(&self, path: &RepoPath) -> Result<bool> {
         let Some(own) = self.own_submodule(path) else { return Ok(false) };
-        let users = self.users_submodule(path);
+        let users = self.snapshots.repo.submodule(path);
         for commit in own.git("rev-list").args(["--all", "--not", "--remotes"]).line()?.lines() {
             let Some(users) = &users else { return Ok(true) };
             if history::find_commit(users, commit)?.is_none() {
@@ -154,7 +162,7 @@ impl Worktree {
     fn submodule_at(&self, pointer: &Entry) -> Option<Checkout> {
         let commit = pointer.blob.as_ref()?;
         let mut sources =
-            self.own_submodule(&pointer.path).into_iter().chain(self.users_submodule(&pointer.path));
+            self.own_submodule(&pointer.path).into_iter().chain(self.snapshots.repo.submodule(&pointer.path));
         sources.find_map(|source| {
             let inner = listing::tree(&source, commit, &[]).ok()?.into_iter();
             let files: Vec<_> =
@@ -171,11 +179,6 @@ impl Worktree {
         let is_safe = git_dir == self.git_folder_for(path)
             || git_dir.starts_with(self.snapshots.repo.common_dir.join("worktrees"));
         is_safe.then(|| Repo::at(&folder, &git_dir))
-    }
-
-    fn users_submodule(&self, path: &RepoPath) -> Option<Repo> {
-        let folder = self.snapshots.repo.root.join(path.to_path());
-        Repo::discover(&folder).ok().filter(|inner| inner.root == folder)
     }
 
     fn git_folder_for(&self, path: &RepoPath) -> PathBuf {

@@ -6,19 +6,15 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use rayon::prelude::*;
 
+use super::copies::{ChildFolders, ChildGit, Contents, is_generated_from_the_tree};
 use super::snapshot::is_in_store;
 use super::stamps::Stamps;
 use super::{Folder, ObjectId, Objects, Repo, RepoPath, Snapshot, Snapshots, link, listing};
 use crate::base::{Digest, IoContext, Result, files, user_dirs};
-
-/// Folders that tools make, which are left out of snapshots even if the project forgot to ignore them. A tracked
-/// file in one still counts.
-const TOOL_OUTPUT: [&str; 6] =
-    ["/node_modules/", "/.venv/", "__pycache__/", "*.egg-info/", ".pytest_cache/", "/.flow/"];
+use crate::process::trash;
 
 const HALF_MADE: &str = "half-made";
 /// Follows the expected snapshot's id while no step works in the worktree.
@@ -47,6 +43,15 @@ pub struct WorktreeContents {
 
 impl WorktreeContents {
     pub const MAX_FILE_BYTES: u64 = super::snapshot::MAX_FILE_BYTES;
+
+    /// Splits `entries` into the files that are too large or that `leave_unread` picks, and the others.
+    pub(super) fn split_off_unread(
+        entries: Vec<listing::Entry>,
+        leave_unread: impl FnOnce(&[listing::Entry]) -> HashSet<RepoPath>,
+    ) -> (Vec<listing::Entry>, Vec<listing::Entry>) {
+        let picked = leave_unread(&entries);
+        entries.into_iter().partition(|it| it.stat.size > Self::MAX_FILE_BYTES || picked.contains(&it.path))
+    }
 }
 
 impl Worktree {
@@ -105,13 +110,13 @@ impl Worktree {
     /// doesn't take the missing files for edits.
     pub fn retire(self) -> Result<()> {
         files::write_whole(&self.private.join(HALF_MADE), b"")?;
-        files::remove_tree(&self.root)?;
+        trash::discard(&self.root)?;
         self.remove()
     }
 
     pub fn remove(self) -> Result<()> {
         let Some(folder) = self.root.parent() else { return Ok(()) };
-        files::remove_tree(folder).and(files::remove_tree(&folder.with_added_extension("lock")))
+        trash::discard(folder)
     }
 
     /// Reads the worktree's files into a snapshot.
@@ -127,27 +132,8 @@ impl Worktree {
     ) -> Result<WorktreeContents> {
         files::create_private_dir(&self.root)?;
 
-        let stray: Vec<_> = TOOL_OUTPUT
-            .into_iter()
-            .chain(self.root.join("Cargo.toml").exists().then_some("/target/"))
-            .collect();
-        let list = |seconds| {
-            listing::foreign(
-                &self.snapshots.repo,
-                &self.root,
-                &RepoPath::root(),
-                &stray,
-                Duration::from_secs(seconds),
-            )
-        };
-        // Git waits for ever on a `.gitignore` that a child has replaced with a pipe. So after a short try, remove
-        // any pipes.
-        let list = || {
-            list(3).or_else(|_| {
-                remove_pipes(&self.root);
-                list(600)
-            })
-        };
+        let list =
+            || listing::unignored(&self.snapshots.repo, &self.root, self.root.join("Cargo.toml").exists());
         let (listed, (stamps, placed)) =
             rayon::join(list, || (Stamps::read(&self.private.join("stamps")), self.read_paths("placed")));
         let listing::Foreign { files: mut entries, mut nested } = listed?;
@@ -163,11 +149,7 @@ impl Worktree {
         let made_by_setup: HashSet<_> = self.read_paths("generated").into_iter().collect();
         entries.retain(|entry| tracked.contains(&entry.path) || !made_by_setup.contains(&entry.path));
         entries.extend(listing::stat_all(&self.root, tracked.difference(&listed).cloned().collect())?);
-        let picked = leave_unread(&entries);
-        let is_unread = |entry: &listing::Entry| {
-            entry.stat.size > WorktreeContents::MAX_FILE_BYTES || picked.contains(&entry.path)
-        };
-        let (unread, entries) = entries.into_iter().partition(is_unread);
+        let (unread, entries) = WorktreeContents::split_off_unread(entries, leave_unread);
         Ok(WorktreeContents {
             snapshot: self.snapshots.of_disk(&self.root, entries, stamps)?,
             nested,
@@ -270,9 +252,7 @@ impl Worktree {
 
     /// Whether `setup` has made files that git doesn't ignore.
     pub fn has_generated(&self) -> bool {
-        self.read_paths("generated")
-            .iter()
-            .any(|path| !path.as_str().contains("node_modules/") && !path.name().contains("lock"))
+        self.read_paths("generated").iter().any(is_generated_from_the_tree)
     }
 
     /// Leaves these files, which `setup` made, out of later snapshots.
@@ -287,53 +267,27 @@ impl Worktree {
         files::remove_tree(&self.private.join("stamps"))
     }
 
-    /// Makes a git folder for children, and gives the paths that a child needs for git, each with the path where the
-    /// child sees it. The folder borrows only the repository's objects, since the repository's config may hold
-    /// credentials.
-    pub fn git_for_children(
-        &self,
-        head: Option<&ObjectId>,
-        snapshot: &Snapshot,
-    ) -> Result<Vec<(PathBuf, PathBuf)>> {
-        let repo = &self.snapshots.repo;
-        let git_dir = self.private.join("git");
-        let pointer = self.private.join("git-pointer");
-        let objects = repo.common_dir.join("objects");
-        let state = format!("{head:?} {} {objects:?}", snapshot.id);
-        if fs::read_to_string(git_dir.join("state")).ok().as_ref() != Some(&state) {
-            let format = "--format=%(objectname) %(refname)";
-            let refs =
-                repo.git("for-each-ref").args([format, "refs/heads", "refs/remotes", "refs/tags"]).bytes()?;
-            let hash =
-                if snapshot.id.as_str().len() == 64 { "1\n[extensions]\nobjectformat = sha256" } else { "0" };
-            let head = head.map_or_else(|| "ref: refs/heads/unborn".into(), ToString::to_string);
-            files::create_private_dir(&git_dir.join("refs"))?;
-            files::write_cache(&git_dir.join("HEAD"), format!("{head}\n").as_bytes())?;
-            files::write_cache(
-                &git_dir.join("config"),
-                format!("[core]\nrepositoryformatversion = {hash}\n").as_bytes(),
-            )?;
-            files::write_cache(&git_dir.join("packed-refs"), &refs)?;
-            files::write_cache(&git_dir.join("objects/info/alternates"), objects.as_os_str().as_bytes())?;
-            if let Ok(shallow) = fs::read(repo.common_dir.join("shallow")) {
-                files::write_cache(&git_dir.join("shallow"), &shallow)?;
-            }
-            files::write_cache(&pointer, &[b"gitdir: ", git_dir.as_os_str().as_bytes(), b"\n"].concat())?;
-            files::remove_tree(&git_dir.join("index.lock"))?;
-            Repo::at(&self.root, &git_dir).git("read-tree").args([snapshot.id.as_str()]).bytes()?;
-            files::write_cache(&git_dir.join("state"), state.as_bytes())?;
-        }
+    /// The folders for a child that works in the worktree itself.
+    pub fn child_folders(&self) -> ChildFolders {
+        ChildFolders { root: self.root.clone(), private: self.private.join("child"), overlay: None }
+    }
 
-        let dot_git = self.root.join(".git");
-        let store = self.root.join(".flow");
-        if !dot_git.exists() {
-            fs::copy(&pointer, &dot_git).or_cannot("write", &dot_git)?;
+    /// The folder with a record for each setup that has passed in the worktree itself. It exists once one has run here.
+    pub fn setup_records(&self) -> PathBuf {
+        self.private.join("set-up-here")
+    }
+
+    /// Makes the git folder for the next child. The worktree holds `contents`, and HEAD is on `branch` if that is at
+    /// their commit.
+    pub fn git_for_children(&self, contents: &Contents, branch: Option<&str>) -> Result<ChildGit> {
+        // No snapshot has the store. A spec's worktree got it from git, and the host keeps it up to date.
+        if link::git_dir_of(&self.root).is_none_or(|git_dir| git_dir.starts_with(&self.private)) {
+            self.place(&contents.store_files())?;
         }
-        files::create_private_dir(&store)?;
-        let in_place =
-            borrowed_objects(objects).into_iter().chain([git_dir, store]).chain(self.submodule_links());
-        let in_place = in_place.map(|path| (path.clone(), path));
-        Ok(in_place.chain([(pointer, dot_git)]).collect())
+        let mut git =
+            ChildGit::for_worktree(&self.snapshots.repo, (&self.root, &self.private), contents, branch)?;
+        git.read_only.extend(self.submodule_links().into_iter().map(|path| (path.clone(), path)));
+        Ok(git)
     }
 
     pub(super) fn read_paths(&self, name: &str) -> Vec<RepoPath> {
@@ -352,31 +306,4 @@ impl Worktree {
 
 fn private_folder(root: &Path) -> PathBuf {
     root.with_file_name(".private")
-}
-
-fn remove_pipes(folder: &Path) {
-    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        match entry.file_type() {
-            Ok(kind) if kind.is_dir() => remove_pipes(&entry.path()),
-            Ok(kind) if std::os::unix::fs::FileTypeExt::is_fifo(&kind) => drop(fs::remove_file(entry.path())),
-            _ => {}
-        }
-    }
-}
-
-/// The object folder `first`, and the folders that it borrows objects from, directly or not. Git follows five
-/// levels.
-fn borrowed_objects(first: PathBuf) -> Vec<PathBuf> {
-    let alternates = |folder: &Path| -> Vec<PathBuf> {
-        let listed = fs::read_to_string(folder.join("info/alternates")).unwrap_or_default();
-        listed
-            .lines()
-            .filter(|line| !line.is_empty())
-            .filter_map(|line| folder.join(line).canonicalize().ok())
-            .collect()
-    };
-    let levels = std::iter::successors(Some(vec![first]), |level| {
-        Some(level.iter().flat_map(|folder| alternates(folder)).collect())
-    });
-    levels.take(6).flatten().collect()
 }

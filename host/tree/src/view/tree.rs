@@ -13,6 +13,7 @@ use super::lazy::Lazy;
 use super::{Change, Content, Reader};
 use crate::base::{Digest, IoContext, Result};
 use crate::policy::{Limit, Meter};
+use crate::repo::copies::Contents;
 use crate::repo::listing::{self, Entry};
 use crate::repo::{
     Difference, Folder, Listing, MAX_LFS_POINTER, ObjectId, Repo, RepoPath, Snapshot, Snapshots, StoredIn,
@@ -93,6 +94,7 @@ pub struct Tree {
     folder: Folder,
     pub snapshots: Arc<Snapshots>,
     snapshot: Lazy<Snapshot>,
+    contents: Lazy<Arc<Contents>>,
     whole: Lazy<Listing>,
     scoped: Lazy<Listing>,
     head: Lazy<Option<ObjectId>>,
@@ -124,6 +126,7 @@ impl Tree {
             folder,
             snapshots,
             snapshot: Lazy::new(),
+            contents: Lazy::new(),
             whole: Lazy::new(),
             scoped: Lazy::new(),
             head: Lazy::new(),
@@ -168,6 +171,16 @@ impl Tree {
             Source::Checkout => self.snapshots.of_checkout(self.whole()?),
             Source::Index => self.snapshots.of_stored(self.whole()?.to_vec(), Vec::new()),
             Source::Stored { id, .. } => self.snapshots.load(id),
+        })
+    }
+
+    /// What a copy has to hold to look like a checkout of this tree.
+    pub fn contents(&self) -> Result<&Arc<Contents>> {
+        self.contents.get_or_compute(|| {
+            Ok(Arc::new(match self.source {
+                Source::Index => Contents::of_index(&self.repo, self.head()?)?,
+                _ => Contents::of_snapshot(&self.snapshots, self.head()?, self.snapshot()?)?,
+            }))
         })
     }
 
@@ -218,7 +231,13 @@ impl Tree {
         self.whole.get_or_compute(|| match self.source {
             Source::Checkout => listing::checkout(&self.repo, &[]).map(Listing::from),
             Source::Index => {
-                let mut entries = listing::index(&self.repo, None)?;
+                // A partial clone would download the files that a sparse checkout leaves out.
+                let left_out = listing::outside_sparse_checkout(&self.repo)?;
+                let mut wanted = None;
+                if !left_out.is_empty() {
+                    wanted = Some(&listing::known_paths(&self.repo, false)? - &(&left_out - self.staged()?));
+                }
+                let mut entries = listing::index(&self.repo, wanted.as_ref())?;
                 // `git add --intent-to-add` puts an empty file in the index, which no commit holds.
                 if entries.iter().any(|entry| entry.stat.size == 0) {
                     let intended = &listing::staged_since(&self.repo, self.base()?)? - self.staged()?;

@@ -3,7 +3,7 @@
 use super::spec_files::{self, StoreEdits};
 use super::worktree::check_out;
 use crate::base::{Error, Result, now_s};
-use crate::effects::{kept_ref, worktree_names};
+use crate::effects::{kept_ref, spec_worktree};
 use crate::forge::Lease;
 use crate::lifecycle::claims;
 use crate::lifecycle::invocation::{Invocation, Project};
@@ -38,7 +38,7 @@ pub fn ensure_worktree(invocation: &Invocation, spec: &Spec, claim: Option<&Leas
 fn create(project: &Project, spec: &Spec, claim: Option<&Lease>) -> Result<()> {
     let (repo, snapshots) = (&project.repo, Snapshots::new(&project.repo));
     let (branch, base_name) = (spec.branch(), project.forge.default_branch()?);
-    let root = Worktree::at_unclaimed(&snapshots, &worktree_names(&spec.id).0)?.root;
+    let root = Worktree::at_unclaimed(&snapshots, &spec_worktree(&spec.id))?.root;
     require_free_branch(repo, spec, &base_name, &root)?;
     project.store().body(spec)?;
     let base = fetch_base(project, spec, &base_name)?;

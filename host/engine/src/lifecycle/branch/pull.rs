@@ -3,7 +3,7 @@
 use super::teardown;
 use super::worktree::{check_out, require_workable};
 use crate::base::{Error, Result};
-use crate::effects::worktree_names;
+use crate::effects::spec_worktree;
 use crate::forge::PullRequest;
 use crate::lifecycle::invocation::Project;
 use crate::repo::{Snapshots, Worktree, branches, commit, history};
@@ -16,7 +16,7 @@ pub fn adopt_pull(project: &Project, pull: &PullRequest) -> Result<BuildState> {
     let build = match BuildState::load(repo, &id)? {
         Some(build) => build,
         None => {
-            let root = Worktree::at_unclaimed(&Snapshots::new(repo), &worktree_names(&id).0)?.root;
+            let root = Worktree::at_unclaimed(&Snapshots::new(repo), &spec_worktree(&id))?.root;
             BuildState::new(id.clone(), pull.branch.clone(), pull.base.clone(), root, pull.head.clone())
                 .for_pull(pull.number)
         }

@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use crate::base::text::some_of;
 use crate::base::{Error, Result, files, interrupt, now_s};
-use crate::effects::{kept_ref, stop_dev, worktree_names};
+use crate::effects::{kept_ref, stop_dev};
 use crate::repo::commit::{self, Draft};
 use crate::repo::link::{self, Link};
 use crate::repo::{
-    Listing, ObjectId, Repo, RepoPath, SetAside, Snapshots, Worktree, branches, history, listing, stranded,
-    submodules,
+    Listing, ObjectId, Repo, RepoPath, SetAside, Snapshots, branches, history, listing, stranded, submodules,
 };
 use crate::store::{BuildState, FlowDir, SpecId, belongs_to};
 
@@ -56,13 +55,12 @@ impl Leftovers {
     }
 }
 
-/// Removes the build's worktrees and its branch. `delivered` is a commit whose history needs no keeping.
+/// Removes the build's worktree and its branch. `delivered` is a commit whose history needs no keeping.
 pub(super) fn remove_all(repo: &Repo, build: &BuildState, delivered: Option<&ObjectId>) -> Result<Leftovers> {
     let (snapshots, branch) = (Snapshots::new(repo), build.local_branch());
     let tip = branches::tip(repo, &branch)?;
     stop_dev(&snapshots, &build.spec)?;
     let leftovers = remove_worktree(&snapshots, build, delivered)?;
-    Worktree::at(&snapshots, &worktree_names(&build.spec).1)?.remove()?;
     if let Some(tip) = tip
         && branches::other_user(repo, &branch, &build.worktree)?.is_none()
         && branches::tip(repo, &branch)?.as_ref() == Some(&tip)

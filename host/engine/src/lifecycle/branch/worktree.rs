@@ -3,7 +3,7 @@
 use super::{spec_files, teardown};
 use crate::base::{Error, Result, files};
 use crate::conductor::{self, is_overtaken};
-use crate::effects::{fork_point_of, refuse_dropped_commits, worktree_names};
+use crate::effects::{fork_point_of, refuse_dropped_commits, spec_worktree};
 use crate::journal::runs;
 use crate::lifecycle::invocation::Project;
 use crate::lifecycle::launch::unfinished_hop;
@@ -25,7 +25,7 @@ pub(super) fn check_out(project: &Project, mut build: BuildState) -> Result<()> 
     let with_filters = attributes(&files) == attributes(&users_files.unwrap_or_default());
 
     project.note_all(teardown::unregister(repo, &build, Some(&head))?.notes());
-    let worktree = Worktree::at_unclaimed(&Snapshots::new(repo), &worktree_names(&build.spec).0)?;
+    let worktree = Worktree::at_unclaimed(&Snapshots::new(repo), &spec_worktree(&build.spec))?;
     project.note_all(worktree.set_all_aside()?);
     if let Some(parent) = worktree.root.parent() {
         files::remove_tree(parent)?;

@@ -1,0 +1,102 @@
+//! The pooled copy of the tree in which one run's commands work, and whose trees may leave anything there for later runs.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use super::children::Place;
+use super::spec_build::build_state;
+use crate::base::{Result, lock};
+use crate::journal::RunId;
+use crate::repo::copies::{ChildFolders, CopyKind, Leftovers, Setup, TreeCopy};
+use crate::repo::{ObjectId, Snapshots, branches, history};
+use crate::store::SpecId;
+use crate::view::{Scope, Source, Tree};
+
+/// `None` until the run first needs its copy.
+pub(super) type RunsCopy = Option<TreeCopy>;
+
+/// A run takes one copy from the pool, and has it until the run ends or parks.
+pub(super) struct Copies {
+    snapshots: Arc<Snapshots>,
+    kind: CopyKind,
+    run: RunId,
+    /// The spec that the run builds.
+    spec: Option<SpecId>,
+    copy: Mutex<RunsCopy>,
+    /// The layers under a worktree, which must not be removed while a child may be at work there.
+    in_use: Mutex<Vec<Setup>>,
+}
+
+impl Copies {
+    pub fn new(snapshots: Arc<Snapshots>, kind: CopyKind, run: RunId, spec: Option<SpecId>) -> Self {
+        Self { snapshots, kind, run, spec, copy: Mutex::default(), in_use: Mutex::default() }
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, RunsCopy> {
+        lock(&self.copy)
+    }
+
+    pub fn keep_in_use(&self, layers: Vec<Setup>) {
+        *lock(&self.in_use) = layers;
+    }
+
+    /// The run's copy, made to hold `tree`.
+    pub fn holding<'c>(&self, copy: &'c mut RunsCopy, tree: &Tree) -> Result<&'c mut TreeCopy> {
+        let copy = match copy {
+            Some(copy) => copy,
+            None => copy.insert(TreeCopy::take(&self.snapshots, self.kind)?),
+        };
+        copy.hold(tree.contents()?)?;
+        Ok(copy)
+    }
+
+    /// `folders` of `copy`, which holds `tree`, with git.
+    pub fn place<'t>(&self, copy: &TreeCopy, folders: ChildFolders, tree: &'t Tree) -> Result<Place<'t>> {
+        Ok(Place { folders, editable: Some((tree, copy.git(self.branch()?.as_deref())?)) })
+    }
+
+    /// The branch that children are to see themselves on.
+    pub fn branch(&self) -> Result<Option<String>> {
+        let repo = &self.snapshots.repo;
+        match &self.spec {
+            Some(spec) => Ok(Some(build_state(repo, spec)?.local_branch())),
+            None => branches::current(repo, &repo.git_dir),
+        }
+    }
+
+    /// Who alone may use a setup that ran on files which are not the user's: an agent or a stranger could have rigged it.
+    pub fn owner(&self) -> &str {
+        self.spec.as_ref().map_or(self.run.as_str(), SpecId::as_str)
+    }
+
+    /// The commit whose checks may leave files for this run's proofs. `None` in a run on the user's checkout.
+    pub fn base(&self) -> Result<Option<ObjectId>> {
+        match (&self.spec, self.kind) {
+            (Some(spec), _) => Ok(build_state(&self.snapshots.repo, spec)?.built_on),
+            (None, CopyKind::Check) => Ok(None),
+            (None, _) => history::head(&self.snapshots.repo),
+        }
+    }
+
+    /// What becomes of the files that a proof on `tree` leaves.
+    pub fn leftovers_of_proof(&self, tree: &Tree) -> Result<Leftovers> {
+        let is_kept = match tree.source {
+            Source::Checkout | Source::Index => self.kind == CopyKind::Check,
+            Source::Stored { .. } => self.is_base(tree)?,
+        };
+        Ok(if is_kept { Leftovers::Kept } else { Leftovers::Discarded })
+    }
+
+    /// Whether `tree` has just the files of the base or of the user's checkout, with no stage's or agent's edits.
+    pub fn is_the_users(&self, tree: &Tree) -> Result<bool> {
+        let is_the_checkout = || -> Result<bool> {
+            Ok(Tree::new(&tree.repo, Source::Checkout, Scope::default())?.id()? == tree.id()?)
+        };
+        Ok(!matches!(tree.source, Source::Stored { .. })
+            || self.is_base(tree)?
+            || (self.spec.is_none() && is_the_checkout()?))
+    }
+
+    fn is_base(&self, tree: &Tree) -> Result<bool> {
+        self.base()?.map_or(Ok(false), |base| tree.contents()?.is_as_committed(&tree.repo, &base))
+    }
+}
