@@ -18,6 +18,7 @@ mod check;
 mod commits;
 mod confinement;
 mod consent;
+mod copies;
 mod docs;
 mod draining;
 mod driving;
