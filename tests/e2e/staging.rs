@@ -160,6 +160,33 @@ fn a_file_that_is_not_on_disk_stays_away_and_keeps_its_flags() {
     assert!(!world.exists("a") && !world.exists("b"));
 }
 
+#[test]
+fn a_fix_outside_a_sparse_index_reaches_the_commit() {
+    let world = fixing();
+    world.write("out/a", "old\n").commit("Out").write("out/a", "new \n").git(&["add", "out"]);
+    world.sh("git sparse-checkout set --sparse-index .flow && git commit -m Fix").passes();
+    assert_eq!((blob(&world, "HEAD:out/a"), world.status()), ("new\n".into(), "".into()));
+    assert!(!world.exists("out"));
+}
+
+#[test]
+fn a_kill_just_after_the_index_is_written_undoes_nothing() {
+    let world = fixing();
+    stage_part(&world, "x \n", "x \nmine\n");
+    // The refresh is the only call between the index's write and the plan's removal.
+    let git = world.sh("command -v git").stdout;
+    world.script(
+        "../bin/git",
+        &format!("case $* in *--refresh*) kill -9 $PPID; exit; esac; exec {} \"$@\"", git.trim()),
+    );
+    world
+        .sh(&format!("PATH=$PWD/../bin:$PATH {} {ADD}; test $? = 137", env!("CARGO_BIN_EXE_stagekeep")))
+        .passes();
+    assert!(world.exists(".git/stagekeep/applying.json"));
+    world.sk("check --staged").passes().never_says("undone");
+    assert_eq!((blob(&world, ":a"), world.read("a")), ("x\n".into(), "x\nmine\n".into()));
+}
+
 /// A world whose check is a guest that follows `script`.
 fn scripted(script: &str) -> World {
     let world = World::new();

@@ -89,7 +89,9 @@ fn write_one_index(repo: &Repo, edits: &[IndexEdit]) -> Result<()> {
             }
         }
     }
-    let git = repo.git_without_filters("update-index")?.args(["--add"]).args(flagged);
+    // In a sparse index, git would add the entry beside that of its folder, and then commit the folder's old files.
+    let settings = [repo.filters_off()?, vec!["index.sparse=false".into()]].concat();
+    let git = repo.git_with(&settings, "update-index").args(["--add"]).args(flagged);
     let git = git.args(["--skip-worktree"]).args(skipped).args(["--assume-unchanged"]).args(assumed);
     git.args(["-z", "--index-info"]).stdin_from(as_file(&lines)?).uninterruptible().bytes()?;
 
