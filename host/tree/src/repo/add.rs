@@ -26,7 +26,8 @@ pub(super) enum Purpose {
     Commit,
     /// As `Commit`, but a filtered file is left as it is if its filter would not run.
     Keep,
-    /// As `Keep`, for the files in `.flow/`. We write those with LF, which `core.safecrlf` must not refuse.
+    /// As `Keep`, for a child's index and the files in `.flow/`. We write those with LF, which `core.safecrlf` must not
+    /// refuse.
     Record,
     /// As `git status`: only the ids and modes of the result count.
     Compare,
@@ -144,7 +145,8 @@ impl Snapshots {
             let is_secret = filters.named(path).any(filters::is_git_crypt);
             let is_dropped = filters.in_checkout.contains_key(path) && filters.agreed(path).is_none();
             let is_at_risk = match purpose {
-                Purpose::Keep | Purpose::Record => is_secret || is_dropped,
+                Purpose::Record => filters.named(path).next().is_some(),
+                Purpose::Keep => is_secret || is_dropped,
                 Purpose::Commit => is_secret,
                 Purpose::Compare => false,
             };
