@@ -34,6 +34,7 @@ mod git_hook;
 mod grants;
 mod http;
 mod hygiene;
+mod init;
 mod installing;
 mod interleaving;
 mod layering;

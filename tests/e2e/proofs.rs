@@ -278,13 +278,16 @@ fn init_finds_the_commands_of_each_kind_of_project() {
             &[("package.json", scripts), ("yarn.lock", "__metadata:")],
             ["`yarn install --immutable`", "`yarn run test`", "package.json"],
         ),
-        (&[("requirements.txt", "")], ["-r requirements.txt pytest`", "-m pytest`", "conftest.py"]),
         (
-            &[("pyproject.toml", "[project]\n[dependency-groups]\ntest = []\n[tool.ruff]"), ("uv.lock", "")],
-            ["uv sync --frozen --group test", "ruff check`", "pyproject.toml"],
+            &[("requirements.txt", ""), ("test_it.py", "")],
+            ["-r requirements.txt pytest`", "-m pytest`", "conftest.py"],
         ),
         (
-            &[("go.mod", ""), ("Cargo.toml", "")],
+            &[("pyproject.toml", "[project]\n[dependency-groups]\ntest = []\n[tool.ruff]"), ("uv.lock", "")],
+            ["uv sync --frozen --group test", "ruff check --fix", "pyproject.toml"],
+        ),
+        (
+            &[("go.mod", ""), ("main.go", ""), ("Cargo.toml", "")],
             ["`cargo fetch && go mod download`", "`go vet ./...`", "**/go.mod"],
         ),
     ] {

@@ -21,7 +21,7 @@ pub struct Command {
     /// For `sh -c`.
     pub run: String,
     /// Whether `check` runs it. By default, those called `test` and `lint`, and those with `on`, `pass_files` or `fixes`.
-    check: Option<bool>,
+    pub(super) check: Option<bool>,
     // Receipts hold a digest of this table, so the next five keys are left out of it while they are not set.
     /// As a check, it runs only if such a file is in scope.
     #[serde(default, skip_serializing_if = "Option::is_none")]

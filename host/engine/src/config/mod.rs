@@ -23,6 +23,7 @@ mod source;
 mod stage;
 pub mod starter;
 mod template;
+mod tests_run;
 pub mod trust;
 mod variables;
 

@@ -56,7 +56,7 @@ pub fn how_to_install(run: &str) -> Option<String> {
 
 /// The lines under `[commands]` that run the hooks of the project at `root`. Empty if it has none.
 pub fn commands(root: &Path) -> String {
-    let Some(config) = CONFIGS.into_iter().find(|name| root.join(name).is_file()) else {
+    let Some(config) = config_in(root) else {
         return String::new();
     };
     let has_only_pre_commit = Child::find(PREK).is_none() && Child::find(PRE_COMMIT).is_some();
@@ -86,11 +86,24 @@ hooks.fixes = true
     text
 }
 
+/// The text of the hooks' config in `root`. Empty if there is none.
+pub(super) fn config_text(root: &Path) -> String {
+    config_in(root).map(|config| text_of(root, config)).unwrap_or_default()
+}
+
+fn config_in(root: &Path) -> Option<&'static str> {
+    CONFIGS.into_iter().find(|name| root.join(name).is_file())
+}
+
+fn text_of(root: &Path, config: &str) -> String {
+    let bytes = files::read_within(&root.join(config), MAX_CONFIG_BYTES).ok().flatten().unwrap_or_default();
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
 /// Globs for the project's files that the hooks' entries name. A config that can't be read has none, and is left for its
 /// runner to explain.
 fn scripts(root: &Path, config: &str) -> BTreeSet<String> {
-    let bytes = files::read_within(&root.join(config), MAX_CONFIG_BYTES).ok().flatten().unwrap_or_default();
-    let text = String::from_utf8_lossy(&bytes);
+    let text = text_of(root, config);
     let parsed = if config.ends_with(".toml") {
         toml::from_str(&text).ok()
     } else {

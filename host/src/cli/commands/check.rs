@@ -119,6 +119,14 @@ pub fn run(args: Args, context: &Context) -> Result<Ending> {
     }
     let mut gaps = check_coverage::gaps(&tree)?;
     gaps.extend(check_pre_commit::skipped_hooks(plan.config()));
+    if args.only.is_empty() {
+        gaps.extend(check_coverage::passed_over(plan.config(), &repo, &context.folder)?);
+        if let Some(note) = check_coverage::no_tests(plan.config())
+            && tree.scope.is_whole_tree()
+        {
+            console.note(note);
+        }
+    }
     let files = tree.scoped()?.len();
     let which = if tree.scope.staged {
         "staged file"

@@ -2,10 +2,13 @@
 //! plain pass.
 
 use std::collections::HashSet;
+use std::path::Path;
 
 use crate::base::text::count;
 use crate::base::{Error, Result};
-use crate::repo::{RepoPath, listing};
+use crate::config::Config;
+use crate::policy::CONFIG_PATH;
+use crate::repo::{Repo, RepoPath, listing};
 use crate::view::Tree;
 
 /// Notes for the verdict line about files that are not covered. Fails if the files that were asked for can't be
@@ -17,6 +20,45 @@ pub fn gaps(tree: &Tree) -> Result<Vec<String>> {
         gaps.extend(why_empty(tree)?.map(String::from));
     }
     Ok(gaps)
+}
+
+/// Notes for the verdict line about commands that the person likely expects to run. Fails if the only config is one that
+/// is never read. `folder` is where the check was started.
+pub fn passed_over(config: &Config, repo: &Repo, folder: &Path) -> Result<Vec<String>> {
+    let mut gaps = Vec::new();
+    if let Some(inner) = unused_config(repo, folder) {
+        if !config.exists() {
+            return Err(misplaced_config(&inner));
+        }
+        gaps.push(format!("not read: `{inner}`, since only the root's config counts"));
+    }
+    let near_misses = config.nearly_checks().into_iter();
+    gaps.extend(near_misses.map(|(name, check)| {
+        format!("not run: `{name}`, which is no check until it is named `{check}` or has `check = true`")
+    }));
+    Ok(gaps)
+}
+
+/// The path of a config in `folder`, or between it and the root.
+pub fn unused_config(repo: &Repo, folder: &Path) -> Option<String> {
+    let inner = folder.strip_prefix(&repo.root).ok()?.ancestors().filter(|it| !it.as_os_str().is_empty());
+    let found = inner.map(|folder| folder.join(CONFIG_PATH)).find(|path| repo.root.join(path).is_file());
+    found.map(|path| path.display().to_string())
+}
+
+pub fn misplaced_config(path: &str) -> Error {
+    Error::input(format!("`{path}` is not read: a repository has one config, in its root")).hint(format!(
+        "move its settings to {CONFIG_PATH} there, and start its commands with `cd FOLDER &&`; `stagekeep init` writes such a config"
+    ))
+}
+
+/// What a check of the whole tree says if it runs no tests.
+pub fn no_tests(config: &Config) -> Option<String> {
+    let fix = match config.exists() {
+        true => format!("add `test` under [commands] in {CONFIG_PATH}"),
+        false => "there is no config yet, and `stagekeep init` looks for them".into(),
+    };
+    (!config.runs_tests()).then(|| format!("no tests are run: {fix}"))
 }
 
 fn outside_sparse_checkout(tree: &Tree) -> Result<Option<String>> {

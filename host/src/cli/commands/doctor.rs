@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::doctor_stale;
+use super::{check_coverage, doctor_stale};
 use crate::base::{Error, Result, shell};
 use crate::cli::Context;
 use crate::cli::console::{GREEN, RED};
@@ -41,6 +41,9 @@ pub fn run(context: &Context) -> Result<Ending> {
     let enforced = if trust::is_unconfined(&repo) { Ok(Enforced::Nothing) } else { confine::probe_afresh() };
     diagnoses.extend(confinement(&enforced));
     diagnoses.extend(project(&repo));
+    if let Some(inner) = check_coverage::unused_config(&repo, &context.folder) {
+        diagnoses.push(Diagnosis::problem("config", check_coverage::misplaced_config(&inner)));
+    }
     diagnoses
         .extend(doctor_stale::builds(&repo).unwrap_or_else(|error| vec![Diagnosis::problem("store", error)]));
 
@@ -124,8 +127,10 @@ fn project(repo: &Repo) -> Vec<Diagnosis> {
 fn missing_programs(config: &Config) -> Vec<Diagnosis> {
     let mut diagnoses = Vec::new();
     for (name, command) in &config.commands {
-        // Only a plain first word can be judged without a shell.
-        let first = shell::commands(&command.run).into_iter().flatten().next();
+        // Only a plain first word can be judged without a shell. A subfolder's command starts with `cd`.
+        let mut programs =
+            shell::commands(&command.run).into_iter().filter_map(|words| words.into_iter().next());
+        let first = programs.find(|program| program != "cd");
         let program =
             first.as_deref().filter(|word| word.chars().all(|c| c.is_ascii_alphanumeric() || c == '-'));
         let is_builtin = |word: &str| {

@@ -5,7 +5,7 @@ use super::doctor::Diagnosis;
 use crate::base::shell;
 use crate::base::text::shell_word;
 use crate::base::{Error, Result, files};
-use crate::config::Config;
+use crate::config::{Config, starter};
 use crate::effects::{dev_worktree, spec_worktree};
 use crate::gate::Ledger;
 use crate::lifecycle::command_for_spec;
@@ -108,15 +108,7 @@ pub fn config(repo: &Repo, config: &Config) -> Vec<Diagnosis> {
                 .hint(format!("correct `{name}` under [commands]")),
         ));
     }
-    if config.exists() && config.checks().next().is_none() && crate::config::starter::finds_tests(&repo.root)
-    {
-        let fix =
-            format!("add `test` under [commands]; with {CONFIG_PATH} moved away, `stagekeep init` shows one");
-        diagnoses.push(Diagnosis::problem(
-            "drift",
-            Error::failed("the project has tests, and the config has no check").hint(fix),
-        ));
-    }
+    diagnoses.extend(tests(repo, config));
     let is_missing =
         |base: &str, is_hosted| branches::last_seen(repo, base, is_hosted).is_ok_and(|tip| tip.is_none());
     if let Some(base) = &config.forge.base
@@ -136,5 +128,33 @@ pub fn config(repo: &Repo, config: &Config) -> Vec<Diagnosis> {
                 .hint("install OpenSSH"),
         ));
     }
+    diagnoses
+}
+
+/// Whether `check` runs tests, and the commands that were likely meant as checks.
+fn tests(repo: &Repo, config: &Config) -> Vec<Diagnosis> {
+    let mut diagnoses = Vec::new();
+    for (name, check) in config.nearly_checks() {
+        let error = Error::failed(format!("`{name}` is no check, so `check` and builds never run it"));
+        let fix =
+            format!("rename it to `{check}`, or set `check = true`; `check = false` says that this is meant");
+        diagnoses.push(Diagnosis::problem("command", error.hint(fix)));
+    }
+    if config.runs_tests() || config.nearly_checks().iter().any(|(_, check)| *check == "test") {
+        return diagnoses;
+    }
+    let found = starter::projects_with_tests(repo).unwrap_or_default().join(", ");
+    diagnoses.push(if found.is_empty() {
+        Diagnosis::ok("tests", "none were found, and none are run; to run some, add `test` under [commands]")
+    } else if config.exists() {
+        let fix =
+            format!("add `test` under [commands]; with {CONFIG_PATH} moved away, `stagekeep init` shows one");
+        let error = Error::failed(format!(
+            "the project has tests, and the config has no check that runs them: {found}"
+        ));
+        Diagnosis::problem("drift", error.hint(fix))
+    } else {
+        Diagnosis::ok("tests", format!("none are run until `stagekeep init` has added those of {found}"))
+    });
     diagnoses
 }
