@@ -6,6 +6,7 @@ from pathlib import Path
 
 import build_rows
 import check_rows
+import hook_rows
 import scale_rows
 import stage_rows
 import store_rows
@@ -13,6 +14,8 @@ from timing import Bench
 
 GROUPS = {
     "check": check_rows.measure,
+    "commit": hook_rows.one_staged_file,
+    "hooks": hook_rows.own_config,
     "scan": stage_rows.scanning,
     "start": stage_rows.starting,
     "steps": stage_rows.stepping,
@@ -28,6 +31,7 @@ def main() -> None:
     parser.add_argument("groups", nargs="*", help=f"any of {', '.join(GROUPS)}; all by default")
     parser.add_argument("--tree", type=Path, help="a git repository to clone, in place of the generated one")
     parser.add_argument("--flow-next", type=Path, help="a clone of gmickel/flow-next, which `store` needs")
+    parser.add_argument("--mirrors", type=Path, help="clones at OWNER/NAME, which `hooks` uses for GitHub's")
     parser.add_argument("--runs", type=int, default=15, help="timed runs of each command")
     args = parser.parse_args()
     if unknown := set(args.groups) - set(GROUPS):
@@ -37,8 +41,8 @@ def main() -> None:
         parser.error("`store` needs --flow-next; give it, or name the other groups")
 
     with tempfile.TemporaryDirectory() as scratch:
-        tree, flow_next = (path and path.resolve() for path in (args.tree, args.flow_next))
-        bench = Bench(Path(scratch), args.runs, tree, flow_next)
+        paths = (path and path.resolve() for path in (args.tree, args.flow_next, args.mirrors))
+        bench = Bench(Path(scratch), args.runs, *paths)
         print("| Work | stagekeep | Beside | Its time | Its time ÷ ours |\n|---|---|---|---|---|")
         for name in names:
             for row in GROUPS[name](bench):

@@ -37,13 +37,16 @@ class Row:
 
 
 class Bench:
-    def __init__(self, scratch: Path, runs: int, tree: Path | None, flow_next: Path | None) -> None:
+    def __init__(
+        self, scratch: Path, runs: int, tree: Path | None, flow_next: Path | None, mirrors: Path | None
+    ) -> None:
         # From a folder that is no repository, a command would climb to that one and write there.
         if any((above / ".git").exists() for above in scratch.resolve().parents):
             sys.exit("set TMPDIR to a folder outside any repository")
         cargo("--release")
         self.stagekeep = TARGET / "release/stagekeep"
         self.scratch, self.runs, self.tree, self.flow_next = scratch, runs, tree, flow_next
+        self.mirrors = mirrors
         (scratch / "home").mkdir()
         (scratch / "home/.gitconfig").write_text(
             "[user]\nname = Bench\nemail = bench@example.com\n[init]\ndefaultBranch = main\n"
