@@ -39,7 +39,9 @@ def one_staged_file(bench: Bench) -> Iterator[Row]:
             sys.exit("the unused import was missed")
         stage(bench, root, "planted.py", CLEAN)
         ours, theirs = bench.medians(lambda: bench.time(check, root), lambda: bench.time(prek, root))
-        yield Row(f"`check --staged`, one of {len(files(bench, root)):,} files, with ruff", ours, PEER, theirs)
+        yield Row(
+            f"`check --staged`, one of {len(files(bench, root)):,} files, with ruff", ours, PEER, theirs
+        )
 
 
 def own_config(bench: Bench) -> Iterator[Row]:

@@ -257,7 +257,7 @@ fn a_command_has_its_own_setup_beside_the_projects() {
     in_both_ways(World::new, |world| {
         world.write("tools.txt", "one\n").write("package.json", "{}").config(
             "[commands]\nsetup = 'mkdir -p build; touch build/project'
-tools = { run = 'cat tools.txt /proc/sys/kernel/random/uuid > ~/tools', pinned = ['tools.txt'] }
+tools = { run = 'cat tools.txt /proc/sys/kernel/random/uuid > ~/tools', pinned = ['tools.txt'], setup = 'setup' }
 test = { run = 'test -f build/project && cat ~/tools', setup = 'tools' }",
         );
         let tools = || world.sk("check --only test --json").passes().json()["steps"][0]["output"].clone();

@@ -1,6 +1,6 @@
 //! Commands with `on`, `pass_files` or `fixes`, and `check --skip`.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::build::assert_merged;
 use crate::support::*;
@@ -130,7 +130,7 @@ fn what_a_fixer_cannot_fix_is_reported_once_and_its_other_fixes_stand() {
 fn nothing_is_applied_of_a_fixer_that_dies_strays_or_never_settles() {
     for (script, why) in [
         ("echo half > \"$1\"; kill -9 $$", "status 137"),
-        ("echo x > \"$1\"; echo x > README.md", "changed `README.md` as it ran"),
+        ("echo x > \"$1\"; echo x > README.md; false", "changed `README.md` as it ran"),
         ("echo x >> \"$1\"; false", "each time it runs"),
         ("rm \"$1\"; ln -s /etc/passwd \"$1\"", "changed `a.py` as it ran"),
         ("chmod +x \"$1\"", "can't change the executable bit"),
@@ -195,7 +195,7 @@ fn settings_that_cannot_work_are_refused() {
         ("run = 'ruff', on = []", "matches no file"),
         ("run = 'ruff', serial = true", "needs `pass_files = true`"),
         ("run = 'ruff', setup = 'instal'", "no such command"),
-        ("run = 'ruff', setup = 'lint'", "can have no `setup`"),
+        ("run = 'ruff', setup = 'lint'", "only the project's `setup` can prepare for it"),
     ] {
         let world = World::new();
         world
@@ -258,6 +258,46 @@ fn a_command_with_on_alone_has_to_pass_before_the_first_edit() {
     let world = project("true", "[commands.slow]\nrun = 'false'\non = ['**/*.py']");
     world.unmerged_by(MERGE).exits(3).says("the checks fail before any edit");
     assert!(rounds(&world).is_empty());
+}
+
+#[test]
+fn a_commands_own_setup_stands_in_for_the_projects_and_fails_before_any_agent_is_asked() {
+    let setups = |project, own| format!("setup = '{project}'\ntools = '{own}'\ntest = 'true'\n");
+    let lint = LINT.replace(" }", ", setup = 'tools' }");
+    let world = with_commands(&(setups("false", "true") + &lint));
+    world.write("a.py", "").sk("check").exits(1).says("pass  lint").says("FAIL  test: `setup` exited");
+    let world = with_commands(&(setups("true", "false") + &lint));
+    world.write("a.py", "").sk("check").exits(1).says("`tools` exited").says("pass  test");
+
+    let world = project("true", "setup = 'tools'\n[commands.tools]\nrun = 'false'");
+    world.unmerged_by(MERGE).exits(3).says("the checks fail before any edit").says("`tools` exited");
+    assert!(rounds(&world).is_empty());
+}
+
+#[test]
+fn fixes_to_the_staged_part_of_a_file_are_staged() {
+    let world = with_commands(FORMAT);
+    world.write("a.py", "ugly\n1\n2\n3\n4\n").shell("git add a.py; echo mine >> a.py");
+    world.sk("check --staged --fix --add").passes();
+    assert_eq!(world.git(&["show", ":a.py"]), "nice\n1\n2\n3\n4");
+    assert_eq!(world.read("a.py"), "nice\n1\n2\n3\n4\nmine\n");
+}
+
+#[test]
+fn a_pull_request_with_no_spec_is_checked_on_its_own_files_and_not_fixed() {
+    for (text, is_clean) in [("nice\n", true), ("ugly\n", false)] {
+        let world = project("true", "[agent]");
+        world.commit("Spec").git(&["switch", "--quiet", "--create", "theirs"]);
+        let head = world.write("new.py", text).commit("Theirs").git(&["rev-parse", "HEAD"]);
+        world.git(&["switch", "--quiet", "main"]);
+        let pull = json!({"format": 1, "number": 1, "title": "", "body": "", "branch": "theirs", "base": "main", "head": head, "is_closed": false});
+        world.write(".git/stagekeep/pulls/1.json", pull.to_string());
+        if is_clean {
+            world.sk("land 1").passes().says("pass  format: 1 file").ends("LAND_VERDICT=MERGED");
+        } else {
+            world.unmerged_by("land 1").says("new.py:1: `stagekeep check --fix` would change");
+        }
+    }
 }
 
 #[test]

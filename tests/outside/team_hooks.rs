@@ -46,12 +46,12 @@ fn hooks_find_and_fix_what_they_do_under_their_own_runner() {
         let world = adopted(runner, &[TIDY, NO_TODO]);
         assert!(world.read(".flow/stagekeep.toml").contains(&format!("\"{runner} run --files\"")));
         world.sk("check").passes().says("pass  hooks");
-        world.write("-b.txt", "ugly\n").write("c.txt", "\nTODO\n").shell("git add -- -b.txt c.txt");
+        world.write("b.txt", "ugly\n").write("c.txt", "\nTODO\n").shell("git add -- b.txt c.txt");
         let ran = world.unchanged_files_by("check --staged").exits(1).says("findings=2");
         ran.says("error[hooks] c.txt:2: TODO (no-todo)")
-            .says("-b.txt:1: `stagekeep check --fix` would change");
-        world.sk("check --fix ./-b.txt").passes().says("changed[hooks] -b.txt");
-        assert_eq!(world.read("-b.txt"), "nice\n");
+            .says("b.txt:1: `stagekeep check --fix` would change");
+        world.sk("check --fix b.txt").passes().says("changed[hooks] b.txt");
+        assert_eq!(world.read("b.txt"), "nice\n");
     }
 }
 

@@ -35,7 +35,7 @@ pub struct Command {
     /// Whether its edits to the files in scope are a fix.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub fixes: bool,
-    /// Another command that prepares for this one, and runs once, as the project's `setup` does.
+    /// Another command that prepares for this one, in place of the project's `setup`, and runs once as that does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub setup: Option<Name>,
     /// Whether a stage may add arguments.
@@ -102,18 +102,13 @@ impl Command {
         self.pass_files && shell::commands(&self.run).iter().any(runs)
     }
 
-    /// The name of the command that prepares for this one, which the project need not have.
-    pub(crate) fn setup_name(&self) -> &str {
-        self.setup.as_ref().map_or(Self::SETUP, Name::as_str)
-    }
-
     /// The script that is given files as its parameters. They go last, unless `run` places them itself.
     pub(crate) fn run_with_files(&self) -> String {
         if self.run.contains("$@") { self.run.clone() } else { format!("{} \"$@\"", self.run.trim_end()) }
     }
 
-    /// What is wrong with these settings, among all the project's `commands`.
-    pub(super) fn fault(&self, commands: &BTreeMap<Name, Command>) -> Option<String> {
+    /// What is wrong with these settings of the command `own_name`, among all the project's `commands`.
+    pub(super) fn fault(&self, own_name: &Name, commands: &BTreeMap<Name, Command>) -> Option<String> {
         // After a `;` the shell would run the first file, and after a `#` it would drop them all.
         let takes_files = || {
             let commands = shell::commands(&self.run_with_files());
@@ -131,11 +126,18 @@ impl Command {
         if self.pass_files && !takes_files() {
             return Some("files can't be added at the end of this `run`; write \"$@\" where they go".into());
         }
+        if own_name.as_str() == Self::SETUP && (self.setup.is_some() || self.works_on_files()) {
+            return Some("the project's `setup` can have no `setup`, `on`, `pass_files` or `fixes`".into());
+        }
         let name = self.setup.as_ref()?;
         match commands.get(name) {
+            None if name.as_str() == Self::SETUP => None,
             None => Some(format!("`setup` names `{name}`, and there is no such command")),
-            Some(setup) if setup.setup.is_some() || setup.works_on_files() => Some(format!(
-                "`{name}` prepares for this command, so it can have no `setup`, `on`, `pass_files` or `fixes`"
+            Some(setup) if setup.works_on_files() => Some(format!(
+                "`{name}` prepares for this command, so it can have no `on`, `pass_files` or `fixes`"
+            )),
+            Some(Command { setup: Some(inner), .. }) if inner.as_str() != Self::SETUP => Some(format!(
+                "`{name}` prepares for this command, so only the project's `setup` can prepare for it"
             )),
             Some(_) => None,
         }

@@ -152,7 +152,7 @@ impl Config {
         self.secrets = secrets;
         self.commands.extend(commands.iter().map(|(name, it)| (name.get_ref().clone(), it.0.clone())));
         for (name, command) in &commands {
-            if let Some(fault) = command.0.fault(&self.commands) {
+            if let Some(fault) = command.0.fault(name.get_ref(), &self.commands) {
                 return Err(file.error(name.span(), fault));
             }
         }
@@ -199,6 +199,13 @@ impl Config {
             Error::input(format!("there is no command `{name}` under [commands] in {CONFIG_PATH}"))
                 .hints(suggest(name, self.commands.keys()))
         })
+    }
+
+    /// The commands that prepare for the command `name`, in the order that they run. `None` stands for an agent or a person.
+    pub(crate) fn setups_of(&self, name: Option<&Name>) -> impl Iterator<Item = (&Name, &Command)> + use<'_> {
+        let setup_of = |name: &str| self.commands.get(name)?.setup.as_ref().map(Name::as_str);
+        let last = name.and_then(|name| setup_of(name.as_str())).unwrap_or(Command::SETUP);
+        setup_of(last).into_iter().chain([last]).filter_map(|name| self.commands.get_key_value(name))
     }
 
     /// The commands that are checks.

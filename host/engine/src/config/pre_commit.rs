@@ -18,13 +18,14 @@ const SHARED_CONFIG: &str = ".pre-commit-config.yaml";
 const CONFIGS: [&str; 3] = ["prek.toml", SHARED_CONFIG, ".pre-commit-config.yml"];
 const MAX_CONFIG_BYTES: u64 = bytesize::MIB;
 
-/// As much of a config as names the project's own scripts.
+/// As much of a config as says what its hooks need from the project.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct HookConfig {
     repos: Vec<HookConfig>,
     hooks: Vec<HookConfig>,
     entry: String,
+    language: String,
 }
 
 pub(super) fn is_runner(program: &str) -> bool {
@@ -79,7 +80,16 @@ hooks.serial = true
 hooks.fixes = true
 "#
     );
-    let scripts = scripts(root, config);
+    if runner == PREK {
+        // prek installs with uv, which leaves compiling to the first run. A confined run keeps no bytecode.
+        text += "hooks-setup.env = [\"UV_COMPILE_BYTECODE=1\"]\n";
+    }
+    let hooks = hooks_in(root, config);
+    let has_no_environment = ["system", "script", "unsupported", "unsupported_script"];
+    if hooks.iter().any(|hook| has_no_environment.contains(&hook.language.as_str())) {
+        text += "hooks-setup.setup = \"setup\"   # some hooks may use the project's own packages\n";
+    }
+    let scripts = scripts(root, &hooks);
     if !scripts.is_empty() {
         text += &format!("hooks.pinned = {}\n", json!(scripts));
     }
@@ -100,9 +110,8 @@ fn text_of(root: &Path, config: &str) -> String {
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
-/// Globs for the project's files that the hooks' entries name. A config that can't be read has none, and is left for its
-/// runner to explain.
-fn scripts(root: &Path, config: &str) -> BTreeSet<String> {
+/// The hooks that `config` lists. One that can't be read has none, and is left for its runner to explain.
+fn hooks_in(root: &Path, config: &str) -> Vec<HookConfig> {
     let text = text_of(root, config);
     let parsed = if config.ends_with(".toml") {
         toml::from_str(&text).ok()
@@ -110,8 +119,12 @@ fn scripts(root: &Path, config: &str) -> BTreeSet<String> {
         serde_saphyr::from_str(&text).ok()
     };
     let HookConfig { repos, .. } = parsed.unwrap_or_default();
-    let hooks = repos.iter().flat_map(|repo| &repo.hooks);
-    let words = hooks.flat_map(|hook| shell::commands_with_nested(&hook.entry)).flatten();
+    repos.into_iter().flat_map(|repo| repo.hooks).collect()
+}
+
+/// Globs for the project's files that the entries of `hooks` name.
+fn scripts(root: &Path, hooks: &[HookConfig]) -> BTreeSet<String> {
+    let words = hooks.iter().flat_map(|hook| shell::commands_with_nested(&hook.entry)).flatten();
     let paths = words.filter_map(|word| RepoPath::root().resolve(&word).ok());
     paths
         .filter(|path| root.join(path.to_path()).is_file())

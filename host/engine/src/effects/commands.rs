@@ -83,6 +83,14 @@ impl CommandRunner {
         Ok(proved)
     }
 
+    /// Runs only the setups that the command `name` needs. Gives the run of the one that failed, if any did.
+    pub(crate) fn prepare_for(&self, tree: &Tree, name: &Name) -> Result<Option<Ran>> {
+        match self.lend_copy(tree, name, Leftovers::Discarded)? {
+            Continue(mut loan) => loan.take_back(true).map(|_| None),
+            Break(ran) => Ok(Some(ran)),
+        }
+    }
+
     /// Runs the setups that the command `name` needs, and readies the run's copy for it.
     pub(super) fn lend_copy<'a>(
         &'a self,

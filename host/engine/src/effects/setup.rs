@@ -184,12 +184,8 @@ impl Preparation<'_> {
         })
     }
 
-    /// The project's `setup`, and then the command's own.
     fn setups(&self) -> impl Iterator<Item = (&Name, &Command)> {
-        let commands = &self.runner.config.commands;
-        let own = self.command.and_then(|name| commands.get(name)?.setup.as_ref()).map(Name::as_str);
-        let names = [Command::SETUP].into_iter().chain(own.filter(|own| *own != Command::SETUP));
-        names.filter_map(|name| commands.get_key_value(name))
+        self.runner.config.setups_of(self.command)
     }
 
     /// The setups that have no valid record in the folder `records`, each with its key.

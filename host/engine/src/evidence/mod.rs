@@ -39,7 +39,7 @@ pub enum Statement {
 pub struct CommandText {
     pub name: Name,
     pub run: String,
-    /// The digest of all the command's settings, and of those of its setup.
+    /// The digest of all the command's settings, and of those of its setups.
     pub settings: Digest,
     /// For a command that works on files: the basis of the change whose files were in scope. With the tree, it decides
     /// which files those are.
@@ -91,7 +91,11 @@ impl std::fmt::Display for ReviewRecord {
 impl CommandText {
     pub fn of(config: &Config, name: &Name) -> Result<Self> {
         let (name, command) = config.command(name.as_str())?;
-        let settings = Digest::of_json(&(command, config.commands.get(command.setup_name())));
+        let setups: Vec<_> = config.setups_of(Some(name)).map(|(_, setup)| setup).collect();
+        let settings = match command.setup {
+            Some(_) => Digest::of_json(&(command, setups)),
+            None => Digest::of_json(&(command, setups.first())),
+        };
         Ok(Self { name: name.clone(), run: command.run.clone(), settings, basis: None })
     }
 

@@ -85,8 +85,7 @@ pub(super) fn checks_pass(
     let mut reasons = Vec::new();
     let mut output = String::new();
     for name in &checks(run, is_wanted) {
-        let setup = config.commands[name].setup_name();
-        if failed_setups.contains(&setup) {
+        if config.setups_of(Some(name)).any(|(setup, _)| failed_setups.contains(setup)) {
             continue;
         }
         let outcome = prove(run, best, name, name, Expect::Pass)?;
@@ -97,9 +96,7 @@ pub(super) fn checks_pass(
         let results = CommandResults::of(&outcome);
         output += &format!("{}\n{}\n", outcome.reason, results.output);
         reasons.push(outcome.reason);
-        if results.command.is_some_and(|command| command != *name) {
-            failed_setups.push(setup);
-        }
+        failed_setups.extend(results.command.filter(|command| command != name));
     }
     let results = Variables::of(&CommandResults { output, ..CommandResults::default() });
     Ok(Outcome { results, ..Outcome::new(status, reasons.join("; ")) })
@@ -210,15 +207,15 @@ fn run_command(
     let manner = if is_measured { Manner::Measured } else { Manner::With(&[]) };
     let Proved { ran, edited, .. } = run.effects().commands().run_for_proof(run.tree(), name, manner, &[])?;
     let value = if is_measured { last_number(&ran.output) } else { None };
-    let judgement = with_edits(judge(&ran, name, expect, value, best), name, &edited);
+    let judgement = match (judge(&ran, name, expect, value, best), edited.first()) {
+        (Judgement::Holds(_), Some(path)) => spoiled_by_edit(name, path),
+        (judgement, _) => judgement,
+    };
     if !ran.passed() {
         Receipt::withdraw(repo, &subject, &Statement::Passed(CommandText::of(run.config(), name)?))?;
     }
 
-    let mut report = judgement.report(step);
-    report.results = Variables::of(&CommandResults::of_run(&ran, value));
-    report.stage_output.output = ran.output.lines().map(String::from).collect();
-    report.stage_output.hints = ran.hints;
+    let mut report = with_output(judgement.report(step), &ran, value);
     report.milliseconds = started.elapsed().as_millis() as u64;
     if report.status == Status::Pass {
         let mut receipt = Receipt::new(subject, claim.clone());
@@ -232,19 +229,20 @@ fn run_command(
     Ok(report)
 }
 
+pub(super) fn with_output(mut report: StepReport, ran: &Ran, value: Option<f64>) -> StepReport {
+    report.results = Variables::of(&CommandResults::of_run(ran, value));
+    report.stage_output.output = ran.output.lines().map(String::from).collect();
+    report.stage_output.hints.clone_from(&ran.hints);
+    report
+}
+
 pub(super) fn report_of_receipt(step: &Name, name: &Name, receipt: Receipt) -> StepReport {
     let report = Judgement::Holds(format!("`{name}` has passed on this very tree")).report(step);
     StepReport { results: Variables::of(&CommandResults::default()), receipt: Some(receipt), ..report }
 }
 
-/// What `judgement` comes to, given the files that the command `name` has `edited` as it ran.
-pub(super) fn with_edits(judgement: Judgement, name: &Name, edited: &[RepoPath]) -> Judgement {
-    match (judgement, edited.first()) {
-        (Judgement::Holds(_), Some(path)) => Judgement::Fails(format!(
-            "`{name}` changed `{path}` as it ran, so it proves nothing about this tree"
-        )),
-        (judgement, _) => judgement,
-    }
+pub(super) fn spoiled_by_edit(name: &Name, path: &RepoPath) -> Judgement {
+    Judgement::Fails(format!("`{name}` changed `{path}` as it ran, so it proves nothing about this tree"))
 }
 
 /// `value` is the number that the command printed, and `best` the one to beat.

@@ -51,7 +51,7 @@ pub(super) fn run(run: &Run, task: &Task<'_>, selection: &Selection) -> Result<F
             last.edited.retain(|path| !task.command.is_on(path));
         }
         // A command that was killed may have left a file half written.
-        if !last.ran.exit_code.is_some_and(|code| code < 126) || !last.edited.is_empty() {
+        if last.ran.exit_code.is_none_or(|code| code >= 126) || !last.edited.is_empty() {
             last.fixes.clear();
             return Ok(Fixed { last, changes: Vec::new(), withheld: Vec::new(), is_endless: false });
         }

@@ -10,7 +10,7 @@ use std::time::Instant;
 use self::fixing::Fixed;
 use self::selection::Selection;
 use super::Judgement;
-use super::commands::{CommandResults, Expect, judge, with_edits};
+use super::commands::{CommandResults, Expect, judge, spoiled_by_edit, with_output};
 use crate::base::Result;
 use crate::base::text::count;
 use crate::conductor::run::Run;
@@ -20,6 +20,7 @@ use crate::config::{Command, Variables};
 use crate::effects::Proved;
 use crate::evidence::{CommandText, Receipt, Statement, Subject};
 use crate::policy::Name;
+use crate::repo::RepoPath;
 use crate::sandbox::{Severity, Status};
 
 /// One command, as one step is to run it.
@@ -84,34 +85,45 @@ impl Task<'_> {
     fn run(&self, run: &mut Run) -> Result<(StepReport, Proof)> {
         let started = Instant::now();
         let selection = Selection::of(run, self.command, self.expect == Expect::PassOnAllFiles)?;
-        if !selection.has_work {
-            let why = match &self.command.on {
-                Some(on) => format!("no file in scope matches {on}"),
-                None => "no file is in scope".into(),
-            };
-            return Ok((self.skipped(why), Proof::NothingInScope));
-        }
+        let (report, proof) =
+            if selection.has_work { self.run_on(run, &selection)? } else { self.pass_over(run, &selection)? };
+        Ok((StepReport { milliseconds: started.elapsed().as_millis() as u64, ..report }, proof))
+    }
 
-        let Fixed { last, changes, withheld, is_endless } = fixing::run(run, self, &selection)?;
+    fn pass_over(&self, run: &Run, selection: &Selection) -> Result<(StepReport, Proof)> {
+        // No agent could mend this setup, so it has to fail before one is asked.
+        if selection.is_baseline
+            && self.command.setup.is_some()
+            && let Some(ran) = run.effects().commands().prepare_for(run.tree(), self.name)?
+        {
+            let report = Judgement::Fails(ran.how_it_ended()).report(self.step);
+            return Ok((with_output(report, &ran, None), Proof::None));
+        }
+        let why = match &self.command.on {
+            Some(on) => format!("no file in scope matches {on}"),
+            None => "no file is in scope".into(),
+        };
+        Ok((self.skipped(why), Proof::NothingInScope))
+    }
+
+    fn run_on(&self, run: &mut Run, selection: &Selection) -> Result<(StepReport, Proof)> {
+        let Fixed { last, changes, withheld, is_endless } = fixing::run(run, self, selection)?;
         let Proved { ran, edited, fixes: unconfirmed } = last;
-        let mut judgement = with_edits(judge(&ran, self.name, self.expect, None, None), self.name, &edited);
+        let name = self.name;
+        let judgement = match edited.first() {
+            // A stray edit is named even if the command failed, since hook runners fail for that very reason.
+            Some(path) if ran.exit_code.is_some() => spoiled_by_edit(name, path),
+            _ if is_endless => Judgement::Fails(format!(
+                "`{name}` fails and changes files each time it runs, so nothing was changed"
+            )),
+            _ => judge(&ran, name, self.expect, None, None),
+        };
         let mut output = findings::read(&ran, self.command, &selection.files, run.tree())?;
         output.hints.clone_from(&ran.hints);
-        output.hints.extend(edited.first().map(|path| match self.command.fixes {
-            true => format!("`{path}` is not among the files that it may fix here; check that file too"),
-            false => {
-                format!("if its edits are fixes, set `fixes = true` for `{}` under [commands]", self.name)
-            }
-        }));
-        if is_endless {
-            let why =
-                format!("`{}` fails and changes files each time it runs, so nothing was changed", self.name);
-            judgement = Judgement::Fails(why);
-        }
+        output.hints.extend(edited.first().and_then(|path| self.hint_about_edit(path)));
 
         let writes = self.writes.unwrap_or(Writes::Findings);
-        let errors = fixing::denial(run.tree(), self.name, &changes)?;
-        let delivered = match errors {
+        let delivered = match fixing::denial(run.tree(), name, &changes)? {
             Some(error) => Err(error),
             None => deliver(run.workspace_mut(), writes, &changes, None),
         };
@@ -132,7 +144,7 @@ impl Task<'_> {
         }
         if unfixed > 0 && report.status.is_ok() {
             report.status = Status::Fail;
-            report.reason = format!("`{}` would change {}", self.name, count(unfixed, "file"));
+            report.reason = format!("`{name}` would change {}", count(unfixed, "file"));
         }
         // An error would fail the route, and only the exit status decides that.
         if report.status.is_ok() {
@@ -147,9 +159,20 @@ impl Task<'_> {
         report.stage_output = output;
         report.results = Variables::of(&CommandResults::of_run(&ran, None));
         report.files = if self.command.pass_files { selection.files.len() } else { 0 };
-        report.milliseconds = started.elapsed().as_millis() as u64;
         let has_passed = report.status == Status::Pass && unconfirmed.is_empty();
         Ok((report, if has_passed { Proof::Passed { confinement: ran.confinement } } else { Proof::None }))
+    }
+
+    fn hint_about_edit(&self, path: &RepoPath) -> Option<String> {
+        if !self.command.fixes {
+            return Some(format!(
+                "if its edits are fixes, set `fixes = true` for `{}` under [commands]",
+                self.name
+            ));
+        }
+        let hint =
+            format!("a fix may change only regular files in scope, so none was kept; check `{path}` too");
+        self.writes.and(Some(hint))
     }
 
     fn skipped(&self, why: String) -> StepReport {

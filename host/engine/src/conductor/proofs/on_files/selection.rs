@@ -17,6 +17,8 @@ pub(super) struct Selection {
     /// What a `pass_files` command is given.
     pub arguments: Vec<RepoPath>,
     pub has_work: bool,
+    /// The run builds a branch that has changed nothing yet.
+    pub is_baseline: bool,
 }
 
 /// The paths in scope, by their kind.
@@ -54,7 +56,7 @@ impl Selection {
         let has_work = !arguments.is_empty()
             || (!command.pass_files
                 && (submodules.iter().any(may_hold_one) || (is_baseline && !command.fixes)));
-        Ok(Self { files, arguments, has_work })
+        Ok(Self { files, arguments, has_work, is_baseline })
     }
 }
 
