@@ -301,6 +301,20 @@ fn a_pull_request_with_no_spec_is_checked_on_its_own_files_and_not_fixed() {
 }
 
 #[test]
+fn a_gate_holds_a_persons_branch_to_a_fixer_and_leaves_their_files_alone() {
+    let world = World::gated(&format!("[commands]\n{FORMAT}"));
+    world.write("format.sh", FIXER).write("old.py", "ugly\n").commit("Old");
+    let worktree = world.approved("edit");
+    world.commit_in(&worktree, &[("new.py", "ugly\n")]).commit_release(&worktree, "1.1.0");
+    world.sk("verify edit").exits(1).says("new.py:1: `stagekeep check --fix` would change");
+    assert_eq!(world.read(&format!("{worktree}/new.py")), "ugly\n");
+    world.commit_in(&worktree, &[("new.py", "nice\n")]);
+    world.pass("verify", "edit");
+    world.pass("release", "edit");
+    assert_eq!(world.git(&["show", "main:new.py"]), "nice");
+}
+
+#[test]
 fn a_commit_by_hand_is_checked_and_no_narrower_pass_stands_for_it() {
     let world = project("if [ -e by-hand.py ]; then echo done > by-hand.py; fi", "");
     let worktree = world.with_open_pull();

@@ -285,6 +285,17 @@ fn a_bug_is_fixed_only_after_the_host_has_seen_its_test_fail() {
 }
 
 #[test]
+fn a_formatter_may_change_the_new_tests_lines() {
+    let test = "reproduce-bug) echo 'grep  -q  12  price' > checks/new.sh; echo ok ;;";
+    let work = format!("case $step in implement) echo 11 ;; *) echo 12 ;; esac > price; {DONE}");
+    let world = shop("-", &work, test);
+    let format = "run = 'sed -i \"s/  */ /g\"'\non = ['checks/']\npass_files = true\nfixes = true";
+    let config = format!("{}\n[commands.format]\n{format}", world.read(".flow/stagekeep.toml"));
+    world.config(&config).commit("Format");
+    flow(&world, TRACEBACK).passes().says("changed[fix-format] checks/new.sh").says("PR exists");
+}
+
+#[test]
 fn a_bug_fix_whose_test_never_failed_or_was_taken_out_is_refused() {
     let at_once = "reproduce-bug) echo 'grep -q 12 price' > checks/new.sh; echo 12 > price; echo ok ;;";
     let world = shop("-", DONE, at_once);
