@@ -143,6 +143,12 @@ fn mount_tree(args: &mut Arguments, policy: &Policy) -> Result<()> {
     Ok(())
 }
 
+/// Whether the next child may start while this one's overlays are still being unmounted. Unmounting one writes all that is
+/// pending on the disk, which can take many seconds. A kernel that indexes overlays refuses a second mount meanwhile.
+pub fn may_unmount_later() -> bool {
+    fs::read("/sys/module/overlay/parameters/index").is_ok_and(|value| value.starts_with(b"N"))
+}
+
 /// The full path of `bwrap`, which is needed because it is started with no PATH.
 pub fn find() -> Result<PathBuf> {
     Child::find("bwrap").ok_or_else(|| Error::input("bubblewrap is not installed"))

@@ -1,7 +1,7 @@
-//! The messages between the host and the init, one each way. A message is some listening sockets, and then a line of
-//! JSON.
+//! The messages between the host and the init, one each way. A message is some listening sockets, and then JSON after
+//! its length.
 
-use std::io::{self, BufRead, BufReader, IoSlice, IoSliceMut, Read, Write};
+use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
 use std::net::TcpListener;
 use std::os::fd::AsFd;
@@ -27,10 +27,11 @@ pub fn send(mut socket: &UnixStream, message: &impl Serialize, listeners: &[TcpL
         control.push(SendAncillaryMessage::ScmRights(&fds));
     }
     sendmsg(socket, &[IoSlice::new(b"!")], &mut control, SendFlags::empty())?;
-    socket.write_all(&[serde_json::to_vec(message)?, b"\n".into()].concat())
+    let json = serde_json::to_vec(message)?;
+    socket.write_all(&[&(json.len() as u32).to_le_bytes()[..], &json].concat())
 }
 
-pub fn receive<T: DeserializeOwned>(socket: &UnixStream) -> io::Result<(T, Vec<TcpListener>)> {
+pub fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<(T, Vec<TcpListener>)> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_SOCKETS))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::empty())?;
@@ -43,7 +44,9 @@ pub fn receive<T: DeserializeOwned>(socket: &UnixStream) -> io::Result<(T, Vec<T
             }
         }
     }
-    let mut line = String::new();
-    BufReader::new(socket.take(MAX_MESSAGE)).read_line(&mut line)?;
-    Ok((serde_json::from_str(&line)?, listeners))
+    let mut length = [0; 4];
+    socket.read_exact(&mut length)?;
+    let mut json = Vec::new();
+    socket.take(MAX_MESSAGE.min(u32::from_le_bytes(length).into())).read_to_end(&mut json)?;
+    Ok((serde_json::from_slice(&json)?, listeners))
 }

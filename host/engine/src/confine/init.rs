@@ -1,10 +1,12 @@
 //! The first process in a child's sandbox. Under bubblewrap it is process 1, so when it exits, the kernel kills
 //! everything that the command started.
 
-use std::io;
+use std::io::{self, Write};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
+
+use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process_group, wait};
 
 use super::{InitRequest, Relay, calls, channel};
 use crate::base::{IoContext, Result};
@@ -35,7 +37,14 @@ fn supervise() -> io::Result<u8> {
         listeners.into_iter().zip(request.ports).map(|(listener, port)| Relay::start(listener, port));
     let _relays: Vec<_> = relays.collect::<io::Result<_>>()?;
 
-    calls::run(&request.command, &request.folder, host)
+    let status = calls::run(&request.command, &request.folder, host.try_clone()?)?;
+    if request.reports_its_end && getpid().is_init() {
+        // For process 1, this signals every other process in the sandbox.
+        let _ = kill_process_group(Pid::INIT, Signal::KILL);
+        while !matches!(wait(WaitOptions::empty()), Err(rustix::io::Errno::CHILD)) {}
+        (&host).write_all(&[status])?;
+    }
+    Ok(status)
 }
 
 /// Applies Landlock, as far as this kernel supports it, in case the mounts leave something open. Landlock also closes

@@ -17,9 +17,12 @@ mod service;
 mod toolchains;
 
 use std::collections::BTreeMap;
+use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
 use std::time::Duration;
 
 pub use batches::Batches;
@@ -101,6 +104,8 @@ struct InitRequest {
     writable: Option<Vec<PathBuf>>,
     host_ports: Vec<u16>,
     ports: Vec<u16>,
+    /// Whether the init sends the exit status once all else has ended, so that the host need not wait for its exit.
+    reports_its_end: bool,
 }
 
 /// How one platform starts the init.
@@ -159,25 +164,44 @@ pub fn run(
             .map_err(|error| Error::failed(format!("cannot open port {port} for the command: {error}")))
     };
     let listeners: Vec<_> = ports.iter().map(listen).collect::<Result<_>>()?;
-    let request = InitRequest { command, folder: policy.as_seen(&policy.tree), writable, host_ports, ports };
+    let reports_its_end = matches!(enforced, Enforced::Bubblewrap { .. }) && bubblewrap::may_unmount_later();
+    let request = InitRequest {
+        command,
+        folder: policy.as_seen(&policy.tree),
+        writable,
+        host_ports,
+        ports,
+        reports_its_end,
+    };
 
     let (ours, theirs) = UnixStream::pair().or_cannot("make", "a socket pair")?;
-    let (ending, relays) = std::thread::scope(|scope| {
-        let handshake = scope.spawn(|| -> std::io::Result<Vec<Relay>> {
+    let (finished, mut finish) = std::io::pipe().or_cannot("make", "a pipe")?;
+    let (ending, reported) = std::thread::scope(|scope| {
+        let conversation = scope.spawn(|| -> std::io::Result<Option<u8>> {
             channel::send(&ours, &request, &listeners)?;
             let (ports, listeners): (Vec<u16>, _) = channel::receive(&ours)?;
             // The port numbers come from inside the sandbox, so only those that the policy lists are relayed.
             let allowed =
                 listeners.into_iter().zip(ports).filter(|(_, port)| request.host_ports.contains(port));
-            allowed.map(|(listener, port)| Relay::start(listener, port)).collect()
+            let relays = allowed.map(|(listener, port)| Relay::start(listener, port));
+            let _relays: Vec<_> = relays.collect::<std::io::Result<_>>()?;
+            let mut status = [0];
+            if (&ours).read_exact(&mut status).is_err() {
+                return Ok(None);
+            }
+            // This fails if the sandbox has exited already.
+            let _ = finish.write_all(b"!");
+            Ok(Some(status[0]))
         });
-        let ending = child.env_clear().stdin_from(theirs.into()).timeout(timeout).stream(sink);
+        let child = child.env_clear().stdin_from(theirs.into()).finished_once_readable(finished.into());
+        let ending = child.timeout(timeout).stream(sink);
         let _ = ours.shutdown(std::net::Shutdown::Both);
-        (ending, handshake.join())
+        (ending, conversation.join())
     });
     policy.login.clear(&policy.private.join("home"))?;
-    match (ending?, relays) {
-        (ending, Ok(Ok(_))) | (ending @ ChildEnding::TimedOut, _) => Ok(ending),
+    match (ending?, reported) {
+        (_, Ok(Ok(Some(status)))) => Ok(ChildEnding::Exited(ExitStatus::from_raw(i32::from(status) << 8))),
+        (ending, Ok(Ok(None))) | (ending @ ChildEnding::TimedOut, _) => Ok(ending),
         _ => Err(Error::failed("the sandbox for the command did not start").hint("run `stagekeep doctor`")),
     }
 }

@@ -31,6 +31,8 @@ pub struct Child {
     holds_locks: bool,
     /// See [`Self::until`].
     stop_flag: Option<Arc<AtomicBool>>,
+    /// See [`Self::finished_once_readable`].
+    finished: Option<OwnedFd>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -74,6 +76,7 @@ impl Child {
             is_interruptible: true,
             holds_locks: false,
             stop_flag: None,
+            finished: None,
         }
     }
 
@@ -134,6 +137,12 @@ impl Child {
         Self { stop_flag: Some(flag), ..self }
     }
 
+    /// Kills the program once `signal` can be read, and keeps what it has printed. For a program that is slow to exit after
+    /// its work is done.
+    pub fn finished_once_readable(self, signal: OwnedFd) -> Self {
+        Self { finished: Some(signal), ..self }
+    }
+
     /// Lets the program finish even after a signal or a cancel. For a short job that must not be left half done.
     pub(crate) fn uninterruptible(self) -> Self {
         Self { is_interruptible: false, ..self }
@@ -163,11 +172,12 @@ impl Child {
         let program = self.command.get_program().display();
         let lost = |error: io::Error| Error::failed(format!("lost contact with `{program}`: {error}"));
         let mut pipes = Pipes::take(&mut group.0, &self.stdin).map_err(lost)?;
+        pipes.finished = self.finished.take();
         let mut pause = Duration::from_micros(25);
         // Waits for the program to exit, not for its pipes to close, since a background job may keep them open.
         loop {
             let state = group.state();
-            if state == State::Exited {
+            if state == State::Exited || pipes.has_finished {
                 break;
             }
             if let Some(early_end) = self.reason_to_stop(state, deadline) {
@@ -338,6 +348,9 @@ struct Pipes<'a> {
     unsent: &'a [u8],
     outputs: Vec<(Stream, File)>,
     buffer: Vec<u8>,
+    /// Becomes readable when the program's work is done.
+    finished: Option<OwnedFd>,
+    has_finished: bool,
 }
 
 impl<'a> Pipes<'a> {
@@ -354,7 +367,7 @@ impl<'a> Pipes<'a> {
         for (stream, pipe) in stdout.into_iter().chain(stderr) {
             outputs.push((stream, open(pipe)?));
         }
-        Ok(Self { input, unsent, outputs, buffer: vec![0; 64 * 1024] })
+        Ok(Self { input, unsent, outputs, buffer: vec![0; 64 * 1024], finished: None, has_finished: false })
     }
 
     /// Waits up to `wait` for a pipe to be ready, writes input and reads output, and says whether any output came.
@@ -362,10 +375,12 @@ impl<'a> Pipes<'a> {
         let readers = self.outputs.iter().map(|(_, pipe)| PollFd::new(pipe, PollFlags::IN));
         let mut fds: Vec<_> =
             readers.chain(self.input.iter().map(|pipe| PollFd::new(pipe, PollFlags::OUT))).collect();
+        fds.extend(self.finished.iter().map(|signal| PollFd::new(signal, PollFlags::IN)));
         match poll(&mut fds, Timespec::try_from(wait).ok().as_ref()) {
             Ok(_) | Err(rustix::io::Errno::INTR) => {}
             Err(error) => return Err(error.into()),
         }
+        self.has_finished = self.finished.is_some() && fds.last().is_some_and(|fd| !fd.revents().is_empty());
         let must_wait = |error: &io::Error| {
             matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted)
         };
