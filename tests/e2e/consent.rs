@@ -29,7 +29,7 @@ fn an_agent_that_runs_the_cli_readies_confirms_and_answers_nothing() {
     }
     world.agent(&format!("{tries}; {GOOD_WORK}"), SHIP, "").sk("flow --auto fn-1").passes();
     for (attempt, reason) in [
-        ("in-worktree-0", "error: cannot create"),
+        ("in-worktree-0", "Read-only file system"),
         ("in-worktree-1", "you have not trusted"),
         ("in-worktree-2", "there is no run"),
         ("in-checkout-0", "there is no spec"),

@@ -253,6 +253,21 @@ fn a_stages_commands_see_what_its_earlier_ones_built_and_no_check_does() {
 }
 
 #[test]
+fn the_edits_of_a_stages_command_that_was_killed_are_kept_when_another_run_takes_its_copy() {
+    let server = Server::start();
+    in_both_ways(World::new, |world| {
+        let slow = format!("echo x > half; echo y > README.md; {}; sleep 1000", server.call("started"));
+        with_test(world, &format!("slow = {{ run = '{slow}', network = true }}"), "test ! -e half");
+        let running = world.start_guest(&probe(), "--commands slow --write **", &["command|slow"]);
+        wait_until("the command has started", || !server.take().is_empty());
+        running.signal(rustix::process::Signal::KILL);
+        running.finish();
+        world.sk("check").passes().says("they are kept at");
+        assert_eq!(world.shell(&format!("git show {0}:half {0}:README.md", world.kept()[0])), "x\ny");
+    });
+}
+
+#[test]
 fn a_command_has_its_own_setup_beside_the_projects() {
     in_both_ways(World::new, |world| {
         world.write("tools.txt", "one\n").write("package.json", "{}").config(
@@ -343,6 +358,33 @@ fn a_large_worktree_is_gone_at_once_and_deleted_afterwards() {
     assert!(!world.exists(&worktree));
     let trash = world.path("../home/.local/state/stagekeep/trash");
     wait_until("the trash is empty", || fs::read_dir(&trash).unwrap().next().is_none());
+}
+
+#[test]
+fn the_next_specs_worktree_is_made_from_a_finished_ones_files_and_has_nothing_else_of_it() {
+    let inode =
+        |world: &World, worktree: &str| world.shell(&format!("stat -c '%i %y' {worktree}/private/plan.txt"));
+    for (mess, is_reused) in [
+        (
+            "echo x > README.md; mkdir -p build empty node_modules/x; touch build/y new .flow/z; rm -r src",
+            true,
+        ),
+        ("echo '* text eol=crlf' > .gitattributes", false),
+        ("git update-index --skip-worktree README.md; echo HELLO > README.md", false),
+    ] {
+        let world = World::project("");
+        let first = world.with_open_pull();
+        let before = inode(&world, &first);
+        world.shell(&format!("cd {first}; {mess}"));
+        world.sk("abort fn-1").passes();
+        world.ready_spec("Wave").sk("flow --auto fn-2").passes().says("open PR");
+        let second = world.worktree();
+        assert_eq!(inode(&world, &second) == before, is_reused, "{mess}");
+        world.shell(&format!(
+            "git worktree add -q --detach ../fresh fn-2-wave; diff -r -x .git ../fresh {second}"
+        ));
+        assert_eq!(world.git(&["diff", "--name-only", "main", "fn-2-wave", "--", ":!.flow"]), "greeting");
+    }
 }
 
 #[test]

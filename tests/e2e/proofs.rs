@@ -7,7 +7,7 @@ const PROVE: &str = "[routes.prove]\nsteps = [{ prove = 'checks' }]\n";
 /// A world whose check passes unless some file says BAD.
 fn guarded() -> World {
     let world = World::new();
-    world.config(&format!("commands.test = '! grep -r BAD .'\n{PROVE}")).commit("Config");
+    world.config(&format!("commands.test = '! grep -r BA[D] .'\n{PROVE}")).commit("Config");
     world
 }
 
@@ -49,14 +49,15 @@ fn a_staged_check_runs_on_the_index() {
 #[test]
 fn setup_runs_first_and_again_only_when_dependencies_change() {
     let world = World::new();
-    world.config("[commands]\nsetup = 'mkdir -p build; echo x >> build/count; echo made > build/generated; grep -qv BAD yarn.lock'\ntest = 'cat build/generated; wc -l < build/count'");
-    let count = || world.sk("check --only test --json").passes().json()["steps"][0]["output"].to_string();
+    world.config("[commands]\nsetup = 'mkdir -p build; echo made > build/generated; date +%N > build/when; grep -qv BAD yarn.lock'\ntest = 'cat build/generated build/when'");
+    let output = || world.sk("check --only test --json").passes().json()["steps"][0]["output"].clone();
     world.write("yarn.lock", "1");
-    assert_eq!(count(), r#"["made","1"]"#);
+    let first = output();
+    assert_eq!(first[0], "made");
     world.write("README.md", "edited");
-    assert_eq!(count(), r#"["made","1"]"#);
+    assert_eq!(output(), first);
     world.write("yarn.lock", "2");
-    assert_eq!(count(), r#"["made","2"]"#);
+    assert_ne!(output(), first);
     world.write("yarn.lock", "BAD").sk("check").exits(1).says("`setup` exited with status 1");
 }
 

@@ -7,7 +7,9 @@ use super::finish::finish;
 use super::interpreter::run_route;
 use super::run::{ReadyStage, Run, RunOptions};
 use super::workspace::Workspace;
-use super::{RunReport, RunRequest, Steps, Target, Watcher, Writes, snapshot_run, spec_branch, variables};
+use super::{
+    RunReport, RunRequest, Steps, Target, Watcher, Writes, proofs, snapshot_run, spec_branch, variables,
+};
 use crate::base::text::suggest;
 use crate::base::{Digest, Error, Result};
 use crate::config::{Action, Config, Overrides, Proof, Role, Route, Stage, Step, Variables, pre_commit};
@@ -204,7 +206,14 @@ fn options_of(request: &RunRequest, tree: &Tree) -> RunOptions {
 
 /// Runs `route` as a check, whose pass has to be about the files as they are now.
 fn check(run: &mut Run, route: &Route, variables: Variables) -> Result<Outcome> {
-    let outcome = run_route(run, route, variables)?;
+    let outcome = std::thread::scope(|scope| {
+        // In a git hook every millisecond shows, so the copy for the commands is made ready while the stages run.
+        if run.tree().source == Source::Index && proofs::will_run_a_check(run, route) {
+            let (commands, tree) = (run.effects().commands().clone(), run.tree().clone());
+            scope.spawn(move || commands.warm_up(&tree));
+        }
+        run_route(run, route, variables)
+    })?;
     if !outcome.status.is_ok() {
         return Ok(outcome);
     }

@@ -11,7 +11,7 @@ use super::{Effects, Ran, changed_by_hand};
 use crate::base::{Error, Result};
 use crate::config::Stage;
 use crate::policy::Name;
-use crate::repo::copies::Leftovers;
+use crate::repo::copies::{Leftovers, OpenCommand};
 use crate::repo::{ObjectId, Worktree, WorktreeContents, branches, commit};
 use crate::view::Tree;
 
@@ -68,12 +68,20 @@ pub(super) fn run_for_stage(
         ControlFlow::Continue(loan) => loan,
         ControlFlow::Break(ran) => return Ok((ran, Edits::default())),
     };
+    loan.note_open(Some(&OpenCommand {
+        run: effects.log().run().to_string(),
+        tree: before.id()?.clone(),
+        head: before.head()?.cloned(),
+        folders: loan.place.folders.clone(),
+    }))?;
     let ran = commands.run_alone(&loan.place, name, name, Manner::With(args))?;
     let earlier = before.snapshot()?;
     let found = loan.take_back(ran.passed())?.applied_to(earlier, &before.snapshots, |on_disk| {
         too_much_to_read(&earlier.files, on_disk, stage, child)
     })?;
-    Ok((ran, judge(effects, stage, before, &found, child, true)?.0))
+    let (edits, _) = judge(effects, stage, before, &found, child, true)?;
+    loan.note_open(None)?;
+    Ok((ran, edits))
 }
 
 /// Decides what becomes of the edits that turned `before` into `found`. Also gives whether they were taken.

@@ -11,7 +11,7 @@ use super::setup::{Preparation, Prepared};
 use crate::base::{IoContext, Result, files};
 use crate::config::{Command, Config};
 use crate::policy::Name;
-use crate::repo::copies::{ChildFolders, Edits, Leftovers, Setup};
+use crate::repo::copies::{ChildFolders, Edits, Leftovers, OpenCommand, Setup};
 use crate::repo::{Folder, ObjectId, RepoPath, Snapshots, Worktree, WorktreeContents};
 use crate::view::{Change, Content, Tree};
 
@@ -45,10 +45,12 @@ impl Loan<'_> {
     /// The child's edits, which can be read while this loan lasts.
     pub fn take_back(&mut self, has_passed: bool) -> Result<Edits> {
         let Some(copy) = &mut *self.copy else { return Ok(Edits::default()) };
-        match self.place.folders.overlay {
-            Some(_) => copy.take_back_layered(&self.place.folders, &self.setups, self.leftovers, has_passed),
-            None => copy.take_back_in_place(self.leftovers, has_passed),
-        }
+        copy.take_back(&self.place.folders, &self.setups, self.leftovers, has_passed)
+    }
+
+    /// See [`crate::repo::copies::TreeCopy::note_open`].
+    pub fn note_open(&self, command: Option<&OpenCommand>) -> Result<()> {
+        self.copy.as_ref().map_or(Ok(()), |copy| copy.note_open(command))
     }
 }
 
@@ -89,6 +91,11 @@ impl CommandRunner {
             Continue(mut loan) => loan.take_back(true).map(|_| None),
             Break(ran) => Ok(Some(ran)),
         }
+    }
+
+    /// Brings the run's copy to `tree` ahead of a command. Whatever goes wrong comes up again when that command starts.
+    pub(crate) fn warm_up(&self, tree: &Tree) {
+        let _ = self.copies.holding(&mut self.copies.lock(), tree);
     }
 
     /// Runs the setups that the command `name` needs, and readies the run's copy for it.

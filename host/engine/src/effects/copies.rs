@@ -4,6 +4,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::children::Place;
 use super::spec_build::build_state;
+use super::worktrees::unfinished_edits;
+use super::{Ui, keep};
 use crate::base::{Result, lock};
 use crate::journal::RunId;
 use crate::repo::copies::{ChildFolders, CopyKind, Leftovers, Setup, TreeCopy};
@@ -17,6 +19,7 @@ pub(super) type RunsCopy = Option<TreeCopy>;
 /// A run takes one copy from the pool, and has it until the run ends or parks.
 pub(super) struct Copies {
     snapshots: Arc<Snapshots>,
+    ui: Ui,
     kind: CopyKind,
     run: RunId,
     /// The spec that the run builds.
@@ -27,8 +30,8 @@ pub(super) struct Copies {
 }
 
 impl Copies {
-    pub fn new(snapshots: Arc<Snapshots>, kind: CopyKind, run: RunId, spec: Option<SpecId>) -> Self {
-        Self { snapshots, kind, run, spec, copy: Mutex::default(), in_use: Mutex::default() }
+    pub fn new(snapshots: Arc<Snapshots>, ui: Ui, kind: CopyKind, run: RunId, spec: Option<SpecId>) -> Self {
+        Self { snapshots, ui, kind, run, spec, copy: Mutex::default(), in_use: Mutex::default() }
     }
 
     pub fn lock(&self) -> MutexGuard<'_, RunsCopy> {
@@ -43,7 +46,13 @@ impl Copies {
     pub fn holding<'c>(&self, copy: &'c mut RunsCopy, tree: &Tree) -> Result<&'c mut TreeCopy> {
         let copy = match copy {
             Some(copy) => copy,
-            None => copy.insert(TreeCopy::take(&self.snapshots, self.kind)?),
+            None => {
+                let mut taken = TreeCopy::take(&self.snapshots, self.kind)?;
+                if let Some(name) = keep_cut_off_work(&self.snapshots, &mut taken)? {
+                    (self.ui.note)(&unfinished_edits(&name));
+                }
+                copy.insert(taken)
+            }
         };
         copy.hold(tree.contents()?)?;
         Ok(copy)
@@ -99,4 +108,14 @@ impl Copies {
     fn is_base(&self, tree: &Tree) -> Result<bool> {
         self.base()?.map_or(Ok(false), |base| tree.contents()?.is_as_committed(&tree.repo, &base))
     }
+}
+
+/// Keeps the edits of a stage's command that was cut off in `copy` under a ref of its run, and gives the ref.
+pub(super) fn keep_cut_off_work(snapshots: &Snapshots, copy: &mut TreeCopy) -> Result<Option<String>> {
+    let mut kept = None;
+    if let Some((command, work)) = copy.cut_off_work()? {
+        let run = RunId::from_stored(command.run);
+        kept = Some(keep(snapshots, &run, command.head.as_ref(), &work, "A command was cut off.")?);
+    }
+    copy.note_open(None).map(|()| kept)
 }

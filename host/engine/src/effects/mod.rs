@@ -121,7 +121,7 @@ impl Effects {
             Purpose::Checkout | Purpose::Other => None,
         };
         let built_spec = build.as_ref().map(|build| build.id().clone());
-        let copies = Copies::new(snapshots.clone(), kind, run.clone(), built_spec.clone());
+        let copies = Copies::new(snapshots.clone(), ui.clone(), kind, run.clone(), built_spec.clone());
         Self {
             log: Arc::new(ReplayLog::new(repo.clone(), journal)),
             commands: CommandRunner::new(config.clone(), snapshots.clone(), ui.clone(), copies),

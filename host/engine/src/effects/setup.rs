@@ -126,9 +126,9 @@ impl Preparation<'_> {
         for (name, key) in self.due(&records)? {
             files::remove_tree(&records.join(name.as_str()))?;
             let folders = copy.lend_in_place(Leftovers::Discarded)?;
-            let ran = self.run(name, &copies.place(copy, folders, self.tree)?)?;
+            let ran = self.run(name, &copies.place(copy, folders.clone(), self.tree)?)?;
             let follows_the_tree = ran.passed() && copy.keep_generated()?;
-            copy.take_back_in_place(Leftovers::Kept, ran.passed())?;
+            copy.take_back(&folders, &[], Leftovers::Kept, ran.passed())?;
             if ran.passed() {
                 let owner = if copies.is_the_users(self.tree)? { None } else { Some(copies.owner().into()) };
                 let tree = if follows_the_tree { Some(self.whole_tree()?) } else { None };

@@ -3,10 +3,12 @@
 
 use std::sync::Arc;
 
+use super::copies::keep_cut_off_work;
 use super::spec_build::build_state;
 use super::{Ui, keep, replay, store_guard};
 use crate::base::{Error, Result, files, interrupt};
 use crate::journal::RunId;
+use crate::repo::copies::TreeCopy;
 use crate::repo::{ObjectId, RepoPath, Snapshot, Snapshots, Worktree, commit};
 use crate::store::{BuildState, SpecId};
 use crate::view::Tree;
@@ -77,7 +79,7 @@ impl Worktrees {
         if worktree.is_unexpected(&found.snapshot) && found.snapshot.id != *tree.id()? {
             let why = "It was in the worktree, and no finished step had made it.";
             let name = self.keep(tree.head()?, &found.snapshot, why)?;
-            (self.ui.note)(&format!("unfinished edits were in the worktree; they are kept at {name}"));
+            (self.ui.note)(&unfinished_edits(&name));
         }
         if worktree.expected().is_some()
             && let Some(moved) = worktree.clear_way_for(&found, tree.snapshot()?)?
@@ -110,6 +112,11 @@ impl Worktrees {
     }
 }
 
+/// The note for edits that no step accounts for, and that are now under the ref `name`.
+pub(super) fn unfinished_edits(name: &str) -> String {
+    format!("unfinished edits were in the worktree; they are kept at {name}")
+}
+
 /// The name of a spec's own worktree.
 pub fn spec_worktree(spec: &SpecId) -> String {
     format!("spec-{spec}")
@@ -140,6 +147,9 @@ pub fn clear_away(snapshots: &Arc<Snapshots>, run: &RunId, head: Option<&ObjectI
             kept.extend(keep_leftovers(&worktree, snapshots, run, head)?);
         }
         worktree.remove()?;
+    }
+    for mut copy in TreeCopy::left_open_by(snapshots, run.as_str())? {
+        kept.extend(keep_cut_off_work(snapshots, &mut copy)?);
     }
     commit::delete_refs_under(&snapshots.repo, &replay::gc_roots(run))?;
     Ok(kept)

@@ -59,6 +59,11 @@ impl Summary {
 }
 
 impl RunId {
+    /// The id that the host has stored as `text`.
+    pub(crate) fn from_stored(text: String) -> Self {
+        Self(text)
+    }
+
     pub fn new() -> Self {
         let time =
             humantime::format_rfc3339_millis(SystemTime::now()).to_string().replace(['-', ':', '.', 'Z'], "");

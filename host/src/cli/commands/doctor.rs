@@ -90,9 +90,9 @@ fn confinement(enforced: &Result<Enforced>) -> Vec<Diagnosis> {
                 }
             };
             let caches = if *has_overlays {
-                "children use your download caches under a private layer"
+                "copies share one `setup`, and use your download caches under a private layer"
             } else {
-                "no overlays here, so each worktree downloads for itself"
+                "no overlays here, so each copy runs `setup` and downloads for itself; bubblewrap 0.11 has them"
             };
             vec![
                 Diagnosis::ok("confinement", format!("bubblewrap: {guarantee}")),

@@ -247,6 +247,11 @@ struct Conversions {
     path: PathBuf,
 }
 
+/// For each converted path, the exact bytes that it last had on disk and the blob that git made of them.
+pub(super) fn known_conversions(repo: &Repo) -> HashMap<RepoPath, (ObjectId, ObjectId)> {
+    Conversions::read(repo).blobs
+}
+
 impl Conversions {
     /// Gives an empty cache if the file can't be read.
     fn read(repo: &Repo) -> Self {

@@ -3,13 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use super::{
-    Folder, Listing, ObjectId, Objects, Repo, RepoPath, commit, filters, history, is_in_store, listing,
-    operations,
+    Folder, Listing, ObjectId, Objects, Repo, RepoPath, Worktree, commit, filters, history, is_in_store,
+    listing, operations,
 };
-use crate::base::{Error, IoContext, Result};
+use crate::base::{Error, IoContext, Result, files};
+use crate::process::trash;
 
 /// A sparse worktree's missing files would read as removed.
 const NOT_SPARSE: &str = "core.sparseCheckout=false";
+const ON_ALL_CORES: &str = "checkout.workers=0";
 
 pub fn tip(repo: &Repo, branch: &str) -> Result<Option<ObjectId>> {
     history::find_commit(repo, &format!("refs/heads/{branch}"))
@@ -136,17 +138,41 @@ pub fn last_shared(repo: &Repo, base: &str, head: &ObjectId) -> Result<Option<Ob
     found.as_deref().map(ObjectId::parse).transpose()
 }
 
-/// Checks `branch` out at `root`, and gives the new worktree's git folder.
-pub fn add_worktree(repo: &Repo, root: &Path, branch: &str, with_filters: bool) -> Result<PathBuf> {
+/// Checks `branch` out in `worktree`, and gives the worktree's git folder. The branch is at `head`, which has `files`.
+pub fn add_worktree(
+    worktree: &Worktree,
+    branch: &str,
+    (head, files): (&ObjectId, &Listing),
+    with_filters: bool,
+) -> Result<PathBuf> {
+    let (repo, root) = (&worktree.snapshots.repo, &worktree.root);
     let git_dir = add_empty_worktree(repo, root, branch)?;
     let mut settings = if with_filters {
         filters::Commands::read(repo)?.starting_in_checkout()
     } else {
         repo.filters_off()?
     };
-    settings.push(NOT_SPARSE.into());
-    let git = Repo::at(root, &git_dir).git_with(&settings, "reset").env("STAGEKEEP_CHECKOUT", &repo.root);
-    git.args(["--hard", "--quiet", "--no-recurse-submodules"]).bytes()?;
+    settings.extend([NOT_SPARSE, ON_ALL_CORES].map(String::from));
+    let check_out = || {
+        let git = Repo::at(root, &git_dir).git_with(&settings, "reset").env("STAGEKEEP_CHECKOUT", &repo.root);
+        git.args(["--hard", "--quiet", "--no-recurse-submodules"]).bytes().map(drop)
+    };
+    // Git goes by times and flags, which whoever had the spare could have set, so the result is read once more.
+    let from_spare = || -> Result<bool> {
+        if !with_filters || !worktree.take_from_pool(&git_dir, files)? {
+            return Ok(false);
+        }
+        check_out()?;
+        worktree.track(files)?;
+        worktree.snapshots.is_committed(Some(head), &worktree.observe()?.snapshot)
+    };
+    if !from_spare().unwrap_or(false) {
+        let moved_in = files::names_in(root)?.into_iter().filter(|name| name != ".git");
+        for path in moved_in.map(|name| root.join(name)).chain([git_dir.join("index")]) {
+            trash::discard(&path)?;
+        }
+        check_out()?;
+    }
     Ok(git_dir)
 }
 
@@ -179,9 +205,11 @@ fn share_git_crypt_keys(repo: &Repo, git_dir: &Path) -> Result<()> {
     std::os::unix::fs::symlink(target, &link).or_cannot("write", &link)
 }
 
-/// Resets a worktree's index to `head`. We move branches without touching their index.
+/// Resets a worktree's index to `head`, since we move branches without touching their index. What the index knows of
+/// unchanged files stays, so that git need not read those again.
 pub fn reset_index(root: &Path, git_dir: &Path, head: &ObjectId) -> Result<()> {
-    Repo::at(root, git_dir).git("read-tree").args(["--no-sparse-checkout", head.as_str()]).bytes().map(drop)
+    let git = Repo::at(root, git_dir).git_without_filters("read-tree")?;
+    git.args(["--reset", "-i", "--no-sparse-checkout", head.as_str()]).bytes().map(drop)
 }
 
 #[derive(Debug, PartialEq)]

@@ -2,8 +2,10 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::io::{BufRead, Write};
-use std::sync::{Mutex, OnceLock};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock};
 
+use super::last_seen::LastSeen;
 use super::plain_store::PlainStore;
 use super::{Listing, ObjectId, Repo, RepoPath};
 use crate::base::lock;
@@ -25,6 +27,8 @@ pub(super) struct Cache {
     pub fork_points: Mutex<HashMap<[ObjectId; 2], Option<ObjectId>>>,
     pub plain_store: OnceLock<PlainStore>,
     pub stood_for: Mutex<StoodFor>,
+    /// By a worktree's root. Files do change, so each is checked before it is used.
+    pub last_seen: Mutex<HashMap<PathBuf, Arc<LastSeen>>>,
     /// One `git cat-file` that resolves every name. Refs do change, so its answers are not kept.
     resolver: Mutex<Option<Conversation>>,
 }

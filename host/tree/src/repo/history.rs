@@ -25,7 +25,8 @@ pub fn head(repo: &Repo) -> Result<Option<ObjectId>> {
 
 pub fn find_commit(repo: &Repo, revision: &str) -> Result<Option<ObjectId>> {
     let name = format!("{revision}^{{commit}}");
-    let is_ref = revision.starts_with("refs/") && !revision.contains(char::is_whitespace);
+    let is_ref =
+        revision == "HEAD" || (revision.starts_with("refs/") && !revision.contains(char::is_whitespace));
     if (is_ref || ObjectId::parse(revision).is_ok())
         && let Some(found) = repo.resolve(&name)
     {

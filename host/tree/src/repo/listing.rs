@@ -60,7 +60,7 @@ pub struct Foreign {
 
 /// As [`foreign`], for all of a folder that a child has written to, and without what tools make.
 pub(super) fn unignored(repo: &Repo, root: &Path, is_cargo_project: bool) -> Result<Foreign> {
-    let stray: Vec<_> = TOOL_OUTPUT.into_iter().chain(is_cargo_project.then_some("/target/")).collect();
+    let stray: Vec<_> = tool_output(is_cargo_project).collect();
     let list =
         |seconds| foreign(repo, root, &RepoPath::root(), &stray, std::time::Duration::from_secs(seconds));
     // Git waits for ever on a `.gitignore` that a child has replaced with a pipe. So after a short try, remove any pipes.
@@ -68,6 +68,19 @@ pub(super) fn unignored(repo: &Repo, root: &Path, is_cargo_project: bool) -> Res
         remove_pipes(root);
         list(600)
     })
+}
+
+/// Whether [`unignored`] lists no new file in `folder`, whatever the rules say.
+pub(super) fn is_never_listed(folder: &Path, is_cargo_project: bool) -> bool {
+    let is_named = |pattern: &str| match pattern.strip_prefix('/') {
+        Some(from_root) => folder == Path::new(from_root),
+        None => folder.ends_with(pattern),
+    };
+    tool_output(is_cargo_project).any(is_named)
+}
+
+fn tool_output(is_cargo_project: bool) -> impl Iterator<Item = &'static str> {
+    TOOL_OUTPUT.into_iter().chain(is_cargo_project.then_some("/target/"))
 }
 
 fn remove_pipes(folder: &Path) {
@@ -154,18 +167,31 @@ pub(crate) fn resolved_in_index(repo: &Repo, only: &HashSet<RepoPath>) -> Result
 
 /// The staged files, and the paths that are in conflict.
 fn read_index(repo: &Repo, only: Option<&HashSet<RepoPath>>) -> Result<(Vec<Entry>, Vec<RepoPath>)> {
-    let output = repo.git("ls-files").args(["-z", "--stage"]).bytes()?;
+    let index = repo.read_index()?;
+    let wanted: Option<HashSet<_>> = only.map(|paths| paths.iter().map(RepoPath::to_bytes).collect());
+    let is_wanted = |path: &[u8]| wanted.as_ref().is_none_or(|wanted| wanted.contains(path));
     let mut entries = Vec::new();
     let mut conflicts = Vec::new();
-    for (fields, path) in records(&output).filter_map(split_record) {
-        let [mode, id, stage] = fields[..] else { continue };
-        if only.is_some_and(|only| !only.contains(&path)) {
-            continue;
-        }
-        if stage != "0" {
-            conflicts.push(path);
-        } else if mode != "160000" {
-            entries.push(stored(path, mode, id, "0")?);
+    for entry in index.entries() {
+        let bytes: &[u8] = entry.path(&index);
+        if entry.mode.is_sparse() {
+            // A sparse index has one entry for a whole folder that is left out.
+            if wanted.as_ref().is_none_or(|wanted| wanted.iter().any(|path| path.starts_with(bytes)))
+                && let Some(folder) = bytes.strip_suffix(b"/").and_then(RepoPath::from_bytes)
+            {
+                let inside = read_tree(repo.git("ls-tree"), &ObjectId::of_gix(entry.id), &[])?.into_iter();
+                let inside = inside.map(|it| Entry { path: folder.join(it.path.as_str()), ..it });
+                entries.extend(inside.filter(|it| !it.stat.is_submodule() && is_wanted(&it.path.to_bytes())));
+            }
+        } else if is_wanted(bytes)
+            && let Some(path) = RepoPath::from_bytes(bytes)
+        {
+            if entry.stage_raw() != 0 {
+                conflicts.push(path);
+            } else if !entry.mode.is_submodule() {
+                let stat = Stat { mode: entry.mode.bits(), size: 0, stamp: Stamp::default() };
+                entries.push(Entry { path, stat, blob: Some(ObjectId::of_gix(entry.id)) });
+            }
         }
     }
     blob_sizes::fill_in(repo, entries.iter_mut())?;
@@ -202,14 +228,11 @@ pub fn left_out_by_sparse_checkout(repo: &Repo, path: &RepoPath) -> Result<Optio
     Ok(resolved_in_index(repo, &HashSet::from([path.clone()]))?.pop())
 }
 
-/// The paths of the submodules, whether or not they are checked out.
+/// The paths of the submodules, whether or not they are checked out. One that a sparse index leaves out is not listed.
 pub fn submodules(repo: &Repo) -> Result<HashSet<RepoPath>> {
-    let output = repo.git("ls-files").args(["-z", "--stage"]).bytes()?;
-    Ok(records(&output)
-        .filter(|record| record.starts_with(b"160000"))
-        .filter_map(split_record)
-        .map(|(_, path)| path)
-        .collect())
+    let index = repo.read_index()?;
+    let pointers = index.entries().iter().filter(|entry| entry.mode.is_submodule());
+    Ok(pointers.filter_map(|entry| RepoPath::from_bytes(entry.path(&index))).collect())
 }
 
 /// The files of a commit or a tree. Sorted.

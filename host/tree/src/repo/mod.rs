@@ -14,6 +14,7 @@ mod git;
 mod git_index;
 pub mod history;
 pub(crate) mod index_edits;
+mod last_seen;
 pub mod link;
 pub mod listing;
 

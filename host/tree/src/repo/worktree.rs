@@ -10,10 +10,11 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::copies::{ChildFolders, ChildGit, Contents, is_generated_from_the_tree};
+use super::last_seen::LastSeen;
 use super::snapshot::is_in_store;
 use super::stamps::Stamps;
 use super::{Folder, ObjectId, Objects, Repo, RepoPath, Snapshot, Snapshots, link, listing};
-use crate::base::{Digest, IoContext, Result, files, user_dirs};
+use crate::base::{Digest, IoContext, Result, files, lock, now_ns, user_dirs};
 use crate::process::trash;
 
 const HALF_MADE: &str = "half-made";
@@ -101,7 +102,7 @@ impl Worktree {
 
     /// Runs `fill`, which checks the files out. The worktree is marked as half made until `fill` succeeds.
     pub fn make<T>(&self, fill: impl FnOnce() -> Result<T>) -> Result<T> {
-        files::write_whole(&self.private.join(HALF_MADE), b"")?;
+        self.mark_half_made()?;
         let made = fill()?;
         files::remove_tree(&self.private.join(HALF_MADE)).map(|()| made)
     }
@@ -109,12 +110,32 @@ impl Worktree {
     /// As [`Self::remove`], but marks the worktree as half made first. If the removal is cut off, a later run then
     /// doesn't take the missing files for edits.
     pub fn retire(self) -> Result<()> {
-        files::write_whole(&self.private.join(HALF_MADE), b"")?;
+        self.mark_half_made()?;
         trash::discard(&self.root)?;
         self.remove()
     }
 
+    /// As [`Self::retire`], for a git worktree that holds `snapshot`, and nothing else that is worth keeping. A later
+    /// worktree may be made from its files.
+    pub fn recycle(self, git_dir: &Path, snapshot: &Snapshot) -> Result<()> {
+        self.mark_half_made()?;
+        if self.read_paths("pointers").is_empty() {
+            // Whatever a failure leaves is removed below.
+            let _ = self.give_to_pool(git_dir, snapshot);
+        }
+        self.retire()
+    }
+
+    fn mark_half_made(&self) -> Result<()> {
+        if Self::is_half_made(&self.root) {
+            Ok(())
+        } else {
+            files::write_whole(&self.private.join(HALF_MADE), b"")
+        }
+    }
+
     pub fn remove(self) -> Result<()> {
+        self.set_last_seen(None);
         let Some(folder) = self.root.parent() else { return Ok(()) };
         trash::discard(folder)
     }
@@ -128,9 +149,21 @@ impl Worktree {
     /// to leave unread.
     pub fn observe_except(
         &self,
-        leave_unread: impl FnOnce(&[listing::Entry]) -> HashSet<RepoPath>,
+        leave_unread: impl Fn(&[listing::Entry]) -> HashSet<RepoPath>,
     ) -> Result<WorktreeContents> {
+        if let Some(seen) = self.last_seen()
+            && seen.still_holds(&self.root)
+            && leave_unread(&seen.entries).is_empty()
+        {
+            return Ok(WorktreeContents {
+                snapshot: seen.snapshot.clone(),
+                nested: Vec::new(),
+                unread: Vec::new(),
+            });
+        }
         files::create_private_dir(&self.root)?;
+        self.set_last_seen(None);
+        let started_ns = now_ns();
 
         let list =
             || listing::unignored(&self.snapshots.repo, &self.root, self.root.join("Cargo.toml").exists());
@@ -150,11 +183,23 @@ impl Worktree {
         entries.retain(|entry| tracked.contains(&entry.path) || !made_by_setup.contains(&entry.path));
         entries.extend(listing::stat_all(&self.root, tracked.difference(&listed).cloned().collect())?);
         let (unread, entries) = WorktreeContents::split_off_unread(entries, leave_unread);
-        Ok(WorktreeContents {
-            snapshot: self.snapshots.of_disk(&self.root, entries, stamps)?,
-            nested,
-            unread,
-        })
+        let snapshot = self.snapshots.of_disk(&self.root, entries.clone(), stamps)?;
+        if nested.is_empty() && unread.is_empty() {
+            self.set_last_seen(LastSeen::of(&self.root, &snapshot, entries, started_ns));
+        }
+        Ok(WorktreeContents { snapshot, nested, unread })
+    }
+
+    fn last_seen(&self) -> Option<Arc<LastSeen>> {
+        lock(&self.snapshots.repo.cache.last_seen).get(&self.root).cloned()
+    }
+
+    fn set_last_seen(&self, seen: Option<LastSeen>) {
+        let mut all = lock(&self.snapshots.repo.cache.last_seen);
+        match seen {
+            Some(seen) => all.insert(self.root.clone(), Arc::new(seen)),
+            None => all.remove(&self.root),
+        };
     }
 
     /// Changes the files to match `wanted`. `found` is what the worktree holds now. Ignored files stay.
@@ -181,11 +226,21 @@ impl Worktree {
 
     /// Counts these files as tracked, even if they are ignored.
     pub fn track(&self, files: &[listing::Entry]) -> Result<()> {
+        let is_known = |seen: Arc<LastSeen>| {
+            let is_own = |entry: &&listing::Entry| !is_in_store(&entry.path) && !entry.stat.is_submodule();
+            files.iter().filter(is_own).all(|entry| seen.snapshot.files.find(&entry.path).is_some())
+        };
+        if !self.last_seen().is_some_and(is_known) {
+            self.set_last_seen(None);
+        }
         self.write_paths("placed", files.iter().map(|entry| &entry.path))
     }
 
     /// Notes the submodules of the commit that the worktree stands on, which the user's checkout may not have.
     pub fn track_submodules(&self, pointers: &[listing::Entry]) -> Result<()> {
+        if !self.read_paths("pointers").iter().eq(pointers.iter().map(|entry| &entry.path)) {
+            self.set_last_seen(None);
+        }
         self.write_paths("pointers", pointers.iter().map(|entry| &entry.path))
     }
 
@@ -263,6 +318,7 @@ impl Worktree {
             return Ok(());
         }
         self.write_paths("generated", made.iter().chain(&earlier))?;
+        self.set_last_seen(None);
         // The stamps list these files, which would make them count as tracked.
         files::remove_tree(&self.private.join("stamps"))
     }

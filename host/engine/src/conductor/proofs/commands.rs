@@ -9,7 +9,7 @@ use crate::base::{Error, Result};
 use crate::conductor::StepReport;
 use crate::conductor::run::Run;
 use crate::conductor::step_key::{StepKey, StepKind};
-use crate::config::{Command, Variables};
+use crate::config::{Action, Command, Proof, Route, Variables};
 use crate::effects::{Manner, Proved, Ran};
 use crate::evidence::{CommandText, Receipt, Statement};
 use crate::policy::Name;
@@ -70,6 +70,17 @@ fn checks(run: &Run, is_wanted: fn(&Command) -> bool) -> Vec<Name> {
     let mut names: Vec<_> = config.checks().filter(runs).cloned().collect();
     names.sort_by_key(|name| !config.commands[name].fixes);
     names
+}
+
+/// Whether `route` is likely to run a check command on the files in scope. It is a guess that starts no process.
+pub(in crate::conductor) fn will_run_a_check(run: &Run, route: &Route) -> bool {
+    let has_work = |name: &Name| {
+        let command = &run.config().commands[name];
+        run.tree().scoped().is_ok_and(|files| files.iter().any(|entry| command.is_on(&entry.path)))
+    };
+    route.steps.iter().any(|step| matches!(step.action, Action::Prove(Proof::Checks)))
+        && !run.tree().scope.is_narrowed()
+        && checks(run, |_| true).iter().any(has_work)
 }
 
 /// Proves that every check command which `is_wanted` accepts passes. All of them run, so that one round shows every

@@ -11,8 +11,8 @@ mod spec_worktree;
 mod tree;
 
 pub(crate) use applies::Proposal;
-pub(super) use commands::BestValues;
 use commands::Expect;
+pub(super) use commands::{BestValues, will_run_a_check};
 pub(crate) use criteria::CriteriaReport;
 
 use super::run::Run;

@@ -9,7 +9,8 @@ use crate::effects::{kept_ref, stop_dev};
 use crate::repo::commit::{self, Draft};
 use crate::repo::link::{self, Link};
 use crate::repo::{
-    Listing, ObjectId, Repo, RepoPath, SetAside, Snapshots, branches, history, listing, stranded, submodules,
+    Listing, ObjectId, Repo, RepoPath, SetAside, Snapshot, Snapshots, branches, history, listing, stranded,
+    submodules,
 };
 use crate::store::{BuildState, FlowDir, SpecId, belongs_to};
 
@@ -81,17 +82,20 @@ pub(super) fn remove_worktree(
     let mut leftovers = Leftovers::default();
     let is_ours =
         build.git_dir.as_ref().is_none_or(|git_dir| Link::between(&worktree.root, git_dir) != Link::Foreign);
-    let is_saved = build.has_worktree() && save(snapshots, build, &mut work, &mut leftovers).is_ok();
+    let saved =
+        build.has_worktree().then(|| save(snapshots, build, &mut work, &mut leftovers).ok()).flatten();
     // A worktree that can't be read, whatever is wrong with it, must not keep the person from giving the spec up.
-    if is_ours && !is_saved {
+    if is_ours && saved.is_none() {
         interrupt::check()?;
         leftovers.set_aside.extend(worktree.set_all_aside()?);
     }
     if let Some(work) = &work {
         leftovers.keep(repo, &build.spec, work, delivered)?;
     }
-    if is_ours {
-        worktree.retire()?;
+    match saved.zip(build.git_dir.as_ref()) {
+        _ if !is_ours => {}
+        Some((snapshot, git_dir)) => worktree.recycle(git_dir, &snapshot)?,
+        None => worktree.retire()?,
     }
     leftovers.refs.extend(unregister(repo, build, work.as_ref())?.refs);
     Ok(leftovers)
@@ -115,13 +119,13 @@ pub(super) fn unregister(repo: &Repo, build: &BuildState, held: Option<&ObjectId
     files::remove_tree(git_dir).map(|()| leftovers)
 }
 
-/// Commits what is uncommitted on top of `work`, and sets aside what that commit can't hold.
+/// Commits what is uncommitted on top of `work`, and sets aside what that commit can't hold. Gives the worktree's files.
 fn save(
     snapshots: &Arc<Snapshots>,
     build: &BuildState,
     work: &mut Option<ObjectId>,
     leftovers: &mut Leftovers,
-) -> Result<()> {
+) -> Result<Snapshot> {
     let worktree = build.open_worktree(snapshots);
     let snapshot = worktree.observe()?.snapshot;
     let mut flow_dir = FlowDir::open(&worktree.root)?;
@@ -147,7 +151,7 @@ fn save(
     let unlisted = worktree.unlisted(&Listing::from(held));
     leftovers.set_aside.extend(worktree.set_aside(unlisted.worth_keeping)?);
     leftovers.deleted = unlisted.rebuilt.iter().map(|path| path.to_string_lossy().into_owned()).collect();
-    Ok(())
+    Ok(snapshot)
 }
 
 /// Whether the branch or the worktree has anything, outside the store, that `delivered` lacks.

@@ -1,12 +1,14 @@
 //! Checks a build's branch out, and makes sure before each hop that the worktree is still what we know it to be.
 
 use super::{spec_files, teardown};
-use crate::base::{Error, Result, files};
+use crate::base::{Error, Result};
 use crate::conductor::{self, is_overtaken};
 use crate::effects::{fork_point_of, refuse_dropped_commits, spec_worktree};
 use crate::journal::runs;
 use crate::lifecycle::invocation::Project;
 use crate::lifecycle::launch::unfinished_hop;
+use crate::process::trash;
+use crate::repo::copies::attributes_of;
 use crate::repo::link::{self, Link};
 use crate::repo::{Listing, ObjectId, Repo, Snapshots, Worktree, branches, history, listing};
 use crate::store::{BuildState, FlowDir, SpecId};
@@ -18,22 +20,19 @@ pub(super) fn check_out(project: &Project, mut build: BuildState) -> Result<()> 
     let head = tip_of(repo, &build)?;
     let files = Listing::from(listing::tree_with_submodules(repo, &head, &[])?);
     // Filters run on the host, so they run only under the attributes that the user's own checkout has.
-    let attributes = |files: &[listing::Entry]| {
-        files.iter().filter(|entry| entry.path.name() == ".gitattributes").cloned().collect::<Vec<_>>()
-    };
     let users_files = history::head(repo)?.map(|head| listing::tree(repo, &head, &[])).transpose()?;
-    let with_filters = attributes(&files) == attributes(&users_files.unwrap_or_default());
+    let with_filters = attributes_of(&files) == attributes_of(&users_files.unwrap_or_default());
 
     project.note_all(teardown::unregister(repo, &build, Some(&head))?.notes());
     let worktree = Worktree::at_unclaimed(&Snapshots::new(repo), &spec_worktree(&build.spec))?;
     project.note_all(worktree.set_all_aside()?);
     if let Some(parent) = worktree.root.parent() {
-        files::remove_tree(parent)?;
+        trash::discard(parent)?;
     }
     build.worktree.clone_from(&worktree.root);
     build.checkout = Some(repo.root.clone());
     worktree.make(|| {
-        build.git_dir = Some(branches::add_worktree(repo, &worktree.root, &branch, with_filters)?);
+        build.git_dir = Some(branches::add_worktree(&worktree, &branch, (&head, &files), with_filters)?);
         build.save(repo)?;
         let pointers: Vec<_> = files.iter().filter(|entry| entry.stat.is_submodule()).cloned().collect();
         worktree.track_submodules(&pointers)?;

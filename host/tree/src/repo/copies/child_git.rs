@@ -38,6 +38,7 @@ impl ChildGit {
         let folder = copy_files::open(root)?;
         let on_disk = contents.files.iter().map(|file| OnDisk {
             stat: copy_files::stat_at(&folder, &file.path).unwrap_or_default(),
+            id: file.id,
             is_converted: false,
         });
         Self::make(repo, (root, private), contents, &on_disk.collect::<Vec<_>>(), branch)
@@ -119,12 +120,12 @@ fn index_with_times(contents: &Contents, on_disk: &[OnDisk]) -> Result<(Vec<u8>,
             file.mode.is_submodule() || on_disk.stat != Default::default()
         };
         entry.flags.remove(Flags::ASSUME_VALID | Flags::SKIP_WORKTREE | Flags::EXTENDED);
-        let Some((file, on_disk)) = found.filter(is_there) else {
+        let Some((_, on_disk)) = found.filter(is_there) else {
             entry.flags.insert(Flags::SKIP_WORKTREE | Flags::EXTENDED);
             continue;
         };
         entry.stat = on_disk.stat;
-        let is_converted = on_disk.is_converted || file.id != entry.id;
+        let is_converted = on_disk.is_converted || on_disk.id != entry.id;
         has_converted |= is_converted;
         // Git reads a file that is as new as the index. It lacks the filters here, and would call the file changed.
         if is_converted && i64::from(on_disk.stat.mtime.secs) + 1 >= now {

@@ -6,7 +6,7 @@ use gix_index::State;
 use gix_index::entry::{Flags, Mode};
 
 use crate::base::{Digest, Error, ErrorKind, Result};
-use crate::repo::add::Purpose;
+use crate::repo::add::{Purpose, known_conversions};
 use crate::repo::listing::{self, Entry};
 use crate::repo::{Listing, ObjectId, Repo, RepoPath, Snapshot, Snapshots, is_in_store};
 
@@ -33,8 +33,9 @@ pub(super) struct File {
 pub(super) enum Origin {
     /// They are the blob's.
     Snapshot,
-    /// They are what git checks out for the blob, with line endings and filters.
-    Index,
+    /// They are what git checks out for the blob, with line endings and filters. The bytes with the id `on_disk` do as
+    /// well, since git made the blob of them.
+    Index { on_disk: Option<gix_hash::ObjectId> },
     /// They are those of a blob in the submodule with this number.
     Submodule(usize),
 }
@@ -53,6 +54,7 @@ impl Contents {
         staged.remove_entries(|_, _, entry| entry.flags.contains(Flags::INTENT_TO_ADD));
         let mut files = Vec::with_capacity(staged.entries().len());
         let mut pointers = Vec::new();
+        let conversions = known_conversions(repo);
         for entry in staged.entries() {
             let path: &[u8] = entry.path(&staged);
             let is_left_out = || {
@@ -65,7 +67,10 @@ impl Contents {
             if entry.mode.is_submodule() {
                 pointers.extend(RepoPath::from_bytes(path).zip(Some(ObjectId::of_gix(entry.id))));
             }
-            files.push(File { path: path.into(), mode: entry.mode, id: entry.id, origin: Origin::Index });
+            let known = str::from_utf8(path).ok().and_then(|it| conversions.get(it));
+            let known = known.filter(|(_, stored)| stored.to_gix() == entry.id);
+            let origin = Origin::Index { on_disk: known.map(|(exact, _)| exact.to_gix()) };
+            files.push(File { path: path.into(), mode: entry.mode, id: entry.id, origin });
         }
         let mut contents = Self { files, ..Self::empty(head, staged) };
         for (path, commit) in pointers {

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::TreeCopy;
 use super::sweep::{Survey, is_cache};
+use super::{ChildFolders, Leftovers, Setup, TreeCopy};
 use crate::base::{IoContext, Result, files};
 use crate::repo::listing::{self, Entry, Foreign};
 use crate::repo::stamps::Stamps;
@@ -69,6 +69,20 @@ impl Edits {
 }
 
 impl TreeCopy {
+    /// The edits of the child that had `folders`, which were lent on top of `setups` and for `leftovers`.
+    pub fn take_back(
+        &mut self,
+        folders: &ChildFolders,
+        setups: &[Setup],
+        leftovers: Leftovers,
+        has_passed: bool,
+    ) -> Result<Edits> {
+        match folders.overlay {
+            Some(_) => self.take_back_layered(folders, setups, leftovers, has_passed),
+            None => self.take_back_in_place(leftovers, has_passed),
+        }
+    }
+
     /// The files in `written` that the tree lacks and git would not ignore. `written` is the copy or an upper layer.
     pub(super) fn new_files(&self, written: &Path, survey: &Survey) -> Result<Foreign> {
         if survey.others.iter().all(|path| is_cache(path)) {

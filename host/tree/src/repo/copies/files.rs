@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use rustix::fs::{AtFlags, Timespec, Timestamps, UTIME_NOW};
 
 use super::contents::{Contents, File, Origin, index_file};
-use crate::base::{IoContext, Result, files, interrupt};
+use crate::base::{Error, IoContext, Result, files, interrupt};
 use crate::process::trash;
 use crate::repo::objects::LARGE_FILE_BYTES;
 use crate::repo::{Folder, ObjectId, Objects, Repo, RepoPath, Snapshots, Stat};
@@ -25,10 +25,18 @@ const STAT_BATCH: usize = 1024;
 const WRITE_BATCH: usize = 200;
 
 /// How one file of the [`Contents`] is on disk.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy)]
 pub(super) struct OnDisk {
     pub stat: DiskStat,
+    /// The blob that the file was written from.
+    pub id: gix_hash::ObjectId,
     pub is_converted: bool,
+}
+
+impl OnDisk {
+    fn of(recorded: &gix_index::Entry) -> Self {
+        Self { stat: recorded.stat, id: recorded.id, is_converted: recorded.flags.contains(CONVERTED) }
+    }
 }
 
 /// The files of one copy.
@@ -42,13 +50,12 @@ impl CopyFiles<'_> {
     /// Makes the copy hold `contents`, and gives how each of those files is on disk. A copy with no record is made
     /// again from nothing. Files that the record never listed stay.
     pub fn bring_to(&self, contents: &Contents) -> Result<Vec<OnDisk>> {
-        let kind = contents.staged.object_hash();
-        let held = match gix_index::File::at(self.record, kind, true, Default::default()) {
-            Ok(held) if self.root.is_dir() => held.into(),
+        let held = match self.read_record(contents) {
+            Some(held) if self.root.is_dir() => held,
             _ => {
                 trash::discard(self.root)?;
                 files::create_private_dir(self.root)?;
-                State::new(kind)
+                State::new(contents.staged.object_hash())
             }
         };
         let (mut on_disk, unwanted) = self.compare(&held, contents)?;
@@ -67,14 +74,29 @@ impl CopyFiles<'_> {
         let converted = self.write(&wanted, contents, held.entries().is_empty())?;
         let root = open(self.root)?;
         for at in stale {
-            let File { path, mode, .. } = &contents.files[at];
+            let File { path, mode, id, .. } = &contents.files[at];
             let stat = if mode.is_submodule() { None } else { stat_at(&root, path) };
             let is_converted = converted.binary_search(&&**path).is_ok();
-            on_disk[at] = Some(OnDisk { stat: stat.unwrap_or_default(), is_converted });
+            on_disk[at] = Some(OnDisk { stat: stat.unwrap_or_default(), id: *id, is_converted });
         }
         let on_disk: Vec<_> = on_disk.into_iter().flatten().collect();
         self.save(contents, &on_disk)?;
         Ok(on_disk)
+    }
+
+    /// How each file of `contents` was on disk when it was written. An error if the copy was last brought to another tree.
+    pub fn as_recorded(&self, contents: &Contents) -> Result<Vec<OnDisk>> {
+        let held = self.read_record(contents);
+        let entries = held.as_ref().map_or(&[][..], State::entries);
+        if !entries.iter().map(|entry| entry.id).eq(contents.files.iter().map(|file| file.id)) {
+            return Err(Error::failed("the copy holds another tree"));
+        }
+        Ok(entries.iter().map(OnDisk::of).collect())
+    }
+
+    fn read_record(&self, contents: &Contents) -> Option<State> {
+        let options = gix_index::decode::Options { thread_limit: Some(1), ..Default::default() };
+        gix_index::File::at(self.record, contents.staged.object_hash(), true, options).ok().map(State::from)
     }
 
     /// Gives the current time to the files that were written before `time_ns`.
@@ -103,9 +125,11 @@ impl CopyFiles<'_> {
                 unwanted.push(entry.path(held));
             }
             let entry = entries.next_if(|entry| **entry.path(held) == *file.path);
-            let same = entry.filter(|entry| entry.id == file.id && entry.mode == file.mode);
-            let on_disk = same.map(|it| OnDisk { stat: it.stat, is_converted: it.flags.contains(CONVERTED) });
-            recorded.push(on_disk.filter(|on_disk| !on_disk.is_converted || file.origin == Origin::Index));
+            let will_do = |on_disk: &OnDisk| match file.origin {
+                Origin::Index { on_disk: exact } => on_disk.id == file.id || Some(on_disk.id) == exact,
+                _ => on_disk.id == file.id && !on_disk.is_converted,
+            };
+            recorded.push(entry.filter(|entry| entry.mode == file.mode).map(OnDisk::of).filter(will_do));
         }
         unwanted.extend(entries.map(|entry| &**entry.path(held)));
 
@@ -119,7 +143,8 @@ impl CopyFiles<'_> {
         let root = open(self.root)?;
         let check = |file: &File, on_disk: &mut Option<OnDisk>| {
             on_disk.take_if(|on_disk| {
-                (has_new_attributes && file.origin == Origin::Index) || !is_as_written(&root, file, on_disk)
+                (has_new_attributes && matches!(file.origin, Origin::Index { .. }))
+                    || !is_as_written(&root, file, on_disk)
             });
         };
         if recorded.len() <= STAT_BATCH {
@@ -169,7 +194,7 @@ impl CopyFiles<'_> {
             let bytes = match (read_if_same(&mut checkout, &path, &id, objects), file.origin) {
                 (Some(bytes), _) => bytes,
                 (None, Origin::Submodule(number)) => submodules[number].read(&id)?,
-                (None, Origin::Index) if file.mode != Mode::SYMLINK => {
+                (None, Origin::Index { .. }) if file.mode != Mode::SYMLINK => {
                     for_git.push(file);
                     continue;
                 }
@@ -202,9 +227,9 @@ impl CopyFiles<'_> {
 
     fn save(&self, contents: &Contents, on_disk: &[OnDisk]) -> Result<()> {
         let mut record = State::new(contents.staged.object_hash());
-        for (file, OnDisk { stat, is_converted }) in contents.files.iter().zip(on_disk) {
+        for (file, OnDisk { stat, id, is_converted }) in contents.files.iter().zip(on_disk) {
             let flags = if *is_converted { CONVERTED } else { Flags::empty() };
-            record.dangerously_push_entry(*stat, file.id, flags, file.mode, (&*file.path).into());
+            record.dangerously_push_entry(*stat, *id, flags, file.mode, (&*file.path).into());
         }
         files::write_cache(self.record, &index_file(record, false)?)
     }

@@ -113,7 +113,7 @@ impl TreeCopy {
     }
 
     /// Moves the child's edits out of the copy, and puts the tree's files back.
-    pub fn take_back_in_place(&mut self, leftovers: Leftovers, has_passed: bool) -> Result<Edits> {
+    pub(super) fn take_back_in_place(&mut self, leftovers: Leftovers, has_passed: bool) -> Result<Edits> {
         let after = self.private.join("edits");
         trash::discard(&after)?;
         files::create_private_dir(&after)?;

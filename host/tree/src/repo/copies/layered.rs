@@ -65,7 +65,7 @@ impl TreeCopy {
     }
 
     /// Reads the edits of the child that had `folders`.
-    pub fn take_back_layered(
+    pub(super) fn take_back_layered(
         &self,
         folders: &ChildFolders,
         setups: &[Setup],

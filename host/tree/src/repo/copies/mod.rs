@@ -7,23 +7,29 @@
 
 mod child_git;
 mod contents;
+mod cut_off;
 mod edits;
 mod files;
 mod in_place;
 mod layered;
 mod pool;
 mod setups;
+mod spares;
 mod sweep;
 
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 pub use child_git::ChildGit;
 pub use contents::Contents;
+pub use cut_off::OpenCommand;
 pub use edits::Edits;
 pub use in_place::SetupRecord;
 pub use pool::{CopyKind, TreeCopy, is_pooled};
 pub(super) use setups::is_generated_from_the_tree;
 pub use setups::{Setup, Setups};
+pub use spares::attributes_of;
 
 /// What becomes of the ignored files that a command leaves.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,7 +42,7 @@ pub enum Leftovers {
 }
 
 /// The folders that one child is given.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct ChildFolders {
     pub root: PathBuf,
     /// The folder with the child's home and temp folders.
@@ -45,7 +51,7 @@ pub struct ChildFolders {
 }
 
 /// How a child's tree and home folder are put together from layers.
-#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Overlay {
     /// Where the child's writes to the tree go. A worktree is its own upper layer.
     pub upper: PathBuf,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::files::{CopyFiles, OnDisk};
-use super::{ChildFolders, ChildGit, Contents, setups};
+use super::{ChildFolders, ChildGit, Contents, setups, spares};
 use crate::base::{Error, Result, files};
 use crate::process::trash;
 use crate::repo::{Repo, Snapshots, Worktree};
@@ -58,7 +58,9 @@ impl CopyKind {
 
 /// Whether the folder `name`, among a repository's worktrees, holds only what is made again when it is needed.
 pub fn is_pooled(name: &str) -> bool {
-    name == setups::FOLDER || CopyKind::ALL.iter().any(|kind| name.starts_with(kind.prefix()))
+    name == setups::FOLDER
+        || name.starts_with(spares::PREFIX)
+        || CopyKind::ALL.iter().any(|kind| name.starts_with(kind.prefix()))
 }
 
 impl TreeCopy {
@@ -76,14 +78,18 @@ impl TreeCopy {
         if claim(&snapshots.repo, &parent.join(&name))? {
             prune_all(&parent);
         }
-        let Worktree { root, private, .. } = Worktree::at(snapshots, &name)?;
+        Self::open(snapshots, &name, lock)
+    }
+
+    pub(super) fn open(snapshots: &Arc<Snapshots>, name: &str, lock: File) -> Result<Self> {
+        let Worktree { root, private, .. } = Worktree::at(snapshots, name)?;
         Ok(Self {
             root,
             private,
             snapshots: snapshots.clone(),
             held: None,
             has_served_a_stage: false,
-            is_extra: number > MAX_FREE,
+            is_extra: is_past_the_cap(name),
             _lock: lock,
         })
     }
@@ -139,6 +145,9 @@ impl TreeCopy {
 
 impl Drop for TreeCopy {
     fn drop(&mut self) {
+        if self.has_open_command() {
+            return;
+        }
         // What fails to go now is discarded before it would next be used.
         for name in ["discarded", "for-stages", "edits", "reader"] {
             let _ = trash::discard(&self.private.join(name));
@@ -151,7 +160,11 @@ impl Drop for TreeCopy {
     }
 }
 
-fn lock_if_free(parent: &Path, name: &str) -> Result<Option<File>> {
+fn is_past_the_cap(name: &str) -> bool {
+    name.rsplit('-').next().and_then(|number| number.parse().ok()) > Some(MAX_FREE)
+}
+
+pub(super) fn lock_if_free(parent: &Path, name: &str) -> Result<Option<File>> {
     let path = parent.join(format!("{name}.lock"));
     let file = files::open_lock(&path)?;
     Ok(files::try_lock(&file, &path)?.then_some(file))
@@ -196,15 +209,15 @@ pub(super) fn discard_if_free(parent: &Path, name: &str) {
     }
 }
 
-/// Discards the pooled folders of all repositories that are long unused, have no repository, or are past the cap.
+/// Discards the pooled folders of all repositories that are long unused or have no repository.
 fn prune_all(own_parent: &Path) {
     let names_in = |folder: &Path| files::names_in(folder).unwrap_or_default();
     let is_stale = |folder: &Path| unused_for(folder).is_none_or(|time| time > UNUSED_FOR);
     let Some(all) = own_parent.parent() else { return };
     for parent in names_in(all).into_iter().map(|name| all.join(name)) {
         for name in names_in(&parent).iter().filter(|name| is_pooled(name) && *name != setups::FOLDER) {
-            let number = name.rsplit('-').next().and_then(|number| number.parse::<usize>().ok());
-            if parent.join(name).is_dir() && (is_stale(&parent.join(name)) || number > Some(MAX_FREE)) {
+            let folder = parent.join(name);
+            if folder.is_dir() && is_stale(&folder) {
                 discard_if_free(&parent, name);
             }
         }
