@@ -210,7 +210,7 @@ fn a_check_a_stage_and_two_builds_share_one_install() {
     world.sk("check").passes();
     world.write("README.md", "edited\n").run(&probe(), "--commands test", &["command|test"]).passes();
     world.shell("git checkout -q README.md");
-    world.sk("flow --auto").passes().says("open PR");
+    assert!(!world.exists(&format!("{}/node_modules", world.with_open_pull())));
     world.ready_spec("Wave").sk("flow --auto fn-2").passes().says("open PR");
     assert_eq!((server.take().len(), found_in_state(&world, "installed").len()), (1, 1));
 
@@ -222,6 +222,23 @@ fn a_check_a_stage_and_two_builds_share_one_install() {
     assert_eq!(server.take().len(), 2);
     world.shell("rm -r ../home/.local/state/stagekeep/worktrees/*/setups/*/tree/node_modules");
     world.sk("check").passes();
+}
+
+#[test]
+fn a_persons_own_install_in_a_worktree_stays_and_is_set_up_there() {
+    let server = Server::start();
+    let world = project_with_setup(&server);
+    let worktree = world.with_open_pull();
+    world.shell(&format!("cd {worktree}; mkdir node_modules; echo mine > node_modules/own"));
+    world.write(&format!("{worktree}/wrong"), "");
+    let review = format!(r#"if test -f wrong; then echo '{{"verdict": "NEEDS_WORK"}}'; else {SHIP}; fi"#);
+    world.agent(
+        &format!("cat node_modules/own node_modules/installed > seen; rm wrong; {GOOD_WORK}"),
+        &review,
+        "",
+    );
+    assert_merged(&world, &world.sk(MERGE), "main");
+    assert_eq!(world.read("seen"), format!("mine\n{worktree}\n"));
 }
 
 #[test]
@@ -237,6 +254,89 @@ fn a_setup_that_ran_on_a_stages_edits_is_used_by_no_other_run() {
         },
     );
     assert_eq!(server.take().len(), 4);
+}
+
+#[test]
+fn a_setup_that_ran_on_an_unmerged_branch_serves_checks_and_no_spec() {
+    let server = Server::start();
+    let world = project_with_setup(&server);
+    world
+        .shell("git switch -qc strangers; echo 'mkdir -p node_modules; touch node_modules/rigged' > more.sh");
+    world.shell("git commit -qm Rig more.sh");
+    for _ in 0..2 {
+        world.sk("check").exits(1);
+    }
+    assert_eq!(server.take().len(), 1);
+    world.shell("git switch -q main");
+    world.sk("flow --auto").passes().says("open PR");
+}
+
+#[test]
+fn a_setup_sees_the_one_before_it_and_follows_its_script_in_the_store() {
+    in_both_ways(World::new, |world| {
+        world.config(
+            "[commands]\nsetup = 'mkdir -p build; echo project > build/first'
+tools = { run = 'sh .flow/tools.sh', setup = 'setup' }\ntest = { run = 'cat ~/tools', setup = 'tools' }",
+        );
+        for word in ["one", "two"] {
+            world
+                .write(".flow/tools.sh", format!("echo $(cat build/first) {word} > ~/tools"))
+                .commit("Tools");
+            assert_eq!(
+                world.sk("check --only test --json").json()["steps"][0]["output"][0],
+                format!("project {word}")
+            );
+        }
+    });
+}
+
+#[test]
+fn a_cache_that_was_built_from_an_undone_edit_is_stale() {
+    in_both_ways(World::new, |world| {
+        let build = "mkdir -p .cache; test .cache/out -nt README.md || cp README.md .cache/out";
+        with_test(
+            world,
+            "",
+            &format!("echo fixed > README.md; until test .cache/out -nt README.md; do {build}; done"),
+        );
+        world.sk("check").exits(1);
+        with_test(world, "", &format!("{build}; grep hello .cache/out"));
+        world.sk("check").passes();
+    });
+}
+
+#[test]
+fn a_failed_check_that_damaged_the_install_leaves_a_whole_one_and_a_new_setup_no_leftovers() {
+    in_both_ways(World::new, |world| {
+        let setup = "setup = 'mkdir -p build; echo whole > build/tool'";
+        with_test(world, setup, "echo broken > build/tool; false");
+        world.sk("check").exits(1);
+        with_test(world, setup, "grep whole build/tool; test ! -e build/old; touch build/old");
+        world.sk("check").passes();
+        world.write("package.json", "{}").sk("check").passes();
+    });
+}
+
+#[test]
+fn what_was_left_in_an_unconfined_copy_covers_no_layer() {
+    let world = World::new();
+    with_test(&world, "setup = 'mkdir -p build; pwd > build/where'", "test $(cat build/where) = $(pwd)");
+    world.sk("trust --unconfined --yes").passes();
+    world.sk("check").passes();
+    world.sk("trust --revoke").passes();
+    world.sk("trust --yes").passes();
+    world.sk("check").passes();
+}
+
+#[test]
+fn a_stages_command_can_turn_a_file_into_a_folder() {
+    in_both_ways(World::new, |world| {
+        world
+            .config("commands.split = 'rm README.md; mkdir README.md; echo x > README.md/one'")
+            .commit("Config");
+        world.run(&probe(), "--commands split --read ** --write **", &["command|split"]).passes();
+        assert_eq!(world.read("README.md/one"), "x\n");
+    });
 }
 
 #[test]

@@ -126,6 +126,7 @@ pub fn run(
     let temp = policy.private.join("tmp");
     trash::discard(&temp)?;
     files::create_private_dir(&temp)?;
+    login::remove_links(&policy.private, Path::new("home"))?;
     files::create_private_dir(&policy.private.join("home"))?;
     for layer in policy.layers() {
         policy.login.clear(&layer.join("home"))?;

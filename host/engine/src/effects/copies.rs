@@ -9,12 +9,22 @@ use super::{Ui, keep};
 use crate::base::{Result, lock};
 use crate::journal::RunId;
 use crate::repo::copies::{ChildFolders, CopyKind, Leftovers, Setup, TreeCopy};
-use crate::repo::{ObjectId, Snapshots, branches, history};
+use crate::repo::{ObjectId, Snapshots, Worktree, branches, history};
 use crate::store::SpecId;
 use crate::view::{Scope, Source, Tree};
 
 /// `None` until the run first needs its copy.
 pub(super) type RunsCopy = Option<TreeCopy>;
+
+/// Who may use what a setup has made. Whoever wrote the tree that it ran on could have rigged it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Audience {
+    Everyone,
+    /// The runs that start from a checkout, and build no spec.
+    Checkouts,
+    /// The one spec, or else the one run, whose edits the tree has.
+    Owner,
+}
 
 /// A run takes one copy from the pool, and has it until the run ends or parks.
 pub(super) struct Copies {
@@ -72,7 +82,7 @@ impl Copies {
         }
     }
 
-    /// Who alone may use a setup that ran on files which are not the user's: an agent or a stranger could have rigged it.
+    /// See [`Audience::Owner`].
     pub fn owner(&self) -> &str {
         self.spec.as_ref().map_or(self.run.as_str(), SpecId::as_str)
     }
@@ -95,14 +105,42 @@ impl Copies {
         Ok(if is_kept { Leftovers::Kept } else { Leftovers::Discarded })
     }
 
-    /// Whether `tree` has just the files of the base or of the user's checkout, with no stage's or agent's edits.
-    pub fn is_the_users(&self, tree: &Tree) -> Result<bool> {
-        let is_the_checkout = || -> Result<bool> {
-            Ok(Tree::new(&tree.repo, Source::Checkout, Scope::default())?.id()? == tree.id()?)
+    /// Who may use a setup that runs on `tree`.
+    pub fn audience_of(&self, tree: &Tree) -> Result<Audience> {
+        if self.spec.is_some() {
+            return Ok(if self.is_base(tree)? { Audience::Everyone } else { Audience::Owner });
+        }
+        let repo = &tree.repo;
+        if matches!(tree.source, Source::Stored { .. })
+            && !self.is_base(tree)?
+            && Tree::new(repo, Source::Checkout, Scope::default())?.id()? != tree.id()?
+        {
+            return Ok(Audience::Owner);
+        }
+        // Commits that are not merged may be a stranger's, and a spec's worktree has an agent's edits.
+        let is_merged = || -> Result<bool> {
+            let (Some(head), Ok(base)) = (history::head(repo)?, branches::default_branch(repo)) else {
+                return Ok(false);
+            };
+            let tips = [branches::last_seen(repo, &base, false)?, branches::last_seen(repo, &base, true)?];
+            Ok(tips.iter().flatten().any(|tip| history::is_ancestor(repo, &head, tip).unwrap_or(false)))
         };
-        Ok(!matches!(tree.source, Source::Stored { .. })
-            || self.is_base(tree)?
-            || (self.spec.is_none() && is_the_checkout()?))
+        let is_for_all = !repo.root.starts_with(Worktree::parent(repo)?) && is_merged()?;
+        Ok(if is_for_all { Audience::Everyone } else { Audience::Checkouts })
+    }
+
+    /// The audiences that this run belongs to, the widest first.
+    pub fn audiences(&self) -> impl Iterator<Item = Audience> {
+        let checkouts = self.spec.is_none().then_some(Audience::Checkouts);
+        [Some(Audience::Everyone), checkouts, Some(Audience::Owner)].into_iter().flatten()
+    }
+
+    pub fn name_of(&self, audience: Audience) -> &str {
+        match audience {
+            Audience::Everyone => "everyone",
+            Audience::Checkouts => "checkouts",
+            Audience::Owner => self.owner(),
+        }
     }
 
     fn is_base(&self, tree: &Tree) -> Result<bool> {

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::CommandRunner;
 use super::children::{self, Place};
 use super::command_run::{Manner, Ran};
-use super::copies::RunsCopy;
+use super::copies::{Audience, RunsCopy};
 use crate::base::{Digest, Error, Result, files, shell};
 use crate::config::Command;
 use crate::confine;
@@ -56,32 +56,31 @@ impl Preparation<'_> {
     /// The layers of the setups, topmost first. One that is missing is made, on the run's copy of the tree.
     pub fn layers(&self, copy: &mut RunsCopy) -> Result<Prepared<Vec<Setup>>> {
         let setups = Setups::of(&self.tree.repo)?;
+        let copies = &self.runner.copies;
         let mut layers = Vec::new();
         for (name, command) in self.setups() {
-            let shared = self.key(name, command)?;
-            let owned = Digest::of_json(&(shared, self.runner.copies.owner()));
-            let found = match setups.find(shared)? {
-                Some(layer) => Some(layer),
-                None => setups.find(owned)?,
-            };
-            let first = match found {
+            let inputs = self.key(name, command)?;
+            let key_for = |audience| Digest::of_json(&(inputs, copies.name_of(audience)));
+            let mut found = copies.audiences().filter_map(|it| setups.find(key_for(it)).transpose());
+            let first = match found.next().transpose()? {
                 Some(layer) => layer,
                 None => {
-                    let key = if self.runner.copies.is_the_users(self.tree)? { shared } else { owned };
-                    match self.make_layer(&setups, copy, name, key, None)? {
+                    let key = key_for(copies.audience_of(self.tree)?);
+                    match self.make_layer(&setups, copy, name, key, &layers)? {
                         Continue(layer) => layer,
                         Break(ran) => return Ok(Break(ran)),
                     }
                 }
             };
-            if first.follows_the_tree() && first.tree != self.whole_tree()? {
-                let key = Digest::of_json(&(first.key, self.whole_tree()?));
-                match self.make_layer(&setups, copy, name, key, Some(&first))? {
-                    Continue(second) => layers.extend([first, second]),
+            let first_key = first.key;
+            let is_outdated = first.follows_the_tree() && first.tree != self.whole_tree()?;
+            layers.push(first);
+            if is_outdated {
+                let key = Digest::of_json(&(first_key, self.whole_tree()?));
+                match self.make_layer(&setups, copy, name, key, &layers)? {
+                    Continue(second) => layers.push(second),
                     Break(ran) => return Ok(Break(ran)),
                 }
-            } else {
-                layers.push(first);
             }
         }
         layers.reverse();
@@ -94,7 +93,7 @@ impl Preparation<'_> {
         copy: &mut RunsCopy,
         name: &Name,
         key: Digest,
-        below: Option<&Setup>,
+        below: &[Setup],
     ) -> Result<Prepared<Setup>> {
         let copy = self.runner.copies.holding(copy, self.tree)?;
         let mut last = None;
@@ -123,6 +122,9 @@ impl Preparation<'_> {
         }
         let is_any_due = !self.due(&records)?.is_empty();
         copy.clean_in_place(base, if is_any_due { Leftovers::Discarded } else { leftovers })?;
+        if is_any_due {
+            copy.keep_only_caches()?;
+        }
         for (name, key) in self.due(&records)? {
             files::remove_tree(&records.join(name.as_str()))?;
             let folders = copy.lend_in_place(Leftovers::Discarded)?;
@@ -130,7 +132,8 @@ impl Preparation<'_> {
             let follows_the_tree = ran.passed() && copy.keep_generated()?;
             copy.take_back(&folders, &[], Leftovers::Kept, ran.passed())?;
             if ran.passed() {
-                let owner = if copies.is_the_users(self.tree)? { None } else { Some(copies.owner().into()) };
+                let owner =
+                    (copies.audience_of(self.tree)? == Audience::Owner).then(|| copies.owner().into());
                 let tree = if follows_the_tree { Some(self.whole_tree()?) } else { None };
                 SetupRecord { key, tree, owner }.write(&records.join(name.as_str()))?;
             }
@@ -171,17 +174,17 @@ impl Preparation<'_> {
         if self.setups().next().is_none() {
             return Ok(Continue(worktree.child_folders()));
         }
-        if !children::has_overlays(&self.tree.repo)? || worktree.setup_records().exists() {
-            return Ok(self.in_worktree(worktree)?.map_continue(|_| worktree.child_folders()));
-        }
-        Ok(match self.layers(&mut self.runner.copies.lock())? {
-            Continue(layers) => {
-                let folders = worktree.on_top_of(&layers)?;
+        if children::has_overlays(&self.tree.repo)? && !worktree.setup_records().exists() {
+            let layers = match self.layers(&mut self.runner.copies.lock())? {
+                Continue(layers) => layers,
+                Break(ran) => return Ok(Break(ran)),
+            };
+            if let Some(folders) = worktree.on_top_of(&layers)? {
                 self.runner.copies.keep_in_use(layers);
-                Continue(folders)
+                return Ok(Continue(folders));
             }
-            Break(ran) => Break(ran),
-        })
+        }
+        Ok(self.in_worktree(worktree)?.map_continue(|_| worktree.child_folders()))
     }
 
     fn setups(&self) -> impl Iterator<Item = (&Name, &Command)> {
@@ -220,7 +223,7 @@ impl Preparation<'_> {
     }
 
     fn whole_tree(&self) -> Result<Digest> {
-        Ok(self.tree.contents()?.digest(|_, _| true))
+        Ok(self.tree.contents()?.whole_digest())
     }
 
     fn run(&self, name: &Name, place: &Place<'_>) -> Result<Ran> {
@@ -235,6 +238,6 @@ impl Preparation<'_> {
 fn is_dependency_file(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path);
     DEPENDENCY_FILES.contains(&name)
-        || name.ends_with(".lock")
+        || (name.ends_with(".lock") && !path.starts_with(".flow/"))
         || (name.contains("requirements") && name.ends_with(".txt"))
 }

@@ -252,6 +252,7 @@ impl Worktree {
     /// Records that `snapshot` is accounted for: a step took its edits, or they are kept under a ref. Until
     /// [`Self::lend`] is called, any further edit is a person's.
     pub fn expect(&self, snapshot: &ObjectId) -> Result<()> {
+        self.remove_borrowed()?;
         self.set_expectation(&format!("{snapshot}{IDLE}"))
     }
 
@@ -353,7 +354,11 @@ impl Worktree {
             .unwrap_or_default()
     }
 
-    fn write_paths<'a>(&self, name: &str, paths: impl IntoIterator<Item = &'a RepoPath>) -> Result<()> {
+    pub(super) fn write_paths<'a>(
+        &self,
+        name: &str,
+        paths: impl IntoIterator<Item = &'a RepoPath>,
+    ) -> Result<()> {
         let paths: serde_json::Value =
             paths.into_iter().filter(|path| !is_in_store(path)).map(RepoPath::as_str).collect();
         files::write_cache(&self.private.join(name), paths.to_string().as_bytes())

@@ -118,21 +118,24 @@ impl Contents {
         Ok(contents.sorted())
     }
 
-    /// A digest of the staged files and submodules outside `.flow/` that `counts` picks, by their paths and whether
+    /// A digest of the staged files and submodules that `counts` picks, by their paths and whether
     /// they are submodules. It is the same however the tree was reached.
     pub fn digest(&self, counts: impl Fn(&str, bool) -> bool) -> Digest {
         let mut listed = Vec::new();
         for entry in self.staged.entries() {
             let path = entry.path(&self.staged);
-            if !path.starts_with(b".flow/")
-                && counts(&String::from_utf8_lossy(path), entry.mode.is_submodule())
-            {
+            if counts(&String::from_utf8_lossy(path), entry.mode.is_submodule()) {
                 listed.extend_from_slice(path);
                 listed.push(0);
                 listed.extend_from_slice(entry.id.as_bytes());
             }
         }
         Digest::of(listed)
+    }
+
+    /// A digest of all that is staged outside `.flow/`.
+    pub fn whole_digest(&self) -> Digest {
+        self.digest(|path, _| !path.starts_with(".flow/"))
     }
 
     /// Whether what is staged outside `.flow/` is just what `commit` has.

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::sweep::{Survey, is_cache};
+use super::sweep::{Survey, is_cache, unlock_above};
 use super::{ChildFolders, Leftovers, Setup, TreeCopy};
 use crate::base::{IoContext, Result, files};
 use crate::repo::listing::{self, Entry, Foreign};
@@ -85,7 +85,9 @@ impl TreeCopy {
 
     /// The files in `written` that the tree lacks and git would not ignore. `written` is the copy or an upper layer.
     pub(super) fn new_files(&self, written: &Path, survey: &Survey) -> Result<Foreign> {
-        if survey.others.iter().all(|path| is_cache(path)) {
+        let is_folder_now = |path: &RepoPath| written.join(path.to_path()).is_dir();
+        let has_swapped = !survey.replaced.is_empty() || survey.at_files.iter().any(is_folder_now);
+        if !has_swapped && survey.others.iter().all(|path| is_cache(path)) {
             return Ok(Foreign::default());
         }
         let (contents, _) = self.held()?;
@@ -105,6 +107,9 @@ impl TreeCopy {
             let path = written.join(entry.path.to_path());
             !contents.has_file(&entry.path) && !caches.iter().any(|cache| path.starts_with(cache))
         });
+        for entry in &found.files {
+            unlock_above(written, &entry.path);
+        }
         Ok(found)
     }
 }

@@ -51,7 +51,7 @@ impl CopyFiles<'_> {
     /// again from nothing. Files that the record never listed stay.
     pub fn bring_to(&self, contents: &Contents) -> Result<Vec<OnDisk>> {
         let held = match self.read_record(contents) {
-            Some(held) if self.root.is_dir() => held,
+            Some(held) if self.root.is_dir() && !self.root.is_symlink() => held,
             _ => {
                 trash::discard(self.root)?;
                 files::create_private_dir(self.root)?;
@@ -99,14 +99,19 @@ impl CopyFiles<'_> {
         gix_index::File::at(self.record, contents.staged.object_hash(), true, options).ok().map(State::from)
     }
 
-    /// Gives the current time to the files that were written before `time_ns`.
-    pub fn touch_older(&self, contents: &Contents, on_disk: &mut [OnDisk], time_ns: i64) -> Result<()> {
+    /// Gives the current time to the files that `picks` chooses, by their paths and their times.
+    pub fn touch(
+        &self,
+        contents: &Contents,
+        on_disk: &mut [OnDisk],
+        picks: impl Fn(&[u8], i64) -> bool,
+    ) -> Result<()> {
         let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
         let times = Timestamps { last_access: now, last_modification: now };
         let root = open(self.root)?;
         let mut has_touched = false;
         for (file, OnDisk { stat, .. }) in contents.files.iter().zip(&mut *on_disk) {
-            if !file.mode.is_submodule() && nanoseconds(stat.mtime) < time_ns {
+            if !file.mode.is_submodule() && picks(&file.path, nanoseconds(stat.mtime)) {
                 let _ = rustix::fs::utimensat(&root, &*file.path, &times, AtFlags::SYMLINK_NOFOLLOW);
                 *stat = stat_at(&root, &file.path).unwrap_or_default();
                 has_touched = true;

@@ -30,8 +30,8 @@ pub struct SetupRecord {
 #[derive(Serialize, Deserialize)]
 struct Unswept {
     spares_caches: bool,
-    /// How many of the files that setups made were there at the start. `None` if the command may change them.
-    setup_files: Option<usize>,
+    /// How many of the files that setups made were there at the start.
+    setup_files: usize,
 }
 
 impl SetupRecord {
@@ -61,18 +61,31 @@ impl TreeCopy {
             (sweep::time_of(&note), read_json(&note))
         {
             self.sweep(Sweep { since_ns, spares_changed: false, spares_caches })?;
-            if setup_files.is_some() && setup_files != Some(self.count_setup_files()?) {
+            if setup_files != self.count_setup_files()? {
                 self.forget_setups()?;
             }
             files::remove_tree(&note)?;
         }
         let (record, base) = (self.notes().join("base"), base.unwrap_or_default());
         if fs::read_to_string(&record).unwrap_or_default() != base {
-            let since_ns = self.set_up_ns() + 1;
-            self.sweep(Sweep { since_ns, spares_changed: true, spares_caches: true })?;
+            self.keep_only_caches()?;
             files::write_cache(&record, base.as_bytes())?;
         }
         Ok(())
+    }
+
+    /// Removes what commands have added since the last setup, other than caches.
+    pub fn keep_only_caches(&self) -> Result<()> {
+        self.sweep(Sweep { since_ns: self.set_up_ns() + 1, spares_changed: true, spares_caches: true })
+    }
+
+    /// Discards whatever children have written to the copy itself, which would cover the layers under it.
+    pub(super) fn forget_work_in_place(&self) -> Result<()> {
+        if !self.notes().exists() {
+            return Ok(());
+        }
+        self.forget_setups()?;
+        files::remove_tree(&self.notes())
     }
 
     /// Discards all that setups and commands have left.
@@ -94,9 +107,8 @@ impl TreeCopy {
         }
         let note = self.notes().join("unswept");
         if !note.exists() {
-            let is_kept = leftovers == Leftovers::Kept;
-            let setup_files = if is_kept { None } else { Some(self.count_setup_files()?) };
-            let unswept = serde_json::json!(Unswept { spares_caches: is_kept, setup_files });
+            let (spares_caches, setup_files) = (leftovers == Leftovers::Kept, self.count_setup_files()?);
+            let unswept = serde_json::json!(Unswept { spares_caches, setup_files });
             sweep::write_timed(&note, unswept.to_string().as_bytes())?;
         }
         Ok(ChildFolders { root: self.root.clone(), private: self.private.join("child"), overlay: None })

@@ -1,13 +1,14 @@
 //! Lends a copy to a child under an overlay, and reads the child's edits from the upper layer.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::sweep::{self, Survey, Sweep};
 use super::{ChildFolders, Edits, Leftovers, Overlay, Setup, TreeCopy};
-use crate::base::{Digest, IoContext, Result, files};
+use crate::base::{Digest, IoContext, Result, files, interrupt};
 use crate::process::trash;
-use crate::repo::Folder;
+use crate::repo::{Folder, RepoPath};
 
 /// In the layer of kept leftovers, a file that is there from a command's start until it has passed.
 const NOT_PASSED: &str = "not-passed";
@@ -59,6 +60,7 @@ impl TreeCopy {
 
     /// The folders for a child whose writes go to the layer `private`.
     pub(super) fn with_upper_layer(&self, private: PathBuf, layers: Vec<PathBuf>) -> Result<ChildFolders> {
+        self.forget_work_in_place()?;
         let upper = Overlay::tree_in(&private);
         files::create_private_dir(&upper)?;
         Ok(ChildFolders { root: self.root.clone(), private, overlay: Some(Overlay { upper, layers }) })
@@ -75,12 +77,7 @@ impl TreeCopy {
         let (contents, _) = self.held()?;
         let upper = folders.written();
         let survey = Survey::of(upper, contents);
-        let hidden = survey.replaced.iter().flat_map(|folder| contents.under(folder));
-        let hidden = hidden.filter(|file| !file.mode.is_submodule()).filter_map(|file| file.repo_path());
-        let mut suspects: Vec<_> = hidden.chain(survey.at_files.clone()).collect();
-        suspects.sort();
-        suspects.dedup();
-        let mut edits = Edits::among(suspects, &self.root, upper)?;
+        let mut edits = Edits::among(survey.suspects(contents), &self.root, upper)?;
         match leftovers {
             Leftovers::Kept if has_passed => files::remove_tree(&folders.private.join(NOT_PASSED))?,
             Leftovers::ForStages => {
@@ -93,10 +90,24 @@ impl TreeCopy {
     }
 
     /// Leaves only ignored files in `layer`, and of a command that did not pass only the caches.
-    fn tidy(&self, layer: &Path) -> Result<()> {
+    fn tidy(&mut self, layer: &Path) -> Result<()> {
         let upper = Overlay::tree_in(layer);
-        if !upper.exists() {
-            return files::create_private_dir(&upper);
+        if !upper.exists() || self.try_to_tidy(layer).is_err() {
+            // A child may have left anything there, which must not keep the copy from being used.
+            interrupt::check()?;
+            trash::discard(layer)?;
+        }
+        files::create_private_dir(&upper)
+    }
+
+    fn try_to_tidy(&mut self, layer: &Path) -> Result<()> {
+        let upper = Overlay::tree_in(layer);
+        // A cache may have been built from an edit that is now undone, so the file has to count as newer.
+        let contents = self.held()?.0.clone();
+        let undone = Survey::of(&upper, &contents).suspects(&contents);
+        if !undone.is_empty() {
+            let undone: HashSet<_> = undone.iter().map(RepoPath::to_bytes).collect();
+            self.touch(|path, _| undone.contains(path))?;
         }
         if let Some(since_ns) = sweep::time_of(&layer.join(NOT_PASSED)) {
             let sweep = Sweep { since_ns, spares_changed: false, spares_caches: true };
@@ -172,8 +183,12 @@ impl TreeCopy {
         else {
             return Ok(());
         };
+        self.touch(|_, written_ns| written_ns < time_ns)
+    }
+
+    fn touch(&mut self, picks: impl Fn(&[u8], i64) -> bool) -> Result<()> {
         let Some((contents, mut on_disk)) = self.held.take() else { return Ok(()) };
-        self.with_files(|files| files.touch_older(&contents, &mut on_disk, time_ns))?;
+        self.with_files(|files| files.touch(&contents, &mut on_disk, picks))?;
         self.held = Some((contents, on_disk));
         Ok(())
     }

@@ -19,6 +19,8 @@ pub(super) const FOLDER: &str = "setups";
 /// How many layers stay, beside those in use. It allows for two kinds of setup on a few branches.
 const MAX_KEPT: usize = 6;
 const RECORD: &str = "made";
+/// In a worktree's private folder, lists the installs that the child at work there gets from a layer.
+const BORROWED: &str = "borrowed";
 
 /// The layers of one repository.
 pub struct Setups<'a> {
@@ -74,12 +76,12 @@ impl<'a> Setups<'a> {
     }
 
     /// Makes the layer with this key, unless another process has meanwhile. `run` runs the command on `copy` and on the
-    /// layer `below`, and gives whether it passed. `None` if it did not.
+    /// layers `below`, lowest first, and gives whether it passed. `None` if it did not.
     pub fn make(
         &self,
         key: Digest,
         copy: &TreeCopy,
-        below: Option<&Setup>,
+        below: &[Setup],
         run: impl FnOnce(&ChildFolders) -> Result<bool>,
     ) -> Result<Option<Setup>> {
         let _turn = files::wait_for_lock(&self.folder.join(format!("{}.making", key.short())))?;
@@ -90,7 +92,7 @@ impl<'a> Setups<'a> {
         let folder = self.folder.join(key.short());
         trash::discard(&folder)?;
         claim(self.repo, &folder)?;
-        let layers = below.iter().map(|setup| setup.folder.clone()).collect();
+        let layers = below.iter().rev().map(|setup| setup.folder.clone()).collect();
         let folders = copy.with_upper_layer(folder.clone(), layers)?;
         if !run(&folders)? {
             return trash::discard(&folder).map(|()| None);
@@ -103,7 +105,7 @@ impl<'a> Setups<'a> {
             RepoPath::from_bytes(path.strip_prefix(upper).ok()?.as_os_str().as_encoded_bytes())
         };
         let record = Record {
-            tree: copy.held()?.0.digest(|_, _| true),
+            tree: copy.held()?.0.whole_digest(),
             generated: new.files.into_iter().map(|entry| entry.path).collect(),
             outermost: others.iter().filter_map(from_root).collect(),
         };
@@ -137,6 +139,14 @@ impl Setup {
         self.generated.iter().any(is_generated_from_the_tree)
     }
 
+    /// Its folders that only a tool writes to, such as `node_modules`, and that no snapshot has.
+    fn installs(&self) -> impl Iterator<Item = &RepoPath> {
+        self.outermost.iter().filter(|path| {
+            is_rebuilt(&Overlay::tree_in(&self.folder).join(path.to_path()))
+                && !self.generated.iter().any(|file| file.is_within(path))
+        })
+    }
+
     pub(super) fn has_files_in_tree(&self) -> bool {
         !self.outermost.is_empty()
     }
@@ -160,35 +170,33 @@ pub(in crate::repo) fn is_generated_from_the_tree(path: &RepoPath) -> bool {
 }
 
 impl Worktree {
-    /// The folders for a child that edits this worktree, and finds `setups` under its files, topmost first.
-    pub fn on_top_of(&self, setups: &[Setup]) -> Result<ChildFolders> {
-        let mut folders = self.child_folders();
-        if setups.is_empty() {
-            return Ok(folders);
+    /// The folders for a child that edits this worktree, and finds `setups` under its files, topmost first. `None` if the
+    /// worktree has an install of its own, which would be mixed with theirs.
+    pub fn on_top_of(&self, setups: &[Setup]) -> Result<Option<ChildFolders>> {
+        let installs: Vec<_> = setups.iter().flat_map(Setup::installs).collect();
+        let mut folder = Folder::open(&self.root)?;
+        if installs.iter().any(|path| !matches!(folder.stat(path), Ok(None))) {
+            return Ok(None);
         }
-        let layers: Vec<_> = setups.iter().map(|setup| setup.folder.clone()).collect();
-        let basis = Digest::of_json(&layers).hex();
-        let record = self.private.join("layers");
-        if !fs::read_to_string(&record).is_ok_and(|known| known == basis) {
-            // An earlier child's changes to `node_modules` would be mixed with the new one.
-            let tracked: HashSet<_> = self.read_paths("placed").iter().flat_map(RepoPath::folders).collect();
-            let mut folder = Folder::open(&self.root)?;
-            for setup in setups {
-                for path in setup.outermost.iter().filter(|path| !tracked.contains(*path)) {
-                    let here = self.root.join(path.to_path());
-                    let is_folder = folder.stat(path).is_ok_and(|stat| stat.is_some_and(|it| it.is_folder()));
-                    if is_folder && is_rebuilt(&Overlay::tree_in(&setup.folder).join(path.to_path())) {
-                        trash::discard(&here)?;
-                    }
-                }
-                self.set_generated(&setup.generated)?;
-            }
-            files::write_cache(&record, basis.as_bytes())?;
-        }
+        self.write_paths(BORROWED, installs)?;
+        let known: HashSet<_> = self.read_paths("generated").into_iter().collect();
         for setup in setups {
+            self.set_generated(setup.generated.difference(&known))?;
             setup.copy_ignore_rules(&self.root)?;
         }
-        folders.overlay = Some(Overlay { upper: self.root.clone(), layers });
-        Ok(folders)
+        let layers = setups.iter().map(|setup| setup.folder.clone()).collect();
+        let overlay = Some(Overlay { upper: self.root.clone(), layers });
+        Ok(Some(ChildFolders { overlay, ..self.child_folders() }))
+    }
+
+    /// Removes the pieces of a shared install that a child has written to. A tool would take them for a whole install.
+    pub(in crate::repo) fn remove_borrowed(&self) -> Result<()> {
+        for path in self.read_paths(BORROWED) {
+            // This finds nothing behind a link, which the child may have put in a folder's place.
+            if Folder::open(&self.root)?.stat(&path).is_ok_and(|stat| stat.is_some()) {
+                trash::discard(&self.root.join(path.to_path()))?;
+            }
+        }
+        files::remove_tree(&self.private.join(BORROWED))
     }
 }

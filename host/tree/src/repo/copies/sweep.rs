@@ -34,6 +34,16 @@ impl Survey {
         survey
     }
 
+    /// The tree's files that the child may have changed or removed, sorted.
+    pub fn suspects(&self, contents: &Contents) -> Vec<RepoPath> {
+        let hidden = self.replaced.iter().flat_map(|folder| contents.under(folder));
+        let hidden = hidden.filter(|file| !file.mode.is_submodule()).filter_map(|file| file.repo_path());
+        let mut suspects: Vec<_> = hidden.chain(self.at_files.clone()).collect();
+        suspects.sort();
+        suspects.dedup();
+        suspects
+    }
+
     fn add(&mut self, written: &Path, folder: &RepoPath, contents: &Contents) {
         let place = written.join(folder.to_path());
         unlock(&place);
@@ -56,6 +66,13 @@ impl Survey {
                 _ => self.others.push(entry.path()),
             }
         }
+    }
+}
+
+/// Makes the folders above `path` writable. Git has listed `path` under `root`, so none of them is a link.
+pub(super) fn unlock_above(root: &Path, path: &RepoPath) {
+    for folder in path.folders() {
+        unlock(&root.join(folder.to_path()));
     }
 }
 
@@ -145,8 +162,10 @@ fn changed_ns(metadata: &fs::Metadata) -> i64 {
     metadata.ctime() * 1_000_000_000 + metadata.ctime_nsec()
 }
 
+/// Nothing for a link, which a child may have put in a folder's place.
 pub(super) fn entries(folder: &Path) -> impl Iterator<Item = DirEntry> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten()
+    let listed = if folder.is_symlink() { None } else { fs::read_dir(folder).ok() };
+    listed.into_iter().flatten().flatten()
 }
 
 fn is_folder(entry: &DirEntry) -> bool {
