@@ -175,3 +175,29 @@ fn no_git_is_asked_about_filters_where_none_is_named() {
         "{trace}"
     );
 }
+
+#[test]
+fn a_secret_that_only_the_branch_names_is_neither_committed_nor_stored() {
+    // The second text is one that git has already.
+    for (text, is_in_git) in [("PEAR", false), ("PLUM", true)] {
+        let world = World::project("");
+        world.git(&["config", "filter.git-crypt.clean", ROT13]);
+        world.write("public", "PLUM\n").shell("git add public; git commit -qm Public");
+        let worktree = world.with_open_pull();
+        world.write(&format!("{worktree}/.gitattributes"), "key filter=git-crypt\n");
+        world.write(&format!("{worktree}/key"), format!("{text}\n"));
+        world.unmerged_by(MERGE).says("`key` belongs to git-crypt, and would be committed unencrypted");
+        assert_eq!(world.git_holds(text), is_in_git);
+    }
+}
+
+#[test]
+fn a_rule_that_one_command_writes_covers_what_the_next_one_writes() {
+    let world = World::new();
+    let rule = "rule = 'echo key filter=vault > src/.gitattributes'";
+    world.config(&format!("[commands]\n{rule}\nkey = 'echo pear | tr a-z A-Z > src/key'")).commit("Config");
+    let flags = "--commands rule --commands key --write src/ --write src/.gitattributes";
+    world.run(&probe(), flags, &["command|rule", "command|key"]).passes();
+    assert_eq!(world.read("src/key"), "PEAR\n");
+    assert!(!world.git_holds("PEAR"));
+}

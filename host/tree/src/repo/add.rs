@@ -150,7 +150,14 @@ impl Snapshots {
                 Purpose::Commit => is_secret,
                 Purpose::Compare => false,
             };
-            if !is_at_risk || blob.as_ref().map_or(Ok(true), |blob| self.objects.has(blob))? {
+            let is_harmless = |blob: &ObjectId| match purpose {
+                // A commit is pushed, so it is no excuse that this machine's git has the plain text already.
+                Purpose::Commit => {
+                    self.objects.read(blob).map(|bytes| bytes.is_empty() || filters::is_encrypted(&bytes))
+                }
+                _ => self.objects.has(blob),
+            };
+            if !is_at_risk || blob.as_ref().map_or(Ok(true), is_harmless)? {
                 continue;
             }
             if purpose == Purpose::Commit {

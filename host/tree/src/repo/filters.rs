@@ -49,8 +49,21 @@ pub(crate) fn named(repo: &Repo, entries: &[Entry]) -> Result<Names> {
     if may_be_named(repo, &folders_of(entries)) { ask_git(repo, entries) } else { Ok(Names::new()) }
 }
 
-/// The files of a snapshot whose bytes have to stay out of git's objects. A submodule's own attributes count too.
-pub(super) fn in_snapshot(repo: &Repo, entries: &[Entry]) -> Result<HashSet<RepoPath>> {
+/// The bytes of a tree's attribute files, by their paths.
+pub(super) type Rules = HashMap<RepoPath, Vec<u8>>;
+
+pub(super) fn is_attribute_file(entry: &Entry) -> bool {
+    entry.stat.is_file() && entry.path.name() == ATTRIBUTE_FILE
+}
+
+/// The bytes of the attribute file at `path` under `root`. Empty for a file that git could not read either.
+pub(super) fn rules_on_disk(root: &Path, path: &RepoPath) -> Vec<u8> {
+    bytes_of(&root.join(path.to_path()))
+}
+
+/// The files of a snapshot whose bytes have to stay out of git's objects: those for which the checkout, a submodule or
+/// the snapshot's own `rules` name a filter.
+pub(super) fn in_snapshot(repo: &Repo, entries: &[Entry], rules: &Rules) -> Result<HashSet<RepoPath>> {
     let folders = folders_of(entries);
     // Git reads an attribute file from the index if a sparse checkout keeps it off the disk.
     let is_off_disk =
@@ -58,6 +71,13 @@ pub(super) fn in_snapshot(repo: &Repo, entries: &[Entry]) -> Result<HashSet<Repo
     let mut paths = HashSet::new();
     if may_be_named(repo, &folders) || entries.iter().any(is_off_disk) {
         paths.extend(ask_git(repo, entries)?.into_keys());
+    }
+    let differs_from_checkout = |folder: &RepoPath| {
+        let path = folder.join(ATTRIBUTE_FILE);
+        rules.get(&path).map_or(&[][..], Vec::as_slice) != rules_on_disk(&repo.root, &path)
+    };
+    if rules.values().any(|bytes| mentions_filter(bytes)) && folders.iter().any(differs_from_checkout) {
+        paths.extend(ask_git_with(repo, rules, entries)?.into_keys());
     }
     if repo.root.join(".gitmodules").exists() {
         for folder in folders.iter().filter(|folder| !folder.is_root()) {
@@ -67,6 +87,22 @@ pub(super) fn in_snapshot(repo: &Repo, entries: &[Entry]) -> Result<HashSet<Repo
     // Git itself has to be able to read a snapshot's attribute files.
     paths.retain(|path| path.name() != ATTRIBUTE_FILE);
     Ok(paths)
+}
+
+/// As [`ask_git`], with `rules` in place of the checkout's attribute files.
+fn ask_git_with(repo: &Repo, rules: &Rules, entries: &[Entry]) -> Result<Names> {
+    let scratch = tempfile::tempdir().or_cannot("write to", std::env::temp_dir())?;
+    let root = scratch.path().join("tree");
+    for (path, bytes) in rules {
+        files::create_private_dir(&root.join(path.parent().to_path()))?;
+        let file = root.join(path.to_path());
+        std::fs::write(&file, bytes).or_cannot("write", &file)?;
+    }
+    ask_git(&Repo { root, index: Some(scratch.path().join("index")), ..repo.clone() }, entries)
+}
+
+fn mentions_filter(rules: &[u8]) -> bool {
+    memchr::memmem::find(rules, b"filter=").is_some()
 }
 
 /// Those of `entries` that have a filter in the submodule at `folder`, if there is one.
@@ -107,7 +143,7 @@ fn may_be_named(repo: &Repo, folders: &[RepoPath]) -> bool {
             && value.to_string_lossy().to_lowercase().contains("attributesfile")
     };
     std::env::vars_os().any(sets_attribute_file)
-        || in_tree.chain(attribute_files_outside_tree(repo)).any(|file| text_of(&file).contains("filter="))
+        || in_tree.chain(attribute_files_outside_tree(repo)).any(|file| mentions_filter(&bytes_of(&file)))
 }
 
 /// Git's usual attribute files, and those that any `core.attributesFile` names.
@@ -129,7 +165,8 @@ fn attribute_files_outside_tree(repo: &Repo) -> Vec<PathBuf> {
     configs.extend(["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM"].into_iter().filter_map(variable));
     for _ in 0..=MAX_INCLUDE_DEPTH {
         for config in std::mem::take(&mut configs) {
-            for (key, value) in text_of(&config).lines().filter_map(key_and_value) {
+            for (key, value) in String::from_utf8_lossy(&bytes_of(&config)).lines().filter_map(key_and_value)
+            {
                 let in_home = value.strip_prefix("~/").map(|rest| home.join(rest));
                 if key.eq_ignore_ascii_case("attributesFile") {
                     found.push(in_home.unwrap_or_else(|| repo.root.join(value)));
@@ -153,9 +190,8 @@ fn key_and_value(line: &str) -> Option<(&str, &str)> {
 }
 
 /// Empty for a file that git could not read either. It takes no attribute file over 100 MiB.
-fn text_of(file: &Path) -> String {
-    let bytes = files::read_within(file, 100 * bytesize::MIB).ok().flatten().unwrap_or_default();
-    String::from_utf8_lossy(&bytes).into_owned()
+fn bytes_of(file: &Path) -> Vec<u8> {
+    files::read_within(file, 100 * bytesize::MIB).ok().flatten().unwrap_or_default()
 }
 
 /// The commands that the user has set up, for checking files out or for adding them.

@@ -90,11 +90,19 @@ impl Snapshots {
                 .files,
             );
         }
-        self.of_disk(&self.repo.root, entries, Stamps::read(&self.repo.git_dir.join("stagekeep/stamps")))
+        let stamps = Stamps::read(&self.repo.git_dir.join("stagekeep/stamps"));
+        self.of_disk(&self.repo.root, entries, stamps, &[])
     }
 
     /// Hashes those of `entries` that `stamps` doesn't know to be unchanged. A file that has vanished is left out.
-    pub(super) fn of_disk(&self, root: &Path, mut entries: Vec<Entry>, stamps: Stamps) -> Result<Snapshot> {
+    /// If `root` holds only a part of a tree, `rest` is the other files, whose attributes apply here too.
+    pub(super) fn of_disk(
+        &self,
+        root: &Path,
+        mut entries: Vec<Entry>,
+        stamps: Stamps,
+        rest: &[Entry],
+    ) -> Result<Snapshot> {
         entries.retain(|entry| !is_in_store(&entry.path));
         let folder = Folder::open(root)?;
         let hash_batch = |batch: &[Entry]| {
@@ -114,7 +122,11 @@ impl Snapshots {
             _ => entries.par_chunks(HASH_BATCH).map(hash_batch).collect::<Result<Vec<_>>>()?.concat(),
         };
 
-        let filtered = filters::in_snapshot(&self.repo, &entries)?;
+        let mut rules = self.stored_rules(rest, &[])?;
+        for Entry { path, .. } in entries.iter().filter(|entry| filters::is_attribute_file(entry)) {
+            rules.insert(path.clone(), filters::rules_on_disk(root, path));
+        }
+        let filtered = filters::in_snapshot(&self.repo, &entries, &rules)?;
         loop {
             let stored =
                 hashed.iter().map(|(entry, id)| Entry::stored(entry.path.clone(), entry.stat, id.clone()));
@@ -206,8 +218,23 @@ impl Snapshots {
     /// A snapshot of `entries`, whose bytes are either stored already or among `blobs`.
     pub fn of_stored(&self, mut entries: Vec<Entry>, blobs: Vec<Object>) -> Result<Snapshot> {
         entries.retain(|entry| !is_in_store(&entry.path));
-        let filtered = filters::in_snapshot(&self.repo, &entries)?;
+        let filtered = filters::in_snapshot(&self.repo, &entries, &self.stored_rules(&entries, &blobs)?)?;
         self.remember(&self.write_tree(entries, blobs, &filtered)?)
+    }
+
+    /// The attribute files among `entries`. Git is asked only for those that neither the checkout nor `blobs` has.
+    fn stored_rules(&self, entries: &[Entry], blobs: &[Object]) -> Result<filters::Rules> {
+        let mut rules = filters::Rules::new();
+        for entry in entries.iter().filter(|entry| filters::is_attribute_file(entry)) {
+            let Some(id) = &entry.blob else { continue };
+            let in_checkout = self.objects.blob(filters::rules_on_disk(&self.repo.root, &entry.path))?;
+            let bytes = match blobs.iter().chain([&in_checkout]).find(|blob| blob.id == *id) {
+                Some(blob) => blob.bytes.to_vec(),
+                None => self.objects.read(id)?,
+            };
+            rules.insert(entry.path.clone(), bytes);
+        }
+        Ok(rules)
     }
 
     /// Stores a git tree of `entries`, with stand-ins for the `filtered` files, and gives it as git holds it.

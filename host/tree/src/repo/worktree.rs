@@ -183,7 +183,7 @@ impl Worktree {
         entries.retain(|entry| tracked.contains(&entry.path) || !made_by_setup.contains(&entry.path));
         entries.extend(listing::stat_all(&self.root, tracked.difference(&listed).cloned().collect())?);
         let (unread, entries) = WorktreeContents::split_off_unread(entries, leave_unread);
-        let snapshot = self.snapshots.of_disk(&self.root, entries.clone(), stamps)?;
+        let snapshot = self.snapshots.of_disk(&self.root, entries.clone(), stamps, &[])?;
         if nested.is_empty() && unread.is_empty() {
             self.set_last_seen(LastSeen::of(&self.root, &snapshot, entries, started_ns));
         }

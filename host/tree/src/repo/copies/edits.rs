@@ -61,9 +61,10 @@ impl Edits {
             return Ok(WorktreeContents { snapshot: before.clone(), nested, unread: Vec::new() });
         }
         let (unread, entries) = WorktreeContents::split_off_unread(entries, leave_unread);
-        let mut files = snapshots.of_disk(&self.after, entries, Stamps::none())?.files.to_vec();
         let gone: HashSet<_> = self.changed.iter().chain(&self.removed).collect();
-        files.extend(before.files.iter().filter(|entry| !gone.contains(&entry.path)).cloned());
+        let rest: Vec<_> = before.files.iter().filter(|entry| !gone.contains(&entry.path)).cloned().collect();
+        let mut files = snapshots.of_disk(&self.after, entries, Stamps::none(), &rest)?.files.to_vec();
+        files.extend(rest);
         Ok(WorktreeContents { snapshot: snapshots.of_stored(files, Vec::new())?, nested, unread })
     }
 }
