@@ -325,3 +325,19 @@ fn a_commit_by_hand_is_checked_and_no_narrower_pass_stands_for_it() {
     assert_merged(&world, &world.sk(MERGE), "main");
     assert_eq!(world.read("by-hand.py"), "done\n");
 }
+
+#[test]
+fn a_command_finds_the_whole_change_staged_and_stays_on_its_branch() {
+    let scan =
+        "[commands.scan]\nrun = 'git symbolic-ref HEAD && ! git diff --cached | grep ^+LEA[K]'\non = ['**']";
+    let world = project("if [ -e key ]; then echo fine > key; else echo LEAK > key; fi", scan);
+    assert_merged(&world, &world.sk(MERGE), "main");
+    assert_eq!((rounds(&world).len(), world.read("key")), (2, "fine\n".into()));
+
+    world.git(&["switch", "--quiet", "--create", "my/work"]);
+    world.write("key", "LEAK\n").commit("Leak").write("other", "").commit("More");
+    let head = world.git(&["rev-parse", "HEAD"]);
+    world.sk("check --only scan --base main").exits(1).says("+LEAK").says("refs/heads/my/work");
+    world.sk("check --only scan --base HEAD~").passes().says("pass  scan");
+    assert_eq!(world.git(&["rev-parse", "HEAD"]), head);
+}

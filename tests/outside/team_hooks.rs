@@ -161,3 +161,17 @@ fn an_agent_is_held_to_the_hooks_and_cannot_drop_them_unasked() {
             .says(".pre-commit-config.yaml");
     }
 }
+
+#[test]
+fn a_hook_that_reads_the_staged_diff_sees_committed_work() {
+    let large = "{id: large, name: large, entry: check-added-large-files --maxkb=1, language: python, additional_dependencies: [pre-commit-hooks]}";
+    let branch = "{id: branch, name: branch, entry: no-commit-to-branch, language: python, additional_dependencies: [pre-commit-hooks], pass_filenames: false}";
+    for runner in RUNNERS {
+        let world = adopted(runner, &[large, branch]);
+        world.git(&["switch", "--quiet", "--create", "work"]);
+        world.write("dump.txt", "row\n".repeat(1000)).commit("Large");
+        world.sk("check --only hooks --base main").exits(1).says("dump.txt (4 KB) exceeds 1 KB");
+        world.write("dump.txt", "row\n").commit("Small");
+        world.sk("check --only hooks --base main").passes().says("pass  hooks");
+    }
+}

@@ -59,18 +59,23 @@ impl CommandRunner {
         Self { config, snapshots, ui, copies: Arc::new(copies) }
     }
 
-    /// Runs a command on exactly the files of `tree`, in a copy where no agent works. `fixable` is sorted.
+    /// Runs a command on exactly the files of `tree`, in a copy where no agent works. `fixable` is sorted. The
+    /// command's git shows all that differs from `staged_since` as staged. By default that is the tree's own commit.
     pub(crate) fn run_for_proof(
         &self,
         tree: &Tree,
         name: &Name,
         manner: Manner<'_>,
         fixable: &[RepoPath],
+        staged_since: Option<&ObjectId>,
     ) -> Result<Proved> {
         let mut loan = match self.lend_copy(tree, name, self.copies.leftovers_of_proof(tree)?)? {
             Continue(loan) => loan,
             Break(ran) => return Ok(Proved { ran, edited: Vec::new(), fixes: Vec::new() }),
         };
+        if let (Some(commit), Some((_, git))) = (staged_since, &loan.place.editable) {
+            git.stage_all_since(commit)?;
+        }
         let ran = self.run_alone(&loan.place, name, name, manner)?;
         let edits = loan.take_back(ran.passed())?;
         let mut proved = Proved { ran, edited: Vec::new(), fixes: Vec::new() };

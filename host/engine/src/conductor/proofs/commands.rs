@@ -216,7 +216,8 @@ fn run_command(
     let started = std::time::Instant::now();
     let is_measured = matches!(claim, Statement::Measured(_));
     let manner = if is_measured { Manner::Measured } else { Manner::With(&[]) };
-    let Proved { ran, edited, .. } = run.effects().commands().run_for_proof(run.tree(), name, manner, &[])?;
+    let Proved { ran, edited, .. } =
+        run.effects().commands().run_for_proof(run.tree(), name, manner, &[], None)?;
     let value = if is_measured { last_number(&ran.output) } else { None };
     let judgement = match (judge(&ran, name, expect, value, best), edited.first()) {
         (Judgement::Holds(_), Some(path)) => spoiled_by_edit(name, path),

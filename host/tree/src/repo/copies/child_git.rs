@@ -10,7 +10,7 @@ use gix_index::entry::Flags;
 use super::contents::{Contents, index_file};
 use super::files::{self as copy_files, OnDisk};
 use crate::base::{IoContext, Result, files, now_s};
-use crate::repo::Repo;
+use crate::repo::{ObjectId, Repo};
 
 /// Lets tests commit in repositories of their own. As the system's config, it gives way to any other.
 const SYSTEM_CONFIG: &str =
@@ -28,6 +28,17 @@ pub struct ChildGit {
 }
 
 impl ChildGit {
+    /// Does what `git reset --soft` does, so that all that differs from `commit` shows as staged. HEAD stays on its
+    /// branch, which hooks such as `no-commit-to-branch` look at. No child may have had the folder yet.
+    pub fn stage_all_since(&self, commit: &ObjectId) -> Result<()> {
+        let head = self.folder.join("HEAD");
+        let text = fs::read_to_string(&head).or_cannot("read", &head)?;
+        let target =
+            text.strip_prefix("ref: ").map_or(head, |name| self.folder.join(name.trim_end_matches('\n')));
+        files::create_private_dir(target.parent().unwrap_or(&self.folder))?;
+        fs::write(&target, format!("{commit}\n")).or_cannot("write", &target)
+    }
+
     /// As [`Self::make`], for a worktree, which has no record of its files.
     pub(in crate::repo) fn for_worktree(
         repo: &Repo,

@@ -44,7 +44,13 @@ pub(super) fn run(run: &Run, task: &Task<'_>, selection: &Selection) -> Result<F
             true => Manner::OnFiles { files: &arguments, skipped_hooks },
             false => Manner::With(&[]),
         };
-        let mut last = run.effects().commands().run_for_proof(&tree, task.name, manner, &fixable)?;
+        let mut last = run.effects().commands().run_for_proof(
+            &tree,
+            task.name,
+            manner,
+            &fixable,
+            selection.start.as_ref(),
+        )?;
         runs += 1;
         if task.writes.is_some() && !task.command.pass_files {
             // It can't be told which files are in scope, so it is bound to fix others too.

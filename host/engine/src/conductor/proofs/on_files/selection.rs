@@ -7,7 +7,7 @@ use crate::conductor::run::Run;
 use crate::config::Command;
 use crate::effects::{Span, as_commit};
 use crate::repo::listing::Entry;
-use crate::repo::{RepoPath, is_in_store};
+use crate::repo::{ObjectId, RepoPath, is_in_store};
 use crate::view::Tree;
 
 /// The paths in scope that a command's `on` matches, outside `.flow/`.
@@ -19,6 +19,8 @@ pub(super) struct Selection {
     pub has_work: bool,
     /// The run builds a branch that has changed nothing yet.
     pub is_baseline: bool,
+    /// The commit that the change in scope starts from, if one is named or the run builds a branch.
+    pub start: Option<ObjectId>,
 }
 
 /// The paths in scope, by their kind.
@@ -36,10 +38,15 @@ impl Selection {
         // Hook runners choose for themselves: some hooks look at links, and `always_run` ones have to see a removal.
         let wants_others = !command.pass_files || command.runs_hooks();
         let is_branch = run.effects().builds_a_spec() && !wants_whole_tree;
+        let start = match (wants_whole_tree, is_branch) {
+            (true, _) => None,
+            (_, true) => run.effects().build()?.fork_point(run.tree())?,
+            _ => run.tree().scope.base.clone(),
+        };
         let InScope { mut files, mut others, submodules } = if wants_whole_tree {
             InScope::of_entries(run.tree().whole()?)
         } else if is_branch {
-            InScope::of_branch(run)?
+            InScope::of_branch(run, start.clone())?
         } else {
             InScope::of_tree(run.tree(), wants_others)?
         };
@@ -56,13 +63,12 @@ impl Selection {
         let has_work = !arguments.is_empty()
             || (!command.pass_files
                 && (submodules.iter().any(may_hold_one) || (is_baseline && !command.fixes)));
-        Ok(Self { files, arguments, has_work, is_baseline })
+        Ok(Self { files, arguments, has_work, is_baseline, start })
     }
 }
 
 impl InScope {
-    fn of_branch(run: &Run) -> Result<Self> {
-        let from = run.effects().build()?.fork_point(run.tree())?;
+    fn of_branch(run: &Run, from: Option<ObjectId>) -> Result<Self> {
         let changes = run.effects().change_set_of(&Span { from, to: as_commit(run.tree())? })?;
         let mut found = Self::default();
         for change in changes.iter() {
