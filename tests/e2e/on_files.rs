@@ -192,6 +192,9 @@ fn settings_that_cannot_work_are_refused() {
     for (settings, why) in [
         ("run = 'ruff;', pass_files = true", "write \"$@\" where they go"),
         ("run = 'ruff # fast', pass_files = true", "write \"$@\" where they go"),
+        ("run = 'ruff $@', pass_files = true", "alone in its double quotes"),
+        (r#"run = 'sh -c "ruff $@"', pass_files = true"#, "alone in its double quotes"),
+        (r#"run = "sh -c 'ruff \"$@\"'", pass_files = true"#, "write `--` after its script"),
         ("run = 'ruff', on = []", "matches no file"),
         ("run = 'ruff', serial = true", "needs `pass_files = true`"),
         ("run = 'ruff', setup = 'instal'", "no such command"),
@@ -340,4 +343,12 @@ fn a_command_finds_the_whole_change_staged_and_stays_on_its_branch() {
     world.sk("check --only scan --base main").exits(1).says("+LEAK").says("refs/heads/my/work");
     world.sk("check --only scan --base HEAD~").passes().says("pass  scan");
     assert_eq!(world.git(&["rev-parse", "HEAD"]), head);
+}
+
+#[test]
+fn an_inner_shell_gets_the_files() {
+    let run = r#"sh -c 'for f in "$@"; do ! grep -Hn TODO "$f" || exit 1; done' --"#;
+    let world =
+        with_commands(&format!("lint = {{ run = {}, on = ['*.py'], pass_files = true }}", json!(run)));
+    world.write("a b.py", "TODO\n").sk("check").exits(1).says("a b.py:1: TODO");
 }

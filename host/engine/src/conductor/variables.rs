@@ -15,7 +15,7 @@ pub(super) fn add_initial(variables: &mut Variables, config: &Config, tree: &Tre
     // An agent has only what the project's `setup` installs.
     let checks = config.checks().map(|name| &config.commands[name]).filter(|command| command.setup.is_none());
     let line = |command: &Command| match command.pass_files {
-        true => format!("{}\n", command.run_with_files().replace("\"$@\"", "FILE...")),
+        true => format!("{}\n", command.run_with("FILE...")),
         false => format!("{}\n", command.run),
     };
     let checks: String = checks.map(line).collect();

@@ -104,16 +104,46 @@ impl Command {
 
     /// The script that is given files as its parameters. They go last, unless `run` places them itself.
     pub(crate) fn run_with_files(&self) -> String {
-        if self.run.contains("$@") { self.run.clone() } else { format!("{} \"$@\"", self.run.trim_end()) }
+        self.run_with("\"$@\"")
+    }
+
+    /// `run`, with `words` where the files go.
+    pub(crate) fn run_with(&self, words: &str) -> String {
+        let places = shell::parameter_uses(&self.run).intact;
+        if places.is_empty() {
+            return format!("{} {words}", self.run.trim_end());
+        }
+        let mut run = self.run.clone();
+        for place in places.into_iter().rev() {
+            run.replace_range(place, words);
+        }
+        run
+    }
+
+    /// Why some files would not reach the program as they are.
+    fn fault_in_passing_files(&self) -> Option<&'static str> {
+        let script = self.run_with_files();
+        let (uses, commands) = (shell::parameter_uses(&script), shell::commands(&script));
+        let loses_first_file = |words: &[String]| {
+            let is_shell =
+                |word: &String| matches!(word.rsplit('/').next(), Some("sh" | "bash" | "dash" | "zsh"));
+            matches!(words, [before @ .., flags, _, files]
+                if files == "$@" && flags.starts_with('-') && flags.ends_with('c') && before.iter().any(is_shell))
+        };
+        if uses.has_mangled {
+            Some("this `run` would split or join the files' names; write \"$@\", alone in its double quotes")
+        } else if uses.intact.is_empty() || commands.iter().any(|words| words[0] == "$@") {
+            // After a `#` the shell would drop the files, and after a `;` it would run the first.
+            Some("files can't be added at the end of this `run`; write \"$@\" where they go")
+        } else if commands.iter().any(|words| loses_first_file(words)) {
+            Some("`sh -c` would take the first file as its own name; write `--` after its script")
+        } else {
+            None
+        }
     }
 
     /// What is wrong with these settings of the command `own_name`, among all the project's `commands`.
     pub(super) fn fault(&self, own_name: &Name, commands: &BTreeMap<Name, Command>) -> Option<String> {
-        // After a `;` the shell would run the first file, and after a `#` it would drop them all.
-        let takes_files = || {
-            let commands = shell::commands(&self.run_with_files());
-            commands.iter().flat_map(|words| &words[1..]).any(|word| word.contains("$@"))
-        };
         if self.run.trim().is_empty() {
             return Some("an empty command would pass every time".into());
         }
@@ -123,8 +153,10 @@ impl Command {
         if self.serial && !self.pass_files {
             return Some("`serial` says how files are passed, so it needs `pass_files = true`".into());
         }
-        if self.pass_files && !takes_files() {
-            return Some("files can't be added at the end of this `run`; write \"$@\" where they go".into());
+        if self.pass_files
+            && let Some(fault) = self.fault_in_passing_files()
+        {
+            return Some(fault.into());
         }
         if own_name.as_str() == Self::SETUP && (self.setup.is_some() || self.works_on_files()) {
             return Some("the project's `setup` can have no `setup`, `on`, `pass_files` or `fixes`".into());

@@ -1,5 +1,7 @@
 //! Reads which programs a shell line starts, as far as its text shows. Nothing is expanded or run.
 
+use std::ops::Range;
+
 const SEPARATORS: [char; 4] = ['&', '|', ';', '\n'];
 
 /// The words of each command in `line`, with their quotes removed. A quoted separator doesn't end a command.
@@ -33,6 +35,54 @@ pub fn commands_with_nested(line: &str) -> Vec<Vec<String>> {
     all
 }
 
+/// Where a line expands all its parameters. What is in single quotes or a comment doesn't count.
+#[derive(Debug, Default, PartialEq)]
+pub struct ParameterUses {
+    /// Each `"$@"`, which gives one word for each parameter.
+    pub intact: Vec<Range<usize>>,
+    /// Whether there is also a form that splits or joins them, such as `$@`, `$*` or `"lint $@"`.
+    pub has_mangled: bool,
+}
+
+pub fn parameter_uses(line: &str) -> ParameterUses {
+    let bytes = line.as_bytes();
+    let mut uses = ParameterUses::default();
+    // The characters that will end the quotes and brackets that are open, innermost last.
+    let mut open = Vec::new();
+    let mut at = 0;
+    while at < bytes.len() {
+        let rest = &bytes[at..];
+        let starting =
+            |forms: &[&'static str]| forms.iter().copied().find(|it| rest.starts_with(it.as_bytes()));
+        let distance_to = |end: u8| memchr::memchr(end, &rest[1..]).map_or(rest.len(), |found| found + 1);
+        let is_quoted = open.last() == Some(&b'"');
+        if !is_quoted && let Some(form) = starting(&[r#""$@""#, r#""${@}""#]) {
+            uses.intact.push(at..at + form.len());
+            at += form.len();
+            continue;
+        }
+        uses.has_mangled |= starting(&["$@", "${@", "$*", "${*"]).is_some();
+        let starts_word = at == 0 || b" \t\n;&|(".contains(&bytes[at - 1]);
+        match rest {
+            [b'\\', ..] | [b'$', b'$', ..] => at += 1,
+            [byte, ..] if open.last() == Some(byte) => drop(open.pop()),
+            [b'$', b'(', ..] => {
+                open.push(b')');
+                at += 1;
+            }
+            [b'`', ..] => open.push(b'`'),
+            _ if is_quoted => {}
+            [b'"', ..] => open.push(b'"'),
+            [b'(', ..] => open.push(b')'),
+            [b'\'', ..] => at += distance_to(b'\''),
+            [b'#', ..] if starts_word => at += distance_to(b'\n'),
+            _ => {}
+        }
+        at += 1;
+    }
+    uses
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -45,6 +95,23 @@ mod tests {
     #[test]
     fn quotes_are_removed_and_hide_separators() {
         assert_eq!(commands(r#"sh "my test.sh" 'a;b' c\;d"#), [["sh", "my test.sh", "a;b", "c;d"]]);
+    }
+
+    #[test]
+    fn only_a_double_quoted_list_of_parameters_is_intact() {
+        for (line, intact, has_mangled) in [
+            (r#"a "$@" && b "${@}""#, 2, false),
+            (r#"test -z "$(gofmt -l "$@")""#, 1, false),
+            ("# it's $@\necho \"it's\" $# \"$@\"", 1, false),
+            (r#"sh -c 'a "$@" $@' -- \$@ # "$@""#, 0, false),
+            ("a $@", 0, true),
+            ("a $*", 0, true),
+            (r#"sh -c "a \"$@\"""#, 0, true),
+            (r#"echo "$(a $@)""#, 0, true),
+        ] {
+            let uses = parameter_uses(line);
+            assert_eq!((uses.intact.len(), uses.has_mangled), (intact, has_mangled), "{line}");
+        }
     }
 
     #[test]
