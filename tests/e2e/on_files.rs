@@ -352,3 +352,16 @@ fn an_inner_shell_gets_the_files() {
         with_commands(&format!("lint = {{ run = {}, on = ['*.py'], pass_files = true }}", json!(run)));
     world.write("a b.py", "TODO\n").sk("check").exits(1).says("a b.py:1: TODO");
 }
+
+#[test]
+fn a_fixer_that_takes_no_files_has_to_pass_before_the_first_edit() {
+    let fixer = |run| format!("[commands.whole]\nrun = '{run}'\non = ['*.py']\nfixes = true");
+    let world = project("echo ugly > new.py", &fixer("sh format.sh *.py"));
+    world.unmerged_by(MERGE).exits(3).says("the checks fail before any edit");
+    assert!(rounds(&world).is_empty());
+
+    // Its edits to the base's files are no failure, and are dropped.
+    let world = project("echo ugly > new.py", &fixer("sh format.sh *.py; true"));
+    assert_merged(&world, &world.sk(MERGE), "main");
+    assert_eq!([world.read("new.py"), world.read("old.py")], ["nice\n", "ugly\nTODO\n"]);
+}

@@ -61,8 +61,7 @@ impl Selection {
         let may_hold_one =
             |folder: &RepoPath| command.on.as_ref().is_none_or(|on| on.reaches_into(folder.as_str()));
         let has_work = !arguments.is_empty()
-            || (!command.pass_files
-                && (submodules.iter().any(may_hold_one) || (is_baseline && !command.fixes)));
+            || (!command.pass_files && (submodules.iter().any(may_hold_one) || is_baseline));
         Ok(Self { files, arguments, has_work, is_baseline, start })
     }
 }
