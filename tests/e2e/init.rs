@@ -32,7 +32,7 @@ fn testing(script: &str) -> String {
 }
 
 #[test]
-fn each_projects_tests_run_in_its_folder_unless_only_another_project_has_changed() {
+fn each_projects_tests_run_in_its_folder_whichever_project_has_changed() {
     let world = with_files(&[
         ("apps/web/package.json", &testing("sh test.sh")),
         ("apps/web/test.sh", "test -s ../../shared"),
@@ -46,10 +46,8 @@ fn each_projects_tests_run_in_its_folder_unless_only_another_project_has_changed
     world.commit("Config").sk("check").passes().never_says("no tests");
 
     world.write("apps/it's [$HOME]/own", "bad").git(&["add", "--all"]);
-    world.sk("check --staged --only test-web").passes().never_says("pass  test-web");
-    world.sk("check --staged").exits(1).says("`test-it-s---home-` exited");
-    world.commit("Break").write("shared", "new").git(&["add", "--all"]);
     world.sk("check --staged --only test-web").passes().says("pass  test-web");
+    world.sk("check --staged").exits(1).says("`test-it-s---home-` exited");
 }
 
 #[test]
@@ -127,4 +125,13 @@ fn a_config_in_a_subfolder_is_not_passed_over_in_silence() {
     world.sk("check -C web/src").exits(2).says("`web/.flow/stagekeep.toml` is not read");
     world.sk("doctor -C web").exits(1).says("`web/.flow/stagekeep.toml` is not read");
     world.config("").sk("check -C web").passes().says("not read: `web/.flow/stagekeep.toml`");
+}
+
+#[test]
+fn a_program_in_a_folder_with_an_equals_sign_is_no_assignment() {
+    let world = with_files(&[("a=b/pyproject.toml", "[project]\n[tool.ruff]\n"), ("a=b/app.py", "")]);
+    world.sk("init --yes").passes();
+    let run = run_of(&world, "lint");
+    world.script("a=b/.venv/bin/ruff", "echo ruff ran");
+    assert_eq!(world.shell(&run), "ruff ran");
 }

@@ -5,10 +5,8 @@ use std::fmt::Write;
 
 use serde_json::Value;
 
-use super::folder::Folder;
 use super::toolchain::Toolchain;
 use crate::policy::Name;
-use crate::repo::RepoPath;
 
 #[derive(Default)]
 struct Table {
@@ -40,12 +38,8 @@ pub(super) fn write(projects: &[Toolchain<'_>]) -> String {
         let is_only = in_root.len() + in_folders.len() == 1;
         let run = project.folder.inside(project.test.as_deref().unwrap_or_default());
         let name = table.start(&name_for("test", project, projects, is_only), &run);
-        let beside = projects_beside(project, projects);
-        if !beside.is_empty() {
-            // Tests may read shared files anywhere, so only the other projects are left out.
-            let excluded = beside.iter().map(|other| other.glob("!**"));
-            table.list(&name, "on", ["**".to_owned()].into_iter().chain(excluded));
-        } else if !is_only {
+        // No `on`: a project can depend on another in too many ways for us to rule it out.
+        if !is_only {
             table.switch_on(&name, "check");
         }
         table.list(&name, "pinned", globs(project, project.pinned));
@@ -79,20 +73,6 @@ pub(super) fn write(projects: &[Toolchain<'_>]) -> String {
 
 fn globs(project: &Toolchain<'_>, globs: &[&str]) -> impl Iterator<Item = String> {
     globs.iter().map(|glob| project.folder.glob(glob))
-}
-
-/// The folders of the projects that this one can't depend on. A manifest that names a path outside its folder, or a Go
-/// workspace, may lead to any of them.
-fn projects_beside<'a>(project: &Toolchain<'_>, all: &'a [Toolchain<'_>]) -> Vec<&'a Folder<'a>> {
-    let own = &project.folder.path;
-    let mut above = own.folders().chain([RepoPath::root()]).map(|path| project.folder.at(path));
-    if project.folder.text(project.manifest).contains("../") || above.any(|folder| folder.has("go.work")) {
-        return Vec::new();
-    }
-    let mut beside: Vec<_> = all.iter().map(|other| &other.folder).collect();
-    beside.retain(|other| !other.path.is_within(own) && !own.is_within(&other.path));
-    beside.dedup_by_key(|folder| &folder.path);
-    beside
 }
 
 /// `role`, with as much of the project's folder and language as tells it from the others.

@@ -108,8 +108,9 @@ impl<'a> Folder<'a> {
     /// The way to this folder from `outer`, which it is in, as one word for the shell.
     pub fn word_from(&self, outer: &RepoPath) -> String {
         let path = self.path.as_str().strip_prefix(&outer.prefix()).unwrap_or_default();
-        // `cd` would take a name that starts with a dash for an option.
-        shell_word(&if path.starts_with('-') { format!("./{path}") } else { path.to_owned() }).into_owned()
+        // `cd` would take a name that starts with a dash for an option, and the shell `a=b/tool` for an assignment.
+        let is_mistakable = path.starts_with('-') || path.contains('=');
+        shell_word(&if is_mistakable { format!("./{path}") } else { path.to_owned() }).into_owned()
     }
 
     /// A shell line that runs `command` in this folder, from the root.
