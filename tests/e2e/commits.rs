@@ -158,3 +158,20 @@ fn the_files_that_pre_commit_hands_over_are_checked_along_with_the_commands() {
     world.env.insert("PRE_COMMIT_TO_REF".into(), elsewhere);
     hook(&world, "new.sql").exits(2).says("is not checked out");
 }
+
+#[test]
+fn no_receipt_stands_for_another_commit_of_a_staged_submodule() {
+    let (world, inner) = (World::new(), World::new());
+    let good = inner.write("state", "good\n").commit("Good").git(&["rev-parse", "HEAD"]);
+    let bad = inner.write("state", "bad\n").commit("Bad").git(&["rev-parse", "HEAD"]);
+    world.git(&["-c", "protocol.file.allow=always", "submodule", "add", inner.repo.to_str().unwrap(), "lib"]);
+    world.config("[commands]\ntest = 'grep good lib/state'").commit("Library");
+    world.write("README.md", "more\n").git(&["add", "README.md"]);
+    let check = |commit: &str| {
+        world.shell(&format!("git -C lib checkout -q {commit}; git add lib"));
+        world.sk("check --staged --pre-commit -- README.md")
+    };
+    check(&good).passes();
+    check(&good).passes().says("has passed on this very tree");
+    check(&bad).exits(1).says("FAIL  test");
+}

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::base::{Digest, Result, files, now_s};
 use crate::config::{Config, trust};
 use crate::policy::Name;
-use crate::repo::{ObjectId, Repo, RepoPath};
+use crate::repo::{ObjectId, Repo, RepoPath, listing};
+use crate::view::{Source, Tree};
 
 const FORMAT: u32 = 1;
 const MAX_RECEIPT_BYTES: u64 = 16 * bytesize::MIB;
@@ -42,7 +43,7 @@ pub struct CommandText {
     /// The digest of all the command's settings, and of those of its setups.
     pub settings: Digest,
     /// For a command that works on files: the basis of the change whose files were in scope. With the tree, it decides
-    /// which files those are.
+    /// which files those are. For another command on staged files: the submodules' commits.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     basis: Option<Digest>,
 }
@@ -97,6 +98,16 @@ impl CommandText {
             None => Digest::of_json(&(command, setups.first())),
         };
         Ok(Self { name: name.clone(), run: command.run.clone(), settings, basis: None })
+    }
+
+    /// The text of a command that runs on `tree`. A snapshot of the index has nothing of its submodules, whose files the
+    /// command sees.
+    pub(crate) fn on_tree(config: &Config, name: &Name, tree: &Tree) -> Result<Self> {
+        let mut text = Self::of(config, name)?;
+        if tree.source == Source::Index && !listing::submodules(&tree.repo)?.is_empty() {
+            text.basis = Some(tree.contents()?.digest(|_, is_submodule| is_submodule));
+        }
+        Ok(text)
     }
 
     /// The text of a check, as the evidence for a change with this `basis` needs it.

@@ -165,7 +165,7 @@ pub(super) fn prove(
     name: &Name,
     expect: Expect,
 ) -> Result<Outcome> {
-    let text = CommandText::of(run.config(), name)?;
+    let text = CommandText::on_tree(run.config(), name, run.tree())?;
     let claim = match expect {
         Expect::Pass | Expect::PassOnAllFiles | Expect::Fixes => Statement::Passed(text),
         Expect::Failure => Statement::Failed(text),
@@ -224,7 +224,11 @@ fn run_command(
         (judgement, _) => judgement,
     };
     if !ran.passed() {
-        Receipt::withdraw(repo, &subject, &Statement::Passed(CommandText::of(run.config(), name)?))?;
+        Receipt::withdraw(
+            repo,
+            &subject,
+            &Statement::Passed(CommandText::on_tree(run.config(), name, run.tree())?),
+        )?;
     }
 
     let mut report = with_output(judgement.report(step), &ran, value);
