@@ -171,7 +171,7 @@ fn no_git_is_asked_about_filters_where_none_is_named() {
     world.sk("check --staged --only syntax").passes();
     let trace = world.read("../trace");
     assert!(
-        trace.contains("ls-files") && !trace.contains("check-attr") && !trace.contains("git config"),
+        trace.contains("cat-file") && !trace.contains("check-attr") && !trace.contains("git config"),
         "{trace}"
     );
 }
