@@ -17,7 +17,7 @@ pub enum Proof {
     /// Those of them that have `on`, `pass_files` or `fixes` pass.
     FileChecks,
     /// Those of them that have `fixes` have made their fixes. It never fails.
-    Fixes,
+    MakeFixes,
     /// The command passes.
     Passes(Name),
     /// The command runs, and exits with an error.
@@ -80,7 +80,7 @@ impl Proof {
             Self::Checks => "checks",
             Self::ChecksFail => "checks-fail",
             Self::FileChecks => "file-checks",
-            Self::Fixes => "fixes",
+            Self::MakeFixes => "make_fixes",
             Self::SameChecks => "same-checks",
             Self::Keeps(_) => "keeps",
             Self::Applies(_) => "applies",
@@ -109,7 +109,7 @@ impl fmt::Display for Proof {
             Self::Checks => write!(f, "the check commands pass"),
             Self::ChecksFail => write!(f, "a check command fails"),
             Self::FileChecks => write!(f, "the check commands that work on files pass"),
-            Self::Fixes => write!(f, "the check commands have made their fixes"),
+            Self::MakeFixes => write!(f, "the check commands have made their fixes"),
             Self::SameChecks => write!(f, "the checks themselves are unchanged"),
             Self::Keeps(step) => write!(f, "the lines added by step `{step}` are still there"),
             Self::Applies(path) => write!(f, "the change in `{path}` applies"),

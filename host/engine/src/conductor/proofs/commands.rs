@@ -18,7 +18,7 @@ use crate::sandbox::{Outcome, Status};
 
 /// How much of the end of a command's output later steps get.
 const OUTPUT_PASSED_ON: usize = 16 * 1024;
-/// How often the proof `fixes` goes through the commands, of which one may undo what another has done.
+/// How often the proof `make_fixes` goes through the commands, of which one may undo what another has done.
 const MAX_SWEEPS: usize = 3;
 
 /// The best number that each measuring command has given in a run.

@@ -46,7 +46,7 @@ pub(super) fn prove(
     match proof {
         Proof::Checks => commands::checks_pass(run, best, |_| true),
         Proof::FileChecks => commands::checks_pass(run, best, Command::works_on_files),
-        Proof::Fixes => commands::make_fixes(run),
+        Proof::MakeFixes => commands::make_fixes(run),
         Proof::ChecksFail => commands::a_check_fails(run, best),
         Proof::Passes(command) => commands::prove(run, best, name, command, Expect::Pass),
         Proof::Fails(command) => commands::prove(run, best, name, command, Expect::Failure),

@@ -40,7 +40,7 @@ pub(super) fn take(run: &mut Run, step: &Name, name: &Name, expect: Expect) -> R
     let is_build = run.effects().builds_a_spec();
     let writes = match expect {
         _ if !command.fixes => None,
-        // A build's evidence is about a commit, so there only the proof `fixes` may change the tree.
+        // A build's evidence is about a commit, so there only the proof `make_fixes` may change the tree.
         Expect::Pass if is_build => Some(Writes::Findings),
         Expect::Pass | Expect::Fixes => Some(run.workspace().writes()),
         _ => None,
