@@ -268,7 +268,8 @@ impl Session {
         call: impl FnOnce() -> Result<T>,
     ) -> Result<T, Refused> {
         let result = self.observe(view, kind, request, || match call() {
-            Err(error) if error.kind == ErrorKind::Interrupted => Err(error),
+            // A recorded full disk would still be full in every replay.
+            Err(error) if error.kind == ErrorKind::Interrupted || error.is_disk_full() => Err(error),
             other => Ok(other.map_err(|error| error.in_one_line())),
         })?;
         result.map_err(Refused::Failed)
