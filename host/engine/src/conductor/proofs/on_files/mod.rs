@@ -100,6 +100,7 @@ impl Task<'_> {
             return Ok((with_output(report, &ran, None), Proof::None));
         }
         let why = match &self.command.on {
+            _ if selection.is_baseline => "the branch has changed no file yet".into(),
             Some(on) => format!("no file in scope matches {on}"),
             None => "no file is in scope".into(),
         };
