@@ -9,6 +9,7 @@ use super::replay::Answer;
 use super::setup::Preparation;
 use super::{Effects, OpenReview, Ran, Spending};
 use crate::agent::{self, Usage};
+use crate::base::text::clip;
 use crate::base::{Error, Result};
 use crate::config::{Backend, Config};
 use crate::journal::{AgentRequest, Key, Question, Wait};
@@ -156,7 +157,9 @@ fn place_to_edit<'a>(effects: &Effects, call: &AgentCall<'a>, worktree: &Worktre
 /// A `setup` that fails doesn't stop the step, since the agent may be there to fix it.
 fn note_if_failed(effects: &Effects, setup: &Ran) {
     if !setup.passed() {
-        (effects.ui().note)(&format!("{} in the agent's worktree", setup.how_it_ended()));
+        let last = setup.output.lines().rfind(|line| !line.trim().is_empty());
+        let cause = last.map(|line| format!(": {}", clip(line, 300))).unwrap_or_default();
+        (effects.ui().note)(&format!("{} in the agent's worktree{cause}", setup.how_it_ended()));
     }
 }
 

@@ -38,6 +38,9 @@ pub fn run(flags: &Flags, context: &Context) -> Result<Ending> {
         if flags.remove { git_hook::remove(&repo, options)? } else { git_hook::install(&repo, options)? };
     if !flags.remove {
         done.notes.extend(double_runs(&repo, &done));
+        if let Err(error) = Config::load(&repo, None) {
+            done.notes.push(format!("the hook will refuse each commit for now: {}", error.in_one_line()));
+        }
     }
 
     let shown = |path: &Path| path.strip_prefix(&repo.root).unwrap_or(path).to_string_lossy().into_owned();

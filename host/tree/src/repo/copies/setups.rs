@@ -142,7 +142,8 @@ impl Setup {
     /// Its folders that only a tool writes to, such as `node_modules`, and that no snapshot has.
     fn installs(&self) -> impl Iterator<Item = &RepoPath> {
         self.outermost.iter().filter(|path| {
-            is_rebuilt(&Overlay::tree_in(&self.folder).join(path.to_path()))
+            let folder = Overlay::tree_in(&self.folder).join(path.to_path());
+            (is_rebuilt(&folder) || folder.join(".gitignore").exists())
                 && !self.generated.iter().any(|file| file.is_within(path))
         })
     }
