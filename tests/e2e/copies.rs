@@ -82,8 +82,10 @@ fn a_copy_is_as_a_clean_checkout_would_be() {
             .git(&["add", "-N", "later"]);
         world.shell("rm run.bat shout.up vendor/lib/lib.txt");
         world.sk("check --staged").passes();
-        world.shell("rm -r ../home/.local/state/stagekeep/worktrees/*/check-1/repo");
-        world.sk("check --staged").passes();
+        for lost in ["repo/vendor/lib/lib.txt", "repo/*", "repo"] {
+            world.shell(&format!("rm -r ../home/.local/state/stagekeep/worktrees/*/check-1/{lost}"));
+            world.sk("check --staged").passes();
+        }
     });
 }
 

@@ -11,7 +11,7 @@ use super::setup::{Preparation, Prepared};
 use crate::base::{IoContext, Result, files};
 use crate::config::{Command, Config};
 use crate::policy::Name;
-use crate::repo::copies::{ChildFolders, Edits, Leftovers, OpenCommand, Setup};
+use crate::repo::copies::{ChildFolders, Edits, Leftovers, OpenCommand, Setup, TreeCopy};
 use crate::repo::{Folder, ObjectId, RepoPath, Snapshots, Worktree, WorktreeContents};
 use crate::view::{Change, Content, Tree};
 
@@ -76,7 +76,18 @@ impl CommandRunner {
         if let (Some(commit), Some((_, git))) = (staged_since, &loan.place.editable) {
             git.stage_all_since(commit)?;
         }
-        let ran = self.run_alone(&loan.place, name, name, manner)?;
+        let copy = loan.copy.as_ref();
+        let (ran, was_intact) = std::thread::scope(|scope| {
+            let is_intact = scope.spawn(|| copy.is_none_or(TreeCopy::is_intact));
+            (self.run_alone(&loan.place, name, name, manner), is_intact.join().unwrap_or(false))
+        });
+        if !was_intact {
+            // The command ran on a damaged copy, so its result says nothing.
+            loan.copy.as_mut().map(TreeCopy::verify).transpose()?;
+            drop(loan);
+            return self.run_for_proof(tree, name, manner, fixable, staged_since);
+        }
+        let ran = ran?;
         let edits = loan.take_back(ran.passed())?;
         let mut proved = Proved { ran, edited: Vec::new(), fixes: Vec::new() };
         for path in edits.changed.iter().chain(&edits.removed) {
@@ -100,7 +111,8 @@ impl CommandRunner {
 
     /// Brings the run's copy to `tree` ahead of a command. Whatever goes wrong comes up again when that command starts.
     pub(crate) fn warm_up(&self, tree: &Tree) {
-        let _ = self.copies.holding(&mut self.copies.lock(), tree);
+        let mut copy = self.copies.lock();
+        let _ = self.copies.take(&mut copy).and_then(|copy| copy.hold_unverified(tree.contents()?));
     }
 
     /// Runs the setups that the command `name` needs, and readies the run's copy for it.

@@ -54,7 +54,13 @@ impl Copies {
 
     /// The run's copy, made to hold `tree`.
     pub fn holding<'c>(&self, copy: &'c mut RunsCopy, tree: &Tree) -> Result<&'c mut TreeCopy> {
-        let copy = match copy {
+        let copy = self.take(copy)?;
+        copy.hold(tree.contents()?)?;
+        Ok(copy)
+    }
+
+    pub fn take<'c>(&self, copy: &'c mut RunsCopy) -> Result<&'c mut TreeCopy> {
+        Ok(match copy {
             Some(copy) => copy,
             None => {
                 let mut taken = TreeCopy::take(&self.snapshots, self.kind)?;
@@ -63,9 +69,7 @@ impl Copies {
                 }
                 copy.insert(taken)
             }
-        };
-        copy.hold(tree.contents()?)?;
-        Ok(copy)
+        })
     }
 
     /// `folders` of `copy`, which holds `tree`, with git.

@@ -96,6 +96,7 @@ impl Preparation<'_> {
         below: &[Setup],
     ) -> Result<Prepared<Setup>> {
         let copy = self.runner.copies.holding(copy, self.tree)?;
+        copy.verify()?;
         let mut last = None;
         let layer = setups.make(key, copy, below, |folders| {
             let ran = self.run(name, &self.runner.copies.place(copy, folders.clone(), self.tree)?)?;
@@ -111,6 +112,7 @@ impl Preparation<'_> {
     /// Cleans `copy` for a command whose leftovers are to be as `leftovers`, and runs the setups that are due there.
     pub fn in_copy(&self, copy: &mut TreeCopy, leftovers: Leftovers) -> Result<Prepared<()>> {
         let copies = &self.runner.copies;
+        copy.verify()?;
         let (records, base) = (copy.setup_records(), copies.base()?);
         let base = base.as_ref().map(ObjectId::as_str);
         let is_anothers = |name: &String| {

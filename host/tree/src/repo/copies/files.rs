@@ -48,8 +48,9 @@ pub(super) struct CopyFiles<'a> {
 
 impl CopyFiles<'_> {
     /// Makes the copy hold `contents`, and gives how each of those files is on disk. A copy with no record is made
-    /// again from nothing. Files that the record never listed stay.
-    pub fn bring_to(&self, contents: &Contents) -> Result<Vec<OnDisk>> {
+    /// again from nothing. Files that the record never listed stay. With `trusts_record`, the files that
+    /// it lists are not looked at.
+    pub fn bring_to(&self, contents: &Contents, trusts_record: bool) -> Result<Vec<OnDisk>> {
         let held = match self.read_record(contents) {
             Some(held) if self.root.is_dir() && !self.root.is_symlink() => held,
             _ => {
@@ -58,7 +59,7 @@ impl CopyFiles<'_> {
                 State::new(contents.staged.object_hash())
             }
         };
-        let (mut on_disk, unwanted) = self.compare(&held, contents)?;
+        let (mut on_disk, unwanted) = self.compare(&held, contents, trusts_record)?;
         let stale: Vec<_> = (0..on_disk.len()).filter(|&at| on_disk[at].is_none()).collect();
         if stale.is_empty() && unwanted.is_empty() && self.record.exists() {
             return Ok(on_disk.into_iter().flatten().collect());
@@ -121,7 +122,12 @@ impl CopyFiles<'_> {
     }
 
     /// For each wanted file, how it is on disk if it need not be written. Also gives the files that have to go.
-    fn compare(&self, held: &State, contents: &Contents) -> Result<(Vec<Option<OnDisk>>, Vec<RepoPath>)> {
+    fn compare(
+        &self,
+        held: &State,
+        contents: &Contents,
+        trusts_record: bool,
+    ) -> Result<(Vec<Option<OnDisk>>, Vec<RepoPath>)> {
         let mut entries = held.entries().iter().peekable();
         let mut unwanted: Vec<&[u8]> = Vec::new();
         let mut recorded = Vec::with_capacity(contents.files.len());
@@ -149,10 +155,10 @@ impl CopyFiles<'_> {
         let check = |file: &File, on_disk: &mut Option<OnDisk>| {
             on_disk.take_if(|on_disk| {
                 (has_new_attributes && matches!(file.origin, Origin::Index { .. }))
-                    || !is_as_written(&root, file, on_disk)
+                    || !(trusts_record || is_as_written(&root, file, on_disk))
             });
         };
-        if recorded.len() <= STAT_BATCH {
+        if trusts_record || recorded.len() <= STAT_BATCH {
             contents.files.iter().zip(&mut recorded).for_each(|(file, on_disk)| check(file, on_disk));
         } else {
             let pairs = contents.files.par_iter().zip(&mut recorded).with_min_len(STAT_BATCH / 4);

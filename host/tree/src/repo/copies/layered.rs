@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::files::nanoseconds;
 use super::sweep::{self, Survey, Sweep};
 use super::{ChildFolders, Edits, Leftovers, Overlay, Setup, TreeCopy};
 use crate::base::{Digest, IoContext, Result, files, interrupt};
@@ -187,6 +188,15 @@ impl TreeCopy {
     }
 
     fn touch(&mut self, picks: impl Fn(&[u8], i64) -> bool) -> Result<()> {
+        let (contents, on_disk) = self.held()?;
+        let mut files = contents.files.iter().zip(on_disk);
+        if !files.any(|(file, on_disk)| {
+            !file.mode.is_submodule() && picks(&file.path, nanoseconds(on_disk.stat.mtime))
+        }) {
+            return Ok(());
+        }
+        // Otherwise a damaged file would be recorded as it is.
+        self.verify()?;
         let Some((contents, mut on_disk)) = self.held.take() else { return Ok(()) };
         self.with_files(|files| files.touch(&contents, &mut on_disk, picks))?;
         self.held = Some((contents, on_disk));

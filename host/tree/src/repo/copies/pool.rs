@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::files::{CopyFiles, OnDisk};
+use super::files::{CopyFiles, OnDisk, is_as_written, open};
 use super::{ChildFolders, ChildGit, Contents, setups, spares};
 use crate::base::{Error, Result, files};
 use crate::process::trash;
@@ -38,6 +38,8 @@ pub struct TreeCopy {
     pub(super) snapshots: Arc<Snapshots>,
     /// What the copy is known to hold, with how each file is on disk.
     pub(super) held: Option<(Arc<Contents>, Vec<OnDisk>)>,
+    /// Whether `held` rests on the record alone. See [`Self::hold_unverified`].
+    is_unverified: bool,
     /// Whether the last command here was one that a stage of this run started.
     pub(super) has_served_a_stage: bool,
     is_extra: bool,
@@ -88,6 +90,7 @@ impl TreeCopy {
             private,
             snapshots: snapshots.clone(),
             held: None,
+            is_unverified: false,
             has_served_a_stage: false,
             is_extra: is_past_the_cap(name),
             _lock: lock,
@@ -96,6 +99,31 @@ impl TreeCopy {
 
     /// Makes the copy hold `contents`.
     pub fn hold(&mut self, contents: &Arc<Contents>) -> Result<()> {
+        self.bring_to(contents, false)
+    }
+
+    /// As [`Self::hold`], without looking whether the files that the copy had are still there. In a large tree that takes
+    /// longer than all else, so the caller asks [`Self::is_intact`] while a child is at work.
+    pub fn hold_unverified(&mut self, contents: &Arc<Contents>) -> Result<()> {
+        self.bring_to(contents, true)
+    }
+
+    /// `false` if the copy was not verified, and turns out to have lost a file or to have one changed.
+    pub fn is_intact(&self) -> bool {
+        let (true, Some((contents, on_disk))) = (self.is_unverified, &self.held) else { return true };
+        let mut files = contents.files.iter().zip(on_disk);
+        open(&self.root).is_ok_and(|root| files.all(|(file, on_disk)| is_as_written(&root, file, on_disk)))
+    }
+
+    /// Makes sure that the copy holds what it is taken to.
+    pub fn verify(&mut self) -> Result<()> {
+        match self.held.take_if(|_| self.is_unverified) {
+            Some((contents, _)) => self.hold(&contents),
+            None => Ok(()),
+        }
+    }
+
+    fn bring_to(&mut self, contents: &Arc<Contents>, trusts_record: bool) -> Result<()> {
         if self.held.as_ref().is_some_and(|(held, _)| Arc::ptr_eq(held, contents)) {
             return Ok(());
         }
@@ -104,7 +132,8 @@ impl TreeCopy {
         if !self.record().exists() || !self.root.is_dir() {
             files::remove_tree(&self.notes())?;
         }
-        let on_disk = self.with_files(|files| files.bring_to(contents))?;
+        let on_disk = self.with_files(|files| files.bring_to(contents, trusts_record))?;
+        self.is_unverified = trusts_record;
         self.held = Some((contents.clone(), on_disk));
         Ok(())
     }
