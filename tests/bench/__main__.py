@@ -21,6 +21,7 @@ GROUPS = {
     "steps": stage_rows.stepping,
     "store": store_rows.measure,
     "build": build_rows.measure,
+    "installs": build_rows.installs,
     "commands": build_rows.other_commands,
     "scale": scale_rows.measure,
 }

@@ -1,6 +1,8 @@
 """The host's own share of a build, and of each other command."""
 
 import json
+import os
+import shutil
 import subprocess
 import time
 from collections import defaultdict
@@ -57,7 +59,18 @@ def measure(bench: Bench) -> Iterator[Row]:
 def building(bench: Bench, root: Path) -> Iterator[Row]:
     numbers, hops = count(), defaultdict(list)
 
+    def first() -> float:
+        """With no finished spec's files to start from. It leaves its own for the next."""
+        for spare in bench.scratch.glob("home/.local/state/stagekeep/worktrees/*/spare-?"):
+            shutil.rmtree(spare)
+        os.sync()
+        spec = ready_spec(bench, root)
+        taken = bench.time([bench.stagekeep, "flow", "--auto", spec], root)
+        bench.run([bench.stagekeep, "abort", spec], root)
+        return taken
+
     def ours() -> float:
+        os.sync()
         taken = bench.time([bench.stagekeep, "flow", "--auto", ready_spec(bench, root)], root)
         before = 0.0
         for run in json.loads(bench.run([bench.stagekeep, "runs", "--all", "--json"], root))["runs"][:2]:
@@ -69,12 +82,31 @@ def building(bench: Bench, root: Path) -> Iterator[Row]:
 
     def bare() -> float:
         name = f"{root.name}-{next(numbers)}"
+        os.sync()
         return bench.time(["sh", "-c", BARE_GIT, "sh", name, bench.scratch / name], root)
 
     files = bench.run(["git", "ls-files", "-z"], root).count("\0")
-    whole, theirs = bench.medians(ours, bare, most=3 if files > 5000 else 9)
+    cold, whole, theirs = bench.medians(first, ours, bare, most=5 if files > 5000 else 9)
     yield Row(f"A spec to a pull request, {files:,} files", whole, "git: worktree, add, commit", theirs)
+    yield Row("The same, before any spec has finished", cold, "the same", theirs)
     yield from (Row(f"… {hop}", median(times)) for hop, times in reversed(hops.items()))
+
+
+def installs(bench: Bench) -> Iterator[Row]:
+    """A check and two builds, with a `setup` that takes a second and marks what it makes."""
+    root = project(bench, trees.large(bench, "installed"))
+    setup = 'setup = "sleep 1; mkdir -p node_modules; date +%N > node_modules/marked"\n'
+    config = (root / ".flow/stagekeep.toml").read_text()
+    bench.configure(root, config.replace('test = "true"\n', setup + 'test = "cat node_modules/marked"\n'))
+    bench.commit(root)
+    started, seen = time.perf_counter(), set()
+    for line in ("check --only=test", "flow --auto", "flow --auto"):
+        spec = [ready_spec(bench, root)] if "flow" in line else []
+        steps = json.loads(bench.run([bench.stagekeep, *line.split(), *spec, "--json"], root))["steps"]
+        seen |= {mark for step in steps if step["step"] == "test" for mark in step["output"]}
+    taken = time.perf_counter() - started
+    on_disk = len(list(bench.scratch.glob("home/.local/state/stagekeep/**/node_modules/marked")))
+    yield Row(f"A check and two builds (runs of `setup`: {len(seen)}; installs on disk: {on_disk})", taken)
 
 
 def other_commands(bench: Bench) -> Iterator[Row]:
