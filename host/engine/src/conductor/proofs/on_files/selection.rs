@@ -19,7 +19,7 @@ pub(super) struct Selection {
     pub has_work: bool,
     /// The run builds a branch that has changed nothing yet.
     pub is_baseline: bool,
-    /// The commit that the change in scope starts from, if the command is to see all of that change as staged.
+    /// The commit that the change in scope starts from, if one is named or the run builds a branch.
     pub start: Option<ObjectId>,
 }
 
@@ -62,8 +62,6 @@ impl Selection {
             |folder: &RepoPath| command.on.as_ref().is_none_or(|on| on.reaches_into(folder.as_str()));
         let has_work = !arguments.is_empty()
             || (!command.pass_files && (submodules.iter().any(may_hold_one) || is_baseline));
-        // A command that takes no files judges the branch as it is, commits included.
-        let start = if command.pass_files { start } else { None };
         Ok(Self { files, arguments, has_work, is_baseline, start })
     }
 }
