@@ -3,7 +3,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::Path;
 
 use bytesize::ByteSize;
@@ -112,6 +112,11 @@ pub fn read_versioned<T: serde::de::DeserializeOwned>(
         })
     };
     read_within(path, 64 * bytesize::MIB)?.map(parse).transpose()
+}
+
+/// A file's change time, in nanoseconds since 1970.
+pub(crate) fn changed_ns(metadata: &fs::Metadata) -> i64 {
+    metadata.ctime() * 1_000_000_000 + metadata.ctime_nsec()
 }
 
 /// Whether a file's change time lies far enough before `time_ns` that any later edit must get another change time. Two

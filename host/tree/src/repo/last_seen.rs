@@ -62,7 +62,7 @@ impl LastSeen {
         }
         let with_time = |path: PathBuf| {
             let metadata = root.join(&path).symlink_metadata().ok()?;
-            let time = metadata.ctime() * 1_000_000_000 + metadata.ctime_nsec();
+            let time = files::changed_ns(&metadata);
             files::is_stable(time, started_ns).then_some((path, (metadata.ino(), time)))
         };
         let watched = watched.into_par_iter().with_min_len(BATCH).map(with_time).collect::<Option<_>>()?;

@@ -109,7 +109,7 @@ impl TreeCopy {
         if !note.exists() {
             let (spares_caches, setup_files) = (leftovers == Leftovers::Kept, self.count_setup_files()?);
             let unswept = serde_json::json!(Unswept { spares_caches, setup_files });
-            sweep::write_timed(&note, unswept.to_string().as_bytes())?;
+            files::write_cache(&note, unswept.to_string().as_bytes())?;
         }
         Ok(ChildFolders { root: self.root.clone(), private: self.private.join("child"), overlay: None })
     }

@@ -32,7 +32,7 @@ impl TreeCopy {
         let mut layers: Vec<_> = setups.iter().map(|setup| setup.folder.clone()).collect();
         let private = match leftovers {
             Leftovers::Kept => {
-                sweep::write_timed(&kept.join(NOT_PASSED), b"")?;
+                files::write_cache(&kept.join(NOT_PASSED), b"")?;
                 kept
             }
             Leftovers::ForStages => {

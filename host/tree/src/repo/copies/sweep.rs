@@ -115,7 +115,7 @@ impl Sweep {
         let Ok(metadata) = path.symlink_metadata() else { return Ok(()) };
         let made = metadata.created().ok().and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
         let is_new = made.map(|time| time.as_nanos() as i64 >= self.since_ns);
-        let is_changed = changed_ns(&metadata) >= self.since_ns;
+        let is_changed = files::changed_ns(&metadata) >= self.since_ns;
         if !metadata.is_dir() {
             let goes = if self.spares_changed { is_new.unwrap_or(is_changed) } else { is_changed };
             return if goes { files::remove_tree(path) } else { Ok(()) };
@@ -143,23 +143,14 @@ pub(super) fn discard_all_but_caches(paths: &[PathBuf]) -> Result<()> {
 pub(super) fn count_older(path: &Path, time_ns: i64) -> usize {
     match path.symlink_metadata() {
         Ok(metadata) if metadata.is_dir() => entries(path).map(|it| count_older(&it.path(), time_ns)).sum(),
-        Ok(metadata) => usize::from(changed_ns(&metadata) <= time_ns),
+        Ok(metadata) => usize::from(files::changed_ns(&metadata) <= time_ns),
         Err(_) => 0,
     }
 }
 
-/// Writes the file `path`, and gives its time by the file system's clock, which lags behind the system's.
-pub(super) fn write_timed(path: &Path, bytes: &[u8]) -> Result<i64> {
-    files::write_cache(path, bytes)?;
-    Ok(time_of(path).unwrap_or_default())
-}
-
+/// When the file `path` was written, by the file system's clock, which lags behind the system's.
 pub(super) fn time_of(path: &Path) -> Option<i64> {
     path.metadata().ok().map(|metadata| metadata.mtime() * 1_000_000_000 + metadata.mtime_nsec())
-}
-
-fn changed_ns(metadata: &fs::Metadata) -> i64 {
-    metadata.ctime() * 1_000_000_000 + metadata.ctime_nsec()
 }
 
 /// Nothing for a link, which a child may have put in a folder's place.
