@@ -96,6 +96,11 @@ pub fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
     write_whole(path, &serde_json::to_vec_pretty(value).map_err(io::Error::from).or_cannot("write", path)?)
 }
 
+/// Reads a JSON file that can be made again. `None` if it is missing or damaged.
+pub(crate) fn read_cached<T: serde::de::DeserializeOwned>(path: &Path) -> Option<T> {
+    serde_json::from_slice(&fs::read(path).ok()?).ok()
+}
+
 /// Reads a JSON file that stagekeep wrote, whose `format` field has to be `format`. `None` if there is no such file.
 /// `remedy` ends the hint for a file that can't be read.
 pub fn read_versioned<T: serde::de::DeserializeOwned>(

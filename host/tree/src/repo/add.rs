@@ -3,7 +3,7 @@
 //! Git itself converts the files, in a temporary folder and index that hold only the changed ones.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::PathBuf;
 
 use super::attribute_values::index_info;
@@ -263,7 +263,7 @@ impl Conversions {
     /// Gives an empty cache if the file can't be read.
     fn read(repo: &Repo) -> Self {
         let path = repo.state_dir().join("conversions");
-        let blobs = fs::read(&path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        let blobs = files::read_cached(&path);
         Self { blobs: blobs.unwrap_or_default(), is_changed: false, path }
     }
 
@@ -330,7 +330,7 @@ impl<'a> Scratch<'a> {
         folders.dedup();
         for folder in folders {
             // Git follows no link to an attribute file.
-            if let Some(entry) = files.find(&folder.join(".gitattributes"))
+            if let Some(entry) = files.find(&folder.join(filters::ATTRIBUTE_FILE))
                 && entry.stat.is_file()
             {
                 self.write(entry)?;

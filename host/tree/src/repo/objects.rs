@@ -85,12 +85,6 @@ pub struct Object {
     pub(super) bytes: Vec<u8>,
 }
 
-impl Object {
-    pub(super) fn into_bytes(self) -> Vec<u8> {
-        self.bytes
-    }
-}
-
 impl Repo {
     pub(super) fn hash_kind(&self) -> Result<gix_hash::Kind> {
         if let Some(&kind) = self.cache.hash_kind.get() {

@@ -43,7 +43,7 @@ pub struct Stamps {
 impl Stamps {
     /// Gives an empty cache if the file can't be read.
     pub fn read(path: &Path) -> Self {
-        let known = std::fs::read(path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        let known = files::read_cached(path);
         Self { known: known.unwrap_or_default(), read_ns: now_ns(), path: Some(path.into()) }
     }
 

@@ -348,10 +348,7 @@ impl Worktree {
     }
 
     pub(super) fn read_paths(&self, name: &str) -> Vec<RepoPath> {
-        fs::read(self.private.join(name))
-            .ok()
-            .and_then(|bytes| serde_json::from_slice(&bytes).ok())
-            .unwrap_or_default()
+        files::read_cached(&self.private.join(name)).unwrap_or_default()
     }
 
     pub(super) fn write_paths<'a>(

@@ -1,7 +1,6 @@
 //! Finds the edits of a stage's command that was cut off, before its copy is used for anything else.
 
 use std::collections::HashSet;
-use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -45,7 +44,7 @@ impl TreeCopy {
         let mut copies = Vec::new();
         for name in files::names_in(&parent)?.iter().filter(|name| is_pooled(name)) {
             let note = Worktree::at(snapshots, name)?.private.join(NOTE);
-            if read(note).is_some_and(|command| command.run == run)
+            if files::read_cached(&note).is_some_and(|command: OpenCommand| command.run == run)
                 && let Some(lock) = lock_if_free(&parent, name)?
             {
                 copies.push(Self::open(snapshots, name, lock)?);
@@ -56,7 +55,7 @@ impl TreeCopy {
 
     /// The command that was cut off here, with the tree as it left it. `None` if there is none, or it had changed nothing.
     pub fn cut_off_work(&mut self) -> Result<Option<(OpenCommand, Snapshot)>> {
-        let Some(command) = read(self.note()) else { return Ok(None) };
+        let Some(command) = files::read_cached::<OpenCommand>(&self.note()) else { return Ok(None) };
         match self.tree_left_by(&command) {
             Ok(work) => Ok((work.id != command.tree).then_some((command, work))),
             // A command may have left files that can't be read, which must not keep the copy from being used.
@@ -77,8 +76,4 @@ impl TreeCopy {
     fn note(&self) -> PathBuf {
         self.private.join(NOTE)
     }
-}
-
-fn read(note: PathBuf) -> Option<OpenCommand> {
-    serde_json::from_slice(&fs::read(note).ok()?).ok()
 }

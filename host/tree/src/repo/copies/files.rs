@@ -15,7 +15,7 @@ use super::contents::{Contents, File, Origin, index_file};
 use crate::base::{Error, IoContext, Result, files, interrupt};
 use crate::process::trash;
 use crate::repo::objects::LARGE_FILE_BYTES;
-use crate::repo::{Folder, ObjectId, Objects, Repo, RepoPath, Snapshots, Stat};
+use crate::repo::{Folder, ObjectId, Objects, Repo, RepoPath, Snapshots, Stat, git_index};
 
 /// In the record, marks a file whose bytes are not its blob's, since git converted them.
 const CONVERTED: Flags = Flags::ASSUME_VALID;
@@ -96,8 +96,10 @@ impl CopyFiles<'_> {
     }
 
     fn read_record(&self, contents: &Contents) -> Option<State> {
-        let options = gix_index::decode::Options { thread_limit: Some(1), ..Default::default() };
-        gix_index::File::at(self.record, contents.staged.object_hash(), true, options).ok().map(State::from)
+        if !self.record.exists() {
+            return None;
+        }
+        git_index::read(self.record, contents.staged.object_hash()).ok()
     }
 
     /// Gives the current time to the files that `picks` chooses, by their paths and their times.
@@ -250,7 +252,7 @@ impl CopyFiles<'_> {
 fn read_if_same(folder: &mut Folder, path: &RepoPath, id: &ObjectId, objects: &Objects) -> Option<Vec<u8>> {
     folder.stat(path).ok()?.filter(|stat| stat.is_file() && stat.size <= LARGE_FILE_BYTES)?;
     let blob = objects.blob(folder.read(path).ok()?).ok()?;
-    (blob.id == *id).then(|| blob.into_bytes())
+    (blob.id == *id).then_some(blob.bytes)
 }
 
 pub(super) fn open(root: &Path) -> Result<OwnedFd> {

@@ -36,7 +36,7 @@ struct Unswept {
 
 impl SetupRecord {
     pub fn read(path: &Path) -> Option<Self> {
-        read_json(path)
+        files::read_cached(path)
     }
 
     pub fn write(&self, path: &Path) -> Result<()> {
@@ -58,7 +58,7 @@ impl TreeCopy {
         }
         let note = self.notes().join("unswept");
         if let (Some(since_ns), Some(Unswept { spares_caches, setup_files })) =
-            (sweep::time_of(&note), read_json(&note))
+            (sweep::time_of(&note), files::read_cached(&note))
         {
             self.sweep(Sweep { since_ns, spares_changed: false, spares_caches })?;
             if setup_files != self.count_setup_files()? {
@@ -193,10 +193,6 @@ impl TreeCopy {
     }
 
     fn generated(&self) -> HashSet<RepoPath> {
-        read_json(&self.notes().join("generated")).unwrap_or_default()
+        files::read_cached(&self.notes().join("generated")).unwrap_or_default()
     }
-}
-
-fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Option<T> {
-    serde_json::from_slice(&fs::read(path).ok()?).ok()
 }

@@ -2,7 +2,7 @@
 //! never changes once it is made.
 
 use std::collections::HashSet;
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -61,7 +61,7 @@ impl<'a> Setups<'a> {
             return Ok(None);
         }
         let in_use = self.mark_in_use(key)?;
-        let record = fs::read(folder.join(RECORD)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        let record = files::read_cached(&folder.join(RECORD));
         let Some(Record { tree, generated, outermost }) = record else { return Ok(None) };
         let is_there =
             |path: &RepoPath| Overlay::tree_in(&folder).join(path.to_path()).symlink_metadata().is_ok();

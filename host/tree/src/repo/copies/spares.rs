@@ -9,6 +9,7 @@ use super::pool::{claim, lock_if_free};
 use super::sweep::{self, Survey};
 use crate::base::{Digest, IoContext, Result, files};
 use crate::process::trash;
+use crate::repo::filters::ATTRIBUTE_FILE;
 use crate::repo::listing::Entry;
 use crate::repo::{Repo, Snapshot, Worktree};
 
@@ -80,7 +81,7 @@ fn holds_files_under(spare: &Path, attributes: Digest) -> bool {
 
 /// A digest of the attribute files among `files`, which decide how the others are checked out.
 pub fn attributes_of(files: &[Entry]) -> Digest {
-    let attributes = files.iter().filter(|entry| entry.path.name() == ".gitattributes");
+    let attributes = files.iter().filter(|entry| entry.path.name() == ATTRIBUTE_FILE);
     Digest::of_json(&attributes.map(|entry| (&entry.path, &entry.blob)).collect::<Vec<_>>())
 }
 
