@@ -201,8 +201,10 @@ pub fn run(
     });
     policy.login.clear(&policy.private.join("home"))?;
     match (ending?, reported) {
+        // The init may still report a status, since the command loses its output at the timeout.
+        (ChildEnding::TimedOut, _) => Ok(ChildEnding::TimedOut),
         (_, Ok(Ok(Some(status)))) => Ok(ChildEnding::Exited(ExitStatus::from_raw(i32::from(status) << 8))),
-        (ending, Ok(Ok(None))) | (ending @ ChildEnding::TimedOut, _) => Ok(ending),
+        (ending, Ok(Ok(None))) => Ok(ending),
         _ => Err(Error::failed("the sandbox for the command did not start").hint("run `stagekeep doctor`")),
     }
 }
